@@ -1,0 +1,1 @@
+"""Customers, their vhosts and people, and the one access guard."""

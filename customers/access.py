@@ -1,0 +1,66 @@
+"""The one guard: turns a person and vhost names into what that person may read."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+
+from django.db.models import Q, QuerySet
+from django.utils.translation import gettext as _
+
+from customers import names
+from customers.models import Alias, Membership, User, Vhost
+
+
+class Operator:
+    """Whoever runs a command on the server. They hold the database's keys, so they see everything."""
+
+    is_active = True
+    sees_all_reports = True
+
+
+Reader = User | Operator
+
+
+class UnknownVhost(Exception):
+    """The vhost is missing or forbidden. Nothing may tell the two apart."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(_("There is no site named “%(name)s”.") % {"name": name})
+
+
+@dataclass(frozen=True)
+class Grant:
+    """The right to read one vhost's days, from `since` on."""
+
+    vhost: Vhost
+    since: date
+
+
+def visible_vhosts(reader: Reader) -> QuerySet[Vhost]:
+    if not reader.is_active:
+        return Vhost.objects.none()
+    if isinstance(reader, Operator) or reader.sees_all_reports:
+        return Vhost.objects.all()
+    memberships = Membership.objects.filter(user=reader)
+    return Vhost.objects.filter(
+        Q(customer__in=memberships.filter(limited=False).values("customer"))
+        | Q(customer__in=memberships.values("customer"), pk__in=memberships.values("vhosts"))
+    )
+
+
+def guard(reader: Reader, asked: Iterable[str]) -> list[Grant]:
+    """A grant for each vhost asked for, by its name or an alias. One unknown name refuses them all."""
+    wanted = {name: names.normalise(name) for name in asked}
+    valid = [name for name in wanted.values() if names.is_valid(name)]
+    visible = visible_vhosts(reader)
+    found = {vhost.name: vhost for vhost in visible.filter(name__in=valid)}
+    if others := set(valid) - set(found):
+        aliases = Alias.objects.filter(name__in=others, vhost__in=visible).select_related("vhost")
+        found |= {alias.name: alias.vhost for alias in aliases}
+    for spelling, name in wanted.items():
+        if name not in found:
+            raise UnknownVhost(spelling)
+    return [
+        Grant(vhost, date.min if reader.sees_all_reports else vhost.visible_from or date.min)
+        for vhost in dict.fromkeys(found[name] for name in wanted.values())
+    ]

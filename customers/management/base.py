@@ -1,0 +1,30 @@
+"""What Daybook's own commands share."""
+
+import sys
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError
+
+
+class Subcommand(BaseCommand):
+    """Starts quickly, keeps Django's options out of its help, and reports errors in Daybook's name."""
+
+    requires_system_checks = []
+    suppressed_base_arguments = {
+        "--force-color",
+        "--no-color",
+        "--pythonpath",
+        "--settings",
+        "--traceback",
+        "--verbosity",
+        "--version",
+    }
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        try:
+            return super().execute(*args, **options)
+        except CommandError as error:
+            if options["traceback"] or not self._called_from_command_line:  # type: ignore[attr-defined]
+                raise
+            self.stderr.write(f"daybook: {error}")
+            sys.exit(error.returncode)

@@ -1,0 +1,47 @@
+import sys
+from typing import Any
+
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.core.management import CommandError, CommandParser
+
+from customers import people
+from customers.access import visible_vhosts
+from customers.management.base import Subcommand
+
+
+class Command(Subcommand):
+    help = "Create a login and print its password, or give an existing login more access."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("email", metavar="EMAIL")
+        kind = parser.add_mutually_exclusive_group(required=True)
+        kind.add_argument("--staff", action="store_true", help="sees every report and uses the admin")
+        kind.add_argument("--customer", metavar="NAME", help="belongs to this customer, created if new")
+        parser.add_argument(
+            "--vhost", action="append", default=[], metavar="V", help="give the customer this vhost; repeats"
+        )
+        parser.add_argument(
+            "--password-stdin", action="store_true", help="read the password instead of generating one"
+        )
+
+    def handle(self, *args: Any, email: str, staff: bool, vhost: list[str], **options: Any) -> None:
+        if staff and vhost:
+            raise CommandError("Staff see every vhost. Leave out --vhost, or use --customer.")
+        is_new = people.find(email) is None
+        password = sys.stdin.readline().rstrip("\r\n") if options["password_stdin"] else people.new_password()
+        try:
+            validate_password(password)
+            if staff:
+                people.add_staff(email, password)
+                self.stdout.write(f"{email} is staff, sees every vhost and may use the admin.")
+            else:
+                membership = people.add_member(email, password, options["customer"].strip(), vhost)
+                seen = ", ".join(map(str, visible_vhosts(membership.user))) or "no vhost yet"
+                self.stdout.write(f"{email} is {membership.role} at {membership.customer}, and sees {seen}.")
+        except ValidationError as error:
+            raise CommandError(" ".join(error.messages)) from error
+        if not is_new:
+            self.stdout.write("The login existed, and keeps its password.")
+        elif not options["password_stdin"]:
+            self.stdout.write(f"Password: {password}")
