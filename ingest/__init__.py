@@ -1,0 +1,1 @@
+"""From log files to daily summaries: archive, ledger, detail and summariser."""

@@ -1,0 +1,84 @@
+"""Read-only admin pages that show what was loaded."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
+
+from ingest import routing
+from ingest.models import Log, RejectedLine, Route, SeenFile
+
+
+class ReadOnlyAdmin(admin.ModelAdmin):
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+@admin.register(Log)
+class LogAdmin(ReadOnlyAdmin):
+    list_display = (
+        "path",
+        "server",
+        "vhost",
+        "format",
+        "first_time",
+        "last_time",
+        "hits",
+        "repeated",
+        "rejects",
+    )
+    fields = (*list_display, "size", "updated")
+    list_filter = ["server", "format"]
+    list_select_related = ["server"]
+    search_fields = ["path", "vhost"]
+    ordering = ["-updated"]
+
+    @admin.display(description="rejected", ordering="rejected")
+    def rejects(self, log: Log) -> str:
+        address = reverse("admin:ingest_rejectedline_changelist", query={"log__id__exact": log.pk})
+        return format_html('<a href="{}">{}</a>', address, log.rejected) if log.rejected else "0"
+
+
+@admin.register(RejectedLine)
+class RejectedLineAdmin(ReadOnlyAdmin):
+    list_display = ["path", "line", "reason", "beginning"]
+    search_fields = ["path", "text"]
+    ordering = ["-log_id", "line"]
+
+    @admin.display(description="text")
+    def beginning(self, line: RejectedLine) -> str:
+        return line.text[:200]
+
+
+@admin.register(SeenFile)
+class SeenFileAdmin(ReadOnlyAdmin):
+    list_display = fields = ("path", "state", "message", "format", "lines", "seen")
+    list_filter = ["state"]
+    search_fields = ["path"]
+    ordering = ["-seen"]
+
+
+@admin.register(Route)
+class RouteAdmin(ReadOnlyAdmin):
+    list_display = fields = ("name", "vhost", "since")
+    list_filter = [("since", admin.EmptyFieldListFilter)]
+    search_fields = ["name", "vhost__name"]
+    ordering = ["name"]
+    actions = ["transfer"]
+
+    def has_transfer_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("customers.change_vhost")
+
+    @admin.action(description="Transfer the withheld hits to their vhosts", permissions=["transfer"])
+    def transfer(self, request: HttpRequest, routes: QuerySet[Route]) -> None:
+        routing.transfer(list(routes.values_list("pk", flat=True)))
+        messages.success(request, "Transferred. The days are being rebuilt.")

@@ -1,0 +1,37 @@
+"""The archive of raw lines: a zstd file for each segment of a log, which `zstdcat` reads.
+
+Each file starts with a skippable zstd frame that holds JSON: the format version and where the lines belong.
+"""
+
+import json
+import struct
+from datetime import date
+from typing import Any
+from urllib.parse import quote
+
+from ingest.reading import zstd
+from ingest.store import Store
+
+FOLDER = "archive"
+VERSION = 1
+_SKIPPABLE_FRAME = struct.Struct("<II")
+_SKIPPABLE_MAGIC = 0x184D2A50
+
+
+def keys_of(batch: str) -> str:
+    """A glob of the keys that one batch writes."""
+    return f"{FOLDER}/*/*/*/*/{batch}-*"
+
+
+def write(store: Store, name: str, data: bytes, day: date, server: str, facts: dict[str, Any]) -> str:
+    """`name` is the batch's, a hyphen, and anything that tells its segments apart."""
+    folder = quote(server, safe="").replace(".", "%2E", server.startswith(".")) or "unnamed"
+    key = f"{FOLDER}/{day:%Y/%m/%d}/{folder}/{name}.log.zst"
+    header = json.dumps({"daybook_archive": VERSION, "server": server, **facts}).encode()
+    frame = _SKIPPABLE_FRAME.pack(_SKIPPABLE_MAGIC, len(header))
+    store.write(key, frame, header, zstd.compress(data, level=1))
+    return key
+
+
+def read(store: Store, key: str) -> bytes:
+    return zstd.decompress(store.path(key).read_bytes())

@@ -1,0 +1,83 @@
+"""The detail store: every hit as it was logged, in immutable Parquet files."""
+
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+from polars import col
+
+from ingest.formats.base import FACTS
+from ingest.store import Store
+
+FOLDER = "detail"
+VERSION = 1
+SCHEMA: dict[str, Any] = {
+    "log": pl.UInt32,
+    "line": pl.UInt32,  # the hit's offset in its log, counted in lines from 1
+    "cut_at": pl.Int64,  # set on an unterminated last line: the log's size, while the line holds
+    **FACTS,
+}
+
+
+@dataclass(frozen=True)
+class LogState:
+    """What the ledger knows of a log that decides which of its rows count, and for whom."""
+
+    id: int
+    size: int
+    vhost: str = ""
+    vhost_outranks: bool = False
+    repeats: list[tuple[int, int]] = field(default_factory=list)  # first and last lines that count elsewhere
+
+
+def key_of(batch: str) -> str:
+    return f"{FOLDER}/{batch[:2]}/{batch}.parquet"
+
+
+def write(store: Store, key: str, hits: pl.DataFrame) -> None:
+    """Rows are kept in vhost order, so that a reader of one vhost skips most row groups."""
+    buffer = io.BytesIO()
+    hits.select(*SCHEMA).sort("vhost", maintain_order=True).write_parquet(
+        buffer, compression_level=1, row_group_size=65_536, metadata={"daybook_detail": str(VERSION)}
+    )
+    store.write(key, buffer.getbuffer())
+
+
+def scan(store: Store, keys: Iterable[str]) -> pl.LazyFrame:
+    paths = [store.path(key) for key in keys]
+    if not paths:
+        return pl.LazyFrame(schema=SCHEMA)
+    return pl.scan_parquet(
+        paths, schema=SCHEMA, glob=False, hive_partitioning=False, missing_columns="insert"
+    )
+
+
+def current(hits: pl.DataFrame, logs: Iterable[LogState]) -> pl.DataFrame:
+    """Without the unterminated lines that their logs have outgrown."""
+    if hits["cut_at"].null_count() == hits.height:
+        return hits
+    size = col("log").replace_strict({log.id: log.size for log in logs}, default=None, return_dtype=pl.Int64)
+    return hits.filter(col("cut_at").is_null() | (col("cut_at") == size))
+
+
+def counted(hits: pl.DataFrame, logs: list[LogState]) -> pl.DataFrame:
+    """The current hits that no other log accounts for."""
+    hits = current(hits, logs)
+    spans = [(log.id << 32 | first, log.id << 32 | last) for log in logs for first, last in log.repeats]
+    if not spans:
+        return hits
+    firsts, lasts = (pl.Series(sorted(ends), dtype=pl.Int64) for ends in zip(*spans, strict=True))
+    place = hits["log"].cast(pl.Int64) * (1 << 32) + hits["line"]
+    return hits.filter(firsts.search_sorted(place, side="right") == lasts.search_sorted(place, side="left"))
+
+
+def logged_name(logs: list[LogState], default: str) -> pl.Expr:
+    """The vhost name of a hit: from its file's path, else its line, else its load, else the default."""
+
+    def of_log(outranks: bool) -> list[pl.Expr]:
+        names = {log.id: log.vhost for log in logs if log.vhost and log.vhost_outranks == outranks}
+        return [col("log").replace_strict(names, default=None, return_dtype=pl.String)] if names else []
+
+    return pl.coalesce(*of_log(outranks=True), col("vhost"), *of_log(outranks=False), pl.lit(default))

@@ -1,0 +1,1 @@
+"""What a logged value means, worked out once for each distinct value."""

@@ -1,0 +1,103 @@
+"""Noticing, from a sample of what was loaded, the set-ups that make reports mislead."""
+
+from collections import Counter
+from datetime import timedelta
+from zoneinfo import ZoneInfo
+
+import polars as pl
+from django.conf import settings
+from polars import col
+
+from customers import names
+from ingest import detail, routing
+from ingest.batch import StoredBatch
+from ingest.enrich import clients, referrers
+from ingest.text import printable
+
+SAMPLE_PER_BATCH, SAMPLE_IN_ALL = 2000, 100_000
+BALANCER_SHARE, BALANCER_MIN_HITS = 0.9, 10
+
+
+class Hints:
+    def __init__(self) -> None:
+        self._samples: list[pl.DataFrame] = []
+
+    def observe(self, batch: StoredBatch) -> None:
+        if batch.hits.is_empty() or len(self._samples) * SAMPLE_PER_BATCH >= SAMPLE_IN_ALL:
+            return
+        logs = {s.piece.log.pk: s.piece.log for s in batch.pieces}.values()
+        states = [detail.LogState(log.pk, log.size, log.vhost, log.vhost_outranks) for log in logs]
+        sample = batch.hits.gather_every(1 + batch.hits.height // SAMPLE_PER_BATCH).select(
+            "time",
+            "utc_offset",
+            "address",
+            "forwarded_for",
+            "referrer",
+            name=detail.logged_name(states, names.DEFAULT),
+        )
+        self._samples.append(pl.DataFrame.deserialize(sample.serialize()))  # a copy lets the batch's text go
+
+    def advice(self, router: routing.Router) -> list[str]:
+        if not self._samples:
+            return []
+        sample = pl.concat(self._samples)
+        return list(filter(None, [_no_site(sample), _other_zone(sample), _balancer(sample), _cap(router)]))
+
+
+def _no_site(sample: pl.DataFrame) -> str | None:
+    nameless = sample.filter(col("name") == names.DEFAULT)
+    if nameless.is_empty():
+        return None
+    vhost = routing.resolve([names.DEFAULT]).get(names.DEFAULT)
+    if vhost and vhost.name != names.DEFAULT:
+        return (
+            f"Some lines name no site. They count for {vhost}, which has the alias “default”. "
+            "If they are another site's, load them again with --vhost."
+        )
+    sites = referrers.site_of(nameless["referrer"]).drop_nulls()
+    counts = sites.filter(referrers.known_source(sites).is_null()).value_counts(sort=True)
+    guess = counts.item(0, 0) if counts.height and counts.item(0, 1) >= 0.2 * nameless.height else None
+    return (
+        "The lines name no site, so they count for the vhost “default”. "
+        + (f"Their referrers suggest {guess}. " if guess else "")
+        + f"Load them again with --vhost {guess or 'NAME'}, or rename “default” in the admin."
+    )
+
+
+def _other_zone(sample: pl.DataFrame) -> str | None:
+    sample = sample.drop_nulls("utc_offset").gather_every(1 + sample.height // 500)
+    zones = {name: vhost.zone for name, vhost in routing.resolve(sample["name"].unique()).items()}
+    mismatches = Counter(
+        (minutes, zone)
+        for time, minutes, name in sample.select("time", "utc_offset", "name").iter_rows()
+        for zone in [zones.get(name, settings.TIME_ZONE)]
+        if time.astimezone(ZoneInfo(zone)).utcoffset() != timedelta(minutes=minutes)
+    )
+    if mismatches.total() * 2 <= sample.height:
+        return None
+    minutes, zone = mismatches.most_common(1)[0][0]
+    offset = f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}{abs(minutes) % 60:02}"
+    return (
+        f"The logs' offset is {offset}, but reports begin their days at midnight in the time zone {zone}. "
+        "If you meant another, set TIME_ZONE, or a vhost's time zone in the admin. Nothing needs reloading."
+    )
+
+
+def _balancer(sample: pl.DataFrame) -> str | None:
+    client, hits = clients.client_of(sample).value_counts(sort=True).row(0)
+    if hits < max(BALANCER_MIN_HITS, BALANCER_SHARE * sample.height) or not clients.is_private(client):
+        return None
+    return (
+        f"{hits / sample.height:.0%} of the requests come from the private address {printable(client)}, "
+        "probably a load balancer or proxy, so visitors can't be told apart. "
+        "Have the web server log X-Forwarded-For, in quotes after the user agent."
+    )
+
+
+def _cap(router: routing.Router) -> str | None:
+    if not router.turned_away:
+        return None
+    return (
+        f"One load creates at most {settings.MAX_NEW_VHOSTS:,} vhosts (DAYBOOK_MAX_NEW_VHOSTS). The lines of "
+        f"{router.turned_away:,} more names count for “{names.UNASSIGNED}” until you add their vhosts."
+    )

@@ -1,0 +1,87 @@
+"""The conveyor from matched files to the ledger: reading, parsing and committing overlap in time."""
+
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from types import TracebackType
+
+import polars as pl
+
+from ingest import ledger, locks
+from ingest.batch import Piece, StoredBatch, store_batch
+from ingest.models import data_store
+from ingest.routing import Router
+
+BATCH_BYTES = 32 << 20
+THREADS = min(4, max(2, pl.thread_pool_size()))
+MAX_LOCKS = 500  # Postgres has room for a few thousand in all
+
+
+class Intake:
+    """Leaving the `with` block commits all that was added."""
+
+    def __init__(self, router: Router, committed: Callable[[StoredBatch], None]) -> None:
+        self._router, self._committed = router, committed
+        self._pool = ThreadPoolExecutor(THREADS)
+        self._pieces: list[Piece] = []
+        self._size = 0
+        self._storing: deque[Future[StoredBatch]] = deque()
+        self._locked: set[str] = set()
+
+    def __enter__(self) -> "Intake":
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        try:
+            if error is None:
+                self._drain()
+        finally:
+            self._pool.shutdown(cancel_futures=True)
+            locks.release(*self._locked)
+
+    def lock(self, head: str) -> None:
+        """Have the logs that begin with this line to ourselves, and all that is known of them committed.
+
+        Nothing is held while waiting, so two loads of the same files in different orders can't deadlock.
+        """
+        if head in self._locked or len(self._locked) >= MAX_LOCKS or not locks.acquire(head, wait=False):
+            self._drain()
+            locks.acquire(head, wait=True)
+        self._locked.add(head)
+
+    def add(self, piece: Piece, block: bytes) -> Piece:
+        """Append a block to a log. Pass the piece that is returned along with the log's next block."""
+        unterminated = not block.endswith(b"\n")
+        if piece.size and (unterminated or not self._pieces or self._pieces[-1] is not piece):
+            start, line = piece.start + piece.size, piece.first_line + piece.lines
+            piece = replace(piece, start=start, first_line=line, replaces=None, blocks=[], size=0, lines=0)
+        if not piece.size:
+            self._pieces.append(piece)
+        piece.blocks.append(block)
+        piece.size += len(block)
+        piece.lines += block.count(b"\n") + unterminated
+        piece.unterminated = unterminated
+        self._size += len(block)
+        if self._size >= BATCH_BYTES:
+            self._submit()
+        return piece
+
+    def _submit(self) -> None:
+        self._storing.append(self._pool.submit(store_batch, data_store(), ledger.new_batch(), self._pieces))
+        self._pieces, self._size = [], 0
+        while self._storing and (len(self._storing) > THREADS or self._storing[0].done()):
+            self._commit_oldest()
+
+    def _commit_oldest(self) -> None:
+        batch = self._storing.popleft().result()
+        ledger.commit(batch, self._router)
+        self._committed(batch)
+
+    def _drain(self) -> None:
+        if self._pieces:
+            self._submit()
+        while self._storing:
+            self._commit_oldest()
+        locks.release(*self._locked)
+        self._locked.clear()

@@ -1,0 +1,98 @@
+"""Recording in the ledger what has been stored. Each function is one transaction."""
+
+import uuid
+
+from django.db import connection
+
+from ingest import detail, locks, manifest, overlaps
+from ingest.batch import REJECTS_KEPT, StoredBatch, StoredPiece, keys_of
+from ingest.matching import Names
+from ingest.models import DetailFile, Log, RejectedLine, Segment, Unlisted
+from ingest.routing import Router
+
+REJECTS_SHOWN = 5  # of each file, in a load's result
+
+
+def new_log(**fields: object) -> Log:
+    """A log with its id, which its hits need, but no row until they are committed."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT nextval(pg_get_serial_sequence('ingest_log', 'id'))")
+        return Log(pk=cursor.fetchone()[0], **fields)
+
+
+def new_batch() -> str:
+    """A name for a batch, whose files are cleared away unless it is committed."""
+    name = uuid.uuid4().hex
+    Unlisted.add(*keys_of(name))
+    return name
+
+
+def adopt(log: Log, names: Names, lines: int, router: Router) -> None:
+    """A load that has names matched the first lines of a log."""
+    with locks.ledger():
+        log.refresh_from_db()
+        log.named_lines = max(log.named_lines, lines)
+        if names.give(log):
+            manifest.reindex(log, router)
+        else:
+            log.save(update_fields=["named_lines"])
+        overlaps.judge({log.pk}, router, blame=set())
+
+
+def commit(batch: StoredBatch, router: Router) -> None:
+    spans = manifest.spans(batch.hits.lazy())
+    with locks.ledger():
+        Unlisted.keep(*keys_of(batch.name))
+        logs = {stored.piece.log.pk: stored.piece.log for stored in batch.pieces}
+        logs |= Log.objects.in_bulk(logs)
+        unopened = [log for log in logs.values() if log.opens_at is None]
+        rejects = [line for stored in batch.pieces for line in _append(logs[stored.piece.log.pk], stored)]
+        file = None
+        if batch.hits.height:
+            log_ids = sorted(spans["log"].unique())
+            file = DetailFile.objects.create(
+                key=detail.key_of(batch.name), rows=batch.hits.height, log_ids=log_ids
+            )
+            manifest.index(file, spans, list(logs.values()), router)
+        fields = [field.name for field in Log._meta.fields if not field.primary_key]
+        Log.objects.bulk_create(
+            logs.values(), update_conflicts=True, unique_fields=["id"], update_fields=fields
+        )
+        Segment.objects.bulk_create(stored.segment for stored in batch.pieces)
+        RejectedLine.objects.bulk_create(rejects)
+        opened = [log for log in unopened if log.opens_at]
+        repeats = overlaps.update(batch.hits, file, opened, router) if file else {}
+    for stored in batch.pieces:
+        result, segment, replaced = stored.piece.result, stored.segment, stored.piece.replaces
+        result.loaded += segment.hits
+        result.rejected += segment.rejected
+        result.rejects += stored.rejects[: REJECTS_SHOWN - len(result.rejects)]
+        result.count_as_known(replaced.hits if replaced else 0)
+    for log_id, result in {stored.piece.log.pk: stored.piece.result for stored in batch.pieces}.items():
+        result.count_as_known(repeats.get(log_id, 0))
+
+
+def _append(log: Log, stored: StoredPiece) -> list[RejectedLine]:
+    """Add a segment to its log's totals, and return the rejected lines to keep."""
+    piece, segment = stored.piece, stored.segment
+    if old := piece.replaces:
+        log.size, log.hits, log.rejected = old.start, log.hits - old.hits, log.rejected - old.rejected
+        log.rejected_lines.filter(line=old.first_line).delete()
+        manifest.touch(log)
+        Unlisted.add(old.key)
+        old.delete()
+    if log.size != segment.start:
+        raise AssertionError(f"log {log.pk} holds {log.size} bytes, and can't go on at {segment.start}")
+    kept = stored.rejects[: max(0, REJECTS_KEPT - log.rejected)]
+    log.path = piece.result.path
+    log.size += segment.size
+    log.hits += segment.hits
+    log.rejected += segment.rejected
+    if piece.names:
+        log.named_lines = segment.first_line + segment.lines - 1
+    if stored.opening and stored.times:
+        if log.opens_at is None:
+            log.opens_at, log.opens_with = stored.opening
+        log.first_time = min(log.first_time or stored.times[0], stored.times[0])
+        log.last_time = max(log.last_time or stored.times[1], stored.times[1])
+    return [RejectedLine(log=log, path=log.path, line=r.line, reason=r.reason, text=r.text) for r in kept]

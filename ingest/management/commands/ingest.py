@@ -1,0 +1,81 @@
+import json
+import sys
+import time
+from dataclasses import asdict
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from customers import names
+from customers.management.base import Subcommand
+from ingest import loading, summaries
+from ingest.formats import FORMATS
+from ingest.management.progress import progress_on_stderr
+from ingest.results import FileResult, LoadResult, State
+
+COUNTS = ("read", "loaded", "known", "rejected")
+FILES_LISTED = 40
+
+
+class Command(Subcommand):
+    help = "Load access logs, and return when their summaries are committed. Only what is new is added."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "paths",
+            nargs="+",
+            metavar="PATH",
+            help="a file, a folder, - for standard input, or a quoted glob with {server} and {vhost}",
+        )
+        parser.add_argument("--vhost", default="", metavar="V", help="the vhost of lines that name none")
+        parser.add_argument("--server", default="", metavar="S", help="the server that wrote these logs")
+        parser.add_argument("--format", default="", choices=FORMATS, help="default: recognised per file")
+        parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+    def handle(
+        self, *args: Any, paths: list[str], vhost: str, server: str, format: str, **options: Any
+    ) -> None:
+        if vhost and not names.is_valid(names.normalise(vhost)):
+            raise CommandError(f"--vhost {vhost!r} is not a host name. Write it like shop.example.com.")
+        started = time.monotonic()
+        with progress_on_stderr("Reading logs") as progress:
+            result = loading.load(paths, loading.Options(server.strip(), vhost, format), progress)
+        with progress_on_stderr("Summarising") as progress:
+            days = summaries.summarise_stale(progress=progress)
+        if options["json"]:
+            files = [{**asdict(file), "read": file.read} for file in result.files]
+            counts = {count: result.total(count) for count in COUNTS}
+            self.stdout.write(
+                json.dumps({**counts, "vhost_days": days, "files": files, "hints": result.hints})
+            )
+        else:
+            self._describe(result, f"{days:,} vhost-day{'s' * (days != 1)}", time.monotonic() - started)
+        for file in result.failures:
+            self.stderr.write(f"daybook: {file.path}: {file.message}")
+        if not result.files:
+            raise CommandError(f"There are no files in {', '.join(paths)}.")
+        if result.failures:
+            sys.exit(1)
+
+    def _describe(self, result: LoadResult, days: str, seconds: float) -> None:
+        for file in result.files:
+            if file.state == State.SKIPPED:
+                self.stdout.write(f"{file.path}: skipped, {file.message}")
+            elif file.read and (len(result.files) <= FILES_LISTED or file.rejected):
+                self.stdout.write(_describe_file(file))
+        read, loaded, known, rejected = (result.total(count) for count in COUNTS)
+        self.stdout.write(
+            f"{read:,} line{'s' * (read != 1)} read = {loaded:,} loaded + {known:,} already known + "
+            f"{rejected:,} rejected\n{days} summarised, {seconds:.1f} s in all"
+        )
+        for hint in result.hints:
+            self.stdout.write(f"Hint: {hint}")
+
+
+def _describe_file(file: FileResult) -> str:
+    counts = {"loaded": file.loaded, "already known": file.known, "rejected": file.rejected}
+    lines = [f"{file.path}: {file.format}, " + ", ".join(f"{n:,} {word}" for word, n in counts.items() if n)]
+    lines += [f"  line {r.line} rejected, as {r.reason}: {r.text[:120]}" for r in file.rejects]
+    if more := file.rejected - len(file.rejects):
+        lines.append(f"  and {more:,} more; the admin lists the first of them under “Rejected lines”")
+    return "\n".join(lines)

@@ -1,0 +1,82 @@
+"""Reading and writing the ledger's index of the detail store. Call these under `locks.ledger`."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import polars as pl
+from django.db.models import Q
+from polars import col
+
+from customers import names
+from ingest import detail, routing
+from ingest.alignment import Alignment
+from ingest.detail import LogState
+from ingest.models import DetailFile, Log, Overlap, Portion, data_store
+
+
+def log_states(log_ids: Iterable[int]) -> list[LogState]:
+    ids = set(log_ids)
+    repeats = defaultdict(list)
+    for overlap in Overlap.objects.filter(Q(host__in=ids) | Q(guest__in=ids), accepted=True):
+        run = Alignment(**overlap.alignment)
+        if run.hits:
+            repeats[overlap.host_id].append((run.first, run.last))
+        if run.guest_cut:
+            repeats[overlap.guest_id].append((run.guest_cut, run.guest_cut))
+    rows = Log.objects.filter(pk__in=ids).values_list("pk", "size", "vhost", "vhost_outranks")
+    return [LogState(*row, repeats=repeats[row[0]]) for row in rows]
+
+
+def hits_of(log: Log, file: DetailFile) -> pl.LazyFrame:
+    return detail.scan(data_store(), [file.key]).filter(col("log") == log.pk)
+
+
+def files_of(log: Log) -> list[DetailFile]:
+    return list(DetailFile.objects.filter(log_ids__contains=[log.pk]))
+
+
+def spans(hits: pl.LazyFrame) -> pl.DataFrame:
+    """Hits, reduced to what `index` needs."""
+    return (
+        hits.group_by("log", "vhost", day=col("time").dt.date())
+        .agg(rows=pl.len(), first=col("time").min(), last=col("time").max())
+        .collect()
+    )
+
+
+def index(file: DetailFile, spans: pl.DataFrame, logs: list[Log], router: routing.Router) -> None:
+    """List hits under the names that they now go by, and make their days stale. The caller saves the logs."""
+    states = [LogState(log.pk, log.size, log.vhost, log.vhost_outranks) for log in logs]
+    named = spans.with_columns(name=detail.logged_name(states, names.DEFAULT))
+    routes = router.routes_for(named["name"].unique().sort())
+    named = named.with_columns(
+        route=col("name").replace_strict(
+            {name: route.pk for name, route in routes.items()}, return_dtype=pl.Int64
+        )
+    )
+    by_log = named.group_by("log").agg("route").rows_by_key("log", unique=True)
+    for log in logs:
+        log.route_ids = sorted({*log.route_ids, *by_log.get(log.pk, ([],))[0]})
+    days = named.group_by("name", "route", "day").agg(
+        col("rows").sum(), col("first").min(), col("last").max()
+    )
+    Portion.objects.bulk_create(
+        Portion(file=file, day=day, route_ids=route_ids, rows=rows)
+        for day, route_ids, rows in days.group_by("day").agg("route", "rows").iter_rows()
+    )
+    routing.make_stale(
+        (routes[name], first, last) for name, first, last in days.select("name", "first", "last").rows()
+    )
+
+
+def reindex(log: Log, router: routing.Router) -> None:
+    """The log's hits go by another name now."""
+    touch(log)
+    for file in files_of(log):
+        index(file, spans(hits_of(log, file)), [log], router)
+    log.save()
+
+
+def touch(log: Log) -> None:
+    """Make stale every day that the log has hits on."""
+    routing.make_days_stale(log.route_ids, Portion.objects.filter(file__log_ids__contains=[log.pk]))

@@ -1,0 +1,29 @@
+"""Renaming and merging vhosts. Both come down to aliases, so no log is read again."""
+
+from django.core.exceptions import ValidationError
+
+from customers import names
+from customers.models import Alias, Vhost
+from ingest import locks, routing
+from ingest.models import Route
+
+
+def keep_old_name(vhost: Vhost, old_name: str) -> None:
+    """Lines logged under the old name, past and future, stay with the renamed vhost."""
+    vhost.aliases.filter(name=vhost.name).delete()
+    Alias.objects.get_or_create(name=old_name, defaults={"vhost": vhost})
+
+
+def merge(vhosts: list[Vhost], into: Vhost, *, transfer: bool = False) -> None:
+    others = [vhost for vhost in vhosts if vhost != into]
+    if not others:
+        raise ValidationError("Pick another vhost to merge into.")
+    if names.UNASSIGNED in (vhost.name for vhost in [*others, into]):
+        raise ValidationError(f"“{names.UNASSIGNED}” holds many sites' lines, and can't be merged.")
+    with locks.ledger():
+        route_ids = list(Route.objects.filter(vhost__in=others).values_list("pk", flat=True))
+        Alias.objects.filter(vhost__in=others).update(vhost=into)
+        Alias.objects.bulk_create(Alias(vhost=into, name=vhost.name) for vhost in others)
+        routing.reconcile()
+        if transfer:
+            routing.transfer(route_ids)

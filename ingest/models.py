@@ -1,0 +1,230 @@
+"""The ledger (what is loaded, and what is stale) and the daily summaries."""
+
+import secrets
+
+from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
+from django.db import models
+from django.db.models import F, Q
+
+from customers.models import Vhost
+from ingest.store import Store
+
+
+def data_store() -> Store:
+    return Store(settings.DATA_FOLDER)
+
+
+class Installation(models.Model):
+    """The one row of facts that belong to the data, and so stay in the database."""
+
+    id_key = models.BinaryField()  # keys the visitor and host ids, whatever becomes of SECRET_KEY
+    holds_sample = models.BooleanField(default=False)
+
+    @classmethod
+    def get(cls) -> "Installation":
+        return cls.objects.get_or_create(pk=1, defaults={"id_key": secrets.token_bytes(32)})[0]
+
+
+class Server(models.Model):
+    name = models.CharField(max_length=100, unique=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Log(models.Model):
+    """A run of lines, known by its content. Every copy of it, or of its beginning, is this same log."""
+
+    id = models.AutoField(primary_key=True)
+    head = models.CharField(max_length=64, db_index=True)  # SHA-256 of the first line
+    format = models.TextField()
+    path = models.TextField("last loaded from")
+    server = models.ForeignKey(Server, models.PROTECT, null=True, blank=True)
+    vhost = models.CharField("vhost given", max_length=253, blank=True)
+    vhost_outranks = models.BooleanField(default=False)  # it came from the path, and beats the lines' own
+    named_lines = models.BigIntegerField(default=0)  # how many lines came under these names
+    size = models.BigIntegerField("bytes", default=0)
+    hits = models.BigIntegerField("requests", default=0)
+    repeated = models.BigIntegerField("of which counted in another log", default=0)
+    rejected = models.BigIntegerField("rejected lines", default=0)
+    first_time = models.DateTimeField("first request", null=True)
+    last_time = models.DateTimeField("last request", null=True)
+    # The first hit, by which the log is recognised inside another.
+    opens_at = models.DateTimeField(null=True, db_index=True)
+    opens_with = models.TextField(blank=True)
+    route_ids = ArrayField(models.BigIntegerField(), default=list)
+    updated = models.DateTimeField("last grew", auto_now=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["last_time"], condition=Q(rejected__gt=0), name="logs_with_rejects")]
+
+    def __str__(self) -> str:
+        return self.path
+
+
+class Segment(models.Model):
+    """A byte range of a log, and the archive file that holds it."""
+
+    log = models.ForeignKey(Log, models.CASCADE, related_name="segments", db_index=False)
+    start = models.BigIntegerField()
+    size = models.BigIntegerField()
+    first_line = models.BigIntegerField()
+    lines = models.IntegerField()  # blank ones too
+    hits = models.IntegerField()
+    rejected = models.IntegerField()
+    unterminated = models.BooleanField()  # one last line without its newline, replaced if the log grows
+    sha256 = models.CharField(max_length=64)
+    key = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["log", "start"], name="one_segment_per_offset")]
+
+
+class Overlap(models.Model):
+    """One log (the guest) begins inside another (the host), as after `cat`. See `ingest.alignment`."""
+
+    host = models.ForeignKey(Log, models.CASCADE, related_name="+", db_index=False)
+    guest = models.ForeignKey(Log, models.CASCADE, related_name="+")
+    alignment = models.JSONField()
+    accepted = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["host", "guest"], name="one_overlap_per_pair")]
+
+
+class RejectedLine(models.Model):
+    log = models.ForeignKey(Log, models.CASCADE, related_name="rejected_lines")
+    path = models.TextField("file")
+    line = models.BigIntegerField()
+    reason = models.TextField()
+    text = models.TextField()
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}"
+
+
+class SeenFile(models.Model):
+    """How the last load of a path ended. It spares reading an untouched file, and proves nothing else."""
+
+    id = models.CharField(primary_key=True, max_length=64)  # a hash of the path and the load's options
+    path = models.TextField()
+    stamp = models.TextField()  # inode, size and change times; blank where the file must be read again
+    state = models.CharField(max_length=16)
+    message = models.TextField(blank=True)
+    format = models.TextField(blank=True)
+    lines = models.BigIntegerField()
+    seen = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        verbose_name = "file"
+
+    def __str__(self) -> str:
+        return self.path
+
+
+class DetailFile(models.Model):
+    """The manifest of the detail store. A file that isn't listed here doesn't exist."""
+
+    key = models.TextField()
+    rows = models.IntegerField()
+    log_ids = ArrayField(models.IntegerField())
+
+    class Meta:
+        indexes = [GinIndex(fields=["log_ids"], name="detail_files_by_log")]
+
+
+class Portion(models.Model):
+    """The names that a detail file holds hits of on one UTC day, and how many of each."""
+
+    file = models.ForeignKey(DetailFile, models.CASCADE, related_name="portions")
+    day = models.DateField(db_index=True)
+    route_ids = ArrayField(models.BigIntegerField())
+    rows = ArrayField(models.IntegerField())
+
+
+class Unlisted(models.Model):
+    """Stored files that go after a grace period: replaced ones, and those of a batch yet to be committed.
+
+    Nothing else is ever removed, so a restored or mistaken database can't cost the archive its files.
+    """
+
+    pattern = models.TextField(db_index=True)  # a key, or a glob of keys
+    since = models.DateTimeField(auto_now_add=True)
+
+    @classmethod
+    def add(cls, *patterns: str) -> None:
+        Unlisted.objects.bulk_create(Unlisted(pattern=pattern) for pattern in patterns)
+
+    @classmethod
+    def keep(cls, *patterns: str) -> None:
+        """Call this in the transaction that lists the files."""
+        if cls.objects.filter(pattern__in=patterns).delete()[0] != len(patterns):
+            raise TimeoutError("This took so long that its files were cleared away. Run it again.")
+
+
+class Route(models.Model):
+    """Where the hits logged under one name go, as last applied. A difference makes its days stale."""
+
+    name = models.CharField(max_length=253, unique=True)
+    vhost = models.ForeignKey(Vhost, models.PROTECT, related_name="routes")
+    rules = models.CharField(max_length=64)  # a hash of all that the vhost's summaries depend on
+    since = models.DateTimeField(
+        "earlier hits withheld until",
+        null=True,
+        blank=True,
+        help_text="The name came from another customer. Hits before this moment are in “unassigned”.",
+    )
+
+    class Meta:
+        verbose_name = "logged name"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+STALE = Q(generation__gt=F("summarised"))
+
+
+class VhostDay(models.Model):
+    """A day is stale while its generation is ahead of the one that its summary was made from."""
+
+    pk = models.CompositePrimaryKey("vhost_id", "day")
+    vhost = models.ForeignKey(Vhost, models.CASCADE, db_index=False, related_name="+")
+    day = models.DateField()
+    generation = models.BigIntegerField()
+    summarised = models.BigIntegerField()
+
+    class Meta:
+        indexes = [models.Index(fields=["day"], condition=STALE, name="stale_days")]
+
+
+class DailySummary(models.Model):
+    """One vhost's totals for one of its local days. Rebuilt whole from the detail, never added to."""
+
+    pk = models.CompositePrimaryKey("vhost_id", "day")
+    vhost = models.ForeignKey(Vhost, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+")
+    day = models.DateField()
+    requests = models.BigIntegerField()
+    bytes = models.BigIntegerField()
+    pages = models.BigIntegerField()
+    visits = models.BigIntegerField()
+    bot_requests = models.BigIntegerField()
+    visitors = models.BigIntegerField()
+    hosts = models.BigIntegerField()
+    visitor_ids = models.BinaryField()  # see `ingest.packing`
+    host_ids = models.BinaryField()
+
+    class Meta:
+        indexes = [models.Index(fields=["day"], name="summaries_by_day")]
+
+
+class DailyList(models.Model):
+    """One vhost-day's rows for one dimension, packed as text. See `ingest.packing`."""
+
+    pk = models.CompositePrimaryKey("vhost_id", "dimension", "day")
+    vhost = models.ForeignKey(Vhost, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+")
+    dimension = models.CharField(max_length=32)
+    day = models.DateField()
+    rows = models.TextField()

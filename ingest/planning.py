@@ -1,0 +1,138 @@
+"""Planning which detail to read for some vhost-days, and reading it. A plan is a snapshot of the ledger."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+import polars as pl
+from polars import col
+
+from customers import names
+from customers.models import Vhost
+from ingest import detail, manifest, routing
+from ingest.annotate import COLUMNS
+from ingest.distinct import encode
+from ingest.models import DetailFile, Portion, Route, VhostDay
+from ingest.rules import Rules
+from ingest.store import Store
+
+BATCH_ROWS = 1_200_000
+BATCH_UNITS = 5000
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A vhost-day at one generation."""
+
+    vhost_id: int
+    day: date
+    generation: int
+    rules: Rules
+
+    def instants(self) -> tuple[datetime, datetime]:
+        """Its first and last, in UTC."""
+        zone = ZoneInfo(self.rules.zone)
+        start, end = (datetime.combine(self.day + timedelta(n), time.min, zone) for n in (0, 1))
+        return start.astimezone(UTC), end.astimezone(UTC) - timedelta.resolution
+
+    def utc_days(self) -> list[date]:
+        first, last = (instant.date() for instant in self.instants())
+        return [first + timedelta(n) for n in range((last - first).days + 1)]
+
+
+@dataclass
+class Plan:
+    units: list[Unit] = field(default_factory=list)
+    routes: set[Route] = field(default_factory=set)
+    files: set[DetailFile] = field(default_factory=set)
+    logs: list[detail.LogState] = field(default_factory=list)
+    unassigned_id: int | None = None
+    rows: int = 0
+
+
+def plan(days: list[VhostDay]) -> list[Plan]:
+    """Batches of bounded size. Call this under `locks.ledger`, with the days read under it."""
+    vhosts = Vhost.objects.in_bulk({day.vhost_id for day in days})
+    rules = routing.rules_of(vhosts.values())
+    days = sorted(days, key=lambda day: (day.day, vhosts[day.vhost_id].name))  # as the detail is laid out
+    units = [Unit(day.vhost_id, day.day, day.generation, rules[day.vhost_id]) for day in days]
+    unassigned_id = next((pk for pk, vhost in vhosts.items() if vhost.name == names.UNASSIGNED), None)
+    routes = defaultdict(list)
+    for route in Route.objects.all() if unassigned_id else Route.objects.filter(vhost__in=vhosts):
+        for vhost_id in {route.vhost_id, unassigned_id if route.since else None}:
+            routes[vhost_id].append(route)
+    plans = list(_batches(units, routes))
+    states = {
+        log.id: log for log in manifest.log_states(i for p in plans for f in p.files for i in f.log_ids)
+    }
+    for batch in plans:
+        batch.logs = [states[pk] for pk in {pk for file in batch.files for pk in file.log_ids}]
+        batch.unassigned_id = unassigned_id
+    return plans
+
+
+def _batches(units: list[Unit], routes: dict[int | None, list[Route]]) -> Iterator[Plan]:
+    route_ids = {route.pk for unit in units for route in routes[unit.vhost_id]}
+    portions = Portion.objects.filter(day__in={day for unit in units for day in unit.utc_days()})
+    files, rows = defaultdict(list), Counter[tuple[int, date]]()
+    for portion in portions.filter(route_ids__overlap=list(route_ids)).prefetch_related("file"):
+        for route_id, count in zip(portion.route_ids, portion.rows, strict=True):
+            if route_id in route_ids:
+                files[route_id, portion.day].append(portion.file)
+                rows[route_id, portion.day] += count
+    batch = Plan()
+    for unit in units:
+        utc_days = unit.utc_days()
+        places = [(route.pk, day) for route in routes[unit.vhost_id] for day in utc_days]
+        size = sum(rows[place] for place in places) // len(utc_days)
+        if batch.units and (batch.rows + size > BATCH_ROWS or len(batch.units) == BATCH_UNITS):
+            yield batch
+            batch = Plan()
+        batch.units.append(unit)
+        batch.routes.update(routes[unit.vhost_id])
+        batch.files.update(file for place in places for file in files[place])
+        batch.rows += size
+    if batch.units:
+        yield batch
+
+
+def read(store: Store, batch: Plan) -> pl.DataFrame:
+    """The hits of the plan's units, each with its `unit` and local `hour`. This needs no database."""
+    firsts, lasts = zip(*(unit.instants() for unit in batch.units), strict=True)
+    wanted = col("vhost").is_in([route.name for route in batch.routes]) | col("vhost").is_null()
+    if outranking := [log.id for log in batch.logs if log.vhost_outranks]:
+        wanted |= col("log").is_in(outranking)
+    scan = detail.scan(store, sorted(file.key for file in batch.files))
+    hits = scan.filter(col("time").is_between(min(firsts), max(lasts)), wanted)
+    frame = detail.counted(hits.select("log", "line", "cut_at", "vhost", *COLUMNS).collect(), batch.logs)
+    frame = frame.select(*COLUMNS, vhost_id=_vhost_ids(frame, batch))
+    by_zone: dict[str, dict[int, int]] = defaultdict(dict)
+    for number, unit in enumerate(batch.units):
+        by_zone[unit.rules.zone][unit.vhost_id << 32 | (unit.day - date(1900, 1, 1)).days] = number
+    return pl.concat(
+        _in_units(frame, zone, numbers, only=len(by_zone) == 1) for zone, numbers in by_zone.items()
+    )
+
+
+def _vhost_ids(hits: pl.DataFrame, batch: Plan) -> pl.Series:
+    logged, codes = encode(hits.select(detail.logged_name(batch.logs, names.DEFAULT)).to_series())
+    routes = {route.name: route for route in batch.routes}
+    known = [routes.get(name) for name in logged]
+    ids = pl.Series([route and route.vhost_id for route in known], dtype=pl.Int64).gather(codes)
+    if not any(route.since for route in batch.routes):
+        return ids
+    since = pl.Series([route and route.since for route in known], dtype=detail.SCHEMA["time"]).gather(codes)
+    withheld = pl.when(hits["time"] < since).then(pl.lit(batch.unassigned_id, pl.Int64))
+    return pl.select(withheld.otherwise(ids)).to_series()
+
+
+def _in_units(hits: pl.DataFrame, zone: str, numbers: dict[int, int], *, only: bool) -> pl.DataFrame:
+    if not only:
+        hits = hits.filter(col("vhost_id").is_in(list({key >> 32 for key in numbers})))
+    local = hits["time"].dt.convert_time_zone(zone).dt.replace_time_zone(None)
+    hours = (local - datetime(1900, 1, 1)).dt.total_hours()  # noqa: DTZ001 (a wall clock)
+    key = hits["vhost_id"] * (1 << 32) + hours // 24
+    unit = key.replace_strict(numbers, default=None, return_dtype=pl.UInt32)
+    return hits.select(*COLUMNS, unit=unit, hour=(hours % 24).cast(pl.UInt8)).drop_nulls("unit")

@@ -1,0 +1,101 @@
+"""A file's content as blocks of whole lines, whatever its compression."""
+
+import bz2
+import codecs
+import io
+import lzma
+import sys
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from isal import igzip, isal_zlib
+
+from ingest.formats import MAX_LINE_BYTES
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+__all__ = ["Content", "zstd"]
+
+BLOCK_BYTES = 4 << 20
+_OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": igzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\x00": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+    b"\x50\x2a\x4d\x18": zstd.open,  # led by a skippable frame, as Daybook's own archive is
+}
+_DAMAGE: tuple[type[Exception], ...] = (EOFError, OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
+
+
+class Content:
+    """Reads a file from its start. Only the last block may lack its newline.
+
+    NULs are dropped: no server logs them, and they are what truncation and crashes leave in a file's holes.
+    A line past the limit is cut short, which bounds memory and still leaves it too long to parse.
+    """
+
+    def __init__(self, file: IO[bytes]) -> None:
+        file.seek(0)
+        magic = file.read(8)
+        file.seek(0)
+        opener = next((opener for start, opener in _OPENERS.items() if magic.startswith(start)), None)
+        self._stream: io.BufferedIOBase = opener(file) if opener else file  # type: ignore[assignment]
+        self._pending = b""
+        self._blocks = self._whole_lines()
+        self.damage = ""  # why reading ended early, if it did
+
+    def __iter__(self) -> Iterator[bytes]:
+        while block := self.peek():
+            self._pending = b""
+            yield block
+
+    def peek(self) -> bytes:
+        self._pending = self._pending or next(self._blocks, b"")
+        return self._pending
+
+    def take(self, size: int) -> bytes:
+        """The next `size` bytes, or all that are left."""
+        parts = []
+        while size and (block := self.peek()):
+            parts.append(block[:size])
+            self._pending = block[size:]
+            size -= len(parts[-1])
+        return b"".join(parts)
+
+    def put_back(self, data: bytes) -> None:
+        self._pending = data + self._pending
+
+    def _whole_lines(self) -> Iterator[bytes]:
+        begun = b""  # the start of a line that the next chunk continues
+        for number, chunk in enumerate(self._chunks()):
+            chunk = chunk.replace(b"\0", b"")
+            if number == 0:
+                chunk = chunk.removeprefix(codecs.BOM_UTF8)
+            first, last = chunk.find(b"\n"), chunk.rfind(b"\n")
+            if first < 0:
+                begun = (begun + chunk)[: MAX_LINE_BYTES + 2]
+                continue
+            yield b"".join(
+                [(begun + chunk[:first])[: MAX_LINE_BYTES + 2], memoryview(chunk)[first : last + 1]]
+            )
+            begun = chunk[last + 1 :][: MAX_LINE_BYTES + 2]
+        if begun:
+            yield begun
+
+    def _chunks(self) -> Iterator[bytes]:
+        """Chunks of one size, so that a long line is cut alike in the plain file and the compressed one."""
+        while not self.damage:
+            parts: list[bytes] = []
+            wanted = BLOCK_BYTES
+            try:
+                while wanted and (part := self._stream.read1(wanted)):
+                    parts.append(part)
+                    wanted -= len(part)
+            except _DAMAGE as error:
+                self.damage = "it ends too soon" if isinstance(error, EOFError) else str(error)
+            yield b"".join(parts)
+            if wanted:
+                return

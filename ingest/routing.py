@@ -1,0 +1,146 @@
+"""Which vhost each logged name belongs to, and which vhost-days a change makes stale."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from customers import names
+from customers.models import Alias, Vhost
+from ingest import locks
+from ingest.models import DailyList, DailySummary, Portion, Route
+from ingest.rules import Rules
+
+
+def rules_of(vhosts: Iterable[Vhost]) -> dict[int, Rules]:
+    by_id = {vhost.pk: vhost for vhost in vhosts}
+    aliases = defaultdict(list)
+    for vhost_id, name in Alias.objects.filter(vhost__in=by_id).values_list("vhost", "name"):
+        aliases[vhost_id].append(name)
+    return {pk: Rules(vhost.zone, (vhost.name, *aliases[pk])) for pk, vhost in by_id.items()}
+
+
+def unassigned() -> Vhost:
+    return Vhost.objects.get_or_create(name=names.UNASSIGNED)[0]
+
+
+def resolve(wanted: Iterable[str]) -> dict[str, Vhost]:
+    """The vhosts that go by these names. An alias outranks a vhost's own name: that is how two merge."""
+    wanted = list(wanted)
+    aliases = Alias.objects.filter(name__in=wanted).select_related("vhost")
+    return {v.name: v for v in Vhost.objects.filter(name__in=wanted)} | {a.name: a.vhost for a in aliases}
+
+
+class Router:
+    """Gives names their routes during one load, and discovers vhosts up to that load's cap."""
+
+    def __init__(self) -> None:
+        self.discovered = 0
+        self.turned_away = 0
+
+    def routes_for(self, wanted: Iterable[str]) -> dict[str, Route]:
+        wanted = list(wanted)
+        routes = {r.name: r for r in Route.objects.filter(name__in=wanted).select_related("vhost")}
+        if new := [name for name in wanted if name not in routes]:
+            vhosts = self.vhosts_for(new)
+            rules = rules_of(vhosts.values())
+            made = [Route(name=name, vhost=v, rules=rules[v.pk].digest()) for name, v in vhosts.items()]
+            routes |= {route.name: route for route in Route.objects.bulk_create(made)}
+        return routes
+
+    def vhosts_for(self, wanted: list[str]) -> dict[str, Vhost]:
+        vhosts = resolve(wanted)
+        unknown = [name for name in wanted if name not in vhosts]
+        room = max(0, settings.MAX_NEW_VHOSTS - self.discovered)
+        Vhost.objects.bulk_create([Vhost(name=name) for name in unknown[:room]], ignore_conflicts=True)
+        vhosts |= resolve(unknown[:room])
+        self.discovered += len(unknown[:room])
+        self.turned_away += len(unknown[room:])
+        return vhosts | dict.fromkeys(unknown[room:], unassigned()) if unknown[room:] else vhosts
+
+
+def reconcile() -> None:
+    """Bring routes in line with the vhosts as they are now, however those were changed."""
+    with locks.ledger():
+        routes = list(Route.objects.select_related("vhost"))
+        vhosts = resolve(route.name for route in routes)
+        orphans = [r.name for r in routes if r.name not in vhosts and r.vhost.name != names.UNASSIGNED]
+        vhosts |= Router().vhosts_for(orphans) if orphans else {}
+        rules = rules_of([*vhosts.values(), *(route.vhost for route in routes)])
+        changes = [
+            (route, vhost, digest)
+            for route in routes
+            for vhost in [vhosts.get(route.name, route.vhost)]
+            if (digest := rules[vhost.pk].digest()) != route.rules or vhost != route.vhost
+        ]
+        if changes:
+            _apply(changes)
+        # A vhost whose name has become another's alias has been merged into that one.
+        if merged := list(Vhost.objects.filter(name__in=Alias.objects.values("name"))):
+            DailyList.objects.filter(vhost__in=merged).delete()
+            DailySummary.objects.filter(vhost__in=merged).delete()
+            Vhost.objects.filter(pk__in=[vhost.pk for vhost in merged]).delete()
+
+
+def _apply(changes: list[tuple[Route, Vhost, str]]) -> None:
+    moved = [route.pk for route, vhost, _ in changes if vhost != route.vhost]
+    make_days_stale(moved, Portion.objects.all())
+    for route, vhost, digest in changes:
+        if vhost != route.vhost:
+            route.since = _withheld_until(route, vhost)
+        route.vhost, route.rules = vhost, digest
+    Route.objects.bulk_update([route for route, _, _ in changes], ["vhost", "rules", "since"], batch_size=500)
+    make_days_stale([route.pk for route, _, _ in changes], Portion.objects.all())
+
+
+def _withheld_until(route: Route, to: Vhost) -> datetime | None:
+    """A name takes along only those hits that its new vhost's customer could already see."""
+    old = route.vhost
+    if old.holder not in (None, to.holder):
+        return timezone.now()
+    if old.visible_from is None:
+        return route.since
+    hidden = datetime.combine(old.visible_from, time.min, ZoneInfo(old.zone))
+    return max(hidden, route.since or hidden)
+
+
+def transfer(route_ids: list[int]) -> None:
+    """Let these names' withheld hits follow them to their vhosts."""
+    with locks.ledger():
+        make_days_stale(route_ids, Portion.objects.all())
+        Route.objects.filter(pk__in=route_ids).update(since=None)
+
+
+def make_days_stale(route_ids: list[int], portions: QuerySet[Portion]) -> None:
+    """Make stale the days on which these portions hold hits of these routes."""
+    routes = Route.objects.select_related("vhost").in_bulk(route_ids)
+    rows = portions.filter(route_ids__overlap=route_ids).values_list("day", "route_ids")
+    make_stale(
+        (routes[pk], datetime.combine(day, time.min, UTC), datetime.combine(day, time.max, UTC))
+        for day, pk in {(day, pk) for day, ids in rows.iterator() for pk in ids if pk in routes}
+    )
+
+
+def make_stale(spans: Iterable[tuple[Route, datetime, datetime]]) -> None:
+    """Raise the generation of each vhost-day that a route's hits between two instants fall on."""
+    days: set[tuple[int, date]] = set()
+    holding = None
+    for route, first, last in spans:
+        vhosts = [route.vhost]
+        if route.since and first < route.since:
+            vhosts.append(holding := holding or unassigned())
+        for vhost in vhosts:
+            start, end = (instant.astimezone(ZoneInfo(vhost.zone)).date() for instant in (first, last))
+            days.update((vhost.pk, start + timedelta(n)) for n in range((end - start).days + 1))
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """INSERT INTO ingest_vhostday (vhost_id, day, generation, summarised)
+               SELECT *, 1, 0 FROM unnest(%s::bigint[], %s::date[])
+               ON CONFLICT (vhost_id, day) DO UPDATE SET generation = ingest_vhostday.generation + 1""",
+            [[vhost for vhost, _ in days], [day.isoformat() for _, day in days]],
+        )

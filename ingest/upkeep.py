@@ -1,0 +1,58 @@
+"""Keeping the store in order: joining small detail files, and removing files that the ledger doesn't list."""
+
+import uuid
+from collections import Counter, defaultdict
+from datetime import date, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from ingest import detail, locks
+from ingest.models import DetailFile, Portion, SeenFile, Unlisted, data_store
+
+SMALL_ROWS = 20_000
+FEWEST_TO_JOIN, MOST_TO_JOIN = 16, 64
+GRACE = timedelta(hours=24)  # far longer than any reader of an older manifest, or any uncommitted load
+SEEN_FILES_KEPT = timedelta(days=400)
+
+
+def tidy() -> None:
+    while compact():
+        pass
+    remove_unlisted()
+    SeenFile.objects.filter(seen__lt=timezone.now() - SEEN_FILES_KEPT).delete()
+
+
+def compact() -> bool:
+    """Join some small files, as a log that is read every few seconds leaves. No summary changes."""
+    small = list(DetailFile.objects.filter(rows__lt=SMALL_ROWS).order_by("pk")[:MOST_TO_JOIN])
+    if len(small) < FEWEST_TO_JOIN:
+        return False
+    hits = detail.scan(data_store(), [file.key for file in small]).collect()
+    key = detail.key_of(uuid.uuid4().hex)
+    Unlisted.add(key)
+    detail.write(data_store(), key, hits)
+    with locks.ledger():
+        old = DetailFile.objects.filter(pk__in=[file.pk for file in small])
+        if old.count() != len(small):
+            return False
+        joined = DetailFile.objects.create(key=key, rows=hits.height, log_ids=sorted(hits["log"].unique()))
+        rows: dict[date, Counter[int]] = defaultdict(Counter)
+        for portion in Portion.objects.filter(file__in=old):
+            rows[portion.day].update(dict(zip(portion.route_ids, portion.rows, strict=True)))
+        Portion.objects.bulk_create(
+            Portion(file=joined, day=day, route_ids=list(counts), rows=list(counts.values()))
+            for day, counts in rows.items()
+        )
+        old.delete()
+        Unlisted.keep(key)
+        Unlisted.add(*(file.key for file in small))
+    return True
+
+
+def remove_unlisted() -> None:
+    for pk in Unlisted.objects.filter(since__lt=timezone.now() - GRACE).values_list("pk", flat=True):
+        with transaction.atomic():
+            for unlisted in Unlisted.objects.select_for_update().filter(pk=pk):
+                data_store().remove(unlisted.pattern)
+                unlisted.delete()
