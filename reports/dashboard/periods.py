@@ -1,0 +1,69 @@
+"""The periods that the date picker offers, and stepping from one range to the next."""
+
+from calendar import monthrange
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from django.utils.formats import date_format
+from django.utils.functional import Promise
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+Range = tuple[date, date]
+
+
+@dataclass(frozen=True)
+class Preset:
+    title: str | Promise
+    shortcut: str
+    days: Callable[[date, Range], Range]  # from today, and the first and last days that have data
+
+
+def month_start(day: date, months_on: int = 0) -> date:
+    year, month = divmod(day.year * 12 + day.month - 1 + months_on, 12)
+    return date(year, month + 1, 1)
+
+
+def month_end(day: date, months_on: int = 0) -> date:
+    start = month_start(day, months_on)
+    return start.replace(day=monthrange(start.year, start.month)[1])
+
+
+def last_days(count: int, until: date) -> Range:
+    return until - timedelta(count - 1), until
+
+
+PRESETS = {
+    "today": Preset(_("Today"), "D", lambda today, data: (today, today)),
+    "yesterday": Preset(_("Yesterday"), "E", lambda today, data: last_days(1, today - timedelta(1))),
+    "7d": Preset(_("Last 7 days"), "W", lambda today, data: last_days(7, today)),
+    "30d": Preset(_("Last 30 days"), "T", lambda today, data: last_days(30, today)),
+    "90d": Preset(_("Last 90 days"), "N", lambda today, data: last_days(90, today)),
+    "month": Preset(_("This month"), "M", lambda today, data: (month_start(today), today)),
+    "last-month": Preset(
+        _("Last month"), "P", lambda today, data: (month_start(today, -1), month_end(today, -1))
+    ),
+    "year": Preset(_("This year"), "Y", lambda today, data: (date(today.year, 1, 1), today)),
+    "12m": Preset(_("Last 12 months"), "L", lambda today, data: (month_start(today, -11), today)),
+    "all": Preset(_("All time"), "A", lambda today, data: data),
+}
+
+
+def stepped(first: date, last: date, direction: int, *, by_months: bool = False) -> Range | None:
+    """The range next door: whole months step by months. None at the ends of the calendar."""
+    try:
+        if by_months or (first, last) == (month_start(first), month_end(last)):
+            months = (last.year - first.year) * 12 + last.month - first.month + 1
+            return month_start(first, direction * months), month_end(last, direction * months)
+        shift = direction * (last - first + timedelta(1))
+        return first + shift, last + shift
+    except (OverflowError, ValueError):
+        return None
+
+
+def describe(first: date, last: date) -> str:
+    if first == last:
+        return date_format(first, gettext("D j M Y"))
+    start = date_format(first, gettext("j M") if first.year == last.year else gettext("j M Y"))
+    return f"{start} – {date_format(last, gettext('j M Y'))}"

@@ -1,0 +1,70 @@
+"""What a report lacks, so that it can say so."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from zoneinfo import ZoneInfo
+
+from django.db.models import Q, Sum
+from django.db.models.functions import TruncDate
+from django.db.models.lookups import GreaterThanOrEqual, LessThanOrEqual
+from django.utils.formats import date_format
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from ingest.models import STALE, Log, Route, VhostDay
+from reports.query import Query
+from reports.units import number
+
+
+@dataclass
+class Shortfalls:
+    pending_days: list[date] = field(default_factory=list)
+    rejected_lines: int = 0
+    hidden_before: dict[str, date] = field(default_factory=dict)  # by vhost
+
+    def notes(self) -> list[str]:
+        notes = []
+        if days := len(self.pending_days):
+            text = ngettext(
+                "New lines for %(day)s are still being processed, so its figures may change.",
+                "New lines for %(count)s days, from %(day)s on, are still being processed, "
+                "so their figures may change.",
+                days,
+            )
+            notes.append(text % {"count": number(days), "day": date_format(self.pending_days[0])})
+        if lines := self.rejected_lines:
+            text = ngettext(
+                "%(count)s line in the logs that cover this period could not be read, and is not counted.",
+                "%(count)s lines in the logs that cover this period could not be read, and are not counted.",
+                lines,
+            )
+            notes.append(text % {"count": number(lines)})
+        for vhost, day in self.hidden_before.items():
+            notes.append(
+                _("Your reports for %(site)s begin on %(day)s.") % {"site": vhost, "day": date_format(day)}
+            )
+        return notes
+
+
+def of(query: Query) -> Shortfalls:
+    pending = VhostDay.objects.filter(query.vhost_days(), STALE).order_by("day").distinct()
+    return Shortfalls(
+        list(pending.values_list("day", flat=True)),
+        _rejected_lines(query),
+        {grant.vhost.name: grant.since for grant in query.grants if grant.since > query.first},
+    )
+
+
+def _rejected_lines(query: Query) -> int:
+    """A rejected line has no vhost or time of its own, so it goes by those of its log."""
+    covering = Q(pk__in=[])
+    for zone, since in {
+        (grant.vhost.zone, grant.since) for grant in query.grants if grant.since <= query.last
+    }:
+        vhosts = [grant.vhost for grant in query.grants if (grant.vhost.zone, grant.since) == (zone, since)]
+        covering |= Q(
+            GreaterThanOrEqual(TruncDate("last_time", tzinfo=ZoneInfo(zone)), max(query.first, since)),
+            LessThanOrEqual(TruncDate("first_time", tzinfo=ZoneInfo(zone)), query.last),
+            route_ids__overlap=Route.objects.filter(vhost__in=vhosts).values("pk"),
+        )
+    return Log.objects.filter(covering, rejected__gt=0).aggregate(lines=Sum("rejected"))["lines"] or 0
