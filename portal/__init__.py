@@ -1,0 +1,1 @@
+"""Settings, URLs, the Celery app, the `daybook` command and its embedded services."""

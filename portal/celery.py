@@ -1,0 +1,48 @@
+"""The Celery app and its schedule."""
+
+import socket
+from pathlib import Path
+from typing import Any
+
+from celery import Celery, signals
+from django.conf import settings
+
+from portal.home import private_folder
+
+app = Celery("daybook", include=["ingest.tasks"])
+app.config_from_object("django.conf:settings", namespace="CELERY")
+app.conf.update(
+    task_ignore_result=True,
+    worker_enable_remote_control=False,
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    beat_schedule={
+        task: {"task": f"ingest.tasks.{task}", "schedule": seconds, "options": {"expires": 10 * seconds}}
+        for task, seconds in {"sweep": settings.SWEEP_SECONDS, "tidy": 300}.items()
+    },
+)
+
+
+def heartbeat_file(part: str) -> Path:
+    """Touched whenever this machine's scheduler sends a task, or its worker starts one."""
+    return private_folder(settings.DATA_FOLDER / "run") / f"{part}-{socket.gethostname()}.heartbeat"
+
+
+@signals.beat_init.connect
+def _watch_scheduler(**details: Any) -> None:
+    signals.after_task_publish.connect(lambda **details: heartbeat_file("scheduler").touch(), weak=False)
+
+
+@signals.task_prerun.connect
+def _watch_worker(**details: Any) -> None:
+    heartbeat_file("worker").touch()
+
+
+@signals.worker_ready.connect
+def _sweep_at_once(**details: Any) -> None:
+    app.send_task("ingest.tasks.sweep")
+
+
+@signals.setup_logging.connect
+def _keep_djangos_logging(**details: Any) -> None:
+    """Celery leaves logging alone when this signal has a receiver."""

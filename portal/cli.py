@@ -1,0 +1,80 @@
+"""The `daybook` command: starts the services that a subcommand needs, runs it, and stops them."""
+
+import os
+import signal
+import sys
+from contextlib import ExitStack
+from importlib.metadata import version
+
+import django
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line, get_commands
+from django.db import InterfaceError, OperationalError, connections
+
+from portal import services, supervisor
+from portal.embedded import running
+from portal.embedded.server import ServiceError
+
+USAGE = """\
+usage: daybook COMMAND [options]
+
+  up [PATH…]        run the portal, and keep loading the logs at each PATH
+  ingest PATH…      load logs once
+  report            print a report for vhosts and a range of days
+  adduser EMAIL     create a login for staff or for a customer
+  token EMAIL       print a new API token
+  changepassword    set a person's password
+  migrate           bring the database up to this version
+  web, worker, scheduler
+                    run one part of the portal, as a container does
+
+`daybook COMMAND --help` describes a command. Django's own commands work too: see `daybook help`."""
+NEED_NO_DATABASE = {"check", "compilemessages", "diffsettings", "health", "makemessages"}
+MANAGE_THE_SCHEMA = {"dbshell", "makemigrations", "migrate", "showmigrations", "sqlmigrate"}
+NEED_A_BROKER = {"up", "worker", "scheduler"}
+
+
+def main() -> None:
+    match sys.argv[1:]:
+        case [] | ["-h" | "--help"]:
+            print(USAGE)
+        case ["--version"]:
+            print(f"daybook {version('daybook')}")
+        case [command, *_]:
+            os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
+            _stop_cleanly_on_signals()
+            supervisor.end_with_parent()
+            try:
+                _run(command)
+            except KeyboardInterrupt:
+                sys.exit(130)
+            except BrokenPipeError:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                sys.exit(141)
+            except (ServiceError, ImproperlyConfigured, OSError) as error:
+                sys.exit(f"daybook: {error}")
+            except (OperationalError, InterfaceError) as error:
+                sys.exit(f"daybook: The database does not answer: {error}".strip())
+
+
+def _stop_cleanly_on_signals() -> None:
+    hang_up = [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)  # nohup ignores it
+    for each in (signal.SIGINT, signal.SIGTERM, *hang_up):
+        signal.signal(each, signal.default_int_handler)
+
+
+def _run(command: str) -> None:
+    try:
+        django.setup()
+    except ValueError as error:  # how Django and django-environ refuse a zone or a number
+        raise ImproperlyConfigured(f"A setting is wrong: {error}") from error
+    asks_for_help = not {"-h", "--help"}.isdisjoint(sys.argv)
+    with ExitStack() as stack:
+        if command in get_commands() and command not in NEED_NO_DATABASE and not asks_for_help:
+            for server in services.embedded_servers(with_broker=command in NEED_A_BROKER):
+                stack.enter_context(running(server))
+            stack.callback(connections.close_all)
+            if command not in MANAGE_THE_SCHEMA:
+                services.require_schema(migrate=settings.EMBEDDED_DATABASE or command in ("up", "web"))
+        execute_from_command_line(["daybook", *sys.argv[1:]])

@@ -1,0 +1,105 @@
+import logging
+import os
+import socket
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandError, CommandParser
+
+from customers.management.base import Subcommand
+from ingest import finding
+from ingest.models import Installation, Log
+from portal import first_logins, sample, services, supervisor
+from portal.embedded import ensure_started
+from portal.embedded.server import ServiceError
+from portal.supervisor import Child
+
+logger = logging.getLogger(__name__)
+SECONDS_TO_START = 120
+
+
+class Command(Subcommand):
+    help = "Run the web server, a worker and the scheduler until Ctrl-C, and keep loading each PATH."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("paths", nargs="*", metavar="PATH", help="as for ingest; default: DAYBOOK_LOGS")
+        supervisor.add_address_arguments(parser)
+        parser.add_argument("--sample", action="store_true", help="show made-up traffic instead of real logs")
+
+    def handle(self, *args: Any, paths: list[str], host: str, port: int, **options: Any) -> None:
+        _require_free(host, port)
+        watched = _sample_paths(paths) if options["sample"] else _real_paths(paths or settings.WATCHED_PATHS)
+        logins = first_logins.current(sample.CUSTOMER_VHOSTS if options["sample"] else [])
+        environment = {"DAYBOOK_LOGS": os.pathsep.join(watched), "DAYBOOK_DATA": str(settings.DATA_FOLDER)}
+        children: list[Child] = []
+        with suppress(KeyboardInterrupt), ExitStack() as stack:
+            stack.callback(supervisor.stop, children)
+            for part in (["web", f"--host={host}", f"--port={port}"], ["worker"], ["scheduler"]):
+                children.append(Child(part, environment))
+            _wait_until_serving(children[0], host, port)
+            self._welcome(supervisor.address(host, port), logins, watched)
+            _keep_running(children)
+
+    def _welcome(self, address: str, logins: list[first_logins.Login], watched: list[str]) -> None:
+        lines = [f"\nDaybook is running at http://{address}/\n"]
+        lines += [f"  {login.role + ':':<10}{login.email}  password: {login.password}" for login in logins]
+        lines += ["  Log in with your own address. `daybook adduser` makes more logins."] * (not logins)
+        lines += ["", *(f"  Loading:  {path}" for path in watched), f"  Data:     {settings.DATA_FOLDER}"]
+        self.stdout.write("\n".join([*lines, "\nCtrl-C stops it.\n\n"]))
+        self.stdout.flush()
+
+
+def _sample_paths(paths: list[str]) -> list[str]:
+    installation = Installation.get()
+    if paths or (Log.objects.exists() and not installation.holds_sample):
+        raise CommandError("Sample traffic never mixes with real logs. Give it a DAYBOOK_DATA of its own.")
+    installation.holds_sample = True
+    installation.save()
+    return [sample.write_until_now(settings.DATA_FOLDER / "sample-logs")]
+
+
+def _real_paths(paths: list[str]) -> list[str]:
+    if paths and Installation.get().holds_sample:
+        raise CommandError("This installation holds sample traffic. Give real logs another DAYBOOK_DATA.")
+    for path in paths:
+        if path == finding.STANDARD_INPUT or os.pathsep in path:
+            raise CommandError(f"“{path}” can't be watched. Load it with `daybook ingest`.")
+        if not finding.is_pattern(path) and not Path(path).expanduser().exists():
+            raise CommandError(f"{path}: no such file or directory")
+    return [str(Path(path).expanduser().absolute()) for path in paths]
+
+
+def _require_free(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise CommandError(
+            f"Can't listen on {supervisor.address(host, port)}: {os.strerror(error.errno or 0)}. "
+            "Pick another port with --port (or PORT= after `make run`)."
+        ) from error
+
+
+def _wait_until_serving(web: Child, host: str, port: int) -> None:
+    deadline = time.monotonic() + SECONDS_TO_START
+    while web.process.poll() is None and time.monotonic() < deadline:
+        if supervisor.is_serving(host, port):
+            return
+        time.sleep(0.1)
+    raise CommandError("The web server did not start. Its messages are above.")
+
+
+def _keep_running(children: list[Child]) -> None:
+    servers = services.embedded_servers(with_broker=True)
+    while True:
+        time.sleep(1)
+        for server in servers:
+            try:
+                ensure_started(server)
+            except ServiceError as error:
+                logger.error("%s", error)
+                time.sleep(supervisor.SECONDS_BETWEEN_STARTS)
+        for child in children:
+            child.keep_running()

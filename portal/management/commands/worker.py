@@ -1,0 +1,19 @@
+import warnings
+from typing import Any
+
+from celery.exceptions import SecurityWarning
+
+from customers.management.base import Subcommand
+from portal.celery import app
+
+
+class Command(Subcommand):
+    help = "Run a Celery worker alone. It loads the paths in DAYBOOK_LOGS and rebuilds stale days."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        # Celery objects to root for fear of pickled messages, and this worker accepts only JSON.
+        warnings.simplefilter("ignore", SecurityWarning)
+        # Polars hangs in Celery's default pool, which forks.
+        pool = ["--pool=threads", "--concurrency=3"]
+        alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+        app.start(["--quiet", "worker", *pool, *alone])

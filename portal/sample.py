@@ -1,0 +1,40 @@
+"""The sample logs that `up --sample` shows: two servers and four sites, up to the present moment."""
+
+import glob
+import math
+import random
+from datetime import UTC, date, datetime, timedelta
+from itertools import takewhile
+from pathlib import Path
+
+from portal import traffic
+
+VHOSTS = ["news.example.com", "sport.example.com", "shop.example.net", "club.example.org"]
+CUSTOMER_VHOSTS = VHOSTS[:2]
+DAYS = 62
+SERVERS = 2
+
+
+def write_until_now(folder: Path) -> str:
+    """Returns the pattern of the files. A later call lets them grow, as real logs would."""
+    now = datetime.now(UTC)
+    written = sorted(path.name for path in folder.glob(f"web{SERVERS}/*.log"))
+    for day in (now.date() - timedelta(back) for back in reversed(range(DAYS))):
+        if written and f"{day}.log" < written[-1]:
+            continue
+        until = (now - datetime.combine(day, datetime.min.time(), UTC)).total_seconds()
+        lines = traffic.day_of_lines(day, _lines_on(day), VHOSTS, SERVERS, seed=1)
+        lines = list(takewhile(lambda line: line[0] <= until, lines))  # noqa: B023
+        for server in range(SERVERS):
+            path = folder / f"web{server + 1}" / f"{day}.log"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("".join(text for _, writer, text in lines if writer == server))
+    return f"{glob.escape(str(folder))}/{{server}}/*.log"
+
+
+def _lines_on(day: date) -> int:
+    """Quiet weekends, a slow swell, and now and then a story that takes off."""
+    rng = random.Random(day.toordinal())
+    weekly = 0.72 if day.weekday() >= 5 else 1
+    swell = 1 + 0.25 * math.sin(day.toordinal() / 23)
+    return int(4000 * weekly * swell * rng.uniform(0.9, 1.1) * (1.7 if rng.random() < 0.06 else 1))

@@ -1,0 +1,114 @@
+"""Settings, from the environment. docs/configuration.md describes each one."""
+
+import os
+import secrets
+from pathlib import Path
+
+from csp.constants import NONE, SELF
+
+from portal import home
+from portal.embedded import broker
+from portal.embedded.postgres import Postgres
+
+env = home.environment()
+
+DATA_FOLDER = home.private_folder(home.data_folder())
+WATCHED_PATHS = [path for path in env.str("DAYBOOK_LOGS", "").split(os.pathsep) if path]
+SWEEP_SECONDS = env.float("DAYBOOK_SWEEP_SECONDS", 10)
+MAX_NEW_VHOSTS = env.int("DAYBOOK_MAX_NEW_VHOSTS", 10_000)
+
+HOST = env.str("DAYBOOK_HOST", "127.0.0.1")
+PORT = env.int("DAYBOOK_PORT", 8000)
+DEBUG = env.bool("DAYBOOK_DEBUG", False)
+SECRET_KEY = env.str("SECRET_KEY", "") or home.kept_secret(
+    DATA_FOLDER / "secret-key", lambda: secrets.token_urlsafe(50)
+)
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("ALLOWED_HOSTS", default=[])]
+if env.bool("DAYBOOK_HTTPS", False):
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+
+EMBEDDED_DATABASE = not env.str("DATABASE_URL", "")
+DATABASES = {"default": Postgres(DATA_FOLDER).django_settings() if EMBEDDED_DATABASE else env.db()}
+DATABASES["default"] |= {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+EMBEDDED_BROKER = not env.str("REDIS_URL", "")
+CELERY_BROKER_URL, CELERY_BROKER_TRANSPORT_OPTIONS = (
+    broker.celery_settings(DATA_FOLDER) if EMBEDDED_BROKER else (env.str("REDIS_URL"), {})
+)
+
+INSTALLED_APPS = [
+    "portal",  # first, as an installed copy keeps its templates here and they override the admin's
+    "customers",
+    "ingest",
+    "reports",
+    "django.contrib.admin.apps.SimpleAdminConfig",  # portal.urls discovers it: commands start sooner
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_htmx",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "portal.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [Path(__file__).parent.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # served from the packages themselves, so there is nothing to collect
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": [SELF],
+        "base-uri": [NONE],
+        "form-action": [SELF],
+        "frame-ancestors": [NONE],
+    }
+}
+
+AUTH_USER_MODEL = "customers.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
+LOGIN_REDIRECT_URL = "dashboard"
+
+LANGUAGE_CODE = env.str("LANGUAGE_CODE", "en-gb")
+TIME_ZONE = env.str("TIME_ZONE", "") or "UTC"
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s", "datefmt": "%F %T"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "ingest": {"level": "INFO"},
+        "django": {"level": "WARNING", "handlers": []},
+        "django.request": {"level": "ERROR"},
+    },
+}
