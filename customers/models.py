@@ -40,9 +40,7 @@ class Customer(models.Model):
 
 
 class Vhost(models.Model):
-    name = HostNameField(
-        max_length=253, unique=True, help_text="After a rename, the old name stays as an alias."
-    )
+    name = HostNameField(max_length=253, unique=True, help_text="After a rename, the old name stays as an alias.")
     customer = models.ForeignKey(
         Customer,
         models.SET_NULL,

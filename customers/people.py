@@ -55,9 +55,7 @@ def _find_or_create(email: str, password: str) -> User:
 def _claim(spelling: str, customer: Customer) -> Vhost:
     name = names.normalise(spelling)
     vhost = (
-        Vhost.objects.filter(aliases__name=name).first()
-        or Vhost.objects.filter(name=name).first()
-        or Vhost(name=name)
+        Vhost.objects.filter(aliases__name=name).first() or Vhost.objects.filter(name=name).first() or Vhost(name=name)
     )
     if vhost.customer not in (None, customer):
         raise ValidationError(f"{vhost} belongs to {vhost.customer}. Move it in the admin, if you mean to.")

@@ -53,9 +53,7 @@ def align(host: pl.DataFrame, guest: pl.DataFrame) -> Alignment | None:
         return None
 
     def ends(length: int, start: int) -> bool:
-        return any(
-            at == log.height or log["cut"][at] for log, at in ((host, start + length), (guest, length))
-        )
+        return any(at == log.height or log["cut"][at] for log, at in ((host, start + length), (guest, length)))
 
     length, start = max(runs, key=lambda run: (run[0], ends(*run), -run[1]))
     shared = host.slice(start, length)

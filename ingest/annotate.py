@@ -32,9 +32,7 @@ def annotate(hits: pl.DataFrame, rules: Sequence[Rules]) -> Annotated:
     """`hits` has COLUMNS, the local `hour`, and a `unit` that numbers its vhost-day and indexes `rules`."""
     keys: dict[str, pl.Series] = {}
 
-    def coded(
-        name: str, values: pl.Series, mean: Callable[[pl.Series], pl.Series] | None = None
-    ) -> pl.Series:
+    def coded(name: str, values: pl.Series, mean: Callable[[pl.Series], pl.Series] | None = None) -> pl.Series:
         keys[name], codes = encode(values)
         if mean:
             keys[name], meanings = encode(mean(keys[name]))
@@ -46,9 +44,7 @@ def annotate(hits: pl.DataFrame, rules: Sequence[Rules]) -> Annotated:
     path = coded("path", hits["target"], targets.path_of)
     site = coded("site", hits["referrer"], referrers.site_of)
     kinds, looks = agents.describe(keys["agent"]), targets.describe(keys["path"])
-    frame = hits.select(
-        "unit", "time", "hour", "status", "bytes", get=col("method").eq_missing("GET")
-    ).with_columns(
+    frame = hits.select("unit", "time", "hour", "status", "bytes", get=col("method").eq_missing("GET")).with_columns(
         client,
         agent,
         path,

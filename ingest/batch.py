@@ -153,6 +153,4 @@ def _archive(store: Store, name: str, piece: Piece, facts: dict | None, rejects:
     ]
     if facts is None:
         return StoredPiece(piece, segment, samples)
-    return StoredPiece(
-        piece, segment, samples, (facts["time"], facts["opening"]), (facts["first"], facts["last"])
-    )
+    return StoredPiece(piece, segment, samples, (facts["time"], facts["opening"]), (facts["first"], facts["last"]))

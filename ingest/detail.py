@@ -49,9 +49,7 @@ def scan(store: Store, keys: Iterable[str]) -> pl.LazyFrame:
     paths = [store.path(key) for key in keys]
     if not paths:
         return pl.LazyFrame(schema=SCHEMA)
-    return pl.scan_parquet(
-        paths, schema=SCHEMA, glob=False, hive_partitioning=False, missing_columns="insert"
-    )
+    return pl.scan_parquet(paths, schema=SCHEMA, glob=False, hive_partitioning=False, missing_columns="insert")
 
 
 def current(hits: pl.DataFrame, logs: Iterable[LogState]) -> pl.DataFrame:

@@ -45,9 +45,7 @@ DIMENSIONS = {
         Dimension("browsers", gettext_noop("Browsers"), "browser"),
         Dimension("systems", gettext_noop("Operating systems"), "system"),
         Dimension("paths", gettext_noop("All paths"), "path"),
-        Dimension(
-            "failures", gettext_noop("Failed requests"), "path", where=col("status") >= 400, blank="(none)"
-        ),
+        Dimension("failures", gettext_noop("Failed requests"), "path", where=col("status") >= 400, blank="(none)"),
         Dimension("status", gettext_noop("Status codes"), "status", blank="-"),
         Dimension("hosts", gettext_noop("Hosts"), "client"),
     ]

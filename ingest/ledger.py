@@ -50,14 +50,10 @@ def commit(batch: StoredBatch, router: Router) -> None:
         file = None
         if batch.hits.height:
             log_ids = sorted(spans["log"].unique())
-            file = DetailFile.objects.create(
-                key=detail.key_of(batch.name), rows=batch.hits.height, log_ids=log_ids
-            )
+            file = DetailFile.objects.create(key=detail.key_of(batch.name), rows=batch.hits.height, log_ids=log_ids)
             manifest.index(file, spans, list(logs.values()), router)
         fields = [field.name for field in Log._meta.fields if not field.primary_key]
-        Log.objects.bulk_create(
-            logs.values(), update_conflicts=True, unique_fields=["id"], update_fields=fields
-        )
+        Log.objects.bulk_create(logs.values(), update_conflicts=True, unique_fields=["id"], update_fields=fields)
         Segment.objects.bulk_create(stored.segment for stored in batch.pieces)
         RejectedLine.objects.bulk_create(rejects)
         opened = [log for log in unopened if log.opens_at]

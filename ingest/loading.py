@@ -64,9 +64,7 @@ def load(paths: Iterable[str], options: Options = Options(), progress: Progress 
     with Intake(router, committed=hints.observe) as intake:
         for found, key, (stamp, size) in zip(files, keys, facts, strict=True):
             if stamp and (last := seen.get(key)) and last.stamp == stamp:
-                outcome = FileResult(
-                    last.path, State(last.state), last.message, last.format, known=last.lines
-                )
+                outcome = FileResult(last.path, State(last.state), last.message, last.format, known=last.lines)
             else:
                 outcome = _FileLoad(found, options, intake, router, advance).run()
                 visited[key] = (stamp, outcome)
@@ -113,13 +111,10 @@ class _FileLoad:
             content = found.rest
         if content.damage:
             raise Unloadable(
-                f"it is damaged ({content.damage}). What could be read is loaded, "
-                "and a whole copy will add the rest"
+                f"it is damaged ({content.damage}). What could be read is loaded, and a whole copy will add the rest"
             )
 
-    def _append(
-        self, file: IO[bytes], found: matching.Match, head: str, format: formats.Format, names: Names
-    ) -> None:
+    def _append(self, file: IO[bytes], found: matching.Match, head: str, format: formats.Format, names: Names) -> None:
         self.result.format, self.result.known = format.name, found.known
         log = found.log
         if log is None:
@@ -147,9 +142,7 @@ class _FileLoad:
         vhost = vhost_names.normalise(self.found.vhost or ("" if format.names_vhosts else self.options.vhost))
         if self.found.vhost and not vhost_names.is_valid(vhost):
             raise Unloadable(f"{{vhost}} matched “{printable(self.found.vhost)}”, which is no host name")
-        return Names(
-            Server.objects.get_or_create(name=server)[0] if server else None, vhost, bool(self.found.vhost)
-        )
+        return Names(Server.objects.get_or_create(name=server)[0] if server else None, vhost, bool(self.found.vhost))
 
 
 @contextmanager
@@ -193,6 +186,4 @@ def _remember(visited: dict[str, tuple[str, FileResult]]) -> None:
         for key, (stamp, r) in sorted(visited.items())
     ]
     fields = ["stamp", "state", "message", "format", "lines", "seen"]
-    SeenFile.objects.bulk_create(
-        rows, 1000, update_conflicts=True, unique_fields=["id"], update_fields=fields
-    )
+    SeenFile.objects.bulk_create(rows, 1000, update_conflicts=True, unique_fields=["id"], update_fields=fields)

@@ -14,6 +14,8 @@ def acquire(name: str, *, wait: bool) -> bool:
 
 
 def release(*names: str) -> None:
+    if not names:
+        return
     with suppress(Error), connection.cursor() as cursor:  # a broken connection has lost them already
         cursor.execute("SELECT pg_advisory_unlock(k) FROM unnest(%s::bigint[]) k", [list(map(_key, names))])
 

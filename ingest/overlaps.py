@@ -102,9 +102,7 @@ def _align(pairs: set[tuple[int, int]]) -> None:
         if run is None or (run.whole_host and host < guest):
             Overlap.objects.filter(host=host, guest=guest).delete()
         else:
-            Overlap.objects.update_or_create(
-                host_id=host, guest_id=guest, defaults={"alignment": asdict(run)}
-            )
+            Overlap.objects.update_or_create(host_id=host, guest_id=guest, defaults={"alignment": asdict(run)})
 
 
 def _recount(log: Log, state: detail.LogState) -> int:

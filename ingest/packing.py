@@ -24,9 +24,7 @@ def pack_lists(rows: pl.DataFrame) -> Iterator[tuple[int, bytes]]:
     rows.select(*LIST_SCHEMA).write_csv(buffer, include_header=False, separator="\t", quote_style="never")
     text = buffer.getvalue()
     widths = pl.sum_horizontal(pl.col(*LIST_SCHEMA).cast(pl.String).str.len_bytes()) + len(LIST_SCHEMA)
-    return _cut(
-        text, rows.select("unit", size=widths.cast(pl.Int64)).group_by("unit", maintain_order=True).sum()
-    )
+    return _cut(text, rows.select("unit", size=widths.cast(pl.Int64)).group_by("unit", maintain_order=True).sum())
 
 
 def unpack_lists(packed: Iterable[str]) -> pl.DataFrame:
@@ -47,9 +45,7 @@ def unpack_ids(packed: Iterable[bytes | memoryview]) -> pl.Series:
     if not data:
         return pl.Series("id", dtype=pl.UInt64)
     kind = pl.Array(pl.UInt64, len(data) // 8)
-    return (
-        pl.Series("id", [data]).bin.reinterpret(dtype=kind, endianness="little").explode(empty_as_null=False)
-    )
+    return pl.Series("id", [data]).bin.reinterpret(dtype=kind, endianness="little").explode(empty_as_null=False)
 
 
 def _cut(data: bytes, sizes: pl.DataFrame) -> Iterator[tuple[int, bytes]]:

@@ -64,9 +64,7 @@ def plan(days: list[VhostDay]) -> list[Plan]:
         for vhost_id in {route.vhost_id, unassigned_id if route.since else None}:
             routes[vhost_id].append(route)
     plans = list(_batches(units, routes))
-    states = {
-        log.id: log for log in manifest.log_states(i for p in plans for f in p.files for i in f.log_ids)
-    }
+    states = {log.id: log for log in manifest.log_states(i for p in plans for f in p.files for i in f.log_ids)}
     for batch in plans:
         batch.logs = [states[pk] for pk in {pk for file in batch.files for pk in file.log_ids}]
         batch.unassigned_id = unassigned_id
@@ -111,9 +109,7 @@ def read(store: Store, batch: Plan) -> pl.DataFrame:
     by_zone: dict[str, dict[int, int]] = defaultdict(dict)
     for number, unit in enumerate(batch.units):
         by_zone[unit.rules.zone][unit.vhost_id << 32 | (unit.day - date(1900, 1, 1)).days] = number
-    return pl.concat(
-        _in_units(frame, zone, numbers, only=len(by_zone) == 1) for zone, numbers in by_zone.items()
-    )
+    return pl.concat(_in_units(frame, zone, numbers, only=len(by_zone) == 1) for zone, numbers in by_zone.items())
 
 
 def _vhost_ids(hits: pl.DataFrame, batch: Plan) -> pl.Series:

@@ -2,13 +2,13 @@
 
 import bz2
 import codecs
+import gzip
 import io
 import lzma
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
-
-from isal import igzip, isal_zlib
 
 from ingest.formats import MAX_LINE_BYTES
 
@@ -21,13 +21,13 @@ __all__ = ["Content", "zstd"]
 
 BLOCK_BYTES = 4 << 20
 _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": igzip.open,
+    b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ\x00": lzma.open,
     b"\x28\xb5\x2f\xfd": zstd.open,
     b"\x50\x2a\x4d\x18": zstd.open,  # led by a skippable frame, as Daybook's own archive is
 }
-_DAMAGE: tuple[type[Exception], ...] = (EOFError, OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
+_DAMAGE: tuple[type[Exception], ...] = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 
 
 class Content:
@@ -78,9 +78,7 @@ class Content:
             if first < 0:
                 begun = (begun + chunk)[: MAX_LINE_BYTES + 2]
                 continue
-            yield b"".join(
-                [(begun + chunk[:first])[: MAX_LINE_BYTES + 2], memoryview(chunk)[first : last + 1]]
-            )
+            yield b"".join([(begun + chunk[:first])[: MAX_LINE_BYTES + 2], memoryview(chunk)[first : last + 1]])
             begun = chunk[last + 1 :][: MAX_LINE_BYTES + 2]
         if begun:
             yield begun

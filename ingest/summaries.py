@@ -85,9 +85,7 @@ def commit(rebuilt: Rebuilt) -> None:
         days = [[units[n].vhost_id for n in fresh], [units[n].day.isoformat() for n in fresh]]
         among = "(vhost_id, day) IN (SELECT * FROM unnest(%s::bigint[], %s::date[]))"
         cursor.execute(f"DELETE FROM ingest_dailysummary WHERE {among}", days)
-        cursor.execute(
-            f"DELETE FROM ingest_dailylist WHERE {among} AND dimension = ANY(%s)", [*days, list(DIMENSIONS)]
-        )
+        cursor.execute(f"DELETE FROM ingest_dailylist WHERE {among} AND dimension = ANY(%s)", [*days, list(DIMENSIONS)])
         _copy(DailySummary, (row for n, row in rebuilt.summaries.items() if n in fresh))
         _copy(DailyList, (row for n, row in rebuilt.lists if n in fresh))
 

@@ -58,9 +58,7 @@ class Child:
 
     def keep_running(self) -> None:
         if self.process.poll() is not None and time.monotonic() - self.started > SECONDS_BETWEEN_STARTS:
-            logger.warning(
-                "The %s ended with %s; starting it again", self.arguments[0], self.process.returncode
-            )
+            logger.warning("The %s ended with %s; starting it again", self.arguments[0], self.process.returncode)
             self.kill()
             self._start()
 

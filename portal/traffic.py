@@ -65,9 +65,7 @@ def write_logs(
                 file.writelines(text)
 
 
-def day_of_lines(
-    day: date, lines: int, vhosts: Sequence[str], servers: int, seed: int
-) -> list[tuple[int, int, str]]:
+def day_of_lines(day: date, lines: int, vhosts: Sequence[str], servers: int, seed: int) -> list[tuple[int, int, str]]:
     """Second of the day, server and text, in the order of writing."""
     rng = random.Random(f"{seed} {day}")
     rows: list[tuple[int, int, str]] = []
@@ -84,9 +82,7 @@ def day_of_lines(
         for second, text in ((start + delay, text) for delay, text in requests if start + delay < DAY):
             clock = f"{second // 3600:02}:{second // 60 % 60:02}:{second % 60:02}"
             stamp = f"{day.day:02}/{_MONTHS[day.month - 1]}/{day.year}:{clock} +0000"
-            rows.append(
-                (second, rng.randrange(servers), f'{vhost}:443 {client} - - [{stamp}] {text} "{agent}"\n')
-            )
+            rows.append((second, rng.randrange(servers), f'{vhost}:443 {client} - - [{stamp}] {text} "{agent}"\n'))
     return sorted(rows[:lines], key=lambda row: row[0] + len(row[2]) % 3)
 
 

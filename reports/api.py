@@ -45,9 +45,7 @@ def get_report(
 @api.exception_handler(query.BadQuery)
 @api.exception_handler(UnknownVhost)
 def refuse(request: HttpRequest, error: Any) -> HttpResponse:
-    return api.create_response(
-        request, {"detail": str(error)}, status=404 if isinstance(error, UnknownVhost) else 400
-    )
+    return api.create_response(request, {"detail": str(error)}, status=404 if isinstance(error, UnknownVhost) else 400)
 
 
 @api.exception_handler(AuthenticationError)

@@ -35,6 +35,8 @@ class Query:
     timeline: str | None = None  # also give the totals of each "day", "month" or "year"
 
     def __post_init__(self) -> None:
+        if not self.grants:
+            raise BadQuery(_("Name at least one site (vhost)."))
         if self.last < self.first:
             raise BadQuery(
                 _("The range ends (%(last)s) before it begins (%(first)s). Swap the two days.")
@@ -64,8 +66,6 @@ def granted_days(grants: list[Grant]) -> Q:
 
 
 def parse(grants: list[Grant], first: str, last: str, sections: Iterable[str] = (), limit: str = "") -> Query:
-    if not grants:
-        raise BadQuery(_("Name at least one site (vhost)."))
     return Query(
         grants,
         parse_day(first, _("first day (from)")),

@@ -44,9 +44,7 @@ def run(query: Query) -> Report:
     with _one_snapshot():
         report = Report(query, {name: _section(query, name) for name in query.sections})
         if query.totals:
-            days = list(
-                DailySummary.objects.filter(query.vhost_days()).values("day", *TOTALS, *_ID_SETS.values())
-            )
+            days = list(DailySummary.objects.filter(query.vhost_days()).values("day", *TOTALS, *_ID_SETS.values()))
             report.totals = _totals(days)
             report.timeline = _timeline(days, query.timeline) if query.timeline else {}
             report.shortfalls = shortfalls.of(query)
@@ -66,9 +64,7 @@ def _one_snapshot() -> Iterator[None]:
 def _totals(days: list[Row]) -> dict[str, int]:
     totals = {name: sum(day[name] for day in days) for name in TOTALS}
     if len(days) > 1:
-        totals |= {
-            name: packing.unpack_ids(day[ids] for day in days).n_unique() for name, ids in _ID_SETS.items()
-        }
+        totals |= {name: packing.unpack_ids(day[ids] for day in days).n_unique() for name, ids in _ID_SETS.items()}
     return totals
 
 

@@ -40,9 +40,7 @@ class Shortfalls:
             )
             notes.append(text % {"count": number(lines)})
         for vhost, day in self.hidden_before.items():
-            notes.append(
-                _("Your reports for %(site)s begin on %(day)s.") % {"site": vhost, "day": date_format(day)}
-            )
+            notes.append(_("Your reports for %(site)s begin on %(day)s.") % {"site": vhost, "day": date_format(day)})
         return notes
 
 
@@ -58,9 +56,7 @@ def of(query: Query) -> Shortfalls:
 def _rejected_lines(query: Query) -> int:
     """A rejected line has no vhost or time of its own, so it goes by those of its log."""
     covering = Q(pk__in=[])
-    for zone, since in {
-        (grant.vhost.zone, grant.since) for grant in query.grants if grant.since <= query.last
-    }:
+    for zone, since in {(grant.vhost.zone, grant.since) for grant in query.grants if grant.since <= query.last}:
         vhosts = [grant.vhost for grant in query.grants if (grant.vhost.zone, grant.since) == (zone, since)]
         covering |= Q(
             GreaterThanOrEqual(TruncDate("last_time", tzinfo=ZoneInfo(zone)), max(query.first, since)),

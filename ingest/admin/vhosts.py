@@ -68,9 +68,7 @@ class VhostAdmin(admin.ModelAdmin):
                 form.add_error(None, error)
             else:
                 self.log_change(request, form.cleaned_data["into"], "Merged other vhosts into it.")
-                messages.success(
-                    request, f"Merged into {form.cleaned_data['into']}. Its days are being rebuilt."
-                )
+                messages.success(request, f"Merged into {form.cleaned_data['into']}. Its days are being rebuilt.")
                 return None
         context = {
             **self.admin_site.each_context(request),

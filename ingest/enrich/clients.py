@@ -32,17 +32,13 @@ def route_of(hits: pl.DataFrame) -> pl.Series:
     """The logged address or, behind a private one, the client that the forwarded-for list gives."""
     if hits["forwarded_for"].null_count() == hits.height:
         return hits["address"]
-    chains = hits.select(
-        pl.concat_str(col("forwarded_for").fill_null(""), col("address").fill_null(""), separator=";")
-    )
+    chains = hits.select(pl.concat_str(col("forwarded_for").fill_null(""), col("address").fill_null(""), separator=";"))
     return per_distinct(chains.to_series(), _choose).to_series()
 
 
 def _choose(chains: pl.Series) -> pl.DataFrame:
     """Proxies append to the list, and the client may have written all that stands left of its own address."""
-    hops = (
-        chains.to_frame("chain").with_row_index().with_columns(hop=col("chain").str.extract_all(r"[^,; ]+"))
-    )
+    hops = chains.to_frame("chain").with_row_index().with_columns(hop=col("chain").str.extract_all(r"[^,; ]+"))
     hops = hops.explode("hop", empty_as_null=True)
     hops = hops.with_columns(normalised(hops["hop"]))
     public = col("hop").filter(~col("hop").str.contains(PRIVATE) & (col("hop") != "unknown"))

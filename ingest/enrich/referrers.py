@@ -51,9 +51,9 @@ def site_of(referrers: pl.Series) -> pl.Series:
     authorities = parts.struct.unnest().select(
         site=pl.when(pl.col("scheme").str.ends_with(":"), gap="").then("authority")
     )
-    return per_distinct(
-        authorities["site"], lambda sites: sites.str.to_lowercase().str.extract(_HOST).to_frame()
-    )["site"]
+    return per_distinct(authorities["site"], lambda sites: sites.str.to_lowercase().str.extract(_HOST).to_frame())[
+        "site"
+    ]
 
 
 def bare(sites: pl.Series) -> pl.Series:

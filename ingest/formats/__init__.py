@@ -39,11 +39,6 @@ def parse(format: Format, lines: pl.Series) -> pl.DataFrame:
     if rows.height != lines.len():
         raise AssertionError(f"{format.name} made {rows.height} rows of {lines.len()} lines")
     return rows.select(
-        *(
-            col(name).cast(kind) if name in rows else pl.lit(None, kind).alias(name)
-            for name, kind in FACTS.items()
-        ),
-        reason=pl.when(too_long)
-        .then(pl.lit(f"it is longer than {MAX_LINE_BYTES:,} bytes"))
-        .otherwise("reason"),
+        *(col(name).cast(kind) if name in rows else pl.lit(None, kind).alias(name) for name, kind in FACTS.items()),
+        reason=pl.when(too_long).then(pl.lit(f"it is longer than {MAX_LINE_BYTES:,} bytes")).otherwise("reason"),
     )

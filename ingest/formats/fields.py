@@ -29,10 +29,7 @@ def _unescape(text: str) -> str:
 def vhost_name(logged: pl.Expr) -> pl.Expr:
     name = logged.str.to_lowercase().str.replace(names.DOT_AND_PORT, "")
     return (
-        pl.when(name.str.contains(names.VALID))
-        .then(name)
-        .when(~name.is_in(["", "-"]))
-        .then(pl.lit(names.UNASSIGNED))
+        pl.when(name.str.contains(names.VALID)).then(name).when(~name.is_in(["", "-"])).then(pl.lit(names.UNASSIGNED))
     )
 
 
@@ -42,9 +39,7 @@ def clf_time(stamps: pl.Series) -> pl.DataFrame:
     time = stamp.str.to_datetime("%d/%b/%Y:%H:%M:%S %z", time_unit="us", strict=False, cache=False)
     offset = stamp.str.tail(5).cast(pl.Int16, strict=False)  # +0130 reads as 130
     return stamps.to_frame().select(
-        time=pl.when(stamp.str.slice(7, 4).is_between(pl.lit(f"{FIRST_YEAR}"), pl.lit(f"{LAST_YEAR}"))).then(
-            time
-        ),
+        time=pl.when(stamp.str.slice(7, 4).is_between(pl.lit(f"{FIRST_YEAR}"), pl.lit(f"{LAST_YEAR}"))).then(time),
         utc_offset=offset.sign() * (offset.abs() // 100 * 60 + offset.abs() % 100),
     )
 
@@ -53,7 +48,7 @@ def request_line(requests: pl.Series) -> pl.DataFrame:
     """From GET /path HTTP/1.1. Junk in its place is still a request, but has no method or target."""
     parts = unescaped(requests).str.splitn(" ", 2).struct.rename_fields(["method", "rest"]).struct.unnest()
     rest = col("rest")
-    protocol_length = rest.str.len_bytes().cast(pl.Int64) - rest.str.find(r" HTTP/[0-9.]+$")
+    protocol_length = rest.str.len_chars().cast(pl.Int64) - rest.str.find(r" HTTP/[0-9.]+$")
     is_request = col("method").str.contains(r"^[A-Za-z][A-Za-z_-]{0,31}$") & (rest != "")
     return parts.with_columns(length=protocol_length, ok=is_request).select(
         method=pl.when("ok").then("method"),

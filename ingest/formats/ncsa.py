@@ -28,11 +28,11 @@ _FORWARDED = rf'^ "({_ADDRESS_LIST}(?:, *{_ADDRESS_LIST})*)"'
 
 
 def parse(lines: pl.Series) -> pl.DataFrame:
-    hits = _read(cut_at_quotes(lines))
+    hits = read(cut_at_quotes(lines))
     odd = hits["reason"].is_not_null().arg_true()
     if odd.is_empty():
         return hits
-    mended = _read(cut_by_pattern(lines.gather(odd)))
+    mended = read(cut_by_pattern(lines.gather(odd)))
     return pl.DataFrame([column.scatter(odd, mended[column.name]) for column in hits])
 
 
@@ -59,7 +59,7 @@ def cut_by_pattern(lines: pl.Series) -> pl.DataFrame:
     return parts.with_columns(agent=pl.coalesce("agent", "cut_agent"), stamp=" [" + col("stamp") + "] ")
 
 
-def _read(parts: pl.DataFrame) -> pl.DataFrame:
+def read(parts: pl.DataFrame) -> pl.DataFrame:
     hits = pl.concat(
         [
             per_distinct(parts["who"], _who),
@@ -93,9 +93,7 @@ def _who(texts: pl.Series) -> pl.DataFrame:
         address=pl.when(address != "").then(address),
         user=pl.when(~user.is_in(["-", '""', ""])).then(user),
     )
-    vhosts = per_distinct(
-        who["vhost"], lambda names: names.to_frame().select(vhost=fields.vhost_name(col("vhost")))
-    )
+    vhosts = per_distinct(who["vhost"], lambda names: names.to_frame().select(vhost=fields.vhost_name(col("vhost"))))
     return who.with_columns(vhosts["vhost"], fields.unescaped(who["user"]))
 
 

@@ -19,9 +19,7 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
+                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
                 ),
                 ("id_key", models.BinaryField()),
                 ("holds_sample", models.BooleanField(default=False)),
@@ -78,9 +76,7 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
+                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
                 ),
                 ("name", models.CharField(max_length=100, unique=True)),
             ],
@@ -90,9 +86,7 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
+                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
                 ),
                 ("pattern", models.TextField(db_index=True)),
                 ("since", models.DateTimeField(auto_now_add=True)),
@@ -133,9 +127,7 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
+                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
                 ),
                 ("key", models.TextField()),
                 ("rows", models.IntegerField()),
@@ -145,9 +137,7 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "indexes": [
-                    django.contrib.postgres.indexes.GinIndex(fields=["log_ids"], name="detail_files_by_log")
-                ],
+                "indexes": [django.contrib.postgres.indexes.GinIndex(fields=["log_ids"], name="detail_files_by_log")],
             },
         ),
         migrations.CreateModel(
@@ -155,9 +145,7 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
+                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
                 ),
                 ("day", models.DateField(db_index=True)),
                 (
@@ -183,9 +171,7 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
+                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
                 ),
                 ("path", models.TextField(verbose_name="file")),
                 ("line", models.BigIntegerField()),
@@ -206,9 +192,7 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
+                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
                 ),
                 ("name", models.CharField(max_length=253, unique=True)),
                 ("rules", models.CharField(max_length=64)),
@@ -303,17 +287,13 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
+                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
                 ),
                 ("alignment", models.JSONField()),
                 ("accepted", models.BooleanField(default=False)),
                 (
                     "guest",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="ingest.log"
-                    ),
+                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name="+", to="ingest.log"),
                 ),
                 (
                     "host",
@@ -326,9 +306,7 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "constraints": [
-                    models.UniqueConstraint(fields=("host", "guest"), name="one_overlap_per_pair")
-                ],
+                "constraints": [models.UniqueConstraint(fields=("host", "guest"), name="one_overlap_per_pair")],
             },
         ),
         migrations.CreateModel(
@@ -336,9 +314,7 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
+                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
                 ),
                 ("start", models.BigIntegerField()),
                 ("size", models.BigIntegerField()),
@@ -360,16 +336,12 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "constraints": [
-                    models.UniqueConstraint(fields=("log", "start"), name="one_segment_per_offset")
-                ],
+                "constraints": [models.UniqueConstraint(fields=("log", "start"), name="one_segment_per_offset")],
             },
         ),
         migrations.AddIndex(
             model_name="log",
-            index=models.Index(
-                condition=models.Q(("rejected__gt", 0)), fields=["last_time"], name="logs_with_rejects"
-            ),
+            index=models.Index(condition=models.Q(("rejected__gt", 0)), fields=["last_time"], name="logs_with_rejects"),
         ),
         migrations.AddIndex(
             model_name="vhostday",

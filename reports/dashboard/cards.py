@@ -30,12 +30,8 @@ CARDS = {
     "content": Card(
         _("Top pages"),
         {
-            "pages": Tab(
-                _("Pages"), "pages", "pages", _("Page"), _("The pages that people opened most often.")
-            ),
-            "entries": Tab(
-                _("Entry pages"), "pages", "visits", _("Page"), _("The pages on which visits began.")
-            ),
+            "pages": Tab(_("Pages"), "pages", "pages", _("Page"), _("The pages that people opened most often.")),
+            "entries": Tab(_("Entry pages"), "pages", "visits", _("Page"), _("The pages on which visits began.")),
             "paths": Tab(
                 _("All files"),
                 "paths",
@@ -77,11 +73,7 @@ CARDS = {
     ),
     "time": Card(
         _("Time of day"),
-        {
-            "hours": Tab(
-                _("Hours"), "hour_of_day", "pages", _("Hour"), _("The hours in which people open pages.")
-            )
-        },
+        {"hours": Tab(_("Hours"), "hour_of_day", "pages", _("Hour"), _("The hours in which people open pages."))},
     ),
     "problems": Card(
         _("Problems"),
@@ -100,11 +92,7 @@ CARDS = {
     ),
     "network": Card(
         _("Busiest hosts"),
-        {
-            "hosts": Tab(
-                _("Hosts"), "hosts", "requests", _("Address"), _("The internet addresses that asked most.")
-            )
-        },
+        {"hosts": Tab(_("Hosts"), "hosts", "requests", _("Address"), _("The internet addresses that asked most."))},
     ),
 }
 TABS = {name: tab for card in CARDS.values() for name, tab in card.tabs.items()}

@@ -58,15 +58,7 @@ def _path(points: list[Point]) -> str:
 
 
 def step_for(asked: Query) -> str:
-    return (
-        "hour"
-        if asked.days == 1
-        else "day"
-        if asked.days <= 186
-        else "month"
-        if asked.days <= 3660
-        else "year"
-    )
+    return "hour" if asked.days == 1 else "day" if asked.days <= 186 else "month" if asked.days <= 3660 else "year"
 
 
 def chart(selection: Selection, report: Report, measure: str) -> Chart:

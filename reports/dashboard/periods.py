@@ -41,9 +41,7 @@ PRESETS = {
     "30d": Preset(_("Last 30 days"), "T", lambda today, data: last_days(30, today)),
     "90d": Preset(_("Last 90 days"), "N", lambda today, data: last_days(90, today)),
     "month": Preset(_("This month"), "M", lambda today, data: (month_start(today), today)),
-    "last-month": Preset(
-        _("Last month"), "P", lambda today, data: (month_start(today, -1), month_end(today, -1))
-    ),
+    "last-month": Preset(_("Last month"), "P", lambda today, data: (month_start(today, -1), month_end(today, -1))),
     "year": Preset(_("This year"), "Y", lambda today, data: (date(today.year, 1, 1), today)),
     "12m": Preset(_("Last 12 months"), "L", lambda today, data: (month_start(today, -11), today)),
     "all": Preset(_("All time"), "A", lambda today, data: data),

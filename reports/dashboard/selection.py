@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db.models import Max, Min, Sum
 from django.http import QueryDict
+from django.utils import timezone
 from django.utils.http import urlencode
 from django.utils.translation import gettext as _
 
@@ -27,10 +28,8 @@ class Selection:
     @classmethod
     def of(cls, user: User, parameters: QueryDict) -> "Selection":
         grants = guard(user, parameters.getlist("vhost") or _liveliest(user))
-        days = DailySummary.objects.filter(query.granted_days(grants)).aggregate(
-            first=Min("day"), last=Max("day")
-        )
-        today = max((grant.vhost.today() for grant in grants), default=date.min)
+        days = DailySummary.objects.filter(query.granted_days(grants)).aggregate(first=Min("day"), last=Max("day"))
+        today = max((grant.vhost.today() for grant in grants), default=timezone.localdate())
         return cls(grants, parameters, today, days["first"] and (days["first"], days["last"]))
 
     @property
@@ -49,12 +48,8 @@ class Selection:
         if self.preset is None:
             return query.parse(self.grants, self.parameters.get("from", ""), self.parameters.get("to", ""))
         if self.preset not in PRESETS:
-            raise BadQuery(
-                _("There is no period “%(name)s”. Pick one from the list.") % {"name": self.preset}
-            )
-        return Query(
-            self.grants, *PRESETS[self.preset].days(self.today, self.data or (self.today, self.today))
-        )
+            raise BadQuery(_("There is no period “%(name)s”. Pick one from the list.") % {"name": self.preset})
+        return Query(self.grants, *PRESETS[self.preset].days(self.today, self.data or (self.today, self.today)))
 
     def state(self, **changes: Any) -> list[tuple[str, str]]:
         """The URL's parameters, with some changed, or dropped by None."""

@@ -36,15 +36,11 @@ def selecting(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
         try:
             selection = Selection.of(cast(User, request.user), request.GET)
         except UnknownVhost:  # the page is the same for every name, forbidden or missing
-            return render(
-                request, "404.html", {"message": _("There is no such site among yours.")}, status=404
-            )
+            return render(request, "404.html", {"message": _("There is no such site among yours.")}, status=404)
         try:
             return view(request, selection, **parts)
         except BadQuery as error:
-            return render(
-                request, "dashboard/refused.html", {"bar": bar(selection, None), "error": error}, status=400
-            )
+            return render(request, "dashboard/refused.html", {"bar": bar(selection, None), "error": error}, status=400)
 
     return guarded
 
@@ -123,11 +119,7 @@ def full_list(request: HttpRequest, selection: Selection, name: str) -> HttpResp
 def sites(request: HttpRequest, selection: Selection) -> HttpResponse:
     """The choices in the site picker: those selected, then others that match the search."""
     search = request.GET.get("find", "").strip().lower().replace("\0", "")
-    others = (
-        visible_vhosts(cast(User, request.user))
-        .filter(name__contains=search)
-        .exclude(name__in=selection.names)
-    )
+    others = visible_vhosts(cast(User, request.user)).filter(name__contains=search).exclude(name__in=selection.names)
     names = list(others.values_list("name", flat=True)[: SITES_OFFERED + 1])
     choices = [
         (name, name in selection.names, selection.link(vhost=name, find=None))

@@ -21,9 +21,7 @@ class Command(Subcommand):
         parser.add_argument(
             "--vhost", action="append", default=[], metavar="V", help="give the customer this vhost; repeats"
         )
-        parser.add_argument(
-            "--password-stdin", action="store_true", help="read the password instead of generating one"
-        )
+        parser.add_argument("--password-stdin", action="store_true", help="read the password instead of generating one")
 
     def handle(self, *args: Any, email: str, staff: bool, vhost: list[str], **options: Any) -> None:
         if staff and vhost:

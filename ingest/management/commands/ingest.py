@@ -32,9 +32,7 @@ class Command(Subcommand):
         parser.add_argument("--format", default="", choices=FORMATS, help="default: recognised per file")
         parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
-    def handle(
-        self, *args: Any, paths: list[str], vhost: str, server: str, format: str, **options: Any
-    ) -> None:
+    def handle(self, *args: Any, paths: list[str], vhost: str, server: str, format: str, **options: Any) -> None:
         if vhost and not names.is_valid(names.normalise(vhost)):
             raise CommandError(f"--vhost {vhost!r} is not a host name. Write it like shop.example.com.")
         started = time.monotonic()
@@ -45,9 +43,7 @@ class Command(Subcommand):
         if options["json"]:
             files = [{**asdict(file), "read": file.read} for file in result.files]
             counts = {count: result.total(count) for count in COUNTS}
-            self.stdout.write(
-                json.dumps({**counts, "vhost_days": days, "files": files, "hints": result.hints})
-            )
+            self.stdout.write(json.dumps({**counts, "vhost_days": days, "files": files, "hints": result.hints}))
         else:
             self._describe(result, f"{days:,} vhost-day{'s' * (days != 1)}", time.monotonic() - started)
         for file in result.failures:

@@ -1,0 +1,61 @@
+import os
+import shutil
+from types import SimpleNamespace
+
+import pytest
+from django.conf import settings as django_settings
+from playwright.sync_api import sync_playwright
+
+from customers import people
+from portal.embedded import running
+from portal.embedded.postgres import Postgres
+from tests.logs import Logs, line
+from tests.processes import Installation, needed
+
+PASSWORD = "a password for the tests"
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings():
+    with running(Postgres(django_settings.DATA_FOLDER)):
+        yield
+
+
+@pytest.fixture
+def logs(db, settings, tmp_path):
+    settings.DATA_FOLDER = tmp_path / "data"
+    return Logs(tmp_path / "logs")
+
+
+@pytest.fixture
+def cast(logs):
+    """Acme has a.example and b.example, and its teammate sees only the first. The outsider has rival.example."""
+    logs.load(
+        logs.write(
+            "access.log",
+            *(line(f"/only-on-{host}", vhost=host) for host in ("a.example", "b.example", "rival.example")),
+            line("/only-on-default"),
+        )
+    )
+    return SimpleNamespace(
+        staff=people.add_staff("staff@example.com", PASSWORD),
+        owner=people.add_member("owner@example.com", PASSWORD, "Acme", ["a.example", "b.example"]).user,
+        teammate=people.add_member("teammate@example.com", PASSWORD, "Acme", ["a.example"]).user,
+        outsider=people.add_member("outsider@example.com", PASSWORD, "Rival", ["rival.example"]).user,
+    )
+
+
+@pytest.fixture
+def daybook(tmp_path):
+    """A new installation, driven by the real command."""
+    with Installation(tmp_path / "data") as installation:
+        yield installation
+
+
+@pytest.fixture
+def browser():
+    program = os.environ.get("CHROMIUM") or shutil.which("chromium-browser") or needed("chromium")
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
+        yield chromium
+        chromium.close()

@@ -1,0 +1,144 @@
+import bz2
+import gzip
+import lzma
+import os
+
+import pytest
+
+from customers.models import Vhost
+from ingest import archive, formats, intake, loading, reading
+from ingest.models import Log, RejectedLine, Segment, data_store
+from ingest.reading import zstd
+from tests.logs import line, numbered
+
+ERROR_LOG = "2024/03/12 10:00:00 [notice] 7#7: signal process started\n"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        gzip.compress,
+        lambda data: gzip.compress(data[:200]) + gzip.compress(data[200:]),
+        bz2.compress,
+        lzma.compress,
+        zstd.compress,
+        lambda data: b"\xef\xbb\xbf" + data,
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: b"\n" + data.replace(b"\n", b"\n\n \n"),
+        lambda data: bytes(5_000_000) + data,
+        lambda data: data.rstrip(),
+    ],
+)
+def test_a_file_counts_the_same_however_it_was_saved(logs, saved):
+    clean = numbered(0, 5).encode()
+    assert logs.counts(logs.write("saved", saved(clean))) == (5, 0, 0)
+    before = logs.report()
+    assert logs.counts(logs.write("clean", clean)) == (0, 5, 0)
+    assert logs.report() == before
+
+
+def test_a_bad_line_is_kept_with_its_place_and_reason_and_stops_nothing(logs):
+    path = logs.write("a.log", line(), "\n", "x^ garbage \x1b[31m\n", line().replace("12/Mar", "31/Feb"), line("/b"))
+    assert logs.counts(path) == (2, 0, 2)
+    garbage, date = RejectedLine.objects.order_by("line")
+    assert (garbage.path, garbage.line, garbage.text) == (str(path), 3, "x^ garbage %1B[31m")
+    assert (date.line, date.reason) == (4, "its time is no date of the form 12/Mar/2024:10:00:00 +0000")
+    assert logs.report()["rejected_lines"] == 2
+    assert logs.report(first="2024-03-13")["rejected_lines"] == 0
+
+
+def test_only_the_first_rejected_lines_are_kept_and_all_are_counted(logs):
+    assert logs.counts(logs.write("a.log", "junk\n" * 3000, line())) == (1, 0, 3000)
+    assert RejectedLine.objects.count() == 100
+
+
+def test_a_line_past_the_limit_is_rejected_alone(logs):
+    path = logs.write("a.log", line("/a"), line("/" + "x" * 9 * formats.MAX_LINE_BYTES), line("/b"))
+    assert logs.counts(path) == (2, 0, 1)
+    assert RejectedLine.objects.get().reason == "it is longer than 1,048,576 bytes"
+    assert logs.counts(logs.write("a.gz", path.read_bytes())) == (0, 3, 0)
+
+
+def test_a_folder_skips_what_is_no_log_and_names_it(logs):
+    logs.write("access.log", line())
+    logs.write("empty.log")
+    logs.write("error.log.2.gz", ERROR_LOG)
+    logs.write(".access.log.tmp", line("/half-copied"))
+    os.mkfifo(logs.folder / "pipe")
+    (logs.folder / "loop").symlink_to(logs.folder)
+    assert {file.path.rpartition("/")[2]: (file.state, file.message) for file in logs.load().files} == {
+        "access.log": ("read", ""),
+        "empty.log": ("skipped", "it is empty"),
+        "error.log.2.gz": ("skipped", "it is no access log"),
+        "pipe": ("skipped", "it is no regular file"),
+    }
+
+
+def test_a_missing_or_unknown_file_fails_while_the_others_load(logs):
+    paths = [logs.folder / "missing", logs.write("error.log", ERROR_LOG), logs.folder / "*.none"]
+    missing, unknown, unmatched = logs.load(*paths, logs.write("a.log", line())).failures
+    assert missing.message == "no such file or directory"
+    assert "no known format" in unknown.message
+    assert unmatched.message == "no file matches this pattern"
+    assert logs.requests() == 1
+
+
+def test_a_truncated_archive_loads_what_it_can_and_completes_later(logs):
+    whole = gzip.compress(numbered(0, 5000).encode())
+    (cut,) = logs.load(logs.write("cut", whole[: len(whole) // 2])).failures
+    assert "damaged" in cut.message
+    assert 0 < logs.requests() < 5000
+    assert not logs.load(logs.write("whole", whole)).failures
+    assert (logs.requests(), logs.report()["rejected_lines"]) == (5000, 0)
+
+
+def test_a_path_names_server_and_vhost_and_outranks_the_line(logs):
+    logs.write("web1/Shop.Example.com/access.log", line(vhost="forged.example"))
+    logs.write("web2/b.example/old/access.log.1", line("/b"))
+    logs.load(logs.folder / "{server}" / "{vhost}")
+    assert sorted(Log.objects.values_list("server__name", "vhost")) == [
+        ("web1", "shop.example.com"),
+        ("web2", "b.example"),
+    ]
+    assert {vhost.name: logs.requests(vhost.name) for vhost in Vhost.objects.all()} == {
+        "shop.example.com": 1,
+        "b.example": 1,
+    }
+
+
+def test_the_vhost_option_names_only_lines_without_one(logs):
+    logs.load(logs.write("a.log", line("/a"), line("/b"), line("/c", vhost="b.example")), vhost="a.example")
+    assert (logs.requests("a.example"), logs.requests("b.example")) == (2, 1)
+
+
+def test_names_past_the_cap_or_of_no_host_are_kept_as_unassigned(logs, settings):
+    settings.MAX_NEW_VHOSTS = 2
+    hosts = ["a.example", "b.example", "c.example", "d.example", "../../etc"]
+    result = logs.load(logs.write("a.log", *(line(vhost=host) for host in hosts)))
+    assert list(Vhost.objects.values_list("name", flat=True)) == ["a.example", "b.example", "unassigned"]
+    assert logs.requests("unassigned") == 3
+    assert "DAYBOOK_MAX_NEW_VHOSTS" in result.hints[-1]
+    Vhost.objects.create(name="c.example")
+    logs.load()
+    assert (logs.requests("c.example"), logs.requests("unassigned")) == (1, 2)
+
+
+def test_the_archive_holds_every_byte_of_a_log_of_many_batches(logs, monkeypatch):
+    monkeypatch.setattr(reading, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(intake, "BATCH_BYTES", 3000)
+    data = numbered(0, 100).encode() + b"junk \xe9\n" + line().encode().rstrip()
+    assert logs.counts(logs.write("a.log", data), server="../web 1") == (101, 0, 1)
+    keys = Segment.objects.order_by("start").values_list("key", flat=True)
+    assert len(keys) > 3
+    assert b"".join(archive.read(data_store(), key) for key in keys) == data
+    assert keys[0].startswith("archive/2024/03/12/%2E.%2Fweb%201/")
+
+
+def test_an_untouched_file_is_not_opened_again(logs, monkeypatch, django_assert_num_queries):
+    monkeypatch.setattr(loading, "SETTLED_NANOSECONDS", -1)
+    paths = [logs.write(f"{n}.log", line(f"/{n}")) for n in range(20)]
+    logs.load()
+    with django_assert_num_queries(1):
+        assert loading.load([str(logs.folder)]).total("known") == 20
+    paths[0].write_text(line("/0") + line("/new"))
+    assert logs.counts() == (1, 20, 0)

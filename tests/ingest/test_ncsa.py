@@ -1,0 +1,92 @@
+import random
+from datetime import UTC, date, datetime
+
+import polars as pl
+import pytest
+
+from ingest import formats
+from ingest.formats import ncsa
+from portal import traffic
+
+WHO, WHEN = "192.0.2.1 - -", "[12/Mar/2024:10:00:00 +0000]"
+GET = f'{WHO} {WHEN} "GET / HTTP/1.1" 200 10'
+
+
+def parse(text):
+    data = text if isinstance(text, bytes) else text.encode()
+    return formats.parse(formats.detect(data), formats.split_lines([data])).row(0, named=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (GET, "common"),
+        (f'{GET} "-" "curl/8"', "combined"),
+        (f'a.example:443 {GET} "-" "curl/8"', "vhost_combined"),
+        (f'192.0.2.1 - Jo Doe {WHEN} "GET / HTTP/1.1" 200 10 "-" "-"', "combined"),
+    ],
+)
+def test_formats_are_recognised_unaided(text, name):
+    assert formats.detect(text.encode()).name == name
+
+
+@pytest.mark.parametrize(
+    ("text", "facts"),
+    [
+        (
+            GET,
+            {"address": "192.0.2.1", "method": "GET", "target": "/", "protocol": "HTTP/1.1", "agent": None},
+        ),
+        (f"Shop.Example.com.:443 {GET}", {"vhost": "shop.example.com", "address": "192.0.2.1"}),
+        (f'shop.example 2001:db8::1 - - {WHEN} "GET /" 200 1', {"vhost": "shop.example", "protocol": None}),
+        (f'192.0.2.1 - b.example - x {WHEN} "GET /" 200 1', {"vhost": None, "user": "b.example - x"}),
+        (f'192.0.2.1 - "" {WHEN} "GET / HTTP/1.1" 401 20', {"user": None, "status": 401}),
+        (rf'{GET} "-" "Reader (Slate 8\" Wifi)"', {"agent": 'Reader (Slate 8" Wifi)'}),
+        (rf'{GET} "-" "Reader \x22x\x22 \\"', {"agent": 'Reader "x" \\'}),
+        (f'{GET} "-" "Slate 8" Wifi" 7 "web@file"', {"agent": 'Slate 8" Wifi'}),
+        (f'{GET} "-" "cut off', {"agent": "cut off", "bytes": 10}),
+        (rf'{WHO} {WHEN} "GET /\" 200 5 \"x HTTP/1.1" 404 7 "-" "-"', {"status": 404, "bytes": 7}),
+        (f'{WHO} {WHEN} "-" 408 - "-" "-"', {"method": None, "target": None, "status": 408, "bytes": 0}),
+        (rf'{WHO} {WHEN} "\x16\x03\x01 \x00" 400 226', {"method": None, "status": 400}),
+        (
+            f'{WHO} {WHEN} "GET /a b HTTP/1.1" - 5000000000',
+            {"target": "/a b", "status": None, "bytes": 5 * 10**9},
+        ),
+        (rf'{WHO} {WHEN} "GET /gr\xC3\xBCn\xff HTTP/1.1" 200 1', {"target": "/grün%FF"}),
+        (GET.encode().replace(b"/ ", b"/caf\xe9 "), {"target": "/caf%E9"}),
+        (f'{GET} "-" "-" "198.51.100.4, 10.0.0.2"', {"forwarded_for": "198.51.100.4, 10.0.0.2"}),
+        (f'{GET} "-" "-" "0.003"', {"forwarded_for": None}),
+        (
+            GET.replace("+0000", "-0330"),
+            {"time": datetime(2024, 3, 12, 13, 30, tzinfo=UTC), "utc_offset": -210},
+        ),
+    ],
+)
+def test_fields(text, facts):
+    hit = parse(text)
+    assert hit["reason"] is None
+    assert {name: hit[name] for name in facts} == facts
+
+
+@pytest.mark.parametrize("year", ["0001", "9999"])
+def test_a_year_that_no_log_has_is_rejected(year):
+    assert "time" in parse(GET.replace("2024", year))["reason"]
+
+
+def test_cutting_at_quotes_agrees_with_the_pattern_on_damaged_lines():
+    rng, lines = random.Random(1), []
+    for _, _, text in traffic.day_of_lines(date(2026, 3, 1), 20_000, ["a.example"], 1, seed=1):
+        text = text.rstrip()
+        for _ in range(rng.randrange(3)):
+            at, noise = (
+                rng.randrange(len(text) + 1),
+                rng.choice(['"', '\\"', "\\", " ", '" "', "[", "] ", "é", ""]),
+            )
+            text = text[:at] + noise + text[at + rng.choice([0, 0, 1, 9, 500]) :]
+        lines.append(text)
+    series = pl.Series("line", lines)
+    quick, thorough = ncsa.parse(series), ncsa.read(ncsa.cut_by_pattern(series))
+    parsed = quick["reason"].is_null()
+    assert 10_000 < parsed.sum() < 20_000
+    assert parsed.equals(thorough["reason"].is_null())
+    assert quick.filter(parsed).rows() == thorough.filter(parsed).rows()

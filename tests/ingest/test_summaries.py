@@ -1,0 +1,65 @@
+import random
+from datetime import date
+
+import pytest
+
+from ingest import loading, locks, planning, summaries
+from ingest.models import Installation, VhostDay
+from portal import traffic
+from tests import reference
+from tests.logs import DAY, line
+
+VHOSTS = [f"site{n}.example.com" for n in range(1, 6)]
+
+
+@pytest.mark.parametrize(("zone", "seed"), [("UTC", 1), ("America/Los_Angeles", 2), ("Asia/Kathmandu", 3)])
+def test_generated_traffic_equals_an_independent_count_in_any_order(logs, settings, monkeypatch, zone, seed):
+    settings.TIME_ZONE = zone
+    monkeypatch.setattr(planning, "BATCH_ROWS", 4000)
+    traffic.write_logs(logs.folder, date(2026, 3, 7), 3, 8000, VHOSTS, servers=3, seed=seed)
+    files = sorted(logs.folder.glob("*/*"))
+    random.Random(seed).shuffle(files)
+    for start in range(0, len(files), 3):
+        logs.load(*files[start : start + 3])
+    lines = [text for file in files for text in file.read_text().splitlines()]
+    for vhosts, first, last in [
+        (VHOSTS[:1], date.min, date.max),
+        (VHOSTS[1:], date(2026, 3, 8), date(2026, 3, 9)),
+    ]:
+        totals, sections = reference.count(lines, vhosts, first, last, zone)
+        report = logs.report(*vhosts, first=first, last=last)
+        assert report["totals"] == totals
+        for name, expected in sections.items():
+            order = None if name in ("daily", "hour_of_day") else lambda row: (-row[1], row[0])
+            assert [(r["key"], r["requests"]) for r in report["sections"][name]] == sorted(expected.items(), key=order)
+
+
+def test_a_late_file_corrects_its_day(logs):
+    logs.load(logs.write("web1.log", line(at=0), line(at=3000)))
+    assert logs.totals()["visits"] == 2
+    logs.load(logs.write("web2.log", line(at=1500)))
+    assert logs.totals()["visits"] == 1
+
+
+def test_changing_the_time_zone_needs_no_reloading(logs, settings):
+    logs.load(logs.write("a.log", line()))
+    settings.TIME_ZONE = "Pacific/Kiritimati"
+    summaries.summarise_stale()
+    assert logs.section("daily") == {"2024-03-13": 1}
+    assert logs.section("hour_of_day") == {"00": 1}
+
+
+def test_a_summary_never_replaces_a_newer_one_nor_hides_newer_lines(logs):
+    def rebuilt_after_loading(name):
+        loading.load([str(logs.write(name, line(f"/{name}")))])
+        with locks.ledger():
+            (plan,) = planning.plan(list(VhostDay.objects.all()))
+        return summaries.rebuild(plan, bytes(Installation.get().id_key))
+
+    first, second, third = (rebuilt_after_loading(name) for name in "abc")
+    summaries.commit(second)
+    summaries.commit(first)
+    assert (logs.requests(), logs.report()["pending_days"]) == (2, [DAY])
+    assert "still being processed" in logs.report()["notes"][0]
+    summaries.commit(third)
+    assert (logs.requests(), logs.report()["notes"]) == (3, [])

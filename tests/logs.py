@@ -1,0 +1,73 @@
+"""Writing logs, loading them and reading the result, in a line each."""
+
+import gzip
+from datetime import UTC, date, datetime, timedelta
+
+from customers.access import Operator, guard
+from customers.models import Vhost
+from ingest import loading, summaries
+from reports import query, report
+from reports.renderers.data import as_dict
+
+FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:123.0) Gecko/20100101 Firefox/123.0"
+DAY = "2024-03-12"
+START = datetime(2024, 3, 12, 10, tzinfo=UTC)
+
+
+def line(
+    path="/",
+    at=0,
+    *,
+    client="192.0.2.1",
+    status=200,
+    size=100,
+    referrer="-",
+    agent=FIREFOX,
+    vhost="",
+    method="GET",
+):
+    """A Combined line, `at` seconds after START or at a given time."""
+    time = at if isinstance(at, datetime) else START + timedelta(seconds=at)
+    head = f"{vhost}:443 {client}" if vhost else client
+    stamp = time.strftime("%d/%b/%Y:%H:%M:%S %z")
+    return f'{head} - - [{stamp}] "{method} {path} HTTP/1.1" {status} {size} "{referrer}" "{agent}"\n'
+
+
+def numbered(first, last, **fields):
+    """Lines that all differ, a second apart."""
+    return "".join(line(f"/{n}", n, **fields) for n in range(first, last))
+
+
+class Logs:
+    def __init__(self, folder):
+        self.folder = folder
+        folder.mkdir()
+
+    def write(self, name, *parts):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        data = b"".join(part if isinstance(part, bytes) else part.encode() for part in parts)
+        path.write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+        return path
+
+    def load(self, *paths, **options):
+        result = loading.load(map(str, paths or [self.folder]), loading.Options(**options))
+        summaries.summarise_stale()
+        return result
+
+    def counts(self, *paths, **options):
+        result = self.load(*paths, **options)
+        return result.total("loaded"), result.total("known"), result.total("rejected")
+
+    def report(self, *vhosts, first=date.min, last=date.max, limit=10_000, reader=None):
+        grants = guard(reader or Operator(), vhosts or Vhost.objects.values_list("name", flat=True))
+        return as_dict(report.run(query.parse(grants, str(first), str(last), limit=str(limit))))
+
+    def totals(self, *vhosts, **options):
+        return self.report(*vhosts, **options)["totals"]
+
+    def requests(self, *vhosts, **options):
+        return self.totals(*vhosts, **options)["requests"]
+
+    def section(self, name, *vhosts, measure="requests", **options):
+        return {row["key"]: row[measure] for row in self.report(*vhosts, **options)["sections"][name]}

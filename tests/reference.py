@@ -1,0 +1,49 @@
+"""Counting generated traffic the slow, obvious way, with none of the product's code."""
+
+import re
+from collections import Counter, defaultdict
+from datetime import date, datetime
+from itertools import pairwise
+from zoneinfo import ZoneInfo
+
+LINE = re.compile(r'(\S+):443 (\S+) - - \[(.*?)\] "(.*?)" (\d+) (\d+|-) "(.*?)" "(.*)"')
+
+
+def count(lines, vhosts, first=date.min, last=date.max, zone="UTC"):
+    """Totals, and the requests of some sections."""
+    callers, sections, size = defaultdict(list), defaultdict(Counter), 0
+    for text in lines:
+        vhost, client, stamp, request, status, sent, referrer, agent = LINE.match(text).groups()
+        time = datetime.strptime(stamp, "%d/%b/%Y:%H:%M:%S %z").astimezone(ZoneInfo(zone))
+        if vhost not in vhosts or not first <= time.date() <= last:
+            continue
+        path = request.split(" ")[1].split("?")[0].replace('\\"', '"') if " " in request else None
+        site = referrer.split("/")[2] if referrer != "-" else vhost
+        size += int(sent.replace("-", "0"))
+        callers[vhost, time.date(), client, agent].append((time.timestamp(), path, int(status)))
+        keys = {
+            "daily": str(time.date()),
+            "hour_of_day": f"{time:%H}",
+            "status": status,
+            "hosts": client,
+            "paths": path,
+            "failures": int(status) >= 400 and (path or "(none)"),
+            "referrer_sites": site != vhost and site,
+        }
+        for name, key in keys.items():
+            sections[name].update([key] if key else [])
+    totals, visitors = Counter(bot_requests=0, pages=0, visits=0), set()
+    for (_, _, client, agent), hits in callers.items():
+        page_like = [hit for hit in hits if hit[1] and not re.search(r"\.(js|css|jpg|svg|ico|txt|env)$", hit[1])]
+        if (
+            re.search("bot|curl|python", agent, re.IGNORECASE)
+            or any(path in ("/robots.txt", "/.env") for _, path, _ in hits)
+            or sum(status in (400, 403, 404) for _, _, status in page_like) >= 50
+        ):
+            totals["bot_requests"] += len(hits)
+        elif pages := sorted(hit for hit in page_like if hit[2] in (200, 304)):
+            visitors.add((client, agent))
+            totals.update(pages=len(pages), visits=1 + sum(b[0] - a[0] > 1800 for a, b in pairwise(pages)))
+            sections["pages"].update(path for _, path, _ in pages)
+    distinct = {"visitors": len(visitors), "hosts": len(sections["hosts"])}
+    return {**totals, **distinct, "requests": sections["daily"].total(), "bytes": size}, sections

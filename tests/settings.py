@@ -1,0 +1,17 @@
+"""The portal's settings, on an embedded Postgres of the tests' own whatever the environment says."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+for name in [name for name in os.environ if name.startswith("DAYBOOK_") and name != "DAYBOOK_POSTGRES_BIN"]:
+    del os.environ[name]
+for name in ("DATABASE_URL", "REDIS_URL", "TIME_ZONE", "SECRET_KEY", "ALLOWED_HOSTS", "LANGUAGE_CODE"):
+    os.environ.pop(name, None)
+os.environ["DAYBOOK_DATA"] = tempfile.mkdtemp(prefix="daybook-tests-")
+atexit.register(shutil.rmtree, os.environ["DAYBOOK_DATA"], ignore_errors=True)
+
+from portal.settings import *  # noqa: E402, F403
+
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]  # quick
