@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 from polars import col
 
+from ingest.distinct import encode
 from ingest.formats.base import FACTS
 from ingest.store import Store
 
@@ -39,7 +40,9 @@ def key_of(batch: str) -> str:
 def write(store: Store, key: str, hits: pl.DataFrame) -> None:
     """Rows are kept in vhost order, so that a reader of one vhost skips most row groups."""
     buffer = io.BytesIO()
-    hits.select(*SCHEMA).sort("vhost", maintain_order=True).write_parquet(
+    vhosts, codes = encode(hits["vhost"])
+    ordered = hits[vhosts.rank("ordinal").gather(codes).arg_sort()] if vhosts.len() > 1 else hits
+    ordered.select(*SCHEMA).write_parquet(
         buffer, compression_level=1, row_group_size=65_536, metadata={"daybook_detail": str(VERSION)}
     )
     store.write(key, buffer.getbuffer())

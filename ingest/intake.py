@@ -13,7 +13,7 @@ from ingest.batch import Piece, StoredBatch, store_batch
 from ingest.models import data_store
 from ingest.routing import Router
 
-BATCH_BYTES = 32 << 20
+BATCH_BYTES = 27 << 20  # with one block more it stays under 32 MB, up to which malloc reuses memory
 THREADS = min(4, max(2, pl.thread_pool_size()))
 MAX_LOCKS = 500  # Postgres has room for a few thousand in all
 

@@ -8,23 +8,23 @@ space, and twice the time to write and to merge.
 import io
 import struct
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
 
 import polars as pl
 
 from ingest.dimensions import MEASURES
 
 LIST_SCHEMA = {"key": pl.String, **dict.fromkeys(MEASURES, pl.Int64)}
+_MARK = "\x1e"  # where the text of many lists is cut into single ones
 
 
 def pack_lists(rows: pl.DataFrame) -> Iterator[tuple[int, bytes]]:
     """Each unit with its packed list."""
-    buffer = io.BytesIO()
-    rows = rows.sort("unit")
-    rows.select(*LIST_SCHEMA).write_csv(buffer, include_header=False, separator="\t", quote_style="never")
-    text = buffer.getvalue()
-    widths = pl.sum_horizontal(pl.col(*LIST_SCHEMA).cast(pl.String).str.len_bytes()) + len(LIST_SCHEMA)
-    return _cut(text, rows.select("unit", size=widths.cast(pl.Int64)).group_by("unit", maintain_order=True).sum())
+    rows, buffer = rows.sort("unit"), io.BytesIO()
+    opens_a_list = pl.col("unit").ne_missing(pl.col("unit").shift())
+    firsts = rows.with_row_index().filter(opens_a_list)
+    marked = rows["key"].clone().scatter(firsts["index"], _MARK + firsts["key"])
+    rows.select(marked, *MEASURES).write_csv(buffer, include_header=False, separator="\t", quote_style="never")
+    return zip(firsts["unit"], buffer.getvalue().split(_MARK.encode())[1:], strict=True)
 
 
 def unpack_lists(packed: Iterable[str]) -> pl.DataFrame:
@@ -35,9 +35,8 @@ def unpack_lists(packed: Iterable[str]) -> pl.DataFrame:
 
 
 def pack_ids(ids: pl.DataFrame) -> Iterator[tuple[int, bytes]]:
-    ids = ids.sort("unit")
-    packed = struct.pack(f"<{ids.height}Q", *ids["id"].to_list())
-    return _cut(packed, ids.group_by("unit", maintain_order=True).agg(size=pl.len().cast(pl.Int64) * 8))
+    for unit, values in ids.group_by("unit").agg("id").iter_rows():
+        yield unit, struct.pack(f"<{len(values)}Q", *values)
 
 
 def unpack_ids(packed: Iterable[bytes | memoryview]) -> pl.Series:
@@ -46,8 +45,3 @@ def unpack_ids(packed: Iterable[bytes | memoryview]) -> pl.Series:
         return pl.Series("id", dtype=pl.UInt64)
     kind = pl.Array(pl.UInt64, len(data) // 8)
     return pl.Series("id", [data]).bin.reinterpret(dtype=kind, endianness="little").explode(empty_as_null=False)
-
-
-def _cut(data: bytes, sizes: pl.DataFrame) -> Iterator[tuple[int, bytes]]:
-    for (unit, size), end in zip(sizes.iter_rows(), accumulate(sizes["size"]), strict=True):
-        yield unit, data[end - size : end]

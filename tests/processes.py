@@ -135,4 +135,5 @@ class Portal:
         page.get_by_label("Email address").fill(email)
         page.get_by_label("Password").fill(password)
         page.get_by_role("button", name="Log in").click()
+        page.wait_for_url(f"{self.url}/")
         return page

@@ -1,5 +1,10 @@
 """The log formats that Daybook reads, and how it tells them apart. Nothing here imports Django."""
 
+import io
+import re
+from collections import Counter
+from itertools import islice
+
 import polars as pl
 from polars import col
 
@@ -9,17 +14,16 @@ from ingest.formats.base import Format as Format
 
 FORMATS = {format.name: format for format in ncsa.FORMATS}
 MAX_LINE_BYTES = 1 << 20
+DETECT_LINES, DETECT_VOTES, DETECT_BYTES = 10_000, 9, 40_000
 VERSION = 1  # raise it with each new format, so that files skipped as unknown get another look
 
 
 def detect(block: bytes) -> Format | None:
-    """The format that fits most of the first lines or, if none fits any of them, of the whole block."""
-    for sample in (block[:8192], block):
-        lines = split_lines([sample])
-        fits = {format: lines.str.contains(format.signature).sum() for format in FORMATS.values()}
-        if any(fits.values()):
-            return max(fits, key=fits.__getitem__)
-    return None
+    """The format of most of the first lines that have any."""
+    lines = (line[:DETECT_BYTES].decode(errors="replace").rstrip() for line in islice(io.BytesIO(block), DETECT_LINES))
+    found = (next((f for f in FORMATS.values() if re.search(f.signature, line)), None) for line in lines)
+    votes = Counter(islice(filter(None, found), DETECT_VOTES))
+    return max(votes, key=votes.__getitem__, default=None)
 
 
 def split_lines(blocks: list[bytes]) -> pl.Series:

@@ -65,9 +65,9 @@ def read(parts: pl.DataFrame) -> pl.DataFrame:
             per_distinct(parts["who"], _who),
             per_distinct(parts["stamp"], _time),
             per_distinct(parts["request"], fields.request_line),
-            per_distinct(parts["result"], _result),
-            fields.unescaped(parts["referrer"]).to_frame(),
-            fields.unescaped(parts["agent"]).to_frame(),
+            _result(parts["result"]),
+            per_distinct(parts["referrer"], _text),
+            per_distinct(parts["agent"], _text),
             parts.select(forwarded_for=col("extras").str.extract(_FORWARDED)),
         ],
         how="horizontal",
@@ -95,6 +95,10 @@ def _who(texts: pl.Series) -> pl.DataFrame:
     )
     vhosts = per_distinct(who["vhost"], lambda names: names.to_frame().select(vhost=fields.vhost_name(col("vhost"))))
     return who.with_columns(vhosts["vhost"], fields.unescaped(who["user"]))
+
+
+def _text(texts: pl.Series) -> pl.DataFrame:
+    return fields.unescaped(texts).to_frame()
 
 
 def _time(texts: pl.Series) -> pl.DataFrame:

@@ -6,6 +6,7 @@ import signal
 import socket
 import stat
 import subprocess
+import threading
 import time
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -79,6 +80,8 @@ class Server(ABC):
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True, **options
             )
+        # Unreaped, a crashed Postgres would look alive to its successor, which then refuses to start.
+        threading.Thread(target=self._process.wait, daemon=True).start()
         return self._process
 
     def _failure(self) -> ServiceError:

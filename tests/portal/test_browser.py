@@ -130,4 +130,4 @@ def test_the_dashboard_by_mouse_and_keyboard(dashboard):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     page.context.clear_cookies()
     page.get_by_role("link", name="Entry pages").click()
-    page.wait_for_url("**/login*")
+    page.wait_for_url("**/login?**")

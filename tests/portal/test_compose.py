@@ -26,7 +26,7 @@ def services():
 def database_url(transactional_db):
     with connection.cursor() as cursor:
         cursor.execute("CREATE DATABASE compose")
-        yield f"postgres://daybook@{connection.settings_dict['HOST'].replace('/', '%2F')}/compose"
+        yield f"postgres://daybook@/compose?host={connection.settings_dict['HOST']}"
         cursor.execute("DROP DATABASE compose WITH (FORCE)")
 
 
