@@ -50,12 +50,12 @@ def main() -> None:
     print(f"Daybook is {medians[1] / medians[0]:.2f} times as fast")
 
 
-def daybook(logs: Path, data: Path) -> tuple[float, float, int]:
+def daybook(logs: Path, data: Path, *options: str) -> tuple[float, float, int]:
     """Into an empty installation. Postgres starts and stops within the timed command."""
     command = [sys.executable, "-m", "portal"]
     env = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"} | {"DAYBOOK_DATA": str(data)}
     timed([*command, "migrate"], env)
-    seconds, megabytes, output = timed([*command, "ingest", "--json", str(logs)], env)
+    seconds, megabytes, output = timed([*command, "ingest", "--json", *options, str(logs)], env)
     return seconds, megabytes, json.loads(output)["loaded"]
 
 

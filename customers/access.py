@@ -61,6 +61,6 @@ def guard(reader: Reader, asked: Iterable[str]) -> list[Grant]:
         if name not in found:
             raise UnknownVhost(spelling)
     return [
-        Grant(vhost, date.min if reader.sees_all_reports else vhost.visible_from or date.min)
+        Grant(vhost, date.min if reader.sees_all_reports else vhost.first_visible_day())
         for vhost in dict.fromkeys(found[name] for name in wanted.values())
     ]

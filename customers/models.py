@@ -1,7 +1,10 @@
 """Customers, vhosts and the people who may read their reports."""
 
-from datetime import date, datetime
+import ipaddress
+import re
+from datetime import date, datetime, time, timedelta
 from functools import cache
+from itertools import product
 from typing import Any, ClassVar
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -24,7 +27,7 @@ def zone_choices() -> list[tuple[str, str]]:
 class HostNameField(models.CharField):
     def clean(self, value: Any, model_instance: models.Model | None) -> Any:
         name = names.normalise(str(value))
-        if not names.is_valid(name):
+        if not (names.is_valid(name) or (isinstance(model_instance, Alias) and names.is_wildcard(name))):
             raise ValidationError(f"“{value}” is not a host name. Write it like shop.example.com.")
         return super().clean(name, model_instance)
 
@@ -61,8 +64,16 @@ class Vhost(models.Model):
         help_text="The customer sees no earlier day. Set when the vhost comes from another customer; "
         "clear it to transfer the earlier days too.",
     )
+    strict_bots = models.BooleanField(
+        default=False,
+        help_text="Also count as a bot whoever sent no referrer with any request all day. "
+        "Leave this off for a site whose pages load no files of its own.",
+    )
+    # The moment at which `visible_from` began, which a later change of zone must not move.
+    visible_at = models.DateTimeField(null=True, editable=False)
     # The id of the latest customer. It is no foreign key, as it must outlive that customer.
     holder = models.BigIntegerField(null=True, editable=False)
+    discovered = models.BooleanField(default=False, editable=False)  # made by a load, and untouched since
 
     class Meta:
         ordering = ["name"]
@@ -74,11 +85,21 @@ class Vhost(models.Model):
         """Keep the rule that a new customer doesn't inherit an old one's days, whoever changes the field."""
         if self.customer_id not in (None, self.holder):
             if self.holder is not None:
-                self.visible_from = date.fromordinal(self.today().toordinal() + 1)
+                self.visible_from = self.today() + timedelta(1)
             self.holder = self.customer_id
-            if kwargs.get("update_fields"):
-                kwargs["update_fields"] = {*kwargs["update_fields"], "holder", "visible_from"}
+        if self.visible_from != Vhost.objects.filter(pk=self.pk).values_list("visible_from", flat=True).first():
+            self.visible_at = self.visible_from and datetime.combine(self.visible_from, time.min, ZoneInfo(self.zone))
+        self.discovered = False
+        if kwargs.get("update_fields"):
+            kwargs["update_fields"] = {*kwargs["update_fields"], "holder", "visible_from", "visible_at", "discovered"}
         super().save(*args, **kwargs)
+
+    def first_visible_day(self) -> date:
+        """The first day that lies wholly in the customer's time."""
+        if self.visible_from is None or self.visible_at is None:
+            return self.visible_from or date.min
+        local = self.visible_at.astimezone(ZoneInfo(self.zone))
+        return local.date() + timedelta(local.time() != time.min)
 
     @property
     def zone(self) -> str:
@@ -93,11 +114,14 @@ class Vhost(models.Model):
             raise ValidationError(f"“{names.UNASSIGNED}” holds many sites' lines, and stays with staff.")
         if alias := Alias.objects.filter(name=self.name).exclude(vhost=self.pk).first():
             raise ValidationError({"name": f"{self.name} is already an alias of {alias.vhost}."})
+        _refuse_overlap(self, [self.name, *(self.aliases.values_list("name", flat=True) if self.pk else [])])
 
 
 class Alias(models.Model):
     vhost = models.ForeignKey(Vhost, models.CASCADE, related_name="aliases")
-    name = HostNameField(max_length=253, unique=True, help_text="Another name under which it is logged.")
+    name = HostNameField(
+        max_length=253, unique=True, help_text="Another name under which it is logged. One * stands for any text."
+    )
 
     class Meta:
         ordering = ["name"]
@@ -111,10 +135,76 @@ class Alias(models.Model):
         if self.name == names.UNASSIGNED:
             raise ValidationError({"name": f"“{names.UNASSIGNED}” is reserved."})
         in_use = models.Q(holder__isnull=False) | models.Q(aliases__isnull=False) | models.Q(pk=self.vhost_id)
+        vhost = getattr(self, "vhost", None)
+        if vhost and self.name == vhost.name:
+            raise ValidationError({"name": f"{self.name} is this vhost's own name."})
         if Vhost.objects.filter(in_use, name=self.name).exists():
             raise ValidationError(
                 {"name": f"{self.name} is a vhost in use. To join two vhosts, merge them in the vhost list."}
             )
+        if vhost:
+            _refuse_overlap(vhost, [self.name])
+
+
+def _refuse_overlap(vhost: Vhost, own_names: list[str]) -> None:
+    """No name may fit the vhosts of two customers."""
+    if vhost.customer_id is None:
+        return
+    others = Vhost.objects.exclude(customer=vhost.customer_id).exclude(customer=None).exclude(pk=vhost.pk)
+    aliases = Alias.objects.filter(vhost__in=others)
+    if any("*" in name for name in own_names):
+        theirs = [*aliases.values_list("name", "vhost__name"), *others.values_list("name", "name")]
+    else:
+        theirs = list(aliases.filter(name__contains="*").values_list("name", "vhost__name"))
+    for own, (other, owner) in product(own_names, theirs):
+        if ("*" in own and names.overlap(own, other)) or ("*" in other and names.overlap(other, own)):
+            raise ValidationError(f"{own} overlaps {other}, a name of another customer's vhost {owner}.")
+
+
+class Rule(models.Model):
+    """How a vhost's hits are counted. Rules apply in the order in which they were added."""
+
+    class Kind(models.TextChoices):
+        EXCLUDE_CLIENT = "exclude client", "Exclude clients in network"
+        EXCLUDE_PATH = "exclude path", "Exclude paths like"
+        EXCLUDE_AGENT = "exclude agent", "Exclude agents like"
+        REWRITE = "rewrite", "Rewrite paths like"
+        KEEP_PARAMETER = "keep parameter", "Keep query parameter"
+        TRUST_PROXY = "trust proxy", "Trust proxies in network"
+        PAGE = "page", "Count as pages paths like"
+        NOT_PAGE = "not page", "Don't count as pages paths like"
+
+    vhost = models.ForeignKey(
+        Vhost, models.CASCADE, null=True, blank=True, related_name="rules", help_text="Blank for every vhost."
+    )
+    kind = models.CharField(max_length=32, choices=Kind)
+    pattern = models.CharField(
+        max_length=500, help_text="A network such as 192.0.2.0/24, a parameter's name, or text in which * is anything."
+    )
+    replacement = models.CharField(
+        max_length=500, blank=True, help_text="For a rewrite. $1 is what the first * stood for."
+    )
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return f"{self.get_kind_display()} {self.pattern}"
+
+    def clean(self) -> None:
+        if bool(self.replacement) != (self.kind == self.Kind.REWRITE):
+            raise ValidationError({"replacement": "A rewrite needs a replacement, and no other rule takes one."})
+        if any(int(n) > self.pattern.count("*") for n in re.findall(r"\$([0-9])", self.replacement)):
+            raise ValidationError({"replacement": "It names a * that the pattern doesn't have."})
+        if not (self.pattern + self.replacement).isprintable():
+            raise ValidationError("Write control characters percent-encoded, like %09.")
+        if self.kind in (self.Kind.EXCLUDE_CLIENT, self.Kind.TRUST_PROXY):
+            try:
+                self.pattern = str(ipaddress.ip_network(self.pattern, strict=False))
+            except ValueError:
+                raise ValidationError({"pattern": "Write an address or a network, like 192.0.2.0/24."}) from None
+        elif "paths" in self.get_kind_display() and (self.pattern[:1] not in "/*" or "?" in self.pattern):
+            raise ValidationError({"pattern": "A path begins with / or *, and has no query."})
 
 
 class UserManager(BaseUserManager["User"]):

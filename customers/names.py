@@ -16,3 +16,18 @@ def normalise(name: str) -> str:
 
 def is_valid(name: str) -> bool:
     return re.fullmatch(VALID, name) is not None
+
+
+def is_wildcard(name: str) -> bool:
+    """One * stands for any text, and the rest must hold a domain."""
+    return name.count("*") == 1 and "." in name and is_valid(name.replace("*", "x"))
+
+
+def overlap(wildcard: str, other: str) -> bool:
+    """Whether some name fits both. The other may be a wildcard too."""
+    start, _, end = wildcard.partition("*")
+    if "*" not in other:
+        return other.startswith(start) and other[len(start) :].endswith(end)
+    other_start, _, other_end = other.partition("*")
+    starts_fit = start.startswith(other_start) or other_start.startswith(start)
+    return starts_fit and (end.endswith(other_end) or other_end.endswith(end))

@@ -12,70 +12,88 @@ from polars import col
 from ingest.formats.base import FACTS
 
 # With the time, enough of a hit to find it elsewhere, and nothing that a line cut off late would lack.
-OPENING = pl.concat_str("address", "target", "status", separator=" ", ignore_nulls=True)
+MARK = pl.concat_str("address", "target", "status", separator=" ", ignore_nulls=True)
+# A log is looked for by its second hit, once it has one. Many logs open with the same monitor's request, and
+# `cat` glues a first line to a last one that has no newline.
+MARKED_HIT = 2
 # Servers log a request when it ends but stamp its start, so time steps back a little all day long.
 STEP_BACK = timedelta(minutes=1)
+TELLING_LINES = 4  # different ones within one second; fewer may be probes that simply came again
+
+
+@dataclass(frozen=True)
+class Side:
+    """One log's share of a run, in line numbers."""
+
+    first: int
+    last: int  # before `first` if the run is empty
+    next: int | None  # the first line that differs, or None if the log ends there
+    fragments: list[int]  # lines next to the run that are cut short here, and whole in the other log
+
+    def spans(self, *, repeated: bool) -> list[tuple[int, int]]:
+        run = [(self.first, self.last)] if repeated and self.first <= self.last else []
+        return run + [(line, line) for line in self.fragments]
 
 
 @dataclass(frozen=True)
 class Alignment:
-    first: int  # the host's lines that the guest has too; none if last < first
-    last: int
-    hits: int
-    host_next: int | None  # the first line that differs, or None if this log ends there
-    guest_next: int | None
-    guest_cut: int | None  # the guest's half-written last line, which the host has whole
-    whole_host: bool  # the run starts at the host's first hit too
-    varied: bool  # it holds two different lines
+    host: Side
+    guest: Side
+    from_both_starts: bool
+    telling: bool  # chance wouldn't repeat these lines
     steps_back: bool  # time jumps back where the logs part, as where `cat` joined two files
     final: bool  # no growth can change this
 
+    @classmethod
+    def of(cls, stored: dict) -> "Alignment":
+        return cls(**{**stored, "host": Side(**stored["host"]), "guest": Side(**stored["guest"])})
+
 
 def comparable(hits: pl.DataFrame) -> pl.DataFrame:
-    """A log's hits in order, each reduced to hashes. These are never stored."""
+    """A log's hits, each reduced to hashes. These are never stored."""
     return hits.select(
         "line",
         "time",
         cut=col("cut_at").is_not_null(),
-        opening=pl.struct("time", OPENING).hash(),
+        beginning=pl.struct("time", MARK).hash(),
+        ending=pl.struct("time", "target", "status", "bytes", "agent").hash(),
         facts=pl.struct(*FACTS).hash(),
     )
 
 
 def align(host: pl.DataFrame, guest: pl.DataFrame) -> Alignment | None:
     """The longest run. A guest accounts for one only: if the host repeats it, the repeats are real."""
-    if guest.is_empty():
-        return None
-    starts = (host["opening"] == guest["opening"][0]).arg_true()
-    ours, theirs = host["facts"], guest["facts"]
-    runs = [(_common_length(ours.slice(start), theirs), start) for start in starts]
+    runs = [
+        (_common_length(host["facts"].slice(start), guest["facts"].slice(skip)), start, skip)
+        for skip in range(min(MARKED_HIT, guest.height))
+        for start in (host["beginning"] == guest["beginning"][skip]).arg_true()
+    ]
+    runs = [(length, start, skip) for length, start, skip in runs if not skip or length > 1]
     if not runs:
         return None
 
-    def ends(length: int, start: int) -> bool:
-        return any(at == log.height or log["cut"][at] for log, at in ((host, start + length), (guest, length)))
+    def ends(length: int, start: int, skip: int) -> bool:
+        return any(at == log.height or log["cut"][at] for log, at in ((host, start + length), (guest, skip + length)))
 
-    length, start = max(runs, key=lambda run: (run[0], ends(*run), -run[1]))
-    shared = host.slice(start, length)
-    host_row, guest_row = _row(host, start + length), _row(guest, length)
-    guest_cut = None
-    if host_row and guest_row and host_row["opening"] == guest_row["opening"]:
-        if host_row["cut"]:
-            shared, host_row = host.slice(start, length + 1), None
-        elif guest_row["cut"]:
-            guest_cut, guest_row = guest_row["line"], None
-    first = host["line"][start]
+    length, start, skip = max(runs, key=lambda run: (run[0], ends(*run), -run[2], -run[1]))
+    shared, (ours, theirs) = host.slice(start, length), (_row(host, start + length), _row(guest, skip + length))
+    host_fragments, guest_fragments = [], []
+    if skip and start and host["ending"][start - 1] == guest["ending"][0]:
+        guest_fragments.append(guest["line"][0])
+    if ours and theirs and ours["beginning"] == theirs["beginning"]:
+        if ours["cut"]:
+            host_fragments, ours = [ours["line"]], None
+        elif theirs["cut"]:
+            guest_fragments, theirs = [*guest_fragments, theirs["line"]], None
+    if not (length or host_fragments or guest_fragments):
+        return None
+    times = shared["time"].dt.truncate("1s")
     return Alignment(
-        first=first,
-        last=shared["line"][-1] if shared.height else first - 1,
-        hits=shared.height,
-        host_next=host_row["line"] if host_row else None,
-        guest_next=guest_row["line"] if guest_row else None,
-        guest_cut=guest_cut,
-        whole_host=start == 0,
-        varied=shared["facts"].n_unique() > 1,
-        steps_back=shared.height > 0
-        and any(row and row["time"] < shared["time"][-1] - STEP_BACK for row in (host_row, guest_row)),
+        _side(host, start, length, ours, host_fragments),
+        _side(guest, skip, length, theirs, guest_fragments),
+        from_both_starts=start == skip == 0,
+        telling=times.n_unique() > 1 or shared["facts"].n_unique() >= TELLING_LINES,
+        steps_back=length > 0 and any(row and row["time"] < times[-1] - STEP_BACK for row in (ours, theirs)),
         final=not any(ends(*run) for run in runs),
     )
 
@@ -86,11 +104,18 @@ def is_copy(run: Alignment, seams_in_host: set[int], seams_in_guest: set[int]) -
     Two servers' logs can open with the same health checks, and a rotation can fall between two identical
     requests. So a run is a copy only if it lasts until one log ends, or until a join.
     """
-    if run.guest_next is None:
+    if run.guest.next is None:
         return True
-    if run.host_next is None:
-        return run.varied or run.whole_host
-    return run.steps_back or run.host_next in seams_in_host or run.guest_next in seams_in_guest
+    if run.host.next is None:
+        return run.telling or run.from_both_starts
+    return run.steps_back or run.host.next in seams_in_host or run.guest.next in seams_in_guest
+
+
+def _side(log: pl.DataFrame, start: int, length: int, next: dict | None, fragments: list[int]) -> Side:
+    first = log["line"][start]
+    return Side(
+        first, log["line"][start + length - 1] if length else first - 1, next["line"] if next else None, fragments
+    )
 
 
 def _common_length(ours: pl.Series, theirs: pl.Series) -> int:

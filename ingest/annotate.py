@@ -12,8 +12,8 @@ import polars as pl
 from polars import col
 
 from ingest.distinct import encode
-from ingest.enrich import agents, clients, referrers, targets
-from ingest.rules import Rules
+from ingest.enrich import agents, clients, referrers, targets, wildcards
+from ingest.rules import Counting, Rules
 from ingest.text import all_printable
 
 COLUMNS = ["time", "address", "forwarded_for", "method", "target", "status", "bytes", "referrer", "agent"]
@@ -28,8 +28,11 @@ class Annotated:
     keys: dict[str, pl.Series]  # the text that each coded column's values stand for
 
 
-def annotate(hits: pl.DataFrame, rules: Sequence[Rules]) -> Annotated:
-    """`hits` has COLUMNS, the local `hour`, and a `unit` that numbers its vhost-day and indexes `rules`."""
+def annotate(hits: pl.DataFrame, counting: Counting, rules: Sequence[Rules]) -> Annotated:
+    """`hits` has COLUMNS, the local `hour`, and a `unit` that numbers its vhost-day and indexes `rules`.
+
+    Its `address` is the client's, not a proxy's.
+    """
     keys: dict[str, pl.Series] = {}
 
     def coded(name: str, values: pl.Series, mean: Callable[[pl.Series], pl.Series] | None = None) -> pl.Series:
@@ -39,20 +42,24 @@ def annotate(hits: pl.DataFrame, rules: Sequence[Rules]) -> Annotated:
             codes = meanings.gather(codes)
         return codes.alias(name)
 
-    client = coded("client", clients.route_of(hits).fill_null("-"), clients.normalised)
+    client = coded("client", hits["address"].fill_null("-"), clients.normalised)
     agent = coded("agent", hits["agent"].fill_null(""))
-    path = coded("path", hits["target"], targets.path_of)
     site = coded("site", hits["referrer"], referrers.site_of)
-    kinds, looks = agents.describe(keys["agent"]), targets.describe(keys["path"])
-    frame = hits.select("unit", "time", "hour", "status", "bytes", get=col("method").eq_missing("GET")).with_columns(
+    distinct_targets, target = encode(hits["target"])
+    kinds, looks = agents.describe(keys["agent"]), targets.describe(distinct_targets, counting)
+    get = (col("method") == "GET").fill_null(True)  # with a path but no method, the format logs none
+    frame = hits.select("unit", "time", "hour", "status", "bytes", get=get).with_columns(
         client,
         agent,
-        path,
         site,
-        looks["page_like"].gather(path).fill_null(False),
-        looks["probe"].gather(path).fill_null(False),
+        coded("path", looks["path"]).gather(target),
+        looks["page_like"].gather(target).fill_null(False),
+        looks["probe"].gather(target).fill_null(False),
     )
     bot = kinds["bot_agent"].gather(agent) | _scanning(frame, keys["client"])
+    if counting.strict_bots:  # where the format logs no referrer, this tells nothing
+        sent_none = frame.with_columns(none=hits["referrer"].is_in(["", "-"]).fill_null(False))
+        bot |= sent_none.select(col("none").all().over(CALLER)).to_series()
     frame = frame.with_columns(
         bot=bot,
         page=col("get") & col("page_like") & col("status").is_in([200, 304]).fill_null(False) & ~bot,
@@ -96,7 +103,10 @@ def _without_own(hits: pl.DataFrame, site_keys: pl.Series, rules: Sequence[Rules
     names = pl.DataFrame({"name": [list(r.own_names) for r in rules]}, schema={"name": pl.List(pl.String)})
     names = names.with_row_index("unit").explode("name", empty_as_null=False)
     sites = referrers.bare(site_keys).to_frame("name").with_row_index("site")
-    own = names.with_columns(referrers.bare(names["name"])).join(sites, on="name")
+    own = names.with_columns(referrers.bare(names["name"])).join(sites, on="name").select("unit", "site")
+    for unit, wildcard in names.filter(col("name").str.contains("*", literal=True)).iter_rows():
+        fitting = sites.filter(wildcards.matching(site_keys, [wildcard]))
+        own = own.vstack(fitting.select(pl.lit(unit, pl.UInt32).alias("unit"), "site"))
     pair = col("unit").cast(pl.Int64) * (1 << 32) + col("site")
     return hits.select(pl.when(~pair.is_in(own.select(pair).to_series().implode())).then("site")).to_series()
 

@@ -2,16 +2,16 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from itertools import groupby
+from datetime import UTC, date, datetime
 
 import polars as pl
 from polars import col
 
 from ingest import archive, detail, formats
-from ingest.alignment import OPENING
-from ingest.matching import Names
+from ingest.alignment import MARK, MARKED_HIT
+from ingest.formats.base import NO_REQUEST
 from ingest.models import Log, Segment
+from ingest.naming import Names
 from ingest.results import FileResult, Reject
 from ingest.store import Store
 from ingest.text import printable
@@ -26,11 +26,15 @@ class Piece:
 
     log: Log
     names: Names
-    format: formats.Format
+    layout: formats.Layout
+    given_format: str
     result: FileResult
+    written: date  # when its file was last written
     start: int
     first_line: int
     replaces: Segment | None = None
+    headers: bytes = b""  # the header lines in force at its start
+    headers_after: bytes = b""
     blocks: list[bytes] = field(default_factory=list)
     size: int = 0
     lines: int = 0
@@ -42,8 +46,9 @@ class StoredPiece:
     piece: Piece
     segment: Segment
     rejects: list[Reject]
-    opening: tuple[datetime, str] | None = None  # of its first hit
     times: tuple[datetime, datetime] | None = None
+    marks: list[tuple[datetime, str]] = field(default_factory=list)  # of its first hits
+    have_vhosts: bool = False
 
 
 @dataclass
@@ -60,11 +65,18 @@ def keys_of(name: str) -> tuple[str, str]:
 
 def store_batch(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
     """Small files are parsed together: a call into Polars costs the same for ten lines as for a thousand."""
-    parsed = [_parse(list(run)) for _, run in groupby(enumerate(pieces), lambda pair: pair[1].format.parse)]
-    hits, rejects = (pl.concat(frames) for frames in zip(*parsed, strict=True))
-    facts = hits.group_by("piece").agg(pl.len(), first=col("time").min(), last=col("time").max())
-    openings = hits.filter(col("piece").is_first_distinct()).select("piece", "time", opening=OPENING)
-    by_piece = facts.join(openings, on="piece").rows_by_key("piece", named=True, unique=True)
+    kinds: dict[object, list[tuple[int, Piece]]] = {}
+    for number, piece in enumerate(pieces):
+        kinds.setdefault((piece.layout.format.cuts, piece.layout.wrappers, piece.layout.zones), []).append(
+            (number, piece)
+        )
+    hits, rejects = (pl.concat(frames) for frames in zip(*map(_parse, kinds.values()), strict=True))
+    facts = hits.group_by("piece").agg(
+        pl.len(), first=col("time").min(), last=col("time").max(), have_vhosts=col("vhost").first().is_not_null()
+    )
+    early = hits.filter(col("piece").ne_missing(col("piece").shift(MARKED_HIT)))
+    marks = early.group_by("piece").agg("time", mark=MARK)
+    by_piece = facts.join(marks, on="piece").rows_by_key("piece", named=True, unique=True)
     rejects_by_piece = rejects.partition_by("piece", as_dict=True)
     stored = [
         _archive(
@@ -82,37 +94,31 @@ def store_batch(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
 
 
 def _parse(numbered: list[tuple[int, Piece]]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The hits and the rejected lines. A blank line is neither."""
-    text = formats.split_lines([block for _, piece in numbered for block in piece.blocks])
-    places = pl.DataFrame(
-        [
-            (
-                number,
-                p.log.pk,
-                p.first_line,
-                p.first_line + p.lines,
-                p.start + p.size if p.unterminated else None,
-            )
-            for number, p in numbered
-        ],
-        schema={
-            "piece": pl.UInt32,
-            "log": pl.UInt32,
-            "line": pl.UInt32,
-            "end": pl.UInt32,
-            "cut_at": pl.Int64,
-        },
-        orient="row",
+    """The hits and the rejected lines. Blank lines and headers are neither."""
+    text = formats.split_lines([block for _, p in numbered for block in (p.headers, *p.blocks) if block])
+    pieces = pl.DataFrame(
+        {
+            "file": [number for number, _ in numbered],
+            "log": pl.Series([p.log.pk for _, p in numbered], dtype=pl.UInt32),
+            "written": [p.written for _, p in numbered],
+            "cut_at": pl.Series([p.start + p.size if p.unterminated else None for _, p in numbered], dtype=pl.Int64),
+            "first": [p.first_line for _, p in numbered],
+            "before": [p.headers.count(b"\n") for _, p in numbered],
+            "lines": [p.lines for _, p in numbered],
+        }
     )
-    places = places.with_columns(pl.int_ranges("line", "end", dtype=pl.UInt32)).drop("end").explode("line")
-    rows = places.hstack(formats.parse(numbered[0][1].format, text))  # raises unless each line has its row
-    bad = rows["reason"].is_not_null()
-    rejects = rows.select("piece", "line", "reason", text=text).filter(bad)
-    hits = rows.drop("reason")
-    return (
-        hits.filter(~bad) if rejects.height else hits,
-        rejects.filter(col("text").str.contains(r"[^ \t\r]")),
+    numbers = pl.int_ranges(col("first") - col("before"), col("first") + col("lines"))
+    places = pieces.with_columns(number=numbers).drop("before", "lines").explode("number")
+    rows = numbered[0][1].layout.parse(places.select("file", "written", line=text))  # raises if a line lacks its place
+    rows = rows.hstack(places.select("log", "cut_at", piece="file", line=col("number").cast(pl.UInt32)))
+    is_hit = rows["reason"].is_null()
+    rejects = rows.select("piece", "line", "reason", text=text).filter(
+        col("reason") != NO_REQUEST, places["number"] >= places["first"]
     )
+    hits = rows if is_hit.all() else rows.filter(is_hit)
+    if hits["copies"].null_count() < hits.height:
+        hits = hits.with_columns(copies=pl.int_ranges(col("copies").fill_null(1))).explode("copies")
+    return hits.drop("reason", "copies"), rejects
 
 
 def _archive(store: Store, name: str, piece: Piece, facts: dict | None, rejects: pl.DataFrame) -> StoredPiece:
@@ -127,7 +133,8 @@ def _archive(store: Store, name: str, piece: Piece, facts: dict | None, rejects:
         "sha256": digest,
         "vhost": piece.names.vhost,
         "vhost_outranks": piece.names.vhost_outranks,
-        "format": piece.format.name,
+        "format": piece.given_format,
+        "zone": piece.layout.zones.given or piece.layout.zones.default,
         "path": piece.result.path,
     }
     day = (facts["first"] if facts else datetime.now(UTC)).date()
@@ -153,4 +160,5 @@ def _archive(store: Store, name: str, piece: Piece, facts: dict | None, rejects:
     ]
     if facts is None:
         return StoredPiece(piece, segment, samples)
-    return StoredPiece(piece, segment, samples, (facts["time"], facts["opening"]), (facts["first"], facts["last"]))
+    marks = list(zip(facts["time"], facts["mark"], strict=True))
+    return StoredPiece(piece, segment, samples, (facts["first"], facts["last"]), marks, facts["have_vhosts"])

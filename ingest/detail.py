@@ -30,6 +30,7 @@ class LogState:
     size: int
     vhost: str = ""
     vhost_outranks: bool = False
+    forgotten: bool = False
     repeats: list[tuple[int, int]] = field(default_factory=list)  # first and last lines that count elsewhere
 
 
@@ -38,13 +39,12 @@ def key_of(batch: str) -> str:
 
 
 def write(store: Store, key: str, hits: pl.DataFrame) -> None:
-    """Rows are kept in vhost order, so that a reader of one vhost skips most row groups."""
+    """In vhost order, so that a reader of one vhost skips most row groups, and without empty columns."""
     buffer = io.BytesIO()
+    hits = hits.select(name for name in SCHEMA if hits[name].null_count() < hits.height or name == "vhost")
     vhosts, codes = encode(hits["vhost"])
     ordered = hits[vhosts.rank("ordinal").gather(codes).arg_sort()] if vhosts.len() > 1 else hits
-    ordered.select(*SCHEMA).write_parquet(
-        buffer, compression_level=1, row_group_size=65_536, metadata={"daybook_detail": str(VERSION)}
-    )
+    ordered.write_parquet(buffer, compression_level=1, row_group_size=65_536, metadata={"daybook_detail": str(VERSION)})
     store.write(key, buffer.getbuffer())
 
 
@@ -64,8 +64,14 @@ def current(hits: pl.DataFrame, logs: Iterable[LogState]) -> pl.DataFrame:
 
 
 def counted(hits: pl.DataFrame, logs: list[LogState]) -> pl.DataFrame:
-    """The current hits that no other log accounts for."""
-    hits = current(hits, logs)
+    """The current hits of the logs that still count, less those that another log accounts for."""
+    live = [log.id for log in logs if not log.forgotten]
+    if not set(hits["log"].unique()) <= set(live):
+        hits = hits.filter(col("log").is_in(live))
+    return without_repeats(current(hits, logs), logs)
+
+
+def without_repeats(hits: pl.DataFrame, logs: list[LogState]) -> pl.DataFrame:
     spans = [(log.id << 32 | first, log.id << 32 | last) for log in logs for first, last in log.repeats]
     if not spans:
         return hits

@@ -15,6 +15,7 @@ MEASURES = {
     "visits": col("visit").sum(),
     "bot_requests": col("bot").sum(),
 }
+EXCLUDED = "excluded"
 OTHER = "(other)"
 MAX_KEYS = 200_000  # of one dimension on one vhost-day; the rest are added up as OTHER
 
@@ -28,7 +29,7 @@ def gettext_noop(text: str) -> str:
 class Dimension:
     name: str
     title: str
-    column: str  # of the annotated hits
+    column: str  # of the annotated hits; blank if the summariser makes this list in another way
     where: pl.Expr | None = None
     blank: str | None = None  # the key of hits without a value, which are otherwise left out
     digits: int = 0  # keys that are numbers are padded to this, so that they sort as text
@@ -48,5 +49,6 @@ DIMENSIONS = {
         Dimension("failures", gettext_noop("Failed requests"), "path", where=col("status") >= 400, blank="(none)"),
         Dimension("status", gettext_noop("Status codes"), "status", blank="-"),
         Dimension("hosts", gettext_noop("Hosts"), "client"),
+        Dimension(EXCLUDED, gettext_noop("Excluded by rules"), ""),
     ]
 }

@@ -21,8 +21,18 @@ class Found:
     problem: str = ""
 
 
-def find(pattern: str) -> Iterator[Found]:
-    """The files at a path, folder or glob. If there is nothing there, one entry that says so."""
+def find(pattern: str, own_folder: Path | None = None) -> Iterator[Found]:
+    """The files at a path, folder or glob. If there is nothing there, one entry that says so.
+
+    A search that merely passes by Daybook's own folder leaves it out.
+    """
+    inside = own_folder is None or Path(pattern).resolve().is_relative_to(own_folder)
+    for found in _find(pattern):
+        if inside or found.named or not os.path.realpath(found.path).startswith(f"{own_folder}/"):
+            yield found
+
+
+def _find(pattern: str) -> Iterator[Found]:
     if pattern == STANDARD_INPUT:
         yield Found(pattern)
         return

@@ -9,13 +9,14 @@ from django.conf import settings
 from polars import col
 
 from customers import names
+from customers.resolving import resolve
 from ingest import detail, routing
 from ingest.batch import StoredBatch
 from ingest.enrich import clients, referrers
 from ingest.text import printable
 
 SAMPLE_PER_BATCH, SAMPLE_IN_ALL = 2000, 100_000
-BALANCER_SHARE, BALANCER_MIN_HITS = 0.9, 10
+NEARLY_ALL, FEWEST_HITS = 0.9, 10
 
 
 class Hints:
@@ -33,6 +34,7 @@ class Hints:
             "address",
             "forwarded_for",
             "referrer",
+            "agent",
             name=detail.logged_name(states, names.DEFAULT),
         )
         self._samples.append(pl.DataFrame.deserialize(sample.serialize()))  # a copy lets the batch's text go
@@ -41,14 +43,16 @@ class Hints:
         if not self._samples:
             return []
         sample = pl.concat(self._samples)
-        return list(filter(None, [_no_site(sample), _other_zone(sample), _balancer(sample), _cap(router)]))
+        return list(
+            filter(None, [_no_site(sample), _other_zone(sample), _balancer(sample), _no_agents(sample), _cap(router)])
+        )
 
 
 def _no_site(sample: pl.DataFrame) -> str | None:
     nameless = sample.filter(col("name") == names.DEFAULT)
     if nameless.is_empty():
         return None
-    vhost = routing.resolve([names.DEFAULT]).get(names.DEFAULT)
+    vhost = resolve([names.DEFAULT]).get(names.DEFAULT)
     if vhost and vhost.name != names.DEFAULT:
         return (
             f"Some lines name no site. They count for {vhost}, which has the alias “default”. "
@@ -60,13 +64,13 @@ def _no_site(sample: pl.DataFrame) -> str | None:
     return (
         "The lines name no site, so they count for the vhost “default”. "
         + (f"Their referrers suggest {guess}. " if guess else "")
-        + f"Load them again with --vhost {guess or 'NAME'}, or rename “default” in the admin."
+        + f"Rename “default” in the admin, or run the same command with --vhost {guess or 'NAME'}."
     )
 
 
 def _other_zone(sample: pl.DataFrame) -> str | None:
     sample = sample.drop_nulls("utc_offset").gather_every(1 + sample.height // 500)
-    zones = {name: vhost.zone for name, vhost in routing.resolve(sample["name"].unique()).items()}
+    zones = {name: vhost.zone for name, vhost in resolve(sample["name"].unique()).items()}
     mismatches = Counter(
         (minutes, zone)
         for time, minutes, name in sample.select("time", "utc_offset", "name").iter_rows()
@@ -84,13 +88,22 @@ def _other_zone(sample: pl.DataFrame) -> str | None:
 
 
 def _balancer(sample: pl.DataFrame) -> str | None:
-    client, hits = clients.client_of(sample).value_counts(sort=True).row(0)
-    if hits < max(BALANCER_MIN_HITS, BALANCER_SHARE * sample.height) or not clients.is_private(client):
+    client, hits = clients.client_of(sample).fill_null("-").value_counts(sort=True).row(0)
+    if hits < max(FEWEST_HITS, NEARLY_ALL * sample.height) or not clients.is_private(client):
         return None
     return (
         f"{hits / sample.height:.0%} of the requests come from the private address {printable(client)}, "
         "probably a load balancer or proxy, so visitors can't be told apart. "
         "Have the web server log X-Forwarded-For, in quotes after the user agent."
+    )
+
+
+def _no_agents(sample: pl.DataFrame) -> str | None:
+    if (sample["agent"] == "-").sum() < max(FEWEST_HITS, NEARLY_ALL * sample.height):
+        return None
+    return (
+        "Nearly every user agent is logged as “-”, which counts as a bot, so there will be few visitors. "
+        "Have the server log the User-Agent header: Traefik drops it by default."
     )
 
 

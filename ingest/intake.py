@@ -10,7 +10,9 @@ import polars as pl
 
 from ingest import ledger, locks
 from ingest.batch import Piece, StoredBatch, store_batch
-from ingest.models import data_store
+from ingest.matching import Start
+from ingest.models import Log, data_store
+from ingest.naming import Names, Spellings
 from ingest.routing import Router
 
 BATCH_BYTES = 27 << 20  # with one block more it stays under 32 MB, up to which malloc reuses memory
@@ -27,7 +29,8 @@ class Intake:
         self._pieces: list[Piece] = []
         self._size = 0
         self._storing: deque[Future[StoredBatch]] = deque()
-        self._locked: set[str] = set()
+        self._locked: dict[str, list[tuple[Start, Names]]] = {}
+        self._spellings = Spellings()
 
     def __enter__(self) -> "Intake":
         return self
@@ -40,15 +43,26 @@ class Intake:
             self._pool.shutdown(cancel_futures=True)
             locks.release(*self._locked)
 
-    def lock(self, head: str) -> None:
-        """Have the logs that begin with this line to ourselves, and all that is known of them committed.
+    def lock(self, start: Start, names: Names) -> None:
+        """Have the logs that begin so to ourselves, and all that is known of them committed.
 
         Nothing is held while waiting, so two loads of the same files in different orders can't deadlock.
         """
-        if head in self._locked or len(self._locked) >= MAX_LOCKS or not locks.acquire(head, wait=False):
+        # Whether a vhost for unnamed lines tells two logs apart is known only once they are parsed.
+        sure = replace(names, lines_have_vhosts=True)
+        alike = self._locked.get(start.head, [])
+        if any(start.agrees(other) and sure.fit(its, self._spellings) for other, its in alike) or not (
+            alike or (len(self._locked) < MAX_LOCKS and locks.acquire(start.head, wait=False))
+        ):
             self._drain()
-            locks.acquire(head, wait=True)
-        self._locked.add(head)
+            locks.acquire(start.head, wait=True)
+        self._locked.setdefault(start.head, []).append((start, sure))
+
+    def grows(self, log: Log) -> None:
+        """Files that begin otherwise than the one being read may still be this log, if it is short."""
+        self._locked[log.head].append(
+            (Start(log.head, bytes(log.lead)), replace(Names.of(log), lines_have_vhosts=True))
+        )
 
     def add(self, piece: Piece, block: bytes) -> Piece:
         """Append a block to a log. Pass the piece that is returned along with the log's next block."""
@@ -56,11 +70,13 @@ class Intake:
         if piece.size and (unterminated or not self._pieces or self._pieces[-1] is not piece):
             start, line = piece.start + piece.size, piece.first_line + piece.lines
             piece = replace(piece, start=start, first_line=line, replaces=None, blocks=[], size=0, lines=0)
+            piece.headers = piece.headers_after
         if not piece.size:
             self._pieces.append(piece)
         piece.blocks.append(block)
         piece.size += len(block)
         piece.lines += block.count(b"\n") + unterminated
+        piece.headers_after = piece.layout.headers_after(piece.headers_after, block)
         piece.unterminated = unterminated
         self._size += len(block)
         if self._size >= BATCH_BYTES:

@@ -5,9 +5,10 @@ import uuid
 from django.db import connection
 
 from ingest import detail, locks, manifest, overlaps
+from ingest.alignment import MARKED_HIT
 from ingest.batch import REJECTS_KEPT, StoredBatch, StoredPiece, keys_of
-from ingest.matching import Names
-from ingest.models import DetailFile, Log, RejectedLine, Segment, Unlisted
+from ingest.models import DetailFile, Log, RejectedLine, SeenFile, Segment, Unlisted
+from ingest.naming import Names
 from ingest.routing import Router
 
 REJECTS_SHOWN = 5  # of each file, in a load's result
@@ -36,7 +37,26 @@ def adopt(log: Log, names: Names, lines: int, router: Router) -> None:
             manifest.reindex(log, router)
         else:
             log.save(update_fields=["named_lines"])
-        overlaps.judge({log.pk}, router, blame=set())
+        overlaps.judge({log.pk}, blame=set())
+
+
+def forget(logs: list[Log]) -> None:
+    """Take logs out of every report. Each stays as a tombstone, so that the same load doesn't bring it back."""
+    with locks.ledger():
+        Log.objects.filter(pk__in=[log.pk for log in logs]).update(forgotten=True)
+        SeenFile.objects.filter(head__in=[log.head for log in logs]).update(stamp="")
+        for log in logs:
+            log.refresh_from_db()
+            manifest.touch(log)
+
+
+def remove_tombstone(log: Log) -> None:
+    """Its hits stay in the detail and its lines in the archive, as no log's."""
+    with locks.ledger():
+        others = overlaps.neighbours(log)
+        SeenFile.objects.filter(head=log.head).update(stamp="")
+        log.delete()
+        overlaps.judge(others, blame=set())
 
 
 def commit(batch: StoredBatch, router: Router) -> None:
@@ -45,7 +65,7 @@ def commit(batch: StoredBatch, router: Router) -> None:
         Unlisted.keep(*keys_of(batch.name))
         logs = {stored.piece.log.pk: stored.piece.log for stored in batch.pieces}
         logs |= Log.objects.in_bulk(logs)
-        unopened = [log for log in logs.values() if log.opens_at is None]
+        marks = {pk: (log.mark_time, log.mark) for pk, log in logs.items()}
         rejects = [line for stored in batch.pieces for line in _append(logs[stored.piece.log.pk], stored)]
         file = None
         if batch.hits.height:
@@ -56,8 +76,8 @@ def commit(batch: StoredBatch, router: Router) -> None:
         Log.objects.bulk_create(logs.values(), update_conflicts=True, unique_fields=["id"], update_fields=fields)
         Segment.objects.bulk_create(stored.segment for stored in batch.pieces)
         RejectedLine.objects.bulk_create(rejects)
-        opened = [log for log in unopened if log.opens_at]
-        repeats = overlaps.update(batch.hits, file, opened, router) if file else {}
+        marked = [log for pk, log in logs.items() if (log.mark_time, log.mark) != marks[pk]]
+        repeats = overlaps.update(batch.hits, file, marked) if file else {}
     for stored in batch.pieces:
         result, segment, replaced = stored.piece.result, stored.segment, stored.piece.replaces
         result.loaded += segment.hits
@@ -80,15 +100,18 @@ def _append(log: Log, stored: StoredPiece) -> list[RejectedLine]:
     if log.size != segment.start:
         raise AssertionError(f"log {log.pk} holds {log.size} bytes, and can't go on at {segment.start}")
     kept = stored.rejects[: max(0, REJECTS_KEPT - log.rejected)]
+    if unmarked := stored.marks[: max(0, MARKED_HIT - log.hits)]:
+        log.mark_time, log.mark = unmarked[-1]
+    log.lines_have_vhosts |= stored.have_vhosts
+    log.given_format, log.given_zone = piece.given_format, piece.layout.zones.given
+    log.headers = piece.headers_after
     log.path = piece.result.path
     log.size += segment.size
     log.hits += segment.hits
     log.rejected += segment.rejected
     if piece.names:
         log.named_lines = segment.first_line + segment.lines - 1
-    if stored.opening and stored.times:
-        if log.opens_at is None:
-            log.opens_at, log.opens_with = stored.opening
+    if stored.times:
         log.first_time = min(log.first_time or stored.times[0], stored.times[0])
         log.last_time = max(log.last_time or stored.times[1], stored.times[1])
     return [RejectedLine(log=log, path=log.path, line=r.line, reason=r.reason, text=r.text) for r in kept]

@@ -16,14 +16,12 @@ from ingest.models import DetailFile, Log, Overlap, Portion, data_store
 
 def log_states(log_ids: Iterable[int]) -> list[LogState]:
     ids = set(log_ids)
-    repeats = defaultdict(list)
-    for overlap in Overlap.objects.filter(Q(host__in=ids) | Q(guest__in=ids), accepted=True):
-        run = Alignment(**overlap.alignment)
-        if run.hits:
-            repeats[overlap.host_id].append((run.first, run.last))
-        if run.guest_cut:
-            repeats[overlap.guest_id].append((run.guest_cut, run.guest_cut))
-    rows = Log.objects.filter(pk__in=ids).values_list("pk", "size", "vhost", "vhost_outranks")
+    repeats: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for overlap in Overlap.objects.filter(Q(host__in=ids) | Q(guest__in=ids)).exclude(repeat_in=""):
+        run = Alignment.of(overlap.alignment)
+        repeats[overlap.host_id] += run.host.spans(repeated=overlap.repeat_in == Overlap.HOST)
+        repeats[overlap.guest_id] += run.guest.spans(repeated=overlap.repeat_in == Overlap.GUEST)
+    rows = Log.objects.filter(pk__in=ids).values_list("pk", "size", "vhost", "vhost_outranks", "forgotten")
     return [LogState(*row, repeats=repeats[row[0]]) for row in rows]
 
 

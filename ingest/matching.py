@@ -2,16 +2,21 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO
 
+from django.db.models import BooleanField, Q
+from django.db.models.expressions import RawSQL
+
 from ingest import archive
-from ingest.models import Log, Segment, Server, data_store
+from ingest.models import Log, Segment, data_store
+from ingest.naming import Names, Spellings
 from ingest.reading import Content
 
-_FIRST_LINE = re.compile(rb"\S[^\r\n]*")
-_BLANK_LINE = re.compile(rb"\n[ \t\r]*(?=\n)")
+LEAD_BYTES = 1500
+_NO_HEADER = rb'(?!#|"?time_micros)'
+_FIRST_LINE = re.compile(rb"^[ \t\r]*" + _NO_HEADER + rb"(\S[^\r\n]*)", re.MULTILINE)
 
 
 class Replaced(Exception):
@@ -19,31 +24,19 @@ class Replaced(Exception):
 
 
 @dataclass(frozen=True)
-class Names:
-    """What a load says of a file. One that says nothing matches a log of any server and vhost."""
+class Start:
+    """How a file begins."""
 
-    server: Server | None = None
-    vhost: str = ""
-    vhost_outranks: bool = False
-
-    def __bool__(self) -> bool:
-        return bool(self.server or self.vhost)
+    head: str  # the SHA-256 of its first line that is no header
+    lead: bytes  # its first bytes
 
     @classmethod
-    def of(cls, log: Log) -> "Names":
-        return cls(log.server, log.vhost, log.vhost_outranks)
+    def of(cls, block: bytes) -> "Start | None":
+        line = _FIRST_LINE.search(block)
+        return cls(hashlib.sha256(line[1]).hexdigest(), block[:LEAD_BYTES]) if line else None
 
-    def fit(self, log: Log) -> bool:
-        servers, vhosts = {self.server, log.server} - {None}, {self.vhost, log.vhost} - {""}
-        return len(servers) < 2 and len(vhosts) < 2
-
-    def give(self, log: Log) -> bool:
-        """Name the log where it has no name yet, and say whether that changed it."""
-        before = Names.of(log)
-        log.server = log.server or self.server
-        log.vhost = log.vhost or self.vhost
-        log.vhost_outranks |= self.vhost_outranks
-        return Names.of(log) != before
+    def agrees(self, other: "Start") -> bool:
+        return self.head == other.head and (self.lead.startswith(other.lead) or other.lead.startswith(self.lead))
 
 
 @dataclass
@@ -58,21 +51,23 @@ class Match:
     outgrown: Segment | None = None  # an unterminated line that `rest` begins by completing
 
 
-def head_of(block: bytes) -> str | None:
-    line = _FIRST_LINE.search(block)
-    return line and hashlib.sha256(line[0]).hexdigest()
-
-
-def match(file: IO[bytes], content: Content, head: str, names: Names, advance: Callable[[], None]) -> Match:
-    """Compare a file with the logs that start alike: those of its own names first, then the longest."""
-    logs = [log for log in Log.objects.filter(head=head).select_related("server") if names.fit(log)]
-    for log in sorted(logs, key=lambda log: (bool(names) and Names.of(log) != names, -log.size, log.pk)):
+def matches(
+    file: IO[bytes], content: Content, start: Start, names: Names, advance: Callable[[], None] = lambda: None
+) -> Iterator[Match]:
+    """The logs that the file is, the likeliest first; and last, the file as a new log."""
+    leads_agree = "substring(lead FOR %s) = substring(%s::bytea FOR length(lead))"
+    logs = Log.objects.filter(RawSQL(leads_agree, [len(start.lead), start.lead], BooleanField()), head=start.head)
+    if names.server:
+        logs = logs.filter(Q(server=names.server) | Q(server=None))
+    spellings = Spellings()
+    fitting = [log for log in logs.select_related("server") if names.fit(Names.of(log), spellings)]
+    for log in sorted(fitting, key=lambda o: (o.forgotten, bool(names) and Names.of(o) != names, -o.size, o.pk)):
         if found := _follow(content, log, advance):
-            return found
+            yield found
         content = Content(file)
-        if head_of(content.peek()) != head:
+        if not ((again := Start.of(content.beginning())) and again.agrees(start)):
             raise Replaced("it was replaced while being read; load it again")
-    return Match(content)
+    yield Match(content)
 
 
 def _follow(content: Content, log: Log, advance: Callable[[], None]) -> Match | None:
@@ -83,10 +78,8 @@ def _follow(content: Content, log: Log, advance: Callable[[], None]) -> Match | 
         if len(data) < segment.size:  # an earlier copy, if anything
             if data and not archive.read(data_store(), segment.key).startswith(data):
                 return None
-            ended = b"\n" + data + (b"" if data.endswith(b"\n") or not data else b"\n")
-            lines = ended.count(b"\n") - 1
-            found.lines += lines
-            found.known += lines - len(_BLANK_LINE.findall(ended))
+            found.lines += data.count(b"\n") + (data[-1:] not in b"\n")
+            found.known += sum(1 for _ in _FIRST_LINE.finditer(data))
             break
         if hashlib.sha256(data).hexdigest() != segment.sha256:
             return None

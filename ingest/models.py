@@ -38,12 +38,18 @@ class Log(models.Model):
     """A run of lines, known by its content. Every copy of it, or of its beginning, is this same log."""
 
     id = models.AutoField(primary_key=True)
-    head = models.CharField(max_length=64, db_index=True)  # SHA-256 of the first line
+    head = models.CharField(max_length=64, db_index=True)  # see `ingest.matching.Start`
+    lead = models.BinaryField()
     format = models.TextField()
+    given_format = models.TextField(blank=True)  # with the zone, what a later load that gives none goes by
+    given_zone = models.CharField(max_length=64, blank=True)
+    headers = models.BinaryField(default=bytes)  # the header lines in force at its end
+    forgotten = models.BooleanField(default=False, help_text="Its lines don't count, and aren't loaded again.")
     path = models.TextField("last loaded from")
     server = models.ForeignKey(Server, models.PROTECT, null=True, blank=True)
     vhost = models.CharField("vhost given", max_length=253, blank=True)
     vhost_outranks = models.BooleanField(default=False)  # it came from the path, and beats the lines' own
+    lines_have_vhosts = models.BooleanField(default=False)
     named_lines = models.BigIntegerField(default=0)  # how many lines came under these names
     size = models.BigIntegerField("bytes", default=0)
     hits = models.BigIntegerField("requests", default=0)
@@ -51,9 +57,9 @@ class Log(models.Model):
     rejected = models.BigIntegerField("rejected lines", default=0)
     first_time = models.DateTimeField("first request", null=True)
     last_time = models.DateTimeField("last request", null=True)
-    # The first hit, by which the log is recognised inside another.
-    opens_at = models.DateTimeField(null=True, db_index=True)
-    opens_with = models.TextField(blank=True)
+    # The hit by which the log is recognised inside another. See `ingest.alignment`.
+    mark_time = models.DateTimeField(null=True, db_index=True)
+    mark = models.TextField(blank=True)
     route_ids = ArrayField(models.BigIntegerField(), default=list)
     updated = models.DateTimeField("last grew", auto_now=True)
 
@@ -85,10 +91,12 @@ class Segment(models.Model):
 class Overlap(models.Model):
     """One log (the guest) begins inside another (the host), as after `cat`. See `ingest.alignment`."""
 
+    HOST, GUEST = "host", "guest"
+
     host = models.ForeignKey(Log, models.CASCADE, related_name="+", db_index=False)
     guest = models.ForeignKey(Log, models.CASCADE, related_name="+")
     alignment = models.JSONField()
-    accepted = models.BooleanField(default=False)
+    repeat_in = models.CharField(max_length=5, blank=True)  # blank if the shared lines are no copy
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["host", "guest"], name="one_overlap_per_pair")]
@@ -110,6 +118,7 @@ class SeenFile(models.Model):
 
     id = models.CharField(primary_key=True, max_length=64)  # a hash of the path and the load's options
     path = models.TextField()
+    head = models.CharField(max_length=64, blank=True, db_index=True)
     stamp = models.TextField()  # inode, size and change times; blank where the file must be read again
     state = models.CharField(max_length=16)
     message = models.TextField(blank=True)

@@ -66,7 +66,7 @@ def plan(days: list[VhostDay]) -> list[Plan]:
     plans = list(_batches(units, routes))
     states = {log.id: log for log in manifest.log_states(i for p in plans for f in p.files for i in f.log_ids)}
     for batch in plans:
-        batch.logs = [states[pk] for pk in {pk for file in batch.files for pk in file.log_ids}]
+        batch.logs = [states[pk] for pk in {pk for file in batch.files for pk in file.log_ids} & states.keys()]
         batch.unassigned_id = unassigned_id
     return plans
 

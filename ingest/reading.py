@@ -31,7 +31,7 @@ _DAMAGE: tuple[type[Exception], ...] = (EOFError, OSError, zlib.error, lzma.LZMA
 
 
 class Content:
-    """Reads a file from its start. Only the last block may lack its newline.
+    """Reads a file from its start. An unterminated last line comes as a block of its own.
 
     NULs are dropped: no server logs them, and they are what truncation and crashes leave in a file's holes.
     A line past the limit is cut short, which bounds memory and still leaves it too long to parse.
@@ -49,8 +49,15 @@ class Content:
 
     def __iter__(self) -> Iterator[bytes]:
         while block := self.peek():
-            self._pending = b""
-            yield block
+            whole = block.rfind(b"\n") + 1 or len(block)
+            self._pending = block[whole:]
+            yield block[:whole]
+
+    def beginning(self) -> bytes:
+        """Enough to recognise the file by: its first block, and in a short file the unterminated line after that."""
+        if len(self.peek()) < BLOCK_BYTES // 2:
+            self._pending += next(self._blocks, b"")
+        return self._pending
 
     def peek(self) -> bytes:
         self._pending = self._pending or next(self._blocks, b"")

@@ -7,33 +7,34 @@ from zoneinfo import ZoneInfo
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from customers import names
 from customers.models import Alias, Vhost
+from customers.models import Rule as StoredRule
+from customers.resolving import resolve
 from ingest import locks
-from ingest.models import DailyList, DailySummary, Portion, Route
-from ingest.rules import Rules
+from ingest.models import DailyList, DailySummary, Portion, Route, VhostDay
+from ingest.rules import Counting, Rule, Rules
 
 
 def rules_of(vhosts: Iterable[Vhost]) -> dict[int, Rules]:
+    """A vhost's own rules come before those for every vhost."""
     by_id = {vhost.pk: vhost for vhost in vhosts}
-    aliases = defaultdict(list)
+    aliases, rules = defaultdict(list), defaultdict(list)
     for vhost_id, name in Alias.objects.filter(vhost__in=by_id).values_list("vhost", "name"):
         aliases[vhost_id].append(name)
-    return {pk: Rules(vhost.zone, (vhost.name, *aliases[pk])) for pk, vhost in by_id.items()}
+    for rule in StoredRule.objects.filter(Q(vhost__in=by_id) | Q(vhost=None)):
+        rules[rule.vhost_id].append(Rule(rule.kind, rule.pattern, rule.replacement))
+    return {
+        pk: Rules(vhost.zone, (vhost.name, *aliases[pk]), Counting((*rules[pk], *rules[None]), vhost.strict_bots))
+        for pk, vhost in by_id.items()
+    }
 
 
 def unassigned() -> Vhost:
     return Vhost.objects.get_or_create(name=names.UNASSIGNED)[0]
-
-
-def resolve(wanted: Iterable[str]) -> dict[str, Vhost]:
-    """The vhosts that go by these names. An alias outranks a vhost's own name: that is how two merge."""
-    wanted = list(wanted)
-    aliases = Alias.objects.filter(name__in=wanted).select_related("vhost")
-    return {v.name: v for v in Vhost.objects.filter(name__in=wanted)} | {a.name: a.vhost for a in aliases}
 
 
 class Router:
@@ -48,8 +49,8 @@ class Router:
         routes = {r.name: r for r in Route.objects.filter(name__in=wanted).select_related("vhost")}
         if new := [name for name in wanted if name not in routes]:
             vhosts = self.vhosts_for(new)
-            rules = rules_of(vhosts.values())
-            made = [Route(name=name, vhost=v, rules=rules[v.pk].digest()) for name, v in vhosts.items()]
+            digests = {pk: rules.digest() for pk, rules in rules_of(vhosts.values()).items()}
+            made = [Route(name=name, vhost=v, rules=digests[v.pk]) for name, v in vhosts.items()]
             routes |= {route.name: route for route in Route.objects.bulk_create(made)}
         return routes
 
@@ -57,7 +58,7 @@ class Router:
         vhosts = resolve(wanted)
         unknown = [name for name in wanted if name not in vhosts]
         room = max(0, settings.MAX_NEW_VHOSTS - self.discovered)
-        Vhost.objects.bulk_create([Vhost(name=name) for name in unknown[:room]], ignore_conflicts=True)
+        Vhost.objects.bulk_create([Vhost(name=name, discovered=True) for name in unknown[:room]], ignore_conflicts=True)
         vhosts |= resolve(unknown[:room])
         self.discovered += len(unknown[:room])
         self.turned_away += len(unknown[room:])
@@ -67,24 +68,24 @@ class Router:
 def reconcile() -> None:
     """Bring routes in line with the vhosts as they are now, however those were changed."""
     with locks.ledger():
-        routes = list(Route.objects.select_related("vhost"))
-        vhosts = resolve(route.name for route in routes)
-        orphans = [r.name for r in routes if r.name not in vhosts and r.vhost.name != names.UNASSIGNED]
-        vhosts |= Router().vhosts_for(orphans) if orphans else {}
-        rules = rules_of([*vhosts.values(), *(route.vhost for route in routes)])
-        changes = [
-            (route, vhost, digest)
-            for route in routes
-            for vhost in [vhosts.get(route.name, route.vhost)]
-            if (digest := rules[vhost.pk].digest()) != route.rules or vhost != route.vhost
-        ]
+        everyone = Vhost.objects.in_bulk()
+        routes = list(Route.objects.values_list("pk", "name", "vhost", "rules"))
+        homes = resolve([*(name for _, name, _, _ in routes), *(vhost.name for vhost in everyone.values())])
+        orphans = [name for _, name, old, _ in routes if name not in homes and everyone[old].name != names.UNASSIGNED]
+        homes |= Router().vhosts_for(orphans) if orphans else {}
+        digests = {pk: rules.digest() for pk, rules in rules_of([*everyone.values(), *homes.values()]).items()}
+        changes = {
+            pk: (vhost, digests[vhost.pk])
+            for pk, name, old, digest in routes
+            if ((vhost := homes.get(name, everyone[old])).pk, digests[vhost.pk]) != (old, digest)
+        }
         if changes:
-            _apply(changes)
+            _apply([(route, *changes[route.pk]) for route in Route.objects.filter(pk__in=changes).select_related()])
         # A vhost whose name has become another's alias has been merged into that one.
-        if merged := list(Vhost.objects.filter(name__in=Alias.objects.values("name"))):
+        if merged := [pk for pk, vhost in everyone.items() if homes.get(vhost.name, vhost) != vhost]:
             DailyList.objects.filter(vhost__in=merged).delete()
             DailySummary.objects.filter(vhost__in=merged).delete()
-            Vhost.objects.filter(pk__in=[vhost.pk for vhost in merged]).delete()
+            Vhost.objects.filter(pk__in=merged).delete()
 
 
 def _apply(changes: list[tuple[Route, Vhost, str]]) -> None:
@@ -103,10 +104,7 @@ def _withheld_until(route: Route, to: Vhost) -> datetime | None:
     old = route.vhost
     if old.holder not in (None, to.holder):
         return timezone.now()
-    if old.visible_from is None:
-        return route.since
-    hidden = datetime.combine(old.visible_from, time.min, ZoneInfo(old.zone))
-    return max(hidden, route.since or hidden)
+    return max(filter(None, [route.since, old.visible_at]), default=None)
 
 
 def transfer(route_ids: list[int]) -> None:
@@ -144,3 +142,9 @@ def make_stale(spans: Iterable[tuple[Route, datetime, datetime]]) -> None:
                ON CONFLICT (vhost_id, day) DO UPDATE SET generation = ingest_vhostday.generation + 1""",
             [[vhost for vhost, _ in days], [day.isoformat() for _, day in days]],
         )
+
+
+def rebuild(vhosts: QuerySet[Vhost], first: date = date.min, last: date = date.max) -> None:
+    """Make days stale, so that they are summarised again."""
+    with locks.ledger():
+        VhostDay.objects.filter(vhost__in=vhosts, day__range=(first, last)).update(generation=F("generation") + 1)

@@ -12,7 +12,7 @@ from django.db import connection
 from django.db.models import Model, Q
 
 from ingest import locks, packing, planning, routing
-from ingest.dimensions import DIMENSIONS, MEASURES
+from ingest.dimensions import DIMENSIONS, MAX_KEYS, MEASURES, OTHER
 from ingest.models import STALE, DailyList, DailySummary, Installation, VhostDay, data_store
 from ingest.planning import Plan
 from ingest.summariser import summarise
@@ -29,17 +29,31 @@ class Rebuilt:
     plan: Plan
     summaries: dict[int, Row]
     lists: list[tuple[int, Row]]
+    cut_lists: int
 
 
-def summarise_stale(only: Q | None = None, progress: Callable[[int, int], None] | None = None) -> int:
-    """Returns the number of vhost-days rebuilt. Those that grow stale meanwhile wait for the next call."""
+@dataclass
+class Done:
+    days: int = 0
+    cut_lists: int = 0
+
+    def hints(self) -> list[str]:
+        text = (
+            f"A list keeps {MAX_KEYS:,} rows for each vhost and day. In {self.cut_lists:,} of them the rarest are "
+            f"added up as “{OTHER}”. Totals stay exact, and a rewrite rule can gather such paths."
+        )
+        return [text] if self.cut_lists else []
+
+
+def summarise_stale(only: Q | None = None, progress: Callable[[int, int], None] | None = None) -> Done:
+    """Rebuild the stale vhost-days. Those that grow stale meanwhile wait for the next call."""
     routing.reconcile()
     with locks.ledger():
         days = list(VhostDay.objects.filter(STALE, only or Q()))
         if not days:
-            return 0
+            return Done()
         plans = deque(planning.plan(days))
-    id_key, done = bytes(Installation.get().id_key), 0
+    id_key, done = bytes(Installation.get().id_key), Done()
     with ThreadPoolExecutor(THREADS) as pool:
         running: deque[Future[Rebuilt]] = deque()
         while plans or running:
@@ -47,9 +61,10 @@ def summarise_stale(only: Q | None = None, progress: Callable[[int, int], None] 
                 running.append(pool.submit(rebuild, plans.popleft(), id_key))
             rebuilt = running.popleft().result()
             commit(rebuilt)
-            done += len(rebuilt.plan.units)
+            done.days += len(rebuilt.plan.units)
+            done.cut_lists += rebuilt.cut_lists
             if progress:
-                progress(done, len(days))
+                progress(done.days, len(days))
     return done
 
 
@@ -66,7 +81,7 @@ def rebuild(plan: Plan, id_key: bytes) -> Rebuilt:
         for name, rows in made.lists.items()
         for n, packed in packing.pack_lists(rows)
     ]
-    return Rebuilt(plan, summaries, lists)
+    return Rebuilt(plan, summaries, lists, sum(int((rows["key"] == OTHER).sum()) for rows in made.lists.values()))
 
 
 def commit(rebuilt: Rebuilt) -> None:
@@ -101,7 +116,7 @@ def _copy(model: type[Model], rows: Iterable[Row]) -> None:
     parts.append(struct.pack(">h", -1))
     with connection.cursor() as cursor, connection.wrap_database_errors:
         command = f"COPY {model._meta.db_table} ({', '.join(columns)}) FROM STDIN (FORMAT binary)"
-        cursor.copy_expert(command, io.BytesIO(b"".join(parts)), size=1 << 20)
+        cursor.copy_expert(command, io.BytesIO(b"".join(parts)), 1 << 20)
 
 
 def _binary(value: int | str | bytes | date) -> bytes:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import polars as pl
 from polars import col
 
-from ingest import dimensions
+from ingest import exclusions
 from ingest.annotate import CALLER, Annotated, annotate
-from ingest.dimensions import DIMENSIONS, MEASURES, OTHER, Dimension
-from ingest.enrich.clients import stable_ids
-from ingest.rules import Rules
+from ingest.dimensions import DIMENSIONS, EXCLUDED, MAX_KEYS, MEASURES, OTHER, Dimension
+from ingest.enrich.clients import before_proxies, stable_ids
+from ingest.rules import Counting, Rules
 
 
 @dataclass
@@ -24,23 +24,42 @@ class Summaries:
 
 
 def summarise(hits: pl.DataFrame, rules: Sequence[Rules], id_key: bytes) -> Summaries:
-    annotated = annotate(hits, rules)
+    """`hits` is as for `annotate`, and `rules` has an entry for each unit."""
+    ways = list(dict.fromkeys(each.counting for each in rules))
+    if len(ways) == 1 or hits.is_empty():
+        return _summarise_alike(hits, ways[0], rules, id_key)
+    numbers = {way: number for number, way in enumerate(ways)}
+    way_of_unit = pl.Series([numbers[each.counting] for each in rules])
+    groups = hits.with_columns(way=way_of_unit.gather(hits["unit"])).partition_by("way")
+    parts = [_summarise_alike(group, ways[group["way"][0]], rules, id_key) for group in groups]
+    return Summaries(
+        *(pl.concat(getattr(part, name) for part in parts) for name in ("totals", "visitor_ids", "host_ids")),
+        {name: pl.concat(part.lists[name] for part in parts) for name in parts[0].lists},
+    )
+
+
+def _summarise_alike(hits: pl.DataFrame, counting: Counting, rules: Sequence[Rules], id_key: bytes) -> Summaries:
+    hits = hits.with_columns(address=before_proxies(hits, counting.patterns("trust proxy")))
+    hits, excluded = exclusions.split(hits, counting)
+    annotated = annotate(hits, counting, rules)
+    dimensions = [dimension for dimension in DIMENSIONS.values() if dimension.column]
     frame = annotated.hits.lazy()
     totals, visitors, *groups = pl.collect_all(
         [
             frame.group_by("unit").agg(**MEASURES),
             frame.filter("visit").select(CALLER).unique(),
-            *(_grouped(frame, dimension) for dimension in DIMENSIONS.values()),
+            *(_grouped(frame, dimension) for dimension in dimensions),
         ]
     )
-    grouped = dict(zip(DIMENSIONS, groups, strict=True))
+    grouped = {dimension.name: rows for dimension, rows in zip(dimensions, groups, strict=True)}
     host_ids = stable_ids(annotated.keys["client"], id_key, b"host")
     agent_ids = stable_ids(annotated.keys["agent"], id_key, b"agent")
     return Summaries(
         totals,
         visitors.select("unit", id=host_ids.gather(visitors["client"]) ^ agent_ids.gather(visitors["agent"])),
         grouped["hosts"].select("unit", id=host_ids.gather(grouped["hosts"]["key"])),
-        {name: _bounded(_keyed(rows, DIMENSIONS[name], annotated)) for name, rows in grouped.items()},
+        {name: _bounded(_keyed(rows, DIMENSIONS[name], annotated)) for name, rows in grouped.items()}
+        | {EXCLUDED: excluded.with_columns(pl.lit(0).alias(name) for name in MEASURES if name not in excluded)},
     )
 
 
@@ -61,9 +80,8 @@ def _keyed(rows: pl.DataFrame, dimension: Dimension, annotated: Annotated) -> pl
 
 
 def _bounded(rows: pl.DataFrame) -> pl.DataFrame:
-    limit = dimensions.MAX_KEYS
-    if rows.height <= limit or not (rows["unit"].unique_counts() > limit).any():
+    if rows.height <= MAX_KEYS or not (rows["unit"].unique_counts() > MAX_KEYS).any():
         return rows
     rows = rows.sort("requests", "key", descending=[True, False])
-    key = pl.when(pl.int_range(pl.len()).over("unit") < limit).then("key").otherwise(pl.lit(OTHER))
+    key = pl.when(pl.int_range(pl.len()).over("unit") < MAX_KEYS).then("key").otherwise(pl.lit(OTHER))
     return rows.group_by("unit", key=key).agg(col(*MEASURES).sum())

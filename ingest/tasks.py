@@ -19,9 +19,9 @@ def sweep() -> None:
         if not ours:
             return
         try:
-            _log(loading.load(settings.WATCHED_PATHS))
+            _log(loading.load(settings.WATCHED_PATHS, loading.Options(**settings.WATCH_OPTIONS)))
         finally:
-            summaries.summarise_stale()
+            _say_once(summaries.summarise_stale().hints())
 
 
 @shared_task
@@ -36,7 +36,11 @@ def _log(result: LoadResult) -> None:
     if loaded or rejected:
         logger.info("Loaded %s new lines, and rejected %s", f"{loaded:,}", f"{rejected:,}")
     remarks = [f"{file.path}: {file.state}, {file.message}" for file in result.files if file.message]
-    for remark in [*remarks, *(f"Hint: {hint}" for hint in result.hints)]:
+    _say_once([*remarks, *(f"Hint: {hint}" for hint in result.hints)])
+
+
+def _say_once(remarks: list[str]) -> None:
+    for remark in remarks:
         if remark not in _said:
             _said.add(remark)
             logger.warning("%s", remark)

@@ -21,6 +21,9 @@ usage: daybook COMMAND [options]
 
   up [PATH…]        run the portal, and keep loading the logs at each PATH
   ingest PATH…      load logs once
+  inspect FILE      show how a log would be read, and store nothing
+  forget PATH…      take a log out again
+  rebuild           summarise days again
   report            print a report for vhosts and a range of days
   adduser EMAIL     create a login for staff or for a customer
   token EMAIL       print a new API token
@@ -30,7 +33,7 @@ usage: daybook COMMAND [options]
                     run one part of the portal, as a container does
 
 `daybook COMMAND --help` describes a command. Django's own commands work too: see `daybook help`."""
-NEED_NO_DATABASE = {"check", "compilemessages", "diffsettings", "health", "makemessages"}
+NEED_NO_DATABASE = {"check", "compilemessages", "diffsettings", "health", "inspect", "makemessages"}
 MANAGE_THE_SCHEMA = {"dbshell", "makemigrations", "migrate", "showmigrations", "sqlmigrate"}
 NEED_A_BROKER = {"up", "worker", "scheduler"}
 
@@ -52,7 +55,9 @@ def main() -> None:
             except BrokenPipeError:
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
                 sys.exit(141)
-            except (ServiceError, ImproperlyConfigured, OSError) as error:
+            except OSError as error:
+                sys.exit(f"daybook: {error.filename}: {error.strerror}" if error.filename else f"daybook: {error}")
+            except (ServiceError, ImproperlyConfigured) as error:
                 sys.exit(f"daybook: {error}")
             except (OperationalError, InterfaceError) as error:
                 sys.exit(f"daybook: The database does not answer: {error}".strip())

@@ -14,6 +14,9 @@ env = home.environment()
 
 DATA_FOLDER = home.private_folder(home.data_folder())
 WATCHED_PATHS = [path for path in env.str("DAYBOOK_LOGS", "").split(os.pathsep) if path]
+WATCH_OPTIONS = {
+    name: os.environ.get(f"DAYBOOK_LOGS_{name.upper()}", "") for name in ("vhost", "server", "format", "zone")
+}
 SWEEP_SECONDS = env.float("DAYBOOK_SWEEP_SECONDS", 10)
 MAX_NEW_VHOSTS = env.int("DAYBOOK_MAX_NEW_VHOSTS", 10_000)
 

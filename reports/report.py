@@ -11,7 +11,8 @@ from django.db import connection, transaction
 from polars import col
 
 from ingest import packing
-from ingest.dimensions import DIMENSIONS, MEASURES
+from ingest.dimensions import DIMENSIONS, EXCLUDED, MEASURES, OTHER
+from ingest.enrich.targets import decoded
 from ingest.models import DailyList, DailySummary
 from reports import shortfalls
 from reports.query import DAILY, Query
@@ -29,6 +30,7 @@ Row = dict[str, Any]
 class Section:
     rows: list[Row]
     count: int  # of all its rows, before the limit
+    is_cut: bool = False  # on some day it had too many, and the rest are in OTHER
 
 
 @dataclass
@@ -48,6 +50,8 @@ def run(query: Query) -> Report:
             report.totals = _totals(days)
             report.timeline = _timeline(days, query.timeline) if query.timeline else {}
             report.shortfalls = shortfalls.of(query)
+            report.shortfalls.excluded_requests = int(_merged(query, EXCLUDED)["requests"].sum())
+            report.shortfalls.cut_sections = [name for name, section in report.sections.items() if section.is_cut]
     return report
 
 
@@ -79,15 +83,18 @@ def _section(query: Query, name: str) -> Section:
     rows = _days(query) if name == DAILY else _merged(query, name)
     if name == DAILY or DIMENSIONS[name].is_time:
         return Section(rows.sort("key").to_dicts(), rows.height)
+    is_cut = OTHER in rows["key"]
     rows = rows.filter(col(query.order) > 0)
     if query.search:
-        rows = rows.filter(col("key").str.to_lowercase().str.contains(query.search.lower(), literal=True))
+        rows = rows.filter(
+            col("key").str.to_lowercase().str.contains_any([query.search.lower(), decoded(query.search).lower()])
+        )
     top = (
         rows.lazy()
         .sort(query.order, "key", descending=[True, False])
         .head(min(rows.height, query.offset + query.limit))
     )
-    return Section(top.collect().slice(query.offset).to_dicts(), rows.height)
+    return Section(top.collect().slice(query.offset).to_dicts(), rows.height, is_cut)
 
 
 def _days(query: Query) -> pl.DataFrame:

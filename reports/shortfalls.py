@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from ingest.models import STALE, Log, Route, VhostDay
-from reports.query import Query
+from reports.query import SECTION_TITLES, Query
 from reports.units import number
 
 
@@ -20,6 +20,8 @@ from reports.units import number
 class Shortfalls:
     pending_days: list[date] = field(default_factory=list)
     rejected_lines: int = 0
+    excluded_requests: int = 0
+    cut_sections: list[str] = field(default_factory=list)
     hidden_before: dict[str, date] = field(default_factory=dict)  # by vhost
 
     def notes(self) -> list[str]:
@@ -39,6 +41,16 @@ class Shortfalls:
                 lines,
             )
             notes.append(text % {"count": number(lines)})
+        if requests := self.excluded_requests:
+            text = ngettext(
+                "%(count)s request is left out by the rules set for this site.",
+                "%(count)s requests are left out by the rules set for this site.",
+                requests,
+            )
+            notes.append(text % {"count": number(requests)})
+        for name in self.cut_sections:
+            text = _("“%(section)s” has more rows on some days than are kept. The rarest are added up as “(other)”.")
+            notes.append(text % {"section": _(SECTION_TITLES[name])})
         for vhost, day in self.hidden_before.items():
             notes.append(_("Your reports for %(site)s begin on %(day)s.") % {"site": vhost, "day": date_format(day)})
         return notes
@@ -49,7 +61,7 @@ def of(query: Query) -> Shortfalls:
     return Shortfalls(
         list(pending.values_list("day", flat=True)),
         _rejected_lines(query),
-        {grant.vhost.name: grant.since for grant in query.grants if grant.since > query.first},
+        hidden_before={grant.vhost.name: grant.since for grant in query.grants if grant.since > query.first},
     )
 
 

@@ -3,9 +3,11 @@
 import gzip
 from datetime import UTC, date, datetime, timedelta
 
+import polars as pl
+
 from customers.access import Operator, guard
 from customers.models import Vhost
-from ingest import loading, summaries
+from ingest import formats, loading, summaries
 from reports import query, report
 from reports.renderers.data import as_dict
 
@@ -36,6 +38,17 @@ def line(
 def numbered(first, last, **fields):
     """Lines that all differ, a second apart."""
     return "".join(line(f"/{n}", n, **fields) for n in range(first, last))
+
+
+def parsed_by(layout, lines):
+    return layout.parse(pl.DataFrame({"line": lines, "file": 0, "written": START.date()}))
+
+
+def parsed(text, format="", zone=""):
+    """The facts of each line that is a hit or rejected, by the layout that the text is recognised to have."""
+    data = text if isinstance(text, bytes) else text.encode()
+    rows = parsed_by(formats.detect(data, format, formats.Zones(zone)), formats.split_lines([data]))
+    return [row for row in rows.to_dicts() if row["reason"] != ""]
 
 
 class Logs:

@@ -4,11 +4,12 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.html import format_html
 
-from ingest import routing
+from ingest import ledger, routing
+from ingest.admin.confirming import confirm
 from ingest.models import Log, RejectedLine, Route, SeenFile
 
 
@@ -35,12 +36,26 @@ class LogAdmin(ReadOnlyAdmin):
         "hits",
         "repeated",
         "rejects",
+        "forgotten",
     )
-    fields = (*list_display, "size", "updated")
-    list_filter = ["server", "format"]
+    fields = ("id", *list_display, "given_format", "given_zone", "size", "updated")
+    list_filter = ["server", "format", "forgotten"]
+    actions = ["forget"]
     list_select_related = ["server"]
     search_fields = ["path", "vhost"]
     ordering = ["-updated"]
+
+    def has_forget_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("ingest.delete_log")
+
+    @admin.action(description="Forget selected logs", permissions=["forget"])
+    def forget(self, request: HttpRequest, logs: QuerySet[Log]) -> HttpResponse | None:
+        def apply() -> str:
+            ledger.forget(list(logs))
+            return "Forgotten. Their days are being rebuilt."
+
+        text = "These logs leave every report, and stay out until they are loaded with “daybook ingest --again”."
+        return confirm(request, logs, "Forget logs", text, apply)
 
     @admin.display(description="rejected", ordering="rejected")
     def rejects(self, log: Log) -> str:

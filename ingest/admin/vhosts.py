@@ -1,24 +1,41 @@
 """Admin pages for vhosts. A change makes days stale at once, and the worker's next sweep rebuilds them."""
 
+from datetime import date
 from typing import Any
 
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.contrib.admin.widgets import AutocompleteSelect
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
 from django.urls import reverse
 from django.utils.http import urlencode
 
-from customers.models import Alias, Vhost
+from customers.models import Alias, Rule, Vhost
 from ingest import merging, routing
+from ingest.admin.confirming import confirm
 
 
 class AliasInline(admin.TabularInline):
     model = Alias
     extra = 1
+
+
+class RuleInline(admin.TabularInline):
+    model = Rule
+    extra = 1
+
+
+class RebuildForm(forms.Form):
+    first = forms.DateField(label="From", required=False, widget=forms.DateInput({"type": "date"}))
+    last = forms.DateField(label="To", required=False, widget=forms.DateInput({"type": "date"}))
+
+    def clean(self) -> dict[str, Any]:
+        days = {name: day for name, day in self.cleaned_data.items() if day}
+        if days.get("first", date.min) > days.get("last", date.max):
+            raise ValidationError("The range ends before it begins.")
+        return days
 
 
 class MergeForm(forms.Form):
@@ -35,8 +52,8 @@ class VhostAdmin(admin.ModelAdmin):
     list_select_related = ["customer"]
     search_fields = ["name", "aliases__name", "customer__name"]
     autocomplete_fields = ["customer"]
-    inlines = [AliasInline]
-    actions = ["merge"]
+    inlines = [AliasInline, RuleInline]
+    actions = ["merge", "rebuild"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Vhost]:
         return super().get_queryset(request).prefetch_related("aliases")
@@ -60,20 +77,28 @@ class VhostAdmin(admin.ModelAdmin):
 
     @admin.action(description="Merge selected vhosts into another", permissions=["change"])
     def merge(self, request: HttpRequest, vhosts: QuerySet[Vhost]) -> HttpResponse | None:
-        form = MergeForm(request.POST if "confirmed" in request.POST else None)
-        if form.is_valid():
-            try:
-                merging.merge(list(vhosts), **form.cleaned_data)
-            except ValidationError as error:
-                form.add_error(None, error)
-            else:
-                self.log_change(request, form.cleaned_data["into"], "Merged other vhosts into it.")
-                messages.success(request, f"Merged into {form.cleaned_data['into']}. Its days are being rebuilt.")
-                return None
-        context = {
-            **self.admin_site.each_context(request),
-            "title": "Merge vhosts",
-            "form": form,
-            "vhosts": vhosts,
-        }
-        return render(request, "admin/ingest/merge.html", context)
+        def apply(into: Vhost, transfer: bool) -> str:
+            merging.merge(list(vhosts), into, transfer=transfer)
+            self.log_change(request, into, "Merged other vhosts into it.")
+            return f"Merged into {into}. Its days are being rebuilt."
+
+        text = "These vhosts become aliases of the one that you pick, and take on its rules. Nothing is reloaded."
+        return confirm(request, vhosts, "Merge vhosts", text, apply, MergeForm)
+
+    @admin.action(description="Rebuild selected vhosts' days", permissions=["change"])
+    def rebuild(self, request: HttpRequest, vhosts: QuerySet[Vhost]) -> HttpResponse | None:
+        def apply(**days: date) -> str:
+            routing.rebuild(vhosts, **days)
+            return "The days are being rebuilt."
+
+        text = "These vhosts are summarised again from their detail. Leave the dates blank for all days."
+        return confirm(request, vhosts, "Rebuild days", text, apply, RebuildForm)
+
+
+@admin.register(Rule)
+class RuleAdmin(admin.ModelAdmin):
+    list_display = ["__str__", "replacement", "vhost"]
+    list_filter = ["kind", ("vhost", admin.EmptyFieldListFilter)]
+    list_select_related = ["vhost"]
+    search_fields = ["pattern", "vhost__name"]
+    autocomplete_fields = ["vhost"]

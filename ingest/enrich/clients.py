@@ -3,6 +3,9 @@
 import hashlib
 import ipaddress
 import re
+import socket
+from contextlib import suppress
+from functools import cached_property
 
 import polars as pl
 from polars import col
@@ -25,33 +28,63 @@ def is_private(client: str) -> bool:
 
 
 def client_of(hits: pl.DataFrame) -> pl.Series:
-    return normalised(route_of(hits))
+    return normalised(before_proxies(hits, trusted=[]))
 
 
-def route_of(hits: pl.DataFrame) -> pl.Series:
-    """The logged address or, behind a private one, the client that the forwarded-for list gives."""
+def before_proxies(hits: pl.DataFrame, trusted: list[str]) -> pl.Series:
+    """The logged address or, behind a proxy, the client that the forwarded-for list gives."""
     if hits["forwarded_for"].null_count() == hits.height:
         return hits["address"]
-    chains = hits.select(pl.concat_str(col("forwarded_for").fill_null(""), col("address").fill_null(""), separator=";"))
-    return per_distinct(chains.to_series(), _choose).to_series()
+    chains = hits.select(col("forwarded_for").fill_null("") + ";" + col("address").fill_null(""))
+    return per_distinct(chains.to_series(), lambda distinct: _choose(distinct, trusted)).to_series()
 
 
-def _choose(chains: pl.Series) -> pl.DataFrame:
+def _choose(chains: pl.Series, trusted: list[str]) -> pl.DataFrame:
     """Proxies append to the list, and the client may have written all that stands left of its own address."""
-    hops = chains.to_frame("chain").with_row_index().with_columns(hop=col("chain").str.extract_all(r"[^,; ]+"))
+    hops = chains.to_frame("chain").with_row_index().with_columns(hop=col("chain").str.extract_all(r"[^,;+ ]+"))
     hops = hops.explode("hop", empty_as_null=True)
-    hops = hops.with_columns(normalised(hops["hop"]))
-    public = col("hop").filter(~col("hop").str.contains(PRIVATE) & (col("hop") != "unknown"))
+    addresses = normalised(hops["hop"])
+    is_proxy = addresses.str.contains(f"{PRIVATE}|^(?:unknown|-)$") | Addresses(addresses).within(trusted)
+    others = col("hop").filter(~col("is_proxy"))
     return (
-        hops.group_by("index", maintain_order=True)
+        hops.with_columns(addresses, is_proxy=is_proxy)
+        .group_by("index", maintain_order=True)
         .agg(
-            pl.when(col("chain").first().str.ends_with(";"))  # only a list was logged
-            .then(pl.coalesce(public.first(), col("hop").first()))
-            .otherwise(pl.coalesce(public.last(), col("hop").last()))
-            .alias("address")
+            address=pl.when(col("chain").first().str.ends_with(";"))  # only a list was logged
+            .then(pl.coalesce(others.first(), col("hop").first()))
+            .otherwise(pl.coalesce(others.last(), col("hop").last()))
         )
         .drop("index")
     )
+
+
+class Addresses:
+    """Tells which of some clients lie in networks. A client that is a name lies in none."""
+
+    def __init__(self, clients: pl.Series) -> None:
+        self._clients = clients
+
+    def within(self, networks: list[str]) -> pl.Series:
+        found = pl.repeat(False, self._clients.len(), eager=True)
+        for network in map(ipaddress.ip_network, networks):
+            numbers = self._version_4 if network.version == 4 else self._version_6
+            first, last = (pl.lit(int(end), numbers.dtype) for end in (network[0], network[-1]))
+            found |= numbers.is_between(first, last).fill_null(False)
+        return found
+
+    @cached_property
+    def _version_4(self) -> pl.Series:
+        bytes_ = self._clients.str.splitn(".", 4).struct.unnest().cast(pl.UInt8, strict=False).cast(pl.Int64)
+        return ((bytes_[:, 0] * 256 + bytes_[:, 1]) * 256 + bytes_[:, 2]) * 256 + bytes_[:, 3]
+
+    @cached_property
+    def _version_6(self) -> pl.Series:
+        def number(client: str | None) -> int | None:
+            with suppress(OSError, ValueError):
+                return int.from_bytes(socket.inet_pton(socket.AF_INET6, client)) if client and ":" in client else None
+            return None
+
+        return pl.Series(list(map(number, self._clients)), dtype=pl.UInt128)
 
 
 def normalised(addresses: pl.Series) -> pl.Series:

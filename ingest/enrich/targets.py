@@ -1,11 +1,14 @@
 """What a request asked for: its path, and whether that looks like a page or like a probe."""
 
+import re
 from urllib.parse import unquote
 
 import polars as pl
 from polars import col
 
 from ingest.distinct import rewrite
+from ingest.enrich.wildcards import matching, regex
+from ingest.rules import Counting, Rule
 from ingest.text import all_printable, printable
 
 FILE_TYPES = {
@@ -30,12 +33,44 @@ _ORIGIN = r"^[A-Za-z][A-Za-z0-9+.-]*://[^/]*/?"
 def path_of(targets: pl.Series) -> pl.Series:
     """The target without scheme, host and query, percent-decoded."""
     paths = targets.str.splitn("?", 2).struct.field("field_0").str.replace(_ORIGIN, "/")
-    return all_printable(rewrite(paths, "%", lambda path: printable(unquote(path, errors="surrogateescape"))))
+    return all_printable(rewrite(paths, "%", decoded))
 
 
-def describe(paths: pl.Series) -> pl.DataFrame:
-    path = col(paths.name)
-    return paths.to_frame().select(
-        page_like=path.str.starts_with("/") & ~path.str.contains(_NOT_A_PAGE),
-        probe=path.str.contains(_PROBE),
+def decoded(text: str) -> str:
+    return printable(unquote(text, errors="surrogateescape"))
+
+
+def describe(targets: pl.Series, counting: Counting) -> pl.DataFrame:
+    """The `path` under which each target is listed, whether it is `page_like`, and whether it is a `probe`."""
+    asked = path_of(targets)
+    paths = _rewritten(asked, counting.of_kind("rewrite"))
+    always, never = (matching(paths, list(map(decoded, counting.patterns(kind)))) for kind in ("page", "not page"))
+    page_like = paths.str.starts_with("/") & ~paths.str.contains(_NOT_A_PAGE)
+    if parameters := counting.patterns("keep parameter"):
+        paths = paths + _kept_query(targets, parameters)
+    return pl.DataFrame(
+        {"path": paths, "page_like": (page_like | always) & ~never, "probe": asked.str.contains(_PROBE)}
     )
+
+
+def _rewritten(paths: pl.Series, rules: list[Rule]) -> pl.Series:
+    """By the first rule that fits."""
+    path = col(paths.name)
+    results = [
+        pl.when(path.str.contains(pattern)).then(path.str.replace(pattern, replacement))
+        for rule in rules
+        for pattern in [regex(decoded(rule.pattern))]
+        for replacement in [
+            re.sub(r"\$([0-9])?", lambda d: f"${{{d[1]}}}" if d[1] else "$$", decoded(rule.replacement))
+        ]
+    ]
+    return paths.to_frame().select(pl.coalesce(*results, path)).to_series()
+
+
+def _kept_query(targets: pl.Series, parameters: list[str]) -> pl.Series:
+    """Sorted, so that the order in a link makes no second page."""
+    names = "|".join("[^=]*".join(map(pl.escape_regex, name.split("*"))) for name in parameters)
+    pairs = targets.str.splitn("?", 2).struct.field("field_1").str.split("&")
+    query = pairs.list.filter(pl.element().str.contains(f"^(?:{names})(?:=|$)")).list.sort().list.join("&")
+    query = all_printable(rewrite(query, "%", decoded)).fill_null("")
+    return pl.select(pl.when(query != "").then("?" + query).otherwise(query)).to_series()

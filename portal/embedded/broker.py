@@ -40,4 +40,4 @@ def celery_settings(data: Path) -> tuple[str, dict[str, Any]]:
     if redis_program():
         return f"redis+socket://{quote(str(Redis(data).socket))}", {}
     folder = str(private_folder(data / "queue"))
-    return "filesystem://", {"data_folder_in": folder, "data_folder_out": folder, "control_folder": folder}
+    return "filesystem://localhost//", {"data_folder_in": folder, "data_folder_out": folder, "control_folder": folder}

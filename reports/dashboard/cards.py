@@ -88,6 +88,13 @@ CARDS = {
                 _("Status"),
                 _("How the server answered. Codes from 400 up are errors."),
             ),
+            "excluded": Tab(
+                _("Excluded"),
+                "excluded",
+                "requests",
+                _("Rule"),
+                _("Requests that your hosting provider's rules leave out of every other figure."),
+            ),
         },
     ),
     "network": Card(

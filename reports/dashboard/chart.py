@@ -61,14 +61,15 @@ def step_for(asked: Query) -> str:
     return "hour" if asked.days == 1 else "day" if asked.days <= 186 else "month" if asked.days <= 3660 else "year"
 
 
+def plottable(measure: str | None, step: str) -> str:
+    """Visitors and hosts are distinct counts, which are kept by the day."""
+    measure = measure if measure and measure in units.MEASURE_TITLES else "visitors"
+    return {"visitors": "visits", "hosts": "requests"}.get(measure, measure) if step == "hour" else measure
+
+
 def chart(selection: Selection, report: Report, measure: str) -> Chart:
     step = step_for(report.query)
-    if step == "hour":
-        # Visitors and hosts are distinct counts, which are kept by the day.
-        measure = {"visitors": "visits", "hosts": "requests"}.get(measure, measure)
-        points = hours(report, measure)
-    else:
-        points = list(_periods(selection, report, measure, step))
+    points = hours(report, measure) if step == "hour" else list(_periods(selection, report, measure, step))
     titles = {
         "hour": _("%(measure)s by hour"),
         "day": _("%(measure)s by day"),

@@ -14,7 +14,7 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from customers.access import UnknownVhost, visible_vhosts
 from customers.models import User
-from reports import report, units
+from reports import report
 from reports.dashboard import cards, chart
 from reports.dashboard.bar import bar
 from reports.dashboard.figures import figures
@@ -59,7 +59,7 @@ def dashboard(request: HttpRequest, selection: Selection) -> HttpResponse:
     # Today is not over, and would always look like a fall.
     earlier = asked.first != selection.today and asked.period_before()
     before = report.run(replace(earlier, sections=())).totals if earlier else {}
-    plotted = plot if (plot := request.GET.get("plot")) in units.MEASURE_TITLES else "visitors"
+    plotted = chart.plottable(request.GET.get("plot"), step)
     context |= {
         "figures": figures(selection, now.totals, before),
         "plotted": plotted,

@@ -23,6 +23,7 @@ def as_dict(report: Report) -> dict[str, Any]:
         "gaps": [],  # no server has a schedule to miss: logs come when they are loaded
         "pending_days": [day.isoformat() for day in shortfalls.pending_days],
         "rejected_lines": shortfalls.rejected_lines,
+        "excluded_requests": shortfalls.excluded_requests,
         "notes": shortfalls.notes(),
     }
 

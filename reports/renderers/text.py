@@ -22,10 +22,10 @@ def render(report: Report) -> str:
         report.shortfalls.notes(),
         _totals(report.totals),
     ]
-    if report.totals["requests"]:
-        parts += [_table(name, section) for name, section in report.sections.items()]
-    else:
+    if not report.totals["requests"]:
         parts.append([_("There were no requests in this period.")])
+    if report.totals["requests"] or report.shortfalls.excluded_requests:
+        parts += [_table(name, section) for name, section in report.sections.items()]
     return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
 
 

@@ -1,9 +1,11 @@
+from datetime import UTC, datetime
+
 import pytest
 from django.contrib import admin
 from django.urls import reverse
 
 from customers.models import Customer, Vhost
-from ingest.models import Route
+from ingest.models import Log, Route
 from ingest.summaries import summarise_stale
 from tests.logs import line
 
@@ -19,6 +21,7 @@ def change(staff, vhost_name, aliases=(), **fields):
     vhost = Vhost.objects.get(name=vhost_name)
     form = {"name": vhost.name, "customer": vhost.customer_id or "", **fields}
     form |= {"aliases-TOTAL_FORMS": len(aliases), "aliases-INITIAL_FORMS": 0}
+    form |= {"rules-TOTAL_FORMS": 0, "rules-INITIAL_FORMS": 0}
     form |= {f"aliases-{n}-name": name for n, name in enumerate(aliases)}
     response = staff.post(reverse("admin:customers_vhost_change", args=[vhost.pk]), form)
     summarise_stale()
@@ -103,6 +106,60 @@ def test_a_merge_withholds_another_customers_past_until_transferred(staff, cast,
 def test_a_merge_can_transfer_at_once(staff, logs):
     merge(staff, "rival.example", into="a.example", transfer="on")
     assert logs.requests("a.example") == 2
+
+
+def test_a_change_of_zone_after_a_move_shows_none_of_the_old_customers_hours(staff, cast, logs):
+    tonight = datetime.now(UTC).replace(hour=23)
+    logs.load(logs.write("b.log", line("/old-customers", tonight, vhost="rival.example")))
+    change(staff, "rival.example", customer=Customer.objects.get(name="Acme").pk)
+    tomorrow = Vhost.objects.get(name="rival.example").visible_from
+    change(staff, "rival.example", time_zone="Australia/Sydney", visible_from=tomorrow)
+    assert logs.requests("rival.example", reader=cast.owner) == 0
+
+
+def test_a_new_vhost_can_not_be_its_own_alias(staff):
+    form = {
+        "name": "new.example",
+        "aliases-TOTAL_FORMS": 1,
+        "aliases-INITIAL_FORMS": 0,
+        "aliases-0-name": "new.example",
+    }
+    form |= {"rules-TOTAL_FORMS": 0, "rules-INITIAL_FORMS": 0}
+    assert "own name" in staff.post(reverse("admin:customers_vhost_add"), form).text
+
+
+def test_a_wildcard_alias_takes_discovered_vhosts_and_leaves_those_that_staff_keep(staff, logs):
+    Vhost.objects.create(name="kept.a.example")
+    hosts = ["x.a.example", "kept.a.example", "xa.example"]
+    logs.load(logs.write("b.log", *(line(vhost=host, referrer="http://y.a.example/") for host in hosts)))
+    change(staff, "a.example", ["*.a.example"])
+    logs.load(logs.write("c.log", line("/later", vhost="deep.z.a.example")))
+    assert [logs.requests(name) for name in ("a.example", "kept.a.example", "xa.example")] == [3, 1, 1]
+    assert not Vhost.objects.filter(name__in=["x.a.example", "deep.z.a.example"]).exists()
+    assert logs.section("referrer_sites", "a.example") == {}
+
+
+def test_no_name_may_fit_two_customers_vhosts(staff):
+    assert "overlaps rival.example" in change(staff, "a.example", ["*.example"]).text
+    assert change(staff, "a.example", ["*.shop.test"]).status_code == 302
+    for alias in ("x.shop.test", "www.*", "*.eu.shop.test"):
+        assert "overlaps *.shop.test" in change(staff, "rival.example", [alias]).text
+    assert change(staff, "b.example", ["*.eu.shop.test"]).status_code == 302
+    assert "overlaps" in change(staff, "b.example", customer=Customer.objects.get(name="Rival").pk).text
+
+
+def test_forgetting_and_rebuilding_are_admin_actions(staff, logs):
+    def act(page, action, pk, **fields):
+        form = {"action": action, "_selected_action": pk}
+        assert staff.post(reverse(f"admin:{page}_changelist"), form).status_code == 200
+        staff.post(reverse(f"admin:{page}_changelist"), {**form, **fields, "confirmed": "1"})
+        return summarise_stale().days
+
+    vhost = Vhost.objects.get(name="a.example")
+    assert act("customers_vhost", "rebuild", vhost.pk, first="2024-03-13") == 0
+    assert act("customers_vhost", "rebuild", vhost.pk, last="2024-03-12") == 1
+    act("ingest_log", "forget", Log.objects.get().pk)
+    assert logs.requests() == 0
 
 
 def test_unassigned_stays_with_staff(staff, logs):

@@ -7,6 +7,7 @@ from itertools import permutations
 import pytest
 from django.db import transaction
 
+from customers.models import Alias, Vhost
 from ingest import intake, reading
 from ingest.models import Log, RejectedLine
 from tests.logs import line, numbered
@@ -47,7 +48,7 @@ def test_a_half_written_first_line_counts_once(logs):
     assert logs.section("browsers") == {"Firefox": 4}
 
 
-HEALTH = line("/health", client="10.0.0.1")
+HEALTH, PING = line("/health", client="10.0.0.1"), line("/health", client="10.0.0.2")
 
 
 @pytest.mark.parametrize(
@@ -64,6 +65,9 @@ HEALTH = line("/health", client="10.0.0.1")
         pytest.param([A + B, A + C], 12, id="the same first lines"),
         pytest.param([HEALTH, HEALTH + B, HEALTH + C], 8, id="the same first line, and an early copy"),
         pytest.param([A + HEALTH, HEALTH + C], 8, id="rotated between two identical requests"),
+        pytest.param([A.rstrip(), B, A.rstrip() + B], 6, id="joined without a newline between"),
+        pytest.param([A + B, B[3:]], 6, id="a copy that begins inside a line"),
+        pytest.param([A + HEALTH + PING, HEALTH + PING + C], 10, id="rotated between two rounds of probes"),
         pytest.param([A + B + B, B], 9, id="a repeat within the joined file"),
     ],
 )
@@ -129,6 +133,27 @@ def test_a_part_of_a_named_log_keeps_that_name(logs):
     logs.load(logs.write("ab", A, B), vhost="a.example")
     logs.load(logs.write("b", B))
     assert logs.requests("a.example") == logs.requests() == 6
+
+
+def test_a_request_that_two_sites_both_got_gives_neither_the_others_lines(logs):
+    logs.load(logs.write("a", A, HEALTH, B), vhost="a.example")
+    logs.load(logs.write("b", HEALTH))
+    logs.load(logs.write("b", HEALTH, C), logs.write("c", line("/health", client="10.0.0.1", size=7), line("/c")))
+    assert (logs.requests("a.example"), logs.requests("default")) == (7, 6)
+
+
+def test_an_alias_is_no_second_name(logs):
+    path = logs.write("a.log", A)
+    logs.load(path, vhost="www.a.example")
+    Alias.objects.create(vhost=Vhost.objects.create(name="a.example"), name="www.a.example")
+    assert logs.counts(path, vhost="a.example") == (0, 3, 0)
+
+
+def test_many_logs_that_open_alike_are_not_compared_in_pairs(logs, django_assert_max_num_queries):
+    for n in range(60):
+        logs.write(f"site{n}.example/a.log", HEALTH, line(f"/{n}"))
+    with django_assert_max_num_queries(250):
+        assert logs.counts() == (120, 0, 0)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -42,7 +42,7 @@ def test_a_bad_line_is_kept_with_its_place_and_reason_and_stops_nothing(logs):
     assert logs.counts(path) == (2, 0, 2)
     garbage, date = RejectedLine.objects.order_by("line")
     assert (garbage.path, garbage.line, garbage.text) == (str(path), 3, "x^ garbage %1B[31m")
-    assert (date.line, date.reason) == (4, "its time is no date of the form 12/Mar/2024:10:00:00 +0000")
+    assert (date.line, date.reason) == (4, "its time is not a date and time from 1970 to 2999")
     assert logs.report()["rejected_lines"] == 2
     assert logs.report(first="2024-03-13")["rejected_lines"] == 0
 
@@ -72,6 +72,11 @@ def test_a_folder_skips_what_is_no_log_and_names_it(logs):
         "error.log.2.gz": ("skipped", "it is no access log"),
         "pipe": ("skipped", "it is no regular file"),
     }
+
+
+def test_the_data_folder_is_left_out_of_a_search_that_passes_by_it(logs, tmp_path):
+    logs.load(logs.write("a.log", line()))
+    assert len(logs.load(tmp_path).files) == 1
 
 
 def test_a_missing_or_unknown_file_fails_while_the_others_load(logs):
@@ -107,8 +112,8 @@ def test_a_path_names_server_and_vhost_and_outranks_the_line(logs):
 
 
 def test_the_vhost_option_names_only_lines_without_one(logs):
-    logs.load(logs.write("a.log", line("/a"), line("/b"), line("/c", vhost="b.example")), vhost="a.example")
-    assert (logs.requests("a.example"), logs.requests("b.example")) == (2, 1)
+    logs.load(logs.write("a.log", numbered(0, 2, vhost="b.example"), line("/c")), vhost="a.example")
+    assert (logs.requests("a.example"), logs.requests("b.example")) == (1, 2)
 
 
 def test_names_past_the_cap_or_of_no_host_are_kept_as_unassigned(logs, settings):

@@ -55,7 +55,7 @@ def test_a_customer_reads_what_a_rotated_nginx_served_and_gets_404_for_the_other
     portal = daybook.up(tmp_path / "logs")
     email, _ = add_owner(daybook, "acme", "a.example"), add_owner(daybook, "rival", "b.example")
     page = portal.log_in(browser, email, PASSWORD)
-    expect(page.get_by_text("Waiting for the first logs")).to_be_visible()
+    expect(page.get_by_text("Waiting for the first requests")).to_be_visible()
 
     token = daybook.run("token", email).stdout.strip()
     for round in range(3):

@@ -103,7 +103,7 @@ def test_a_full_list_searches_sorts_and_pages(owner, logs):
 
 def test_a_site_without_data_waits_and_refreshes_when_some_arrives(logs, client):
     client.force_login(people.add_member("new@example.com", "x", "New", ["new.example"]).user)
-    assert "Waiting for the first logs" in client.get("/").text
+    assert "Waiting for the first requests" in client.get("/").text
     assert client.get("/parts/arrived").status_code == 204
     logs.load(logs.write("a.log", line(vhost="new.example")))
     assert client.get("/parts/arrived").headers["HX-Refresh"] == "true"

@@ -6,10 +6,9 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from customers import names
 from customers.management.base import Subcommand
 from ingest import loading, summaries
-from ingest.formats import FORMATS
+from ingest.management.options import add_load_options, load_options
 from ingest.management.progress import progress_on_stderr
 from ingest.results import FileResult, LoadResult, State
 
@@ -27,19 +26,18 @@ class Command(Subcommand):
             metavar="PATH",
             help="a file, a folder, - for standard input, or a quoted glob with {server} and {vhost}",
         )
-        parser.add_argument("--vhost", default="", metavar="V", help="the vhost of lines that name none")
-        parser.add_argument("--server", default="", metavar="S", help="the server that wrote these logs")
-        parser.add_argument("--format", default="", choices=FORMATS, help="default: recognised per file")
+        add_load_options(parser, "vhost", "server", "format", "zone")
+        parser.add_argument("--again", action="store_true", help="load forgotten logs too")
         parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
-    def handle(self, *args: Any, paths: list[str], vhost: str, server: str, format: str, **options: Any) -> None:
-        if vhost and not names.is_valid(names.normalise(vhost)):
-            raise CommandError(f"--vhost {vhost!r} is not a host name. Write it like shop.example.com.")
+    def handle(self, *args: Any, paths: list[str], **options: Any) -> None:
+        given = load_options(options)
         started = time.monotonic()
         with progress_on_stderr("Reading logs") as progress:
-            result = loading.load(paths, loading.Options(server.strip(), vhost, format), progress)
+            result = loading.load(paths, given, progress)
         with progress_on_stderr("Summarising") as progress:
-            days = summaries.summarise_stale(progress=progress)
+            done = summaries.summarise_stale(progress=progress)
+        days, result.hints = done.days, [*result.hints, *done.hints()]
         if options["json"]:
             files = [{**asdict(file), "read": file.read} for file in result.files]
             counts = {count: result.total(count) for count in COUNTS}
@@ -57,7 +55,7 @@ class Command(Subcommand):
         for file in result.files:
             if file.state == State.SKIPPED:
                 self.stdout.write(f"{file.path}: skipped, {file.message}")
-            elif file.read and (len(result.files) <= FILES_LISTED or file.rejected):
+            elif file.read and (len(result.files) <= FILES_LISTED or file.rejected or file.message):
                 self.stdout.write(_describe_file(file))
         read, loaded, known, rejected = (result.total(count) for count in COUNTS)
         self.stdout.write(
@@ -72,6 +70,8 @@ def _describe_file(file: FileResult) -> str:
     counts = {"loaded": file.loaded, "already known": file.known, "rejected": file.rejected}
     lines = [f"{file.path}: {file.format}, " + ", ".join(f"{n:,} {word}" for word, n in counts.items() if n)]
     lines += [f"  line {r.line} rejected, as {r.reason}: {r.text[:120]}" for r in file.rejects]
+    if file.message and file.state == State.READ:
+        lines.append(f"  {file.message}")
     if more := file.rejected - len(file.rejects):
         lines.append(f"  and {more:,} more; the admin lists the first of them under “Rejected lines”")
     return "\n".join(lines)

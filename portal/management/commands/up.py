@@ -11,6 +11,7 @@ from django.core.management import CommandError, CommandParser
 
 from customers.management.base import Subcommand
 from ingest import finding
+from ingest.management.options import add_load_options, load_options
 from ingest.models import Installation, Log
 from portal import first_logins, sample, services, supervisor
 from portal.embedded import ensure_started
@@ -26,14 +27,18 @@ class Command(Subcommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("paths", nargs="*", metavar="PATH", help="as for ingest; default: DAYBOOK_LOGS")
+        add_load_options(parser, *settings.WATCH_OPTIONS)
+        parser.set_defaults(**settings.WATCH_OPTIONS)
         supervisor.add_address_arguments(parser)
         parser.add_argument("--sample", action="store_true", help="show made-up traffic instead of real logs")
 
     def handle(self, *args: Any, paths: list[str], host: str, port: int, **options: Any) -> None:
+        load_options(options)
         _require_free(host, port)
         watched = _sample_paths(paths) if options["sample"] else _real_paths(paths or settings.WATCHED_PATHS)
         logins = first_logins.current(sample.CUSTOMER_VHOSTS if options["sample"] else [])
         environment = {"DAYBOOK_LOGS": os.pathsep.join(watched), "DAYBOOK_DATA": str(settings.DATA_FOLDER)}
+        environment |= {f"DAYBOOK_LOGS_{name.upper()}": options[name] for name in settings.WATCH_OPTIONS}
         children: list[Child] = []
         with suppress(KeyboardInterrupt), ExitStack() as stack:
             stack.callback(supervisor.stop, children)
@@ -47,7 +52,7 @@ class Command(Subcommand):
         lines = [f"\nDaybook is running at http://{address}/\n"]
         lines += [f"  {login.role + ':':<10}{login.email}  password: {login.password}" for login in logins]
         lines += ["  Log in with your own address. `daybook adduser` makes more logins."] * (not logins)
-        lines += ["", *(f"  Loading:  {path}" for path in watched), f"  Data:     {settings.DATA_FOLDER}"]
+        lines += ["", *(f"  Loading:  {path}" for path in watched), f"  Data:     DAYBOOK_DATA={settings.DATA_FOLDER}"]
         self.stdout.write("\n".join([*lines, "\nCtrl-C stops it.\n\n"]))
         self.stdout.flush()
 

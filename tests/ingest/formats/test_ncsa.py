@@ -1,20 +1,19 @@
 import random
+from dataclasses import replace
 from datetime import UTC, date, datetime
 
-import polars as pl
 import pytest
 
 from ingest import formats
-from ingest.formats import ncsa
 from portal import traffic
+from tests.logs import parsed, parsed_by
 
 WHO, WHEN = "192.0.2.1 - -", "[12/Mar/2024:10:00:00 +0000]"
 GET = f'{WHO} {WHEN} "GET / HTTP/1.1" 200 10'
 
 
 def parse(text):
-    data = text if isinstance(text, bytes) else text.encode()
-    return formats.parse(formats.detect(data), formats.split_lines([data])).row(0, named=True)
+    return parsed(text)[0]
 
 
 @pytest.mark.parametrize(
@@ -27,7 +26,7 @@ def parse(text):
     ],
 )
 def test_formats_are_recognised_unaided(text, name):
-    assert formats.detect(text.encode()).name == name
+    assert formats.detect(text.encode()).format.name == name
 
 
 @pytest.mark.parametrize(
@@ -56,6 +55,21 @@ def test_formats_are_recognised_unaided(text, name):
         (GET.encode().replace(b"/ ", b"/caf\xe9 "), {"target": "/caf%E9"}),
         (f'{GET} "-" "-" "198.51.100.4, 10.0.0.2"', {"forwarded_for": "198.51.100.4, 10.0.0.2"}),
         (f'{GET} "-" "-" "0.003"', {"forwarded_for": None}),
+        (f'{GET} "-" "-" 5123', {"response_ms": 5.123}),
+        (f'{GET} "-" "-" 411 5123', {"response_ms": None}),
+        (f"{GET} 0.25", {"response_ms": 250}),
+        (
+            f'{GET} "-" "-" "198.51.100.4" rt=0.5 urt="0.1, 0.2" cs=HIT TLSv1.3',
+            {"forwarded_for": "198.51.100.4", "response_ms": 500, "upstream_ms": 300, "cache": "HIT", "tls": "TLSv1.3"},
+        ),
+        (f'192.0.2.1 a.example:81 Jo Doe {WHEN} "GET /" 200 1', {"vhost": "a.example", "user": "Jo Doe"}),
+        (f'192.0.2.1 identd jo {WHEN} "GET /" 200 1', {"vhost": None, "address": "192.0.2.1", "user": "jo"}),
+        (f'192.0.2.1 - jo, [x] {WHEN} "GET /" 200 1', {"address": "192.0.2.1", "user": "jo, [x]"}),
+        (f"198.51.100.1 {GET}", {"vhost": "198.51.100.1", "address": "192.0.2.1"}),
+        (f"10.0.0.1 {GET}", {"vhost": None, "address": "10.0.0.1", "forwarded_for": "192.0.2.1"}),
+        (f"a.example 198.51.100.1, {GET}", {"vhost": "a.example", "forwarded_for": "198.51.100.1, 192.0.2.1"}),
+        (f'"198.51.100.1, ::1" {GET}', {"address": "192.0.2.1", "forwarded_for": "198.51.100.1, ::1"}),
+        (GET.replace(WHEN, "[2024-03-12T10:00:00.5+01:00]"), {"time": datetime(2024, 3, 12, 9, 0, 0, 500000, UTC)}),
         (
             GET.replace("+0000", "-0330"),
             {"time": datetime(2024, 3, 12, 13, 30, tzinfo=UTC), "utc_offset": -210},
@@ -84,9 +98,9 @@ def test_cutting_at_quotes_agrees_with_the_pattern_on_damaged_lines():
             )
             text = text[:at] + noise + text[at + rng.choice([0, 0, 1, 9, 500]) :]
         lines.append(text)
-    series = pl.Series("line", lines)
-    quick, thorough = ncsa.parse(series), ncsa.read(ncsa.cut_by_pattern(series))
-    parsed = quick["reason"].is_null()
-    assert 10_000 < parsed.sum() < 20_000
-    assert parsed.equals(thorough["reason"].is_null())
-    assert quick.filter(parsed).rows() == thorough.filter(parsed).rows()
+    both = formats.FORMATS["combined"]
+    quick, thorough = (parsed_by(formats.Layout(f), lines) for f in (both, replace(both, cuts=both.cuts[1:])))
+    fits = quick["reason"].is_null()
+    assert 10_000 < fits.sum() < 20_000
+    assert fits.equals(thorough["reason"].is_null())
+    assert quick.filter(fits).rows() == thorough.filter(fits).rows()

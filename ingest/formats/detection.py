@@ -1,0 +1,85 @@
+"""Telling a file's layout from its first lines."""
+
+import io
+import re
+from collections.abc import Iterator
+from datetime import date
+from functools import lru_cache
+from itertools import islice
+
+import polars as pl
+
+from ingest.formats import balancers, columns, jsonlines, ncsa, templates, wrappers
+from ingest.formats.base import BadFormat, Format, Zones
+from ingest.formats.layout import Layout
+from ingest.formats.wrappers import WRAPPERS, Wrapper
+
+FORMATS = {f.name: f for module in (columns, jsonlines, balancers, ncsa, wrappers) for f in module.FORMATS}
+VERSION = 1  # raise it with each new format, so that files skipped as unknown get another look
+SAMPLES = (24, 5000)  # lines; the second only if the first tells nothing
+SAMPLE_LINE_BYTES = 40_000
+MAX_WRAPPERS = 3
+
+
+@lru_cache(maxsize=64)
+def chosen(text: str) -> Format:
+    """What an operator gave as a format: a name, a JSON map, or a string from a server's configuration."""
+    if text.strip().lower() in FORMATS:
+        return FORMATS[text.strip().lower()]
+    if text.startswith("json:"):
+        return jsonlines.mapped("json", text.removeprefix("json:"))
+    if templates.is_template(text):
+        return templates.compiled(text)
+    raise BadFormat(
+        f"There is no format “{text}”. Give one of {', '.join(FORMATS)}; or json:FIELD=KEY,…; "
+        "or an Apache LogFormat or nginx log_format."
+    )
+
+
+def detect(block: bytes, format: str = "", zones: Zones = Zones()) -> Layout | None:  # noqa: B008
+    """The layout that fits most lines. If a format is given, only its wrappers are looked for."""
+    given = chosen(format) if format else None
+    for count in SAMPLES:
+        sample = islice(io.BytesIO(block), count)
+        lines = [line[:SAMPLE_LINE_BYTES].decode(errors="backslashreplace").rstrip("\r\n") for line in sample]
+        fits = [(*(_try(given, inner) if given else _best(inner)), chain) for chain, inner in _unwrappings(lines, ())]
+        votes, best, chain = max(fits, key=lambda fit: (fit[0], len(fit[2])))
+        if votes and best:
+            return Layout(best, chain, zones)
+        if len(lines) < count:
+            break
+    return None
+
+
+def _unwrappings(lines: list[str], chain: tuple[Wrapper, ...]) -> Iterator[tuple[tuple[Wrapper, ...], list[str]]]:
+    yield chain, lines
+    for wrapper in WRAPPERS if len(chain) < MAX_WRAPPERS else []:
+        if any(map(re.compile(wrapper.signature).search, lines)):
+            inner = wrapper.unwrap(pl.DataFrame({"line": lines, "file": 0}))["line"].to_list()
+            yield from _unwrappings(inner, (*chain, wrapper))
+            return
+
+
+def _try(format: Format, lines: list[str]) -> tuple[int, Format | None]:
+    """How many lines parse."""
+    refined = format if format.cuts or not format.refine else format.refine(lines)
+    if not (refined and refined.cuts):
+        return 0, None
+    frame = pl.DataFrame({"line": lines, "file": 0, "written": date.min, "wrapper_time": "2000-01-01T00:00:00Z"})
+    return Layout(refined).parse(frame)["reason"].null_count(), refined
+
+
+def _best(lines: list[str]) -> tuple[int, Format | None]:
+    """Each line votes for the first format that it fits. A header speaks for all the lines."""
+    votes = dict.fromkeys(FORMATS.values(), 0)
+    for format in FORMATS.values():
+        search = re.compile(format.signature).search
+        left = [line for line in lines if not search(line)]
+        votes[format] = (len(lines) - len(left)) * (len(lines) if format.headers else 1)
+        if votes[format] and format.refine:
+            refined = format.refine(lines)
+            votes[refined or format] = votes.pop(format) if refined else 0
+        if not (lines := left):
+            break
+    best = max(votes, key=votes.__getitem__)
+    return sum(count for format, count in votes.items() if format.cuts == best.cuts), best

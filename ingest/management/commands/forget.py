@@ -1,0 +1,37 @@
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from customers.management.base import Subcommand
+from ingest import forgetting, ledger, summaries
+from ingest.management.options import add_load_options, load_options
+from ingest.management.progress import progress_on_stderr
+from ingest.matching import Replaced
+from ingest.models import Log
+from ingest.opening import Unloadable
+
+
+class Command(Subcommand):
+    help = "Take loaded logs out of every report. They stay out until loaded with other options, or with --again."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("paths", nargs="*", metavar="PATH", help="the logs, or any copy of them, as for ingest")
+        parser.add_argument("--id", type=int, action="append", default=[], metavar="N", help="a log's number; repeats")
+        add_load_options(parser, "vhost", "server")
+
+    def handle(self, *args: Any, paths: list[str], id: list[int], **options: Any) -> None:
+        if not (paths or id):
+            raise CommandError("Name the logs to forget, by PATH or --id.")
+        try:
+            found = {path: forgetting.logs_at(path, load_options(options)) for path in paths}
+        except (Unloadable, Replaced) as error:
+            raise CommandError(str(error)) from error
+        found |= {f"--id {pk}": list(Log.objects.filter(pk=pk, forgotten=False)) for pk in id}
+        if unknown := [name for name, logs in found.items() if not logs]:
+            raise CommandError(f"No loaded log matches {', '.join(unknown)}. Nothing was forgotten.")
+        logs = list(dict.fromkeys(log for logs in found.values() for log in logs))
+        ledger.forget(logs)
+        for log in logs:
+            self.stdout.write(f"Forgot {forgetting.describe(log)}")
+        with progress_on_stderr("Summarising") as progress:
+            summaries.summarise_stale(progress=progress)

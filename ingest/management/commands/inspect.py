@@ -1,0 +1,70 @@
+import json
+from collections import Counter
+from datetime import datetime
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+from polars import col
+
+from customers.management.base import Subcommand
+from ingest import finding, formats, opening
+from ingest.formats.base import FACTS, NO_REQUEST
+from ingest.management.options import add_load_options, load_options
+from ingest.opening import Options, Unloadable
+from ingest.reading import Content
+from ingest.text import printable
+
+SHOWN_REJECTS = 10
+SHOWN_LENGTH = 200
+
+
+class Command(Subcommand):
+    help = "Show a file's format, its first parsed lines, and why others fail. Nothing is stored."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("path", metavar="FILE", help="or - for standard input")
+        add_load_options(parser, "format", "zone")
+        parser.add_argument("--lines", type=int, default=3, metavar="N", help="parsed lines to show (default: 3)")
+        parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+    def handle(self, *args: Any, path: str, lines: int, **options: Any) -> None:
+        try:
+            found = _inspect(finding.Found(path), load_options(options), max(0, lines))
+        except Unloadable as error:
+            raise CommandError(f"{printable(path)}: {error}") from error
+        self.stdout.write(json.dumps(found, default=datetime.isoformat) if options["json"] else _as_text(found))
+
+
+def _inspect(found: finding.Found, options: Options, shown: int) -> dict[str, Any]:
+    hits: list[dict[str, Any]] = []
+    rejects: list[dict[str, Any]] = []
+    reasons: Counter[str | None] = Counter()
+    with opening.opened(found) as file:
+        content = Content(file)
+        if not content.beginning().strip():
+            raise Unloadable(f"it is damaged ({content.damage})" if content.damage else "it is empty")
+        layout, headers, line = opening.layout_of(found, content.beginning(), options.format, options.zone), b"", 1
+        for block in content:
+            texts, before = formats.split_lines([headers + block]), headers.count(b"\n")
+            rows = layout.parse(texts.to_frame().with_columns(file=0, written=opening.day_written(file)))
+            rows = rows.with_columns(text=texts).slice(before).with_row_index("line", line)
+            headers, line = layout.headers_after(headers, block), line + rows.height
+            reasons.update(dict(rows.group_by("reason").agg(col("copies").fill_null(1).sum()).iter_rows()))
+            hits += rows.filter(col("reason").is_null()).select("line", *FACTS).head(shown - len(hits)).to_dicts()
+            bad = rows.filter(col("reason") != NO_REQUEST).head(SHOWN_REJECTS - len(rejects))
+            rejects += bad.select("line", "reason", col("text").str.head(SHOWN_LENGTH)).to_dicts()
+    parsed, _ = reasons.pop(None, 0), reasons.pop(NO_REQUEST, 0)
+    counts = {"parsed": parsed, "rejected": reasons.total(), "reasons": dict(reasons.most_common())}
+    return {"format": str(layout), **counts, "damage": content.damage, "hits": hits, "rejects": rejects}
+
+
+def _as_text(found: dict[str, Any]) -> str:
+    lines = [f"Format: {found['format']}", f"{found['parsed']:,} parsed, {found['rejected']:,} rejected"]
+    lines += [f"  {count:,}, as {reason}" for reason, count in found["reasons"].items()]
+    lines += [f"The file is damaged ({found['damage']}), and is read up to there."] * bool(found["damage"])
+    for hit in found["hits"]:
+        lines += ["", f"Line {hit.pop('line')}"]
+        lines += [f"  {name:<14}{str(value)[:SHOWN_LENGTH]}" for name, value in hit.items() if value is not None]
+    for reject in found["rejects"]:
+        lines += ["", f"Line {reject['line']} is rejected, as {reject['reason']}", f"  {reject['text']}"]
+    return "\n".join(map(printable, lines))

@@ -1,0 +1,38 @@
+from datetime import date
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+from django.db.models import Q
+
+from customers.access import Operator, UnknownVhost, guard
+from customers.management.base import Subcommand
+from customers.models import Vhost
+from ingest import routing, summaries
+from ingest.management.progress import progress_on_stderr
+
+
+def day(text: str) -> date:
+    return date.fromisoformat(text)
+
+
+class Command(Subcommand):
+    help = "Summarise vhosts and days again from their detail, by the rules as they are now."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--vhost", action="extend", nargs="+", default=[], metavar="V", help="default: all")
+        parser.add_argument("--from", dest="first", type=day, default=date.min, metavar="DAY", help="like 2026-03-01")
+        parser.add_argument("--to", dest="last", type=day, default=date.max, metavar="DAY")
+
+    def handle(self, *args: Any, vhost: list[str], first: date, last: date, **options: Any) -> None:
+        if last < first:
+            raise CommandError(f"The range ends ({last}) before it begins ({first}). Swap the two days.")
+        routing.reconcile()
+        try:
+            chosen = [grant.vhost.pk for grant in guard(Operator(), vhost)]
+        except UnknownVhost as error:
+            raise CommandError(str(error)) from error
+        vhosts = Vhost.objects.filter(pk__in=chosen) if chosen else Vhost.objects.all()
+        routing.rebuild(vhosts, first, last)
+        with progress_on_stderr("Summarising") as progress:
+            done = summaries.summarise_stale(Q(vhost__in=vhosts, day__range=(first, last)), progress)
+        self.stdout.write(f"{done.days:,} vhost-day{'s' * (done.days != 1)} summarised")

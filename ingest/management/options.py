@@ -1,0 +1,27 @@
+"""The options that say how to read and name the files of a load."""
+
+from dataclasses import fields
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from ingest.opening import Options
+
+_HELP = {
+    "vhost": "the vhost of lines that name none",
+    "server": "the server that wrote these logs",
+    "format": "a format's name, a LogFormat or log_format, or json:FIELD=KEY,…; default: recognised per file",
+    "zone": "the time zone of times without an offset; default: TIME_ZONE",
+}
+
+
+def add_load_options(parser: CommandParser, *names: str) -> None:
+    for name in names:
+        parser.add_argument(f"--{name}", default="", metavar=name[0].upper(), help=_HELP[name])
+
+
+def load_options(options: dict[str, Any]) -> Options:
+    try:
+        return Options(**{field.name: options[field.name] for field in fields(Options) if field.name in options})
+    except ValueError as error:
+        raise CommandError(str(error)) from error
