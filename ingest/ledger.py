@@ -69,8 +69,11 @@ def commit(batch: StoredBatch, router: Router) -> None:
         rejects = [line for stored in batch.pieces for line in _append(logs[stored.piece.log.pk], stored)]
         file = None
         if batch.hits.height:
+            size = sum(stored.segment.size for stored in batch.pieces if stored.segment.hits)
             log_ids = sorted(spans["log"].unique())
-            file = DetailFile.objects.create(key=detail.key_of(batch.name), rows=batch.hits.height, log_ids=log_ids)
+            file = DetailFile.objects.create(
+                key=detail.key_of(batch.name), rows=batch.hits.height, text_bytes=size, log_ids=log_ids
+            )
             manifest.index(file, spans, list(logs.values()), router)
         fields = [field.name for field in Log._meta.fields if not field.primary_key]
         Log.objects.bulk_create(logs.values(), update_conflicts=True, unique_fields=["id"], update_fields=fields)

@@ -138,6 +138,7 @@ class DetailFile(models.Model):
 
     key = models.TextField()
     rows = models.IntegerField()
+    text_bytes = models.BigIntegerField()  # of the lines that its rows came from
     log_ids = ArrayField(models.IntegerField())
 
     class Meta:

@@ -40,7 +40,7 @@ def judge(log_ids: set[int], blame: set[int]) -> Counter[int]:
     overlaps = _involving(log_ids)
     ids = log_ids | {log for overlap in overlaps for log in (overlap.host_id, overlap.guest_id)}
     logs = Log.objects.select_related("server").in_bulk(ids)
-    seams = defaultdict(set)
+    seams: dict[int, set[int]] = defaultdict(set)
     for host_id, side in Overlap.objects.filter(host__in=ids).values_list("host", "alignment__host"):
         seams[host_id] |= {side["first"]} if side["first"] <= side["last"] else set()
     spellings, culprits = Spellings(), {log: log for log in blame}

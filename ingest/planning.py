@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
@@ -18,7 +18,8 @@ from ingest.models import DetailFile, Portion, Route, VhostDay
 from ingest.rules import Rules
 from ingest.store import Store
 
-BATCH_ROWS = 1_200_000
+BATCH_ROWS = 1_200_000  # of lines up to LINE_BYTES: longer ones count for more
+LINE_BYTES = 400
 BATCH_UNITS = 5000
 
 
@@ -51,6 +52,16 @@ class Plan:
     unassigned_id: int | None = None
     rows: int = 0
 
+    @property
+    def parts(self) -> int:
+        """More than one if it is a single vhost-day that is too large to summarise at once."""
+        return 1 + self.rows // BATCH_ROWS if self.rows > 1.5 * BATCH_ROWS else 1
+
+    def chunks(self) -> Iterator["Plan"]:
+        files = sorted(self.files, key=lambda file: file.pk)
+        step = max(1, len(files) // self.parts // 2)
+        return (replace(self, files=set(files[start : start + step])) for start in range(0, len(files), step))
+
 
 def plan(days: list[VhostDay]) -> list[Plan]:
     """Batches of bounded size. Call this under `locks.ledger`, with the days read under it."""
@@ -79,12 +90,14 @@ def _batches(units: list[Unit], routes: dict[int | None, list[Route]]) -> Iterat
         for route_id, count in zip(portion.route_ids, portion.rows, strict=True):
             if route_id in route_ids:
                 files[route_id, portion.day].append(portion.file)
-                rows[route_id, portion.day] += count
+                rows[route_id, portion.day] += count * max(
+                    1, portion.file.text_bytes // portion.file.rows // LINE_BYTES
+                )
     batch = Plan()
     for unit in units:
         utc_days = unit.utc_days()
         places = [(route.pk, day) for route in routes[unit.vhost_id] for day in utc_days]
-        size = sum(rows[place] for place in places) // len(utc_days)
+        size = max(sum(rows[route.pk, day] for route in routes[unit.vhost_id]) for day in utc_days)
         if batch.units and (batch.rows + size > BATCH_ROWS or len(batch.units) == BATCH_UNITS):
             yield batch
             batch = Plan()

@@ -1,10 +1,10 @@
 """A file's content as blocks of whole lines, whatever its compression."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -27,6 +27,7 @@ _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x28\xb5\x2f\xfd": zstd.open,
     b"\x50\x2a\x4d\x18": zstd.open,  # led by a skippable frame, as Daybook's own archive is
 }
+_BYTE_ORDER_MARK = re.compile(rb"^(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)")  # without its NULs, UTF-16 is ASCII
 _DAMAGE: tuple[type[Exception], ...] = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 
 
@@ -80,7 +81,10 @@ class Content:
         for number, chunk in enumerate(self._chunks()):
             chunk = chunk.replace(b"\0", b"")
             if number == 0:
-                chunk = chunk.removeprefix(codecs.BOM_UTF8)
+                chunk = _BYTE_ORDER_MARK.sub(b"", chunk[:3]) + chunk[3:] if chunk[:1] > b"\x7f" else chunk
+                ends_in_cr = b"\n" not in chunk and b"\r" in chunk.rstrip()
+            if ends_in_cr:
+                chunk = chunk.replace(b"\r", b"\n")
             first, last = chunk.find(b"\n"), chunk.rfind(b"\n")
             if first < 0:
                 begun = (begun + chunk)[: MAX_LINE_BYTES + 2]

@@ -15,6 +15,7 @@ from ingest import locks, packing, planning, routing
 from ingest.dimensions import DIMENSIONS, MAX_KEYS, MEASURES, OTHER
 from ingest.models import STALE, DailyList, DailySummary, Installation, VhostDay, data_store
 from ingest.planning import Plan
+from ingest.spilling import summarise_in_parts
 from ingest.summariser import summarise
 
 THREADS = 2  # one computes in Polars while the other is in Python
@@ -70,7 +71,11 @@ def summarise_stale(only: Q | None = None, progress: Callable[[int, int], None] 
 
 def rebuild(plan: Plan, id_key: bytes) -> Rebuilt:
     units = plan.units
-    made = summarise(planning.read(data_store(), plan), [unit.rules for unit in units], id_key)
+    if plan.parts > 1:
+        chunks = (planning.read(data_store(), chunk) for chunk in plan.chunks())
+        made = summarise_in_parts(chunks, units[0].rules, id_key, plan.parts)
+    else:
+        made = summarise(planning.read(data_store(), plan), [unit.rules for unit in units], id_key)
     visitors, hosts = dict(packing.pack_ids(made.visitor_ids)), dict(packing.pack_ids(made.host_ids))
     summaries: dict[int, Row] = {}
     for n, *measures in made.totals.select("unit", *MEASURES).iter_rows():

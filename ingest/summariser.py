@@ -22,20 +22,28 @@ class Summaries:
     host_ids: pl.DataFrame  # id
     lists: dict[str, pl.DataFrame]  # key and MEASURES
 
+    @classmethod
+    def joined(cls, parts: list["Summaries"]) -> "Summaries":
+        return cls(
+            pl.concat(part.totals for part in parts),
+            pl.concat(part.visitor_ids for part in parts),
+            pl.concat(part.host_ids for part in parts),
+            {name: pl.concat(part.lists[name] for part in parts) for name in parts[0].lists},
+        )
 
-def summarise(hits: pl.DataFrame, rules: Sequence[Rules], id_key: bytes) -> Summaries:
+
+def summarise(hits: pl.DataFrame, rules: Sequence[Rules], id_key: bytes, *, bound: bool = True) -> Summaries:
     """`hits` is as for `annotate`, and `rules` has an entry for each unit."""
     ways = list(dict.fromkeys(each.counting for each in rules))
-    if len(ways) == 1 or hits.is_empty():
-        return _summarise_alike(hits, ways[0], rules, id_key)
-    numbers = {way: number for number, way in enumerate(ways)}
-    way_of_unit = pl.Series([numbers[each.counting] for each in rules])
-    groups = hits.with_columns(way=way_of_unit.gather(hits["unit"])).partition_by("way")
-    parts = [_summarise_alike(group, ways[group["way"][0]], rules, id_key) for group in groups]
-    return Summaries(
-        *(pl.concat(getattr(part, name) for part in parts) for name in ("totals", "visitor_ids", "host_ids")),
-        {name: pl.concat(part.lists[name] for part in parts) for name in parts[0].lists},
-    )
+    groups = [(ways[0], hits)]
+    if len(ways) > 1 and hits.height:
+        numbers = {way: number for number, way in enumerate(ways)}
+        hits = hits.with_columns(way=pl.Series([numbers[each.counting] for each in rules]).gather(hits["unit"]))
+        groups = [(ways[group["way"][0]], group) for group in hits.partition_by("way")]
+    made = Summaries.joined([_summarise_alike(group, way, rules, id_key) for way, group in groups])
+    if bound:
+        made.lists = {name: bounded(rows) for name, rows in made.lists.items()}
+    return made
 
 
 def _summarise_alike(hits: pl.DataFrame, counting: Counting, rules: Sequence[Rules], id_key: bytes) -> Summaries:
@@ -58,7 +66,7 @@ def _summarise_alike(hits: pl.DataFrame, counting: Counting, rules: Sequence[Rul
         totals,
         visitors.select("unit", id=host_ids.gather(visitors["client"]) ^ agent_ids.gather(visitors["agent"])),
         grouped["hosts"].select("unit", id=host_ids.gather(grouped["hosts"]["key"])),
-        {name: _bounded(_keyed(rows, DIMENSIONS[name], annotated)) for name, rows in grouped.items()}
+        {name: _keyed(rows, DIMENSIONS[name], annotated) for name, rows in grouped.items()}
         | {EXCLUDED: excluded.with_columns(pl.lit(0).alias(name) for name in MEASURES if name not in excluded)},
     )
 
@@ -79,9 +87,10 @@ def _keyed(rows: pl.DataFrame, dimension: Dimension, annotated: Annotated) -> pl
     return rows.with_columns(key=keys if dimension.blank is None else keys.fill_null(dimension.blank))
 
 
-def _bounded(rows: pl.DataFrame) -> pl.DataFrame:
+def bounded(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each unit's top rows, and the rest added up as OTHER."""
     if rows.height <= MAX_KEYS or not (rows["unit"].unique_counts() > MAX_KEYS).any():
         return rows
-    rows = rows.sort("requests", "key", descending=[True, False])
+    rows = rows.sort(col("key") == OTHER, "requests", "key", descending=[False, True, False])
     key = pl.when(pl.int_range(pl.len()).over("unit") < MAX_KEYS).then("key").otherwise(pl.lit(OTHER))
     return rows.group_by("unit", key=key).agg(col(*MEASURES).sum())

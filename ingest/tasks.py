@@ -19,7 +19,7 @@ def sweep() -> None:
         if not ours:
             return
         try:
-            _log(loading.load(settings.WATCHED_PATHS, loading.Options(**settings.WATCH_OPTIONS)))
+            _log(loading.load(settings.WATCHED_PATHS, loading.Options(**settings.WATCH_OPTIONS, again=False)))
         finally:
             _say_once(summaries.summarise_stale().hints())
 

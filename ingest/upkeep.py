@@ -10,7 +10,7 @@ from django.utils import timezone
 from ingest import detail, locks
 from ingest.models import DetailFile, Portion, SeenFile, Unlisted, data_store
 
-SMALL_ROWS = 20_000
+SMALL_ROWS, SMALL_BYTES = 10_000, 3 << 20
 FEWEST_TO_JOIN, MOST_TO_JOIN = 16, 64
 GRACE = timedelta(hours=24)  # far longer than any reader of an older manifest, or any uncommitted load
 SEEN_FILES_KEPT = timedelta(days=400)
@@ -25,7 +25,9 @@ def tidy() -> None:
 
 def compact() -> bool:
     """Join some small files, as a log that is read every few seconds leaves. No summary changes."""
-    small = list(DetailFile.objects.filter(rows__lt=SMALL_ROWS).order_by("pk")[:MOST_TO_JOIN])
+    small = list(
+        DetailFile.objects.filter(rows__lt=SMALL_ROWS, text_bytes__lt=SMALL_BYTES).order_by("pk")[:MOST_TO_JOIN]
+    )
     if len(small) < FEWEST_TO_JOIN:
         return False
     hits = detail.scan(data_store(), [file.key for file in small]).collect()
@@ -36,7 +38,12 @@ def compact() -> bool:
         old = DetailFile.objects.filter(pk__in=[file.pk for file in small])
         if old.count() != len(small):
             return False
-        joined = DetailFile.objects.create(key=key, rows=hits.height, log_ids=sorted(hits["log"].unique()))
+        joined = DetailFile.objects.create(
+            key=key,
+            rows=hits.height,
+            text_bytes=sum(file.text_bytes for file in small),
+            log_ids=sorted(hits["log"].unique()),
+        )
         rows: dict[date, Counter[int]] = defaultdict(Counter)
         for portion in Portion.objects.filter(file__in=old):
             rows[portion.day].update(dict(zip(portion.route_ids, portion.rows, strict=True)))

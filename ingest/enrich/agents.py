@@ -13,11 +13,16 @@ _BOT_WORDS = (
     r"(?i)^-$|bots?\b|bot[_0-9]|\bbot|crawl|spider|scrap(?:e|y|ing)|scann?(?:er)?\b|slurp|fetch|monitor|uptime|"
     r"health.?check|checker|\bcheck\b|check_|probe|validat|preview|archiv|indexer|harvest|headless|"
     r"phantomjs|lighthouse|\bfeed|feed(?:s|er|ly|reader|parser)?\b|\brss|rss\b|subscriber|https?://|www\.|"
-    r"\w@\w+\.\w|http[ _.:-]*(?:client|request|lib|tiny)|internal dummy connection|apachebench|"
+    r"\w@[\w-]+\.[a-z]|analy[sz]er|inspector|imageproxy|emailproxy|mediapartners|winhttp|"
+    r"http[ _.:-]*(?:client|request|lib|tiny)|internal dummy connection|apachebench|"
     r"^(?:curl|wget|python|java|ruby|perl|php|go|node|deno|bun|dart|axios|undici|got|okhttp|guzzle|faraday|"
-    r"libwww|lwp|postman|insomnia|httpie|wordpress|drupal|siege|wrk|hey|k6|git)(?:\b|[a-z]*/)"
+    r"libwww|lwp|postman|insomnia|httpie|wordpress|drupal|monit|grpc|siege|wrk|hey|k6|git)(?:\b|[a-z]*/)"
 )
-_PHONES_NAMED_LIKE_BOTS = r"(?i)cubot|\bidbot\w*"
+# Phones, and apps with a browser inside, that the words above or the crawler list would take for bots.
+_PEOPLE_NAMED_LIKE_BOTS = (
+    r"(?i)cubot|\bidbot\w*|camscanner|metaiab facebook|build/[\w.]+|\bap3a\.[0-9.]+|sonic slack|"
+    r"mozacfetch|googleapp/|safari/[0-9.]+ viber|(?:code|trae|fluid)/[0-9.]+ (?:chrome|safari)"
+)
 _MAX_LENGTH = 1000  # of what the parser is shown: nothing further on names a browser
 _BROWSERS = {
     "Other": UNKNOWN,
@@ -37,7 +42,7 @@ _SYSTEMS = {"Other": UNKNOWN, "Mac OS X": "macOS"}
 
 def describe(agents: pl.Series) -> pl.DataFrame:
     """`bot_agent`, `browser` and `system`. Where no agent was logged, pass an empty one."""
-    agent = col("agent").str.replace_all(_PHONES_NAMED_LIKE_BOTS, "")
+    agent = col("agent").str.replace_all(_PEOPLE_NAMED_LIKE_BOTS, "")
     bots = agents.to_frame("agent").select(agent.str.contains(_BOT_WORDS) | agent.str.contains(_crawlers()))
     rows = [
         (True, BOTS, BOTS) if bot else (False, *_families(text[:_MAX_LENGTH]))

@@ -14,11 +14,13 @@ from ingest.formats.base import BadFormat, Format, Zones
 from ingest.formats.layout import Layout
 from ingest.formats.wrappers import WRAPPERS, Wrapper
 
-FORMATS = {f.name: f for module in (columns, jsonlines, balancers, ncsa, wrappers) for f in module.FORMATS}
+FORMATS: dict[str, Format] = {
+    f.name: f for module in (columns, jsonlines, balancers, ncsa, wrappers) for f in module.FORMATS
+}
 VERSION = 1  # raise it with each new format, so that files skipped as unknown get another look
 SAMPLES = (24, 5000)  # lines; the second only if the first tells nothing
 SAMPLE_LINE_BYTES = 40_000
-MAX_WRAPPERS = 3
+MAX_WRAPPERS = 4
 
 
 @lru_cache(maxsize=64)

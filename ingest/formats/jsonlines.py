@@ -87,7 +87,7 @@ def _parse_map(text: str) -> dict[str, list[str]]:
 
 def _objects(lines: pl.Series) -> pl.Series:
     """Each line's object, without what Caddy's console encoder puts before it."""
-    if not lines.str.starts_with("{").all():
+    if not (lines.str.starts_with("{") & lines.str.ends_with("}")).all():
         lines = lines.str.strip_chars().str.replace(r"^[^{]*\t\{", "{")
     return lines
 

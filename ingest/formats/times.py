@@ -1,6 +1,7 @@
 """Reading times, in all the spellings that servers log."""
 
 from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 import polars as pl
 from polars import col
@@ -62,7 +63,7 @@ def _clocks(texts: pl.Series, pattern: str) -> pl.DataFrame:
         clock = clock.fill_null(_parsed(_in_english(parts["clock"].set(~odd, None)), SPELLINGS))
         epoch = _from_epoch(texts)
         clock, minutes = clock.fill_null(epoch), offset.set(epoch.is_not_null(), 0)
-    return pl.select(clock=clock, utc_offset=offset, shift=pl.duration(minutes=minutes, time_unit="us"))
+    return pl.select(clock=clock, utc_offset=offset, shift=pl.duration(minutes=pl.lit(minutes), time_unit="us"))
 
 
 def _parsed(texts: pl.Series, spellings: tuple[str, ...]) -> pl.Series:
@@ -81,8 +82,11 @@ def _in_english(texts: pl.Series) -> pl.Series:
 
 
 def _from_epoch(texts: pl.Series) -> pl.Series:
-    """Seconds, milli-, micro- or nanoseconds: from 1973 on, a number's size tells which."""
-    number = pl.lit(texts).cast(pl.Float64, strict=False)
+    """Seconds, milli-, micro- or nanoseconds: from 1973 on, a number's size tells which.
+
+    One with an exponent is a spreadsheet's rounding, and no time any more.
+    """
+    number = pl.lit(texts.set(texts.str.contains("[Ee]"), None)).cast(pl.Float64, strict=False)
     microseconds = pl.coalesce(
         pl.when(number.is_between(1e8 * scale, 1e11 * scale, closed="left")).then(number * (1e6 / scale))
         for scale in (1, 1e3, 1e6, 1e9)
@@ -93,8 +97,8 @@ def _from_epoch(texts: pl.Series) -> pl.Series:
 def _in_zone(clocks: pl.Series, zone: str) -> pl.Series:
     """In the hour that comes twice, lines belong to the second once the clock has stepped back among them."""
 
-    def at(clock: pl.Series, ambiguous: str) -> pl.Series:
-        local = clock.dt.replace_time_zone(zone, ambiguous=pl.lit(ambiguous), non_existent="null")
+    def at(clock: pl.Series, ambiguous: Literal["earliest", "latest"]) -> pl.Series:
+        local = clock.dt.replace_time_zone(zone, ambiguous=ambiguous, non_existent="null")
         return local.dt.convert_time_zone("UTC").cast(FACTS["time"])
 
     hour = timedelta(hours=1)

@@ -16,8 +16,8 @@ _SYSLOG = (
     rf'|(?:<[0-9]+>)?(?:{_BSD}|{_ISO}) (?:[^ ]*[^ :] )?[^ :"]+: +)'
 )
 _CRI = rf"^{_ISO} std(?:out|err) [FP] "
-_COLOUR = r"(?:\x1b\[[0-9;]*m)*"
-_PROCESS = rf"^{_COLOUR}(?:(?:[0-9:]{{8}} )?[A-Za-z0-9_.-]+ +\|{_COLOUR} {_COLOUR}|\[pod/[^ ]+\] )"
+_COLOUR = r"\x1b\[[0-9;]*m"
+_PROCESS = r"^(?:(?:[0-9:]{8} )?[A-Za-z0-9_.-]+ +\| |\[pod/[^ ]+\] )"
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,7 @@ WRAPPERS = [
     Wrapper("docker", r'^\{"log": ?"', _docker),
     Wrapper("cri", _CRI, _cri),
     Wrapper("syslog", _SYSLOG, _syslog),
+    Wrapper("colours", _COLOUR, lambda lines: lines.with_columns(col("line").str.replace_all(_COLOUR, ""))),
     Wrapper("process prefix", _PROCESS, _without(_PROCESS)),
     Wrapper("timestamp", f"^{_ISO} ", _without(f"^{_ISO} ")),
     Wrapper("quotes", _QUOTED, _quoted),

@@ -104,6 +104,11 @@ def test_a_scanner_is_a_bot_for_that_vhost_day(loaded, giveaway, client, is_bot)
             "Chrome/120.0.0.0 Mobile Safari/537.36",
             (False, "Chrome", "Android"),
         ),
+        (
+            "Mozilla/5.0 (Linux; Android 15; CPH2557 Build/AP3A.240617.008) AppleWebKit/537.36 (KHTML, like Gecko) "
+            "Chrome/120.0.0.0 Mobile Safari/537.36 Viber/20.1",
+            (False, "Chrome", "Android"),
+        ),
         *(
             (bot, (True, "(bots)", "(bots)"))
             for bot in (

@@ -27,6 +27,9 @@ ERROR_LOG = "2024/03/12 10:00:00 [notice] 7#7: signal process started\n"
         lambda data: b"\n" + data.replace(b"\n", b"\n\n \n"),
         lambda data: bytes(5_000_000) + data,
         lambda data: data.rstrip(),
+        lambda data: data.replace(b"\n", b"\r"),
+        lambda data: data.decode().encode("utf-16"),
+        lambda data: b"\x1b[32m" + data.replace(b"\n", b"\x1b[0m\n"),
     ],
 )
 def test_a_file_counts_the_same_however_it_was_saved(logs, saved):

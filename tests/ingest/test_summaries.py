@@ -3,7 +3,8 @@ from datetime import date
 
 import pytest
 
-from ingest import loading, locks, planning, summaries
+from customers.models import Vhost
+from ingest import loading, locks, planning, routing, summaries, summariser
 from ingest.models import Installation, VhostDay
 from portal import traffic
 from tests import reference
@@ -32,6 +33,19 @@ def test_generated_traffic_equals_an_independent_count_in_any_order(logs, settin
         for name, expected in sections.items():
             order = None if name in ("daily", "hour_of_day") else lambda row: (-row[1], row[0])
             assert [(r["key"], r["requests"]) for r in report["sections"][name]] == sorted(expected.items(), key=order)
+
+
+def test_a_day_too_large_for_memory_gets_the_same_summary_in_parts(logs, monkeypatch):
+    monkeypatch.setattr(summariser, "MAX_KEYS", 300)
+    traffic.write_logs(logs.folder, date(2026, 3, 7), 1, 6000, VHOSTS[:1])
+    for file in logs.folder.glob("*/*"):
+        logs.load(file)
+    whole = logs.report()
+    assert "(other)" in whole["notes"][0]
+    monkeypatch.setattr(planning, "BATCH_ROWS", 1000)
+    routing.rebuild(Vhost.objects.all())
+    assert "Totals stay exact" in summaries.summarise_stale().hints()[0]
+    assert logs.report() == whole
 
 
 def test_a_late_file_corrects_its_day(logs):
