@@ -1,6 +1,7 @@
 """The ledger (what is loaded, and what is stale) and the daily summaries."""
 
 import secrets
+from collections.abc import Collection
 
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
@@ -145,6 +146,12 @@ class DetailFile(models.Model):
         indexes = [GinIndex(fields=["log_ids"], name="detail_files_by_log")]
 
 
+class Portions(models.QuerySet):
+    def perhaps_with(self, route_ids: Collection[int]) -> "Portions":
+        """Postgres compares arrays item by item with each other, so with many routes it is quicker not to ask."""
+        return self.filter(route_ids__overlap=list(route_ids)) if len(route_ids) <= 100 else self
+
+
 class Portion(models.Model):
     """The names that a detail file holds hits of on one UTC day, and how many of each."""
 
@@ -152,6 +159,8 @@ class Portion(models.Model):
     day = models.DateField(db_index=True)
     route_ids = ArrayField(models.BigIntegerField())
     rows = ArrayField(models.IntegerField())
+
+    objects = Portions.as_manager()
 
 
 class Unlisted(models.Model):

@@ -86,7 +86,7 @@ def _batches(units: list[Unit], routes: dict[int | None, list[Route]]) -> Iterat
     route_ids = {route.pk for unit in units for route in routes[unit.vhost_id]}
     portions = Portion.objects.filter(day__in={day for unit in units for day in unit.utc_days()})
     files, rows = defaultdict(list), Counter[tuple[int, date]]()
-    for portion in portions.filter(route_ids__overlap=list(route_ids)).prefetch_related("file"):
+    for portion in portions.perhaps_with(route_ids).prefetch_related("file"):
         for route_id, count in zip(portion.route_ids, portion.rows, strict=True):
             if route_id in route_ids:
                 files[route_id, portion.day].append(portion.file)

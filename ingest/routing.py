@@ -7,7 +7,8 @@ from zoneinfo import ZoneInfo
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import F, Q, QuerySet
+from django.db.models import BooleanField, F, Q, QuerySet
+from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 from customers import names
@@ -15,7 +16,7 @@ from customers.models import Alias, Vhost
 from customers.models import Rule as StoredRule
 from customers.resolving import resolve
 from ingest import locks
-from ingest.models import DailyList, DailySummary, Portion, Route, VhostDay
+from ingest.models import DailyList, DailySummary, Portion, Portions, Route, VhostDay
 from ingest.rules import Counting, Rule, Rules
 
 
@@ -46,12 +47,18 @@ class Router:
 
     def routes_for(self, wanted: Iterable[str]) -> dict[str, Route]:
         wanted = list(wanted)
-        routes = {r.name: r for r in Route.objects.filter(name__in=wanted).select_related("vhost")}
+        known = Route.objects.filter(RawSQL("ingest_route.name = ANY(%s)", [wanted], BooleanField()))
+        routes = {route.name: route for route in known.select_related("vhost")}
         if new := [name for name in wanted if name not in routes]:
             vhosts = self.vhosts_for(new)
             digests = {pk: rules.digest() for pk, rules in rules_of(vhosts.values()).items()}
-            made = [Route(name=name, vhost=v, rules=digests[v.pk]) for name, v in vhosts.items()]
-            routes |= {route.name: route for route in Route.objects.bulk_create(made)}
+            with connection.cursor() as cursor:  # a scanner can send thousands of names, too many for bulk_create
+                cursor.execute(
+                    """INSERT INTO ingest_route (name, vhost_id, rules)
+                       SELECT * FROM unnest(%s::text[], %s::bigint[], %s::text[]) RETURNING name, id""",
+                    [list(vhosts), [v.pk for v in vhosts.values()], [digests[v.pk] for v in vhosts.values()]],
+                )
+                routes |= {name: Route(pk, name, vhost=vhosts[name]) for name, pk in cursor.fetchall()}
         return routes
 
     def vhosts_for(self, wanted: list[str]) -> dict[str, Vhost]:
@@ -114,10 +121,10 @@ def transfer(route_ids: list[int]) -> None:
         Route.objects.filter(pk__in=route_ids).update(since=None)
 
 
-def make_days_stale(route_ids: list[int], portions: QuerySet[Portion]) -> None:
+def make_days_stale(route_ids: list[int], portions: Portions) -> None:
     """Make stale the days on which these portions hold hits of these routes."""
     routes = Route.objects.select_related("vhost").in_bulk(route_ids)
-    rows = portions.filter(route_ids__overlap=route_ids).values_list("day", "route_ids")
+    rows = portions.perhaps_with(route_ids).values_list("day", "route_ids")
     make_stale(
         (routes[pk], datetime.combine(day, time.min, UTC), datetime.combine(day, time.max, UTC))
         for day, pk in {(day, pk) for day, ids in rows.iterator() for pk in ids if pk in routes}

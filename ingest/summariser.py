@@ -89,8 +89,13 @@ def _keyed(rows: pl.DataFrame, dimension: Dimension, annotated: Annotated) -> pl
 
 def bounded(rows: pl.DataFrame) -> pl.DataFrame:
     """Each unit's top rows, and the rest added up as OTHER."""
-    if rows.height <= MAX_KEYS or not (rows["unit"].unique_counts() > MAX_KEYS).any():
+    if rows.height <= MAX_KEYS:
         return rows
-    rows = rows.sort(col("key") == OTHER, "requests", "key", descending=[False, True, False])
-    key = pl.when(pl.int_range(pl.len()).over("unit") < MAX_KEYS).then("key").otherwise(pl.lit(OTHER))
-    return rows.group_by("unit", key=key).agg(col(*MEASURES).sum())
+    long = rows["unit"].value_counts().filter(col("count") > MAX_KEYS)["unit"].to_list()
+    parts = [rows.filter(~col("unit").is_in(long))]
+    for unit in long:
+        all_rows = rows.filter(unit=unit)
+        top = all_rows.filter(col("key") != OTHER).top_k(MAX_KEYS, by=["requests", "key"], reverse=[False, True])
+        rest = all_rows.select(*MEASURES).sum() - top.select(*MEASURES).sum()
+        parts += [top, rest.with_columns(unit=unit, key=pl.lit(OTHER)).select(rows.columns).cast(rows.schema)]
+    return pl.concat(parts)
