@@ -23,13 +23,14 @@ def keys_of(batch: str) -> str:
     return f"{FOLDER}/*/*/*/*/{batch}-*"
 
 
-def write(store: Store, name: str, data: bytes, day: date, server: str, facts: dict[str, Any]) -> str:
+def write(store: Store, name: str, blocks: list[bytes], day: date, server: str, facts: dict[str, Any]) -> str:
     """`name` is the batch's, a hyphen, and anything that tells its segments apart."""
     folder = quote(server, safe="").replace(".", "%2E", server.startswith(".")) or "unnamed"
     key = f"{FOLDER}/{day:%Y/%m/%d}/{folder}/{name}.log.zst"
     header = json.dumps({"daybook_archive": VERSION, "server": server, **facts}).encode()
     frame = _SKIPPABLE_FRAME.pack(_SKIPPABLE_MAGIC, len(header))
-    store.write(key, frame, header, zstd.compress(data, level=1))
+    packer = zstd.ZstdCompressor(level=1)
+    store.write(key, frame, header, *map(packer.compress, blocks), packer.flush())
     return key
 
 

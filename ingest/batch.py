@@ -122,9 +122,10 @@ def _parse(numbered: list[tuple[int, Piece]]) -> tuple[pl.DataFrame, pl.DataFram
 
 
 def _archive(store: Store, name: str, piece: Piece, facts: dict | None, rejects: pl.DataFrame) -> StoredPiece:
-    data = b"".join(piece.blocks)
-    piece.blocks.clear()
-    digest = hashlib.sha256(data).hexdigest()
+    blocks, piece.blocks, checksum = piece.blocks, [], hashlib.sha256()
+    for block in blocks:
+        checksum.update(block)
+    digest = checksum.hexdigest()
     server = piece.names.server.name if piece.names.server else ""
     place = {
         "log": piece.log.pk,
@@ -148,7 +149,7 @@ def _archive(store: Store, name: str, piece: Piece, facts: dict | None, rejects:
         rejected=rejects.height,
         unterminated=piece.unterminated,
         sha256=digest,
-        key=archive.write(store, name, data, day, server, place),
+        key=archive.write(store, name, blocks, day, server, place),
     )
     samples = [
         Reject(

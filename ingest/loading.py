@@ -144,7 +144,7 @@ def _stamp(found: Found) -> tuple[str, int]:
 
 def _remember(visited: dict[str, tuple[str, str, FileResult]]) -> None:
     rows = [
-        SeenFile(key, r.path, head, "" if r.state == State.FAILED else stamp, r.state, r.message, r.format, r.read)
+        SeenFile(key, r.path, head, "" if r.state == State.FAILED and not r.read else stamp, r.state, r.message, r.format, r.read)
         for key, (head, stamp, r) in sorted(visited.items())
     ]
     fields = ["head", "stamp", "state", "message", "format", "lines", "seen"]
