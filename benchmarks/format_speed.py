@@ -85,6 +85,7 @@ WRITERS: dict[str, Callable[[Hit], str]] = {
     "combined with extras": lambda h: f'{h.combined} "{h.ip}, 10.0.0.1" {h.ms / 1000} {h.ms / 2000}',
     "common": lambda h: h.common,
     "vhost_combined": lambda h: f"{h.host}:443 {h.combined}",
+    "lighttpd": lambda h: h.combined.replace(" - ", f" {h.host} ", 1),
     "traefik text": lambda h: f'{h.combined} {h.time.microsecond} "web@file" "http://10.0.0.2:80" {h.ms}ms',
     "LogFormat": lambda h: (
         f'{h.host}|{h.ip}|{h.time:%F %T}|GET {h.url} HTTP/2.0|{h.status}|{h.size}|{h.ms}|"{h.referrer}"|"{h.agent}"'

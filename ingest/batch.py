@@ -1,15 +1,16 @@
 """Parsing, archiving and storing a batch of new bytes. This touches no database, so threads share it."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
+from itertools import chain
 
 import polars as pl
 from polars import col
 
 from ingest import archive, detail, formats
 from ingest.alignment import MARK, MARKED_HIT
-from ingest.formats.base import NO_REQUEST
+from ingest.formats.base import NO_REQUEST, Format, rejected
 from ingest.models import Log, Segment
 from ingest.naming import Names
 from ingest.results import FileResult, Reject
@@ -47,7 +48,7 @@ class StoredPiece:
     segment: Segment
     rejects: list[Reject]
     times: tuple[datetime, datetime] | None = None
-    marks: list[tuple[datetime, str]] = field(default_factory=list)  # of its first hits
+    marks: list[tuple[datetime, str, int]] = field(default_factory=list)  # of its first hits
     have_vhosts: bool = False
 
 
@@ -70,12 +71,14 @@ def store_batch(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
         kinds.setdefault((piece.layout.format.cuts, piece.layout.wrappers, piece.layout.zones), []).append(
             (number, piece)
         )
-    hits, rejects = (pl.concat(frames) for frames in zip(*map(_parse, kinds.values()), strict=True))
+    hits, rejects = (
+        pl.concat(frames) for frames in zip(*chain.from_iterable(map(_parse_apart, kinds.values())), strict=True)
+    )
     facts = hits.group_by("piece").agg(
         pl.len(), first=col("time").min(), last=col("time").max(), have_vhosts=col("vhost").first().is_not_null()
     )
     early = hits.filter(col("piece").ne_missing(col("piece").shift(MARKED_HIT)))
-    marks = early.group_by("piece").agg("time", mark=MARK)
+    marks = early.group_by("piece").agg("time", "line", mark=MARK)
     by_piece = facts.join(marks, on="piece").rows_by_key("piece", named=True, unique=True)
     rejects_by_piece = rejects.partition_by("piece", as_dict=True)
     stored = [
@@ -91,6 +94,18 @@ def store_batch(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
     if hits.height:
         detail.write(store, detail.key_of(name), hits)
     return StoredBatch(name, stored, hits)
+
+
+def _parse_apart(numbered: list[tuple[int, Piece]]) -> list[tuple[pl.DataFrame, pl.DataFrame]]:
+    """Should the parser itself fail on a piece, that piece's lines are rejected, and the others load."""
+    try:
+        return [_parse(numbered)]
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        if len(numbered) > 1:
+            return [frames for pair in numbered for frames in _parse_apart([pair])]
+        (number, piece), reason = numbered[0], printable(f"Daybook failed on this part of the file ({error})"[:200])
+        failed = Format("", "", (lambda lines: rejected(lines, reason),))
+        return [_parse([(number, replace(piece, layout=formats.Layout(failed)))])]
 
 
 def _parse(numbered: list[tuple[int, Piece]]) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -161,5 +176,5 @@ def _archive(store: Store, name: str, piece: Piece, facts: dict | None, rejects:
     ]
     if facts is None:
         return StoredPiece(piece, segment, samples)
-    marks = list(zip(facts["time"], facts["mark"], strict=True))
+    marks = list(zip(facts["time"], facts["mark"], facts["line"], strict=True))
     return StoredPiece(piece, segment, samples, (facts["first"], facts["last"]), marks, facts["have_vhosts"])

@@ -4,11 +4,15 @@ from django.conf import settings
 
 from ingest import finding, matching, opening
 from ingest.finding import Found
-from ingest.models import Log
+from ingest.models import Log, Overlap
 from ingest.naming import Names, Spellings
 from ingest.opening import Options, Unloadable
 from ingest.reading import Content
 from ingest.text import printable
+
+
+class Joined(Exception):
+    """Forgetting this file would take its first part, and leave the others."""
 
 
 def logs_at(path: str, options: Options) -> list[Log]:
@@ -24,16 +28,10 @@ def logs_at(path: str, options: Options) -> list[Log]:
         if len(candidates) > 1:
             raise Unloadable(
                 f"{printable(found.path)} may be any of these logs. Pick one with --server, --vhost or --id:\n"
-                + "\n".join(map(describe, candidates))
+                + "\n".join(map(str, candidates))
             )
         logs += candidates
     return logs
-
-
-def describe(log: Log) -> str:
-    names = [f"{kind} {name}" for kind, name in (("server", log.server), ("vhost", log.vhost)) if name]
-    days = [f"{log.first_time:%F} to {log.last_time:%F}"] if log.first_time else []
-    return f"log {log.pk}: " + ", ".join([log.path, *names, f"{log.hits:,} requests", *days])
 
 
 def _by_content(found: Found, names: Names) -> list[Log]:
@@ -41,4 +39,16 @@ def _by_content(found: Found, names: Names) -> list[Log]:
         content = Content(file)
         start = matching.Start.of(content.beginning())
         matches = matching.matches(file, content, start, names) if start else []
-        return [match.log for match in matches if match.log and not match.log.forgotten]
+        live = [(match.log, match.lines) for match in matches if match.log and not match.log.forgotten]
+    if any(_joins_other_logs(log, lines) for log, lines in live):
+        raise Joined(
+            f"{printable(found.path)} joins logs that were also loaded by themselves, and their lines count once. "
+            "To take those out, forget them by their own paths."
+        )
+    return [log for log, _ in live]
+
+
+def _joins_other_logs(log: Log, lines: int) -> bool:
+    """Whether a file of that many lines goes on, where a shorter one ended, with another log."""
+    repeats = Overlap.objects.filter(host=log).values_list("host_repeats", flat=True)
+    return any(first - 1 in log.ends and first <= lines for spans in repeats for first, _ in spans)

@@ -13,6 +13,7 @@ from ingest.batch import Piece, StoredBatch, store_batch
 from ingest.matching import Start
 from ingest.models import Log, data_store
 from ingest.naming import Names, Spellings
+from ingest.results import FileResult
 from ingest.routing import Router
 
 BATCH_BYTES = 27 << 20  # with one block more it stays under 32 MB, up to which malloc reuses memory
@@ -30,6 +31,7 @@ class Intake:
         self._size = 0
         self._storing: deque[Future[StoredBatch]] = deque()
         self._locked: dict[str, list[tuple[Start, Names]]] = {}
+        self._results: dict[int, FileResult] = {}
         self._spellings = Spellings()
 
     def __enter__(self) -> "Intake":
@@ -38,7 +40,7 @@ class Intake:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         try:
             if error is None:
-                self._drain()
+                self.drain()
         finally:
             self._pool.shutdown(cancel_futures=True)
             locks.release(*self._locked)
@@ -54,7 +56,7 @@ class Intake:
         if any(start.agrees(other) and sure.fit(its, self._spellings) for other, its in alike) or not (
             alike or (len(self._locked) < MAX_LOCKS and locks.acquire(start.head, wait=False))
         ):
-            self._drain()
+            self.drain()
             locks.acquire(start.head, wait=True)
         self._locked.setdefault(start.head, []).append((start, sure))
 
@@ -92,12 +94,17 @@ class Intake:
     def _commit_oldest(self) -> None:
         batch = self._storing.popleft().result()
         ledger.commit(batch, self._router)
+        self._results |= {stored.piece.log.pk: stored.piece.result for stored in batch.pieces}
         self._committed(batch)
 
-    def _drain(self) -> None:
+    def drain(self) -> None:
+        """Commit all that was added."""
         if self._pieces:
             self._submit()
         while self._storing:
             self._commit_oldest()
         locks.release(*self._locked)
         self._locked.clear()
+        if self._results:
+            ledger.settle(self._results)
+            self._results = {}

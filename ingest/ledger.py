@@ -7,10 +7,12 @@ from django.db import connection
 from ingest import detail, locks, manifest, overlaps
 from ingest.alignment import MARKED_HIT
 from ingest.batch import REJECTS_KEPT, StoredBatch, StoredPiece, keys_of
-from ingest.models import DetailFile, Log, RejectedLine, SeenFile, Segment, Unlisted
+from ingest.models import DetailFile, Log, Overlap, RejectedLine, SeenFile, Segment, Unlisted
 from ingest.naming import Names
+from ingest.results import FileResult
 from ingest.routing import Router
 
+ENDS_KEPT = 100
 REJECTS_SHOWN = 5  # of each file, in a load's result
 
 
@@ -37,7 +39,28 @@ def adopt(log: Log, names: Names, lines: int, router: Router) -> None:
             manifest.reindex(log, router)
         else:
             log.save(update_fields=["named_lines"])
-        overlaps.judge({log.pk}, blame=set())
+        overlaps.unsettle({log.pk})
+
+
+def note_copy(log: Log, lines: int) -> None:
+    """A file held just the first lines of this log."""
+    with locks.ledger():
+        Log.objects.filter(pk=log.pk).update(ends=[*log.ends[-ENDS_KEPT:], lines])
+        Overlap.objects.filter(host=log, guest=log).update(settled=False)
+
+
+def note_damage(log: Log, damaged: bool) -> None:
+    with locks.ledger():
+        Log.objects.filter(pk=log.pk).update(damaged=damaged)
+        overlaps.unsettle({log.pk})
+
+
+def settle(results: dict[int, FileResult]) -> None:
+    """Lines that turn out to be in other logs too count as known, in the results of the files that brought them."""
+    with locks.ledger():
+        repeats = overlaps.settle(blame=set(results))
+    for log_id, result in results.items():
+        result.count_as_known(repeats[log_id])
 
 
 def forget(logs: list[Log]) -> None:
@@ -53,10 +76,11 @@ def forget(logs: list[Log]) -> None:
 def remove_tombstone(log: Log) -> None:
     """Its hits stay in the detail and its lines in the archive, as no log's."""
     with locks.ledger():
-        others = overlaps.neighbours(log)
+        others = {pk for pair in overlaps.involving({log.pk}).values_list("host", "guest") for pk in pair} - {log.pk}
         SeenFile.objects.filter(head=log.head).update(stamp="")
         log.delete()
-        overlaps.judge(others, blame=set())
+        overlaps.unsettle(others)
+        overlaps.recount(Log.objects.in_bulk(others))
 
 
 def commit(batch: StoredBatch, router: Router) -> None:
@@ -80,15 +104,14 @@ def commit(batch: StoredBatch, router: Router) -> None:
         Segment.objects.bulk_create(stored.segment for stored in batch.pieces)
         RejectedLine.objects.bulk_create(rejects)
         marked = [log for pk, log in logs.items() if (log.mark_time, log.mark) != marks[pk]]
-        repeats = overlaps.update(batch.hits, file, marked) if file else {}
+        if file:
+            overlaps.notice(batch.hits, file, marked)
     for stored in batch.pieces:
         result, segment, replaced = stored.piece.result, stored.segment, stored.piece.replaces
         result.loaded += segment.hits
         result.rejected += segment.rejected
         result.rejects += stored.rejects[: REJECTS_SHOWN - len(result.rejects)]
         result.count_as_known(replaced.hits if replaced else 0)
-    for log_id, result in {stored.piece.log.pk: stored.piece.result for stored in batch.pieces}.items():
-        result.count_as_known(repeats.get(log_id, 0))
 
 
 def _append(log: Log, stored: StoredPiece) -> list[RejectedLine]:
@@ -104,7 +127,7 @@ def _append(log: Log, stored: StoredPiece) -> list[RejectedLine]:
         raise AssertionError(f"log {log.pk} holds {log.size} bytes, and can't go on at {segment.start}")
     kept = stored.rejects[: max(0, REJECTS_KEPT - log.rejected)]
     if unmarked := stored.marks[: max(0, MARKED_HIT - log.hits)]:
-        log.mark_time, log.mark = unmarked[-1]
+        log.mark_time, log.mark, log.mark_line = unmarked[-1]
     log.lines_have_vhosts |= stored.have_vhosts
     log.given_format, log.given_zone = piece.given_format, piece.layout.zones.given
     log.headers = piece.headers_after

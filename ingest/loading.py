@@ -126,9 +126,15 @@ class _FileLoad:
         written = opening.day_written(file)
         piece = Piece(log, names, layout, format, self.result, written, match.offset, match.lines + 1, match.outgrown)
         piece.headers = piece.headers_after = bytes(log.headers)
+        grows = bool(match.rest.peek())
+        if match.log and (grows or match.offset < log.size) and match.lines not in log.ends:
+            ledger.note_copy(log, match.lines)
         for block in match.rest:
             piece = self.intake.add(piece, block)
             self.advance(file.tell())
+        if (grows or match.offset == log.size) and (damaged := bool(match.rest.damage)) != log.damaged:
+            self.intake.drain()
+            ledger.note_damage(log, damaged)
 
 
 def _stamp(found: Found) -> tuple[str, int]:
@@ -144,7 +150,16 @@ def _stamp(found: Found) -> tuple[str, int]:
 
 def _remember(visited: dict[str, tuple[str, str, FileResult]]) -> None:
     rows = [
-        SeenFile(key, r.path, head, "" if r.state == State.FAILED and not r.read else stamp, r.state, r.message, r.format, r.read)
+        SeenFile(
+            key,
+            r.path,
+            head,
+            "" if r.state == State.FAILED and not r.read else stamp,
+            r.state,
+            r.message,
+            r.format,
+            r.read,
+        )
         for key, (head, stamp, r) in sorted(visited.items())
     ]
     fields = ["head", "stamp", "state", "message", "format", "lines", "seen"]

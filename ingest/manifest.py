@@ -9,7 +9,6 @@ from polars import col
 
 from customers import names
 from ingest import detail, routing
-from ingest.alignment import Alignment
 from ingest.detail import LogState
 from ingest.models import DetailFile, Log, Overlap, Portion, data_store
 
@@ -17,10 +16,9 @@ from ingest.models import DetailFile, Log, Overlap, Portion, data_store
 def log_states(log_ids: Iterable[int]) -> list[LogState]:
     ids = set(log_ids)
     repeats: dict[int, list[tuple[int, int]]] = defaultdict(list)
-    for overlap in Overlap.objects.filter(Q(host__in=ids) | Q(guest__in=ids)).exclude(repeat_in=""):
-        run = Alignment.of(overlap.alignment)
-        repeats[overlap.host_id] += run.host.spans(repeated=overlap.repeat_in == Overlap.HOST)
-        repeats[overlap.guest_id] += run.guest.spans(repeated=overlap.repeat_in == Overlap.GUEST)
+    for overlap in Overlap.objects.filter(Q(host__in=ids) | Q(guest__in=ids)).defer("runs"):
+        repeats[overlap.host_id] += overlap.host_repeats
+        repeats[overlap.guest_id] += overlap.guest_repeats
     rows = Log.objects.filter(pk__in=ids).values_list("pk", "size", "vhost", "vhost_outranks", "forgotten")
     return [LogState(*row, repeats=repeats[row[0]]) for row in rows]
 

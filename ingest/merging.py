@@ -25,5 +25,6 @@ def merge(vhosts: list[Vhost], into: Vhost, *, transfer: bool = False) -> None:
         Alias.objects.filter(vhost__in=others).update(vhost=into)
         Alias.objects.bulk_create(Alias(vhost=into, name=vhost.name) for vhost in others)
         routing.reconcile()
+        into.clean()  # its new aliases may overlap another customer's names
         if transfer:
             routing.transfer(route_ids)

@@ -61,6 +61,9 @@ class Log(models.Model):
     # The hit by which the log is recognised inside another. See `ingest.alignment`.
     mark_time = models.DateTimeField(null=True, db_index=True)
     mark = models.TextField(blank=True)
+    mark_line = models.BigIntegerField(null=True)
+    ends = ArrayField(models.BigIntegerField(), default=list)  # the last lines of the latest shorter copies
+    damaged = models.BooleanField(default=False)  # its end came from a damaged file, and may be garbage
     route_ids = ArrayField(models.BigIntegerField(), default=list)
     updated = models.DateTimeField("last grew", auto_now=True)
 
@@ -68,7 +71,9 @@ class Log(models.Model):
         indexes = [models.Index(fields=["last_time"], condition=Q(rejected__gt=0), name="logs_with_rejects")]
 
     def __str__(self) -> str:
-        return self.path
+        names = [f"{kind} {name}" for kind, name in (("server", self.server), ("vhost", self.vhost)) if name]
+        days = [f"{self.first_time:%F} to {self.last_time:%F}"] if self.first_time else []
+        return f"log {self.pk}: " + ", ".join([self.path, *names, f"{self.hits - self.repeated:,} requests", *days])
 
 
 class Segment(models.Model):
@@ -92,15 +97,17 @@ class Segment(models.Model):
 class Overlap(models.Model):
     """One log (the guest) begins inside another (the host), as after `cat`. See `ingest.alignment`."""
 
-    HOST, GUEST = "host", "guest"
-
     host = models.ForeignKey(Log, models.CASCADE, related_name="+", db_index=False)
     guest = models.ForeignKey(Log, models.CASCADE, related_name="+")
-    alignment = models.JSONField()
-    repeat_in = models.CharField(max_length=5, blank=True)  # blank if the shared lines are no copy
+    settled = models.BooleanField(default=False)  # no day is summarised while any overlap is not
+    runs = models.JSONField(default=list)
+    # The first and last lines of each stretch that counts in the other log.
+    host_repeats = models.JSONField(default=list)
+    guest_repeats = models.JSONField(default=list)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["host", "guest"], name="one_overlap_per_pair")]
+        indexes = [models.Index(fields=["host"], condition=Q(settled=False), name="unsettled_overlaps")]
 
 
 class RejectedLine(models.Model):

@@ -1,7 +1,7 @@
-"""Finding the lines that two logs share because files were joined, so that they count once.
+"""Keeping the ledger of lines that two logs share because files were joined, so that they count once.
 
-A shared line belongs to the log whose load named it better, or else to the one that begins nearest before it, and is
-a repeat in the other. The verdict follows from the logs alone, whatever the order in which they arrived.
+A shared line belongs to the log whose load named it better, or else to the one that it comes earlier in, and is a
+repeat in the other. The verdict follows from the logs alone, whatever the order in which they arrived.
 Call these under `locks.ledger`.
 """
 
@@ -10,121 +10,142 @@ from dataclasses import asdict
 from functools import lru_cache
 
 import polars as pl
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from polars import col
 
 from ingest import alignment, detail, manifest
-from ingest.alignment import Alignment
+from ingest.alignment import Run
 from ingest.models import DetailFile, Log, Overlap, data_store
 from ingest.naming import Names, Spellings
 
+WHOLE_LOG = (1, 2**32 - 1)
+Spans = list[tuple[int, int]]
 
-def update(hits: pl.DataFrame, file: DetailFile, marked: list[Log]) -> Counter[int]:
-    """Take in a new detail file. Returns how many more of each of its logs' hits were counted already."""
+
+def notice(hits: pl.DataFrame, file: DetailFile, marked: list[Log]) -> None:
+    """Record which pairs of logs a new detail file calls into question. `settle` compares them."""
     times = hits["time"]
     guests = Log.objects.filter(mark_time__range=(times.min(), times.max()))
-    found = _sightings(hits.lazy(), list(guests.only("mark_time", "mark")))
+    found = _sightings(hits.lazy(), list(guests.only("mark_time", "mark", "mark_line")))
     if marked:
         days = {log.mark_time.date() for log in marked if log.mark_time}
         older = DetailFile.objects.filter(portions__day__in=days).exclude(pk=file.pk).distinct()
         found += _sightings(detail.scan(data_store(), older.values_list("key", flat=True)), marked)
-    open_ended = [(o.host_id, o.guest_id) for o in _involving(set(file.log_ids)) if not o.alignment["final"]]
-    if not (pairs := {*_under_fitting_names(found), *open_ended}):
+    Overlap.objects.bulk_create(
+        [Overlap(host_id=host, guest_id=guest) for host, guest in _under_fitting_names(found)], ignore_conflicts=True
+    )
+    unsettle(set(file.log_ids))
+
+
+def unsettle(log_ids: set[int]) -> None:
+    involving(log_ids).update(settled=False)
+
+
+def involving(log_ids: set[int]) -> QuerySet[Overlap]:
+    return Overlap.objects.filter(Q(host__in=log_ids) | Q(guest__in=log_ids))
+
+
+def settle(blame: set[int] | None = None) -> Counter[int]:
+    """Compare the pairs in question. Returns how many more hits are repeats, put down to the logs in `blame`."""
+    if not (pending := list(Overlap.objects.filter(settled=False).order_by("host", "guest"))):
         return Counter()
-    _align(pairs)
-    return judge({log for pair in pairs for log in pair}, blame=set(file.log_ids))
-
-
-def judge(log_ids: set[int], blame: set[int]) -> Counter[int]:
-    """Decide anew which overlaps of these logs are copies. Changes are put down to the logs in `blame`."""
-    overlaps = _involving(log_ids)
-    ids = log_ids | {log for overlap in overlaps for log in (overlap.host_id, overlap.guest_id)}
+    ids = {log for overlap in pending for log in (overlap.host_id, overlap.guest_id)}
+    _compare(pending, Log.objects.in_bulk(ids))
+    overlaps = list(involving(ids))  # a new seam may decide a neighbour's case
+    ids |= {log for overlap in overlaps for log in (overlap.host_id, overlap.guest_id)}
     logs = Log.objects.select_related("server").in_bulk(ids)
     seams: dict[int, set[int]] = defaultdict(set)
-    for host_id, side in Overlap.objects.filter(host__in=ids).values_list("host", "alignment__host"):
-        seams[host_id] |= {side["first"]} if side["first"] <= side["last"] else set()
-    spellings, culprits = Spellings(), {log: log for log in blame}
+    for host_id, runs in Overlap.objects.filter(host__in=ids).values_list("host", "runs"):
+        seams[host_id].update(run.host.first for run in map(Run.of, runs) if run.hits and run.opens_guest)
+    spellings, culprits = Spellings(), {log: log for log in blame or ()}
     for overlap in overlaps:
-        host, guest, run = logs[overlap.host_id], logs[overlap.guest_id], Alignment.of(overlap.alignment)
-        ours, theirs = Names.at(host, run.host.first), Names.of(guest)
-        verdict = ""
-        if ours.fit(theirs, spellings) and alignment.is_copy(run, seams[host.pk], seams[guest.pk]):
-            verdict = Overlap.GUEST if ours.detail() > theirs.detail() else Overlap.HOST
-        if verdict != overlap.repeat_in:
-            overlap.repeat_in = verdict
-            overlap.save()
-            manifest.touch(host)
-            manifest.touch(guest)
+        host, guest = logs[overlap.host_id], logs[overlap.guest_id]
+        overlap.host_repeats, overlap.guest_repeats = _repeats(overlap, host, guest, seams, spellings)
         for log, other in ((host.pk, guest.pk), (guest.pk, host.pk)):
-            if other in blame:
+            if other in (blame or ()):
                 culprits.setdefault(log, other)
+    Overlap.objects.bulk_update(overlaps, ["host_repeats", "guest_repeats"], batch_size=200)
     changes: Counter[int] = Counter()
-    for state in manifest.log_states(ids):
-        changes[culprits.get(state.id, 0)] += _recount(logs[state.id], state)
+    for log_id, change in recount(logs).items():
+        changes[culprits.get(log_id, 0)] += change
     return changes
 
 
-def neighbours(log: Log) -> set[int]:
-    return {pk for overlap in _involving({log.pk}) for pk in (overlap.host_id, overlap.guest_id)} - {log.pk}
+def recount(logs: dict[int, Log]) -> dict[int, int]:
+    """Bring each log's count of repeats up to date, and make stale the days of those where it changed."""
+    changes = {}
+    for state in manifest.log_states(logs):
+        log, repeated = logs[state.id], 0
+        for file in manifest.files_of(log) if state.repeats else []:
+            hits = detail.current(manifest.hits_of(log, file).select("log", "line", "cut_at").collect(), [state])
+            repeated += hits.height - detail.without_repeats(hits, [state]).height
+        if repeated != log.repeated:
+            changes[log.pk], log.repeated = repeated - log.repeated, repeated
+            log.save(update_fields=["repeated"])
+            manifest.touch(log)
+    return changes
 
 
-def _involving(log_ids: set[int]) -> list[Overlap]:
-    return list(Overlap.objects.filter(Q(host__in=log_ids) | Q(guest__in=log_ids)).order_by("pk"))
+def _repeats(
+    overlap: Overlap, host: Log, guest: Log, seams: dict[int, set[int]], spellings: Spellings
+) -> tuple[Spans, Spans]:
+    """The host's lines that count elsewhere, and the guest's."""
+    runs = [run for run in map(Run.of, overlap.runs) if Names.at(host, run.host.first).fit(Names.of(guest), spellings)]
+    if host == guest:
+        return [(run.host.first, run.host.last) for run in runs], []
+    parts_from_start = any(run.opens_both and run.host.next and run.guest.next for run in runs)
+    if parts_from_start and (host.damaged or guest.damaged):  # what differs is what the damage made of it
+        return ([WHOLE_LOG], []) if host.damaged else ([], [WHOLE_LOG])
+    in_host: Spans = []
+    in_guest: Spans = []
+    for run in alignment.copies(runs, seams[host.pk], seams[guest.pk]):
+        hosts_claim = (Names.at(host, run.host.first).detail(), -run.host.index, -host.pk)
+        host_keeps = hosts_claim > (Names.at(guest, run.guest.first).detail(), -run.guest.index, -guest.pk)
+        in_host += run.host.spans(repeated=not host_keeps)
+        in_guest += run.guest.spans(repeated=host_keeps)
+    return in_host, in_guest
 
 
 def _sightings(hits: pl.LazyFrame, guests: list[Log]) -> list[tuple[int, int, int]]:
-    """Host, guest and the host's line, wherever a guest's marked hit is among another log's hits."""
+    """Host, guest and the host's line, wherever a guest's marked hit turns up again."""
     marks = pl.DataFrame(
-        [(log.pk, log.mark_time, log.mark) for log in guests],
-        schema={"guest": pl.UInt32, "time": detail.SCHEMA["time"], "mark": pl.String},
+        [(log.pk, log.mark_time, log.mark, log.mark_line) for log in guests],
+        schema={"guest": pl.UInt32, "time": detail.SCHEMA["time"], "mark": pl.String, "mark_line": pl.UInt32},
         orient="row",
     )
     found = (
         hits.filter(col("time").is_in(marks["time"].implode()))
         .select("log", "line", "time", mark=alignment.MARK)
         .join(marks.lazy(), on=["time", "mark"])
-        .filter(col("log") != col("guest"))
+        .filter((col("log") != col("guest")) | (col("line") > col("mark_line") + 1))
     )
     return found.group_by("log", "guest").agg(col("line").max()).collect().rows()
 
 
-def _under_fitting_names(sightings: list[tuple[int, int, int]]) -> list[tuple[int, int]]:
+def _under_fitting_names(sightings: list[tuple[int, int, int]]) -> set[tuple[int, int]]:
     logs = Log.objects.select_related("server").in_bulk({log for *pair, _ in sightings for log in pair})
     spellings, names = Spellings(), {pk: Names.of(log) for pk, log in logs.items()}
-    return [
+    return {
         (host, guest)
         for host, guest, line in sightings
         if host in logs and (line > logs[host].named_lines or names[host].fit(names[guest], spellings))
-    ]
+    }
 
 
-def _align(pairs: set[tuple[int, int]]) -> None:
-    logs = Log.objects.in_bulk({log for pair in pairs for log in pair})
-
+def _compare(overlaps: list[Overlap], logs: dict[int, Log]) -> None:
     @lru_cache(maxsize=4)
-    def rows(log_id: int) -> pl.DataFrame:
-        log = logs[log_id]
+    def rows(log: Log) -> pl.DataFrame:
         state = [detail.LogState(log.pk, log.size)]
         parts = (manifest.hits_of(log, file).collect() for file in manifest.files_of(log))
         return pl.concat(alignment.comparable(detail.current(part, state)) for part in parts).sort("line")
 
-    for host, guest in sorted(pairs):
-        run = alignment.align(rows(host), rows(guest))
-        if run is None or (run.from_both_starts and host < guest):
-            Overlap.objects.filter(host=host, guest=guest).delete()
-            # Logs that begin alike are each inside the other. The newer one is taken for the host.
-            host, guest, run = guest, host, run and alignment.align(rows(guest), rows(host))
-        if run:
-            Overlap.objects.update_or_create(host_id=host, guest_id=guest, defaults={"alignment": asdict(run)})
-
-
-def _recount(log: Log, state: detail.LogState) -> int:
-    repeated = 0
-    for file in manifest.files_of(log) if state.repeats else []:
-        hits = detail.current(manifest.hits_of(log, file).select("log", "line", "cut_at").collect(), [state])
-        repeated += hits.height - detail.without_repeats(hits, [state]).height
-    change, log.repeated = repeated - log.repeated, repeated
-    if change:
-        log.save(update_fields=["repeated"])
-        manifest.touch(log)
-    return change
+    for overlap in overlaps:
+        host, guest = logs[overlap.host_id], logs[overlap.guest_id]
+        if host != guest:
+            runs = alignment.shared_runs(rows(host), rows(guest))
+        else:
+            runs = alignment.own_repeats(rows(host), set(host.ends)) if host.ends else []
+        overlap.runs, overlap.settled = list(map(asdict, runs)), True
+    Overlap.objects.bulk_update(overlaps, ["runs", "settled"], batch_size=200)
+    # A sighting that came to nothing is forgotten, or each later line of either log would have it compared again.
+    Overlap.objects.filter(pk__in=[o.pk for o in overlaps if not o.runs and o.host_id != o.guest_id]).delete()

@@ -11,7 +11,7 @@ from datetime import date
 from django.db import connection
 from django.db.models import Model, Q
 
-from ingest import locks, packing, planning, routing
+from ingest import locks, overlaps, packing, planning, routing
 from ingest.dimensions import DIMENSIONS, MAX_KEYS, MEASURES, OTHER
 from ingest.models import STALE, DailyList, DailySummary, Installation, VhostDay, data_store
 from ingest.planning import Plan
@@ -50,6 +50,7 @@ def summarise_stale(only: Q | None = None, progress: Callable[[int, int], None] 
     """Rebuild the stale vhost-days. Those that grow stale meanwhile wait for the next call."""
     routing.reconcile()
     with locks.ledger():
+        overlaps.settle()
         days = list(VhostDay.objects.filter(STALE, only or Q()))
         if not days:
             return Done()

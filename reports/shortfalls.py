@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from zoneinfo import ZoneInfo
 
-from django.db.models import Q, Sum
+from django.db.models import F, Q, Sum
 from django.db.models.functions import TruncDate
 from django.db.models.lookups import GreaterThanOrEqual, LessThanOrEqual
 from django.utils.formats import date_format
@@ -75,4 +75,9 @@ def _rejected_lines(query: Query) -> int:
             LessThanOrEqual(TruncDate("first_time", tzinfo=ZoneInfo(zone)), query.last),
             route_ids__overlap=Route.objects.filter(vhost__in=vhosts).values("pk"),
         )
-    return Log.objects.filter(covering, rejected__gt=0).aggregate(lines=Sum("rejected"))["lines"] or 0
+    return (
+        Log.objects.filter(covering, rejected__gt=0, forgotten=False)
+        .exclude(damaged=True, repeated=F("hits"))
+        .aggregate(lines=Sum("rejected"))["lines"]
+        or 0
+    )

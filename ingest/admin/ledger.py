@@ -26,19 +26,9 @@ class ReadOnlyAdmin(admin.ModelAdmin):
 
 @admin.register(Log)
 class LogAdmin(ReadOnlyAdmin):
-    list_display = (
-        "path",
-        "server",
-        "vhost",
-        "format",
-        "first_time",
-        "last_time",
-        "hits",
-        "repeated",
-        "rejects",
-        "forgotten",
-    )
-    fields = ("id", *list_display, "given_format", "given_zone", "size", "updated")
+    list_display = ("id", "path", "hits", "rejects", "forgotten", "server", "vhost", "last_time")
+    list_display_links = ["path"]
+    fields = (*list_display, "first_time", "repeated", "format", "given_format", "given_zone", "size", "updated")
     list_filter = ["server", "format", "forgotten"]
     actions = ["forget"]
     list_select_related = ["server"]

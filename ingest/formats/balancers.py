@@ -53,8 +53,8 @@ def _s3(parts: pl.DataFrame) -> pl.DataFrame:
 
 
 def host_or_bucket(host: pl.Expr, bucket: pl.Expr) -> pl.Expr:
-    """A store's shared host names say nothing of whose traffic it is."""
-    shared = r"^(?:-?|s3[.-](?:.*\.)?amazonaws\.com(?:\.cn)?|(?:storage|www|commondatastorage)\.googleapis\.com)$"
+    """A store has many host names of its own for one bucket, and some that all buckets share."""
+    shared = r"^-?$|\.(?:amazonaws\.com(?:\.cn)?|googleapis\.com)(?::[0-9]+)?$"
     return pl.when(~host.str.contains(shared)).then(host).otherwise(bucket)
 
 

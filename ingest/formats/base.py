@@ -96,6 +96,10 @@ def by_pattern(pattern: str, finish: Cut | None = None) -> Cut:
     return cut
 
 
+def rejected(lines: pl.DataFrame, reason: str) -> pl.DataFrame:
+    return pl.select(time=pl.repeat(None, lines.height, dtype=pl.String), reason=pl.lit(reason))
+
+
 def split(texts: pl.Series, separator: str, *names: str) -> pl.DataFrame:
     """A column for each name. The last takes all the rest, and those that the text lacks are null."""
     return texts.str.splitn(separator, len(names)).struct.rename_fields(names).struct.unnest()

@@ -9,7 +9,7 @@ from polars import col
 
 from ingest.distinct import per_distinct, rewrite
 from ingest.formats.balancers import host_or_bucket
-from ingest.formats.base import NO_REQUEST, Format, overlay, split
+from ingest.formats.base import NO_REQUEST, Format, overlay, rejected, split
 
 # Each field's columns, the preferred one first. Names are compared in lower case.
 COLUMNS = {
@@ -49,6 +49,7 @@ _HEADERS = {
     "day": r"(?i)^#Date:",
     "offset": r"(?i)^#GMT-Offset:",
 }
+MAX_COLUMNS = 200
 _LAYOUT = ["names", "software", "offset"]
 _QUOTED = r'"(?:[^"]|"")*"'
 
@@ -83,7 +84,9 @@ def _cut_run(rows: pl.DataFrame, header: str | None, software: str | None, offse
         if (found := [names.index(name) for name in choices.split() if name in names])
     }
     if "time" not in chosen:
-        return rows.select(time=pl.lit(None, pl.String), reason=pl.lit("the #Fields line before it names no time"))
+        return rejected(rows, "the #Fields line before it names no time")
+    if len(names) > MAX_COLUMNS:
+        return rejected(rows, f"the #Fields line before it names more than {MAX_COLUMNS} fields")
     is_csv, cloudfront = "time_micros" in names, any(name.startswith("x-edge-") for name in names)
     cells = _cells(rows["line"], len(names), is_csv=is_csv)
     fields = cells.select(

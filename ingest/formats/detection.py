@@ -83,5 +83,6 @@ def _best(lines: list[str]) -> tuple[int, Format | None]:
             votes[refined or format] = votes.pop(format) if refined else 0
         if not (lines := left):
             break
-    best = max(votes, key=votes.__getitem__)
-    return sum(count for format, count in votes.items() if format.cuts == best.cuts), best
+    # Lines without a vhost read alike as vhost_combined, so a minority with one is enough.
+    best = max(votes, key=lambda format: votes[format] * (3 if format.name == "vhost_combined" else 1))
+    return sum(count for format, count in votes.items() if best in ncsa.FORMATS or format is best), best

@@ -72,6 +72,9 @@ def _request(fields: pl.DataFrame, format: Format) -> list[pl.Series]:
         parts = parts.with_columns(_unescaped(parts["target"], format))
     if "request" not in fields:
         return parts.get_columns()
+    if "method" in parts and "target" not in parts:  # some call the target the request
+        bare = fields["request"].str.starts_with("/")
+        parts = parts.with_columns(target=pl.when(bare).then(_unescaped(fields["request"], format)))
     line = per_distinct(fields["request"], lambda texts: _request_line(_unescaped(texts, format)))
     return [column.fill_null(parts[column.name]) if column.name in parts else column for column in line]
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -38,10 +39,10 @@ CLOUDFLARE = (
 _USUAL_KEYS = {
     "time": "timestamp @timestamp ts datetime",
     "vhost": "virtual_host",
-    "address": "client_ip clientip remote_ip remote_address client ip",
+    "address": "client_ip clientip remote_ip remote_address remoteaddr client ip",
     "forwarded_for": "x_forwarded_for xff",
     "target": "url path",
-    "status": "status_code response_code response_status",
+    "status": "status_code statuscode response_code response_status",
     "bytes": "size response_size response_bytes",
     "referrer": "referer http_referrer",
     "agent": "user_agent useragent user-agent",
@@ -60,12 +61,15 @@ def mapped(name: str, text: str, signature: str = "") -> Format:
     keys = _parse_map(text)
 
     def cut(lines: pl.DataFrame) -> pl.DataFrame:
-        objects = decode(_objects(lines["line"]), _schema([key for each in keys.values() for key in each]))
+        objects = decode(_objects(lines["line"]), _schema(["logger", *chain.from_iterable(keys.values())]))
         fields = objects.select(**{field: pl.coalesce(map(_value, each)) for field, each in keys.items()})
         asks = pl.any_horizontal(col(f).is_not_null() for f in ("request", "target", "status") if f in keys)
         time = col("time")
-        if name == "caddy":  # its console encoder puts the time before the object
+        if name == "caddy":  # its console encoder puts the time and the logger before the object
             time = time.fill_null(split(lines["line"], "\t", "time", "rest")["time"])
+            logger = objects["logger"].fill_null(lines["line"].str.extract(r"^[^{]*?\t(http\.[^\t]*)\t"))
+            other = pl.when(~logger.str.starts_with("http.log.access")).then(pl.lit("it is no access entry"))
+            fields = fields.with_columns(reason=other)
         headers = [col(header).replace("", "-") for header in ("agent", "referrer") if header in keys]
         fields = fields.with_columns(*headers, time=pl.when(asks).then(time))
         return columns.decoded(fields, cloudfront=True) if "x-edge-" in text else fields
@@ -134,6 +138,10 @@ def _guess(lines: list[str]) -> Format | None:
         usual = [*nginx, *columns.COLUMNS.get(field, "").split(), *_USUAL_KEYS.get(field, "").split(), field]
         if keys := [present[key] for key in dict.fromkeys(usual) if key in present]:
             found[field] = "|".join(keys)
+    if "address" not in found and "host" in present:  # as Fluentd and Tomcat call the client
+        found["address"] = present["host"]
+        found["vhost"] = "|".join(key for key in found["vhost"].split("|") if key != present["host"])
+        found = {field: keys for field, keys in found.items() if keys}
     if "time" not in found and "date" in found:
         found["time"] = found.pop("date")
     elif "c-ip" not in present:

@@ -13,7 +13,7 @@ from ingest.formats.wrappers import Wrapper
 
 MAX_LINE_BYTES = 1 << 20
 _BLANK_OR_COMMENT = r"^(?:#|[ \t\r\x1a]*$)"
-_HEADER_WORDS = (re.compile(rb"#[A-Za-z-]+:"), re.compile(rb"_micros"))
+_HEADER_WORDS = (re.compile(rb"#(?i:Fields|Software|Date|GMT-Offset):"), re.compile(rb"_micros"))
 
 
 def split_lines(blocks: list[bytes]) -> pl.Series:
@@ -76,6 +76,7 @@ class Layout:
 
 def _header_lines(data: bytes) -> Iterator[bytes]:
     """The whole lines that may be headers, inside whatever wrapper."""
+    end = 0
     for at in sorted(found.start() for word in _HEADER_WORDS for found in word.finditer(data)):
-        if end := data.find(b"\n", at) + 1:
+        if at >= end and (end := data.find(b"\n", at) + 1 or len(data)) and data[end - 1] == ord("\n"):
             yield data[data.rfind(b"\n", 0, at) + 1 : end]

@@ -2,16 +2,19 @@
 
     [vhost] [forwarded-for] client ident user [time] "request" status size ["referrer" "agent"] [extras]
 
-Each line is read by its own shape, so a file may change from one to another. Most lines are cut at their quotes,
-which is quick. Those whose parts don't then read as they should are cut by a pattern.
+Most lines are cut at their quotes, which is quick. Those whose parts don't then read as they should are cut by a
+pattern.
 """
+
+from collections.abc import Callable
+from functools import partial
 
 import polars as pl
 from polars import col
 
 from ingest.distinct import per_distinct
 from ingest.enrich.clients import PRIVATE
-from ingest.formats.base import Format, by_pattern, overlay, split
+from ingest.formats.base import Cut, Format, by_pattern, overlay, split
 
 ESCAPED = r'(?:[^"\\]|\\.)*'
 STAMP = r"\[[0-9]{1,4}[/-][^\]\[]+\]"
@@ -26,57 +29,52 @@ _AFTER_TIME = (
 # Old versions of Traefik lose a quote among their extras, so that neither rule above ends the agent rightly.
 _TRAEFIK_EXTRAS = r'" [0-9]+ "[^"]*"? "[^"]*" [0-9]+ms$'
 _IP = r"(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9A-Fa-f:]*::[0-9A-Fa-f:.]*|(?:[0-9A-Fa-f]+:){6}[0-9A-Fa-f:.]+)"
-_HOP = rf"(?:{_IP}(?::[0-9]+)?|unknown)"
+_HOP = rf"(?:{_IP}|unknown)"
 _SECONDS = r"[0-9]+\.[0-9]+"
 _UPSTREAM = rf"(?:{_SECONDS}|-)(?:(?:, | : )(?:{_SECONDS}|-))*"
-# Each field's usual ways of standing among the extras. A lone whole number is taken for Apache's %D.
 _IN_EXTRAS = {
-    "forwarded_for": rf'^(?: +[0-9.]+)? +(?:\w+=)?"?({_HOP}(?:, *{_HOP})*)(?:"| |$)',
+    "forwarded_for": rf'^(?: +[0-9.]+)? +(?:\w+=)?(?:"(?:[^"]*, *)??)?({_HOP}(?:, *{_HOP})*)(?:"| |$)',
+    "backend": r'^ [0-9]+ "([^" ]*)"? "[^"]*" [0-9]+ms$',
+}
+# These are looked for without the quoted texts that a visitor may have written: the first, and any with words.
+_FREE_TEXT = r'^ "[^"]*"| "[^"]* [^"]*[A-Za-z][^"]*"| "[^"]*[A-Za-z][^"]* [^"]*"'
+_IN_SERVERS_EXTRAS = {
     "seconds": rf' (?:rt=|request_time=)?"?({_SECONDS})"?(?: |$)',
     "upstream_seconds": rf' (?:(?:urt|upstream_response_time)=|"?{_SECONDS}"? )"?({_UPSTREAM})',
     "milliseconds": r" ([0-9]+)ms$",
-    "microseconds": r'^(?: "[^"]*")* ([0-9]+)(?: "[^"]*")* *$',
-    "backend": r'^ [0-9]+ "([^" ]*)"? "[^"]*" [0-9]+ms$',
-    "tls": r'[ "=](TLSv1(?:\.[0-3])?)\b',
+    "microseconds": r'^(?: "[^"]*")* ([0-9]+)(?: "[^"]*")* *$',  # a lone whole number is taken for Apache's %D
+    "tls": r'[ "=](TLSv1(?:\.[0-3])?)(?:[ "/]|$)',
     "cache": r'[ "=](HIT|MISS|BYPASS|EXPIRED|STALE|UPDATING|REVALIDATED)"?(?: |$)',
 }
-_WITH_LIST = (
-    r'^(?:(?P<vhost>[^ ,"]+) )??(?:"(?P<quoted>[^"]*)" ?|(?P<list>[^ ,"]+(?:, ?[^ ,"]+)+) )'
-    r"(?:(?P<address>[^ ]+) )??- (?P<user>.*)$"
-)
+_LIST_THEN_ADDRESS = r'^(?P<list>.*[^, ]) +(?P<own>[^ ,"]+)$'
+Who = Callable[[pl.Series], pl.DataFrame]  # from the text before the time to its fields; `user` is null if it has none
 
 
-def cut_at_quotes(lines: pl.DataFrame) -> pl.DataFrame:
+def _cut_at_quotes(who: Who, lines: pl.DataFrame) -> pl.DataFrame:
     parts = split(lines["line"], '"', "head", "request", "result", "referrer", "gap", "agent", "extras")
     parts = parts.hstack(split(parts["head"], " [", "who", "time")).hstack(_result(parts["result"]))
     common = col("referrer").is_null()
     combined = (col("gap") == " ") & (col("more") == "") & col("extras").str.contains(f"^{_EXTRAS}$")
     escapes_a_quote = pl.any_horizontal(col("request", "referrer", "agent").str.ends_with("\\")).fill_null(False)
-    well_cut = (common | combined) & ~escapes_a_quote & col("fits") & col("time").str.ends_with("] ")
+    well_cut = (common | combined) & ~escapes_a_quote & col("fits") & col("time").str.contains(r"^[^\[\]]*\] $")
+    time = pl.when(well_cut).then(col("time").str.strip_suffix("] "))
     return _fields(
-        parts.with_columns(
-            time=pl.when(well_cut).then(col("time").str.strip_suffix("] ")),
-            extras=pl.when(common).then(" " + col("more")).otherwise("extras"),
-        )
+        who, parts.with_columns(time=time, extras=pl.when(common).then(" " + col("more")).otherwise("extras"))
     )
 
 
-def _from_groups(parts: pl.DataFrame) -> pl.DataFrame:
+def _from_groups(who: Who, parts: pl.DataFrame) -> pl.DataFrame:
     agent, extras = pl.coalesce("agent", "odd_agent"), pl.coalesce("extras", "odd_extras", "common_extras")
     parts = parts.with_columns(agent=agent, extras=extras).hstack(_result(parts["result"]))
     whole = pl.concat_str("agent", pl.lit('"'), "extras")
     at = pl.when(col("odd_agent").is_not_null()).then(whole.str.find(_TRAEFIK_EXTRAS))
-    return _fields(
-        parts.with_columns(
-            agent=pl.coalesce(whole.str.head(at), "agent"), extras=pl.coalesce(whole.str.slice(at + 1), "extras")
-        )
-    )
+    agent, extras = pl.coalesce(whole.str.head(at), "agent"), pl.coalesce(whole.str.slice(at + 1), "extras")
+    return _fields(who, parts.with_columns(agent=agent, extras=extras))
 
 
-cut_by_pattern = by_pattern(rf"^(?P<who>.*?) \[(?P<time>[^\]\[]*)\] {_AFTER_TIME}", _from_groups)
-
-
-cut_without_time = by_pattern(rf"^(?P<who>[^ ]+ [^ ]+ [^ ]+)(?P<time>) {_AFTER_TIME}", _from_groups)
+def _cuts(who: Who) -> tuple[Cut, Cut]:
+    pattern = rf"^(?P<who>.*?) \[(?P<time>[^\]\[]*)\] {_AFTER_TIME}"
+    return partial(_cut_at_quotes, who), by_pattern(pattern, partial(_from_groups, who))
 
 
 def _result(texts: pl.Series) -> pl.DataFrame:
@@ -84,8 +82,8 @@ def _result(texts: pl.Series) -> pl.DataFrame:
     return words.with_columns(fits=texts.str.contains(f"^{RESULT}(?: |$)"))
 
 
-def _fields(parts: pl.DataFrame) -> pl.DataFrame:
-    who = per_distinct(parts["who"], _who)
+def _fields(read_who: Who, parts: pl.DataFrame) -> pl.DataFrame:
+    who = per_distinct(parts["who"], read_who)
     fields = parts.select("request", "status", "bytes", "referrer", "agent", *who)
     fields = fields.with_columns(time=pl.when(who["user"].is_not_null()).then(parts["time"]))
     if not (parts["extras"].str.len_bytes() > 1).any():
@@ -96,58 +94,68 @@ def _fields(parts: pl.DataFrame) -> pl.DataFrame:
 
 def _extras(texts: pl.Series) -> pl.DataFrame:
     """Look for a field only where its pattern is found at all, which is far quicker to tell."""
-    found = {name: texts.str.contains(pattern) for name, pattern in _IN_EXTRAS.items()}
-    return pl.DataFrame({name: texts.set(~found[name], None).str.extract(_IN_EXTRAS[name]) for name in found})
+    return pl.DataFrame(
+        {
+            name: within.set(~within.str.contains(pattern), None).str.extract(pattern)
+            for within, patterns in ((texts, _IN_EXTRAS), (texts.str.replace_all(_FREE_TEXT, ""), _IN_SERVERS_EXTRAS))
+            for name, pattern in patterns.items()
+        }
+    )
 
 
-def _who(texts: pl.Series) -> pl.DataFrame:
-    """A visitor picks the user name, spaces and all, so only the words before it tell what they are."""
-    texts = texts.str.strip_chars_end(" ").str.replace_all("  ", " ", literal=True)
-    a, b, c, d = map(col, "abcd")
-    words = split(texts, " ", *"abcd").with_columns(
-        a_is_ip=a.str.contains(f"^{_IP}$"), b_is_ip=b.str.contains(f"^{_IP}$"), three=d.is_null() | (b == "-")
-    )
-    words = words.with_columns(
-        # lighttpd logs the vhost in place of ident. A proxy's address and its client's may come in either order.
-        lighttpd=(col("three") | col("a_is_ip")) & ~col("b_is_ip") & b.str.contains(r"\.|:[0-9]|^localhost$"),
-        pair=~col("three") & col("a_is_ip") & col("b_is_ip") & (a.str.contains(PRIVATE) != b.str.contains(PRIVATE)),
-    )
-    client_first = col("three") | col("lighttpd")
-    proxy_first = col("pair") & a.str.contains(PRIVATE)
-    who = words.select(
-        vhost=pl.when("lighttpd").then(b).when(~client_first & ~col("pair")).then(a),
-        address=pl.when(client_first | proxy_first).then(a).otherwise(b),
-        forwarded_for=pl.when(proxy_first).then(b).when("pair").then(a),
-        user=pl.when(client_first & d.is_not_null()).then(c + " " + d).otherwise(pl.coalesce(d, c)),
-    )
-    # More words than these leave it open which is the client. A guess could count a date or a program's name.
-    unclear = words.select(~client_first & (c != "-") & (~col("b_is_ip") | d.str.contains(" ", literal=True)))
-    who = who.with_columns(who["user"].set(unclear.to_series().fill_null(False), None))
-    listed = texts.str.contains(r'^(?:[^ ]+ )?(?:"|[^ ]*,)').fill_null(False).arg_true()
-    if listed.is_empty():
-        return who
-    parts = texts.gather(listed).str.extract_groups(_WITH_LIST).struct.unnest()
-    # After an address, a list is that proxy's forwarded-for header.
-    proxied = col("vhost").str.contains(f"^{_IP}$").fill_null(False) & col("address").is_null()
-    parts = parts.select(
-        "user",
-        vhost=pl.when(~proxied).then("vhost"),
-        address=pl.when(proxied).then("vhost").otherwise("address"),
-        forwarded_for=pl.coalesce("quoted", "list"),
-    )
-    fits = parts["user"].is_not_null()
-    return overlay(who, listed.filter(fits), parts.filter(fits))
+def _who(vhost_shape: str, texts: pl.Series) -> pl.DataFrame:
+    """[vhost] addresses ident user. A visitor picks the user name, spaces and all, so the cut is at ident's "-"."""
+    parts = split(texts, " - ", "lead", "user")
+    if parts["user"].has_nulls():  # an identd answered
+        named = texts.str.extract_groups(r"^(?P<lead>[^ ]+(?: [^ ]+)?) [^ ]+ (?P<user>[^ ]+)$").struct.unnest()
+        parts = parts.select(
+            pl.when(col("user").is_null()).then(named[name]).otherwise(name).alias(name) for name in named.columns
+        )
+    parts = parts.hstack(split(parts["lead"], " ", "first", "rest"))
+    parts = parts.with_columns(has_vhost=col("lead").str.contains(vhost_shape))
+    addresses = parts.select(address=pl.when("has_vhost").then("rest").otherwise("lead"))["address"]
+    user = col("user").str.strip_chars(" ")
+    return parts.select(*_addresses(addresses), vhost=pl.when("has_vhost").then("first"), user=user)
 
 
-def _format(name: str, start: str, ending: str) -> Format:
-    signature = rf'^{start}.*? {STAMP} ".*"{RESULT}{ending}'
-    return Format(name, signature, (cut_at_quotes, cut_by_pattern), escapes=True)
+def _addresses(texts: pl.Series) -> pl.DataFrame:
+    """One address; a forwarded-for list in its place; or both, in either order."""
+    frame = texts.to_frame().with_columns(forwarded_for=pl.lit(None, pl.String))
+    several = texts.str.contains(r'[ "]').arg_true()
+    if several.is_empty():
+        return frame
+    text = col("address")
+    proxy_first = text.str.contains(rf'^{_IP} +(?:[("]|[^ ]+,)') | (
+        text.str.contains(f"^{_IP} +[^ ]+$") & text.str.extract("^([^ ]+)").str.contains(PRIVATE)
+    )
+    first, last = (text.str.extract_groups(p) for p in (r"^(?P<own>[^ ]+) +(?P<list>.*)$", _LIST_THEN_ADDRESS))
+    own, listed = (pl.when(proxy_first).then(first.struct[n]).otherwise(last.struct[n]) for n in ("own", "list"))
+    found = frame[several].select(address=own, forwarded_for=pl.coalesce(listed, text).str.strip_chars('"() '))
+    return overlay(frame, several, found)
+
+
+def _lighttpd_who(texts: pl.Series) -> pl.DataFrame:
+    return split(texts, " ", "address", "vhost", "user").with_columns(forwarded_for=pl.lit(None, pl.String))
+
+
+# Where the lines begin with what a visitor may have forwarded, a first word must not become a vhost. But a server's
+# format can gain a vhost in the middle of a file, and Apache's own spelling of that is believed.
+_plain_who = partial(_who, rf"^[A-Za-z0-9][A-Za-z0-9.-]*:[0-9]+ {_IP}$")
+_PLAIN = _cuts(_plain_who)
+cut_without_time = by_pattern(
+    rf"^(?P<who>[^ ]+ [^ ]+ [^ ]+)(?P<time>) {_AFTER_TIME}", partial(_from_groups, _plain_who)
+)
+
+
+def _format(name: str, cuts: tuple[Cut, Cut], start: str, ending: str = "(?: |$)") -> Format:
+    return Format(name, rf'^{start}.*? {STAMP} ".*"{RESULT}{ending}', cuts, escapes=True)
 
 
 FORMATS = [
-    _format("vhost_combined", r'[^ ,"]+ [^ -][^ ]* - [^\[]', "(?: |$)"),
-    _format("combined", "[^ ]+ +[^ ]+ +[^ ]", ' "'),
-    _format("common", "[^ ]+ +[^ ]+ +[^ ]", "(?: |$)"),
+    _format("vhost_combined", _cuts(partial(_who, r'^[^ ,"]+ ')), rf'(?!{_IP} |- )[^ ,"]+ [^ -].*? - '),
+    _format("lighttpd", _cuts(_lighttpd_who), rf"{_IP} (?:[\w-]+\.[\w.-]+|localhost)(?::[0-9]+)? (?!- - |- [^\[])"),
+    _format("combined", _PLAIN, "[^ ]+ +[^ ]+ ", ' "'),
+    _format("common", _PLAIN, "[^ ]+ +[^ ]+ "),
     Format(
         "ssl_request_log",
         rf'^{STAMP} [^ ]+ (?:TLS|SSL|-)[^ ]* [^ ]+ ".*" [^ ]+$',

@@ -56,6 +56,17 @@ APACHE = {
     "{user-agent}i": "agent",
     "{content-type}o": "content_type",
 }
+_WRITTEN_BY_VISITORS = (
+    "request",
+    "user",
+    "agent",
+    "referrer",
+    "target",
+    "query",
+    "forwarded_for",
+    "content_type",
+    None,
+)
 _NUMBER = r"[-0-9.]*"
 # What some values look like, which tells where they end if no separator does.
 _SHAPES = {
@@ -106,24 +117,27 @@ def compiled(text: str) -> Format:
         for field in filter(None, fields):
             *others, last = sorted((n for n in values if values[n].field == field), key=lambda n: values[n].rank)
             columns[field] = pl.coalesce(*(pl.when(~col(n).is_in(["", "-"])).then(n) for n in others), last)
-        columns["time"] = pl.concat_str(*clock, separator=" ") if clock else columns["time"].str.strip_chars("[]")
+        if clock:  # a zone's abbreviation may mean several offsets, so the source's zone stands in for it
+            columns["time"] = pl.concat_str(*clock, separator=" ").str.replace(r" ?\b(UTC|GMT)$", "Z")
+            columns["time"] = columns["time"].str.replace(r" [A-Z]{3,5}$", "")
         if "agent" in columns and "escape=json" in text:
             columns["agent"] = columns["agent"].replace("", "-")
         return groups.select(**columns)
 
     strict, loose = (_pattern(parts, loose) for loose in (False, True))
+    strftime = " ".join(str(values[n].strftime) for n in clock).strip("[]")
     return Format(
         "log_format" if is_nginx else "LogFormat",
         "",
-        (by_pattern(strict, finish), by_pattern(loose, finish)),
+        tuple(by_pattern(each, finish) for each in (f"{strict}$", f"{loose}$", f"{loose} ")),
         escapes="escape=none" not in text,
-        time_pattern=" ".join(str(values[n].strftime) for n in clock).replace("%z", "").strip(),
+        time_pattern=re.sub(r" ?%z| ?%Z$|Z$", "", strftime),
     )
 
 
 def _unwrapped(text: str) -> str:
     """The format itself, out of its directive, quotes and escapes."""
-    text = re.sub(r"\\\r?\n", "", text)
+    text = re.sub(r"(?s)^<Valve\b.*?\b(pattern=\"[^\"]*\").*", r"\1", re.sub(r"\\\r?\n", "", text))
     directive = re.match(r"(?i)(LogFormat|CustomLog|GlobalLog|log_format|accesslog\.format|pattern)[\s=]", text)
     if directive or (re.fullmatch(rf"(?:(?:{_STRING.pattern})\s*)+;?", text) and _is_one_string(text)):
         strings = [s[1] or s[2] for s in _STRING.finditer(text) if s[1] or s[2]]
@@ -193,9 +207,15 @@ def _pattern(parts: list[str | Value], loose: bool) -> str:
         if isinstance(part, str):
             pattern += _literal(part)
             continue
-        shape = part.shape or _text_shape(part, parts[n + 1] if n + 1 < len(parts) else None, loose)
+        shape = part.shape or _text_shape(part, parts[n + 1] if n + 1 < len(parts) else _ending(part, parts), loose)
         pattern += f"(?P<v{n}>{shape})" if part.field else f"(?:{shape})"
-    return pattern + ("(?: .*)?$" if loose else "$")
+    return pattern
+
+
+def _ending(last: Value, parts: list[str | Value]) -> str | None:
+    """What the last value can't hold: the separator before it, unless a visitor writes that value."""
+    before = parts[-2] if len(parts) > 1 else None
+    return before[-1] if isinstance(before, str) and last.field not in _WRITTEN_BY_VISITORS else None
 
 
 def _text_shape(value: Value, following: str | Value | None, loose: bool) -> str:
@@ -209,10 +229,9 @@ def _text_shape(value: Value, following: str | Value | None, loose: bool) -> str
     word = f"[^{_literal(stop)}]*"
     if stop == " " and (value.field == "forwarded_for" or value.name.startswith("upstream_")):
         word = "[^ ,]*(?:(?:, ?| : )[^ ,]+)*"
-    elif stop == " " and value.field == "request":
-        word = "[^ ]+(?: [^ ]+ HTTP/[0-9.]+)?"
+    elif value.field == "request":  # its own shape tells where it ends, whatever separators the target holds
+        word = f"[A-Z]+ [^ ]+ HTTP/[0-9.]+|{word}"
     elif stop == ":" and value.field in ("address", "vhost"):
         word = "[^ ]*"
     # Only what a visitor writes can hold the separator. Letting the rest do so would shift columns unnoticed.
-    free = value.field in ("request", "user", "agent", "referrer", "target", "query", "content_type", None)
-    return f"{word}|.*?" if loose and free else word
+    return f"{word}|.*?" if loose and value.field in _WRITTEN_BY_VISITORS else word

@@ -50,7 +50,7 @@ def read(texts: pl.Series, zone: pl.Expr, pattern: str = "") -> pl.DataFrame:
 
 
 def _clocks(texts: pl.Series, pattern: str) -> pl.DataFrame:
-    parts = texts.to_frame("text").with_columns(at=col("text").str.find(_OFFSET))
+    parts = texts.str.strip_chars("[]").to_frame("text").with_columns(at=col("text").str.find(_OFFSET))
     suffix = col("text").str.slice(col("at")).str.replace_all(":", "", literal=True).str.strip_chars_start()
     parts = parts.select(
         clock=pl.coalesce(col("text").str.head(col("at")), "text"),

@@ -7,8 +7,9 @@ import polars as pl
 from polars import col
 
 from ingest.formats import jsonlines, ncsa
-from ingest.formats.base import Format
+from ingest.formats.base import Format, rejected
 
+MAX_COPIES = 5000  # identical lines are those of one second
 _ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+(?:Z|[-+][0-9:]{4,5})?"
 _BSD = r"[A-Z][a-z]{2} [ 0-9]?[0-9] [0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?"
 _SYSLOG = (
@@ -37,33 +38,38 @@ def _syslog(lines: pl.DataFrame) -> pl.DataFrame:
     lines = lines.with_columns(col("line").str.replace_all("#011", "\t", literal=True))
     if not lines["line"].str.starts_with("message repeated ").any():
         return lines
-    folded = col("line").str.extract_groups(r"^message repeated (?P<copies>[1-9][0-9]{0,4}) times: \[ ?(?P<line>.*)\]$")
-    return lines.with_columns(folded=folded).with_columns(
-        line=pl.coalesce(col("folded").struct.field("line"), "line"),
-        copies=col("folded").struct.field("copies").cast(pl.UInt32),
-    )
+    folded = lines["line"].str.extract_groups(r"^message repeated (?P<copies>[0-9]+) times: \[ ?(?P<line>.*)\]$")
+    copies = folded.struct.field("copies").cast(pl.UInt32, strict=False)
+    believable = copies.is_between(1, MAX_COPIES).fill_null(False)
+    inner = pl.when(believable).then(folded.struct.field("line")).when(folded.struct.field("line").is_not_null())
+    return lines.with_columns(line=inner.then(pl.lit("?")).otherwise("line"), copies=pl.when(believable).then(copies))
 
 
 def _docker(lines: pl.DataFrame) -> pl.DataFrame:
-    entries = jsonlines.decode(lines["line"], {"log": pl.String, "time": pl.String})
+    entries = jsonlines.decode(lines["line"], {"log": pl.String, "time": pl.String, "stream": pl.String})
     lines = lines.with_columns(
         line=pl.coalesce(entries["log"].str.strip_chars_end("\r\n"), "line"), wrapper_time=entries["time"]
     )
     # Docker cuts a line every 16 kB. A shorter entry without its newline is just a process's last words.
-    return _joined(lines, ~entries["log"].str.ends_with("\n") & (entries["log"].str.len_bytes() > 16_000))
+    return _joined(
+        lines, ~entries["log"].str.ends_with("\n") & (entries["log"].str.len_bytes() > 16_000), entries["stream"]
+    )
 
 
 def _cri(lines: pl.DataFrame) -> pl.DataFrame:
     partial = lines["line"].str.contains(rf"^{_ISO} std(?:out|err) P ")
-    return _joined(_without(_CRI)(lines.with_columns(wrapper_time=col("line").str.head(48))), partial)
+    stream = lines["line"].str.head(50).str.contains(" stderr ", literal=True)
+    return _joined(_without(_CRI)(lines.with_columns(wrapper_time=col("line").str.head(48))), partial, stream)
 
 
-def _joined(lines: pl.DataFrame, partial: pl.Series) -> pl.DataFrame:
+def _joined(lines: pl.DataFrame, partial: pl.Series, stream: pl.Series) -> pl.DataFrame:
     """A runtime splits a long line over entries. The first gets the whole, and the others become blank."""
     if not partial.any():
         return lines
-    lines = lines.with_columns(starts=~partial.shift().fill_null(False) | (col("file") != col("file").shift()))
-    whole = col("line").str.join("").over(col("starts").cum_sum())
+    lines = lines.with_columns(partial=partial.fill_null(False), stream=stream)
+    lines = lines.with_columns(starts=~col("partial").shift(fill_value=False).over("file", "stream"))
+    lines = lines.with_columns(entry=col("starts").cum_sum().over("file", "stream"))
+    whole = col("line").str.join("").over("file", "stream", "entry")
     return lines.with_columns(line=pl.when("starts").then(whole).otherwise(pl.lit("")))
 
 
@@ -89,7 +95,7 @@ def _wrapper_time() -> pl.Expr:
 
 def _cut_untimed(lines: pl.DataFrame) -> pl.DataFrame:
     if "wrapper_time" not in lines:
-        return lines.select(time=pl.repeat(None, pl.len(), dtype=pl.String), reason=pl.lit("it has no time"))
+        return rejected(lines, "it has no time")
     time = lines.select(_wrapper_time()).to_series()
     return ncsa.cut_without_time(lines).with_columns(time=pl.when(col("time") == "").then(time))
 

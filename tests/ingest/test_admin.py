@@ -4,7 +4,7 @@ import pytest
 from django.contrib import admin
 from django.urls import reverse
 
-from customers.models import Customer, Vhost
+from customers.models import Alias, Customer, Vhost
 from ingest.models import Log, Route
 from ingest.summaries import summarise_stale
 from tests.logs import line
@@ -146,6 +146,12 @@ def test_no_name_may_fit_two_customers_vhosts(staff):
         assert "overlaps *.shop.test" in change(staff, "rival.example", [alias]).text
     assert change(staff, "b.example", ["*.eu.shop.test"]).status_code == 302
     assert "overlaps" in change(staff, "b.example", customer=Customer.objects.get(name="Rival").pk).text
+
+
+def test_a_merge_brings_no_wildcard_over_another_customers_name(staff):
+    Alias.objects.create(vhost=Vhost.objects.get(name="default"), name="riv*.example")
+    assert "overlaps rival.example" in merge(staff, "default", into="a.example").text
+    assert Vhost.objects.filter(name="default").exists()
 
 
 def test_forgetting_and_rebuilding_are_admin_actions(staff, logs):

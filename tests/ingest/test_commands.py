@@ -69,6 +69,15 @@ def test_a_forgotten_log_does_not_come_back_inside_a_joined_file(logs):
     assert logs.requests() == 5
 
 
+def test_a_join_of_loaded_logs_is_not_forgotten_by_halves(logs):
+    first, _, joined = (logs.write(name, text) for name, text in (("a", A), ("b", B), ("c", A + B)))
+    logs.load()
+    with pytest.raises(CommandError, match="joins logs"):
+        call_command("forget", joined)
+    call_command("forget", first)
+    assert logs.requests() == 2
+
+
 def test_forget_asks_which_and_finds_a_file_that_is_gone(logs):
     path = logs.write("a.log", A)
     for server in ("web1", "web2"):

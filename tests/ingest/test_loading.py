@@ -3,10 +3,12 @@ import gzip
 import lzma
 import os
 
+import polars as pl
 import pytest
 
 from customers.models import Vhost
 from ingest import archive, formats, intake, loading, reading
+from ingest.formats import facts
 from ingest.models import Log, RejectedLine, Segment, data_store
 from ingest.reading import zstd
 from tests.logs import line, numbered
@@ -98,6 +100,27 @@ def test_a_truncated_archive_loads_what_it_can_and_completes_later(logs):
     assert 0 < logs.requests() < 5000
     assert not logs.load(logs.write("whole", whole)).failures
     assert (logs.requests(), logs.report()["rejected_lines"]) == (5000, 0)
+
+
+@pytest.mark.parametrize("whole_first", [False, True])
+def test_what_a_corrupt_archive_decoded_to_yields_to_a_whole_copy(logs, whole_first):
+    text = numbered(0, 3000).encode()
+    whole = gzip.compress(text, compresslevel=0)
+    corrupt = logs.write("corrupt", whole.replace(b"GET /1500 ", b"GET /oops "))
+    for path in [corrupt, logs.write("whole", whole)][:: -1 if whole_first else 1]:
+        assert len(logs.load(path).failures) == (path == corrupt)
+    assert logs.section("paths") == {f"/{n}": 1 for n in range(3000)}
+
+
+def test_a_file_that_breaks_the_parser_costs_no_other_file(logs, monkeypatch):
+    def read(fields, *more, original=facts.read):
+        if "request" in fields and fields["request"].str.contains("poison").any():
+            raise pl.exceptions.ComputeError("oh")
+        return original(fields, *more)
+
+    monkeypatch.setattr(facts, "read", read)
+    assert logs.counts(logs.write("a.log", line("/poison")), logs.write("b.log", line())) == (1, 0, 1)
+    assert "failed on this part" in RejectedLine.objects.get().reason
 
 
 def test_a_path_names_server_and_vhost_and_outranks_the_line(logs):

@@ -24,7 +24,7 @@ class Command(Subcommand):
             raise CommandError("Name the logs to forget, by PATH or --id.")
         try:
             found = {path: forgetting.logs_at(path, load_options(options)) for path in paths}
-        except (Unloadable, Replaced) as error:
+        except (Unloadable, Replaced, forgetting.Joined) as error:
             raise CommandError(str(error)) from error
         found |= {f"--id {pk}": list(Log.objects.filter(pk=pk, forgotten=False)) for pk in id}
         if unknown := [name for name, logs in found.items() if not logs]:
@@ -32,6 +32,6 @@ class Command(Subcommand):
         logs = list(dict.fromkeys(log for logs in found.values() for log in logs))
         ledger.forget(logs)
         for log in logs:
-            self.stdout.write(f"Forgot {forgetting.describe(log)}")
+            self.stdout.write(f"Forgot {log}")
         with progress_on_stderr("Summarising") as progress:
             summaries.summarise_stale(progress=progress)

@@ -111,6 +111,24 @@ def utc(*parts):
             [{"status": None, "response_ms": 2000}],
         ),
         (
+            '{"logger":"http.log.error","ts":1710237600,"request":{"remote_ip":"::1","uri":"/"},"status":502}\n'
+            '{"logger":"http.log.access","ts":1710237600,"request":{"remote_ip":"::1","uri":"/"},"status":502}',
+            [{"reason": "it is no access entry"}, {"status": 502}],
+        ),
+        (
+            '{"host":"::1","time":"[12/Mar/2024:10:00:00 +0000]","method":"GET","request":"/a","statusCode":"200"}',
+            [{"time": START, "address": "::1", "vhost": None, "target": "/a"}],
+        ),
+        (
+            f"2024-03-12T10:00:00Z stdout P ::1 {OK[:40]}\n2024-03-12T10:00:00Z stderr F oh\n"
+            f"2024-03-12T10:00:00Z stdout F {OK[40:]}",
+            [{"bytes": 10}, {"reason": "it doesn't have the shape of the format common"}],
+        ),
+        (
+            "#Fields: date c-ip sc-status\n2024-03-12 ::1 200\n2024-03-12 ::1 200",
+            [{"reason": "the #Fields line before it names no time"}] * 2,
+        ),
+        (
             r'{"time":"2024-03-12T10:00:00Z","status":200,"url":"/caf\xC3\xA9","user_agent":"8\x22 \\x"}',
             [{"target": "/caf%C3%A9", "agent": '8" \\x'}],
         ),

@@ -65,7 +65,11 @@ def test_formats_are_recognised_unaided(text, name):
         (f'192.0.2.1 a.example:81 Jo Doe {WHEN} "GET /" 200 1', {"vhost": "a.example", "user": "Jo Doe"}),
         (f'192.0.2.1 identd jo {WHEN} "GET /" 200 1', {"vhost": None, "address": "192.0.2.1", "user": "jo"}),
         (f'192.0.2.1 - jo, [x] {WHEN} "GET /" 200 1', {"address": "192.0.2.1", "user": "jo, [x]"}),
-        (f"198.51.100.1 {GET}", {"vhost": "198.51.100.1", "address": "192.0.2.1"}),
+        (f"198.51.100.1 {GET}", {"vhost": None, "address": "192.0.2.1", "forwarded_for": "198.51.100.1"}),
+        (f"192.0.2.1 (::7, ::8) {GET[10:]}", {"address": "192.0.2.1", "forwarded_for": "::7, ::8"}),
+        (GET.replace("- -", "-  "), {"address": "192.0.2.1", "user": None}),
+        ("a.example " + GET.replace("- -", "-  "), {"vhost": "a.example", "address": "192.0.2.1"}),
+        (f'{GET} "-" "-" "x 9.0 TLSv1.0 HIT y, ::7"', {"response_ms": None, "tls": None, "forwarded_for": "::7"}),
         (f"10.0.0.1 {GET}", {"vhost": None, "address": "10.0.0.1", "forwarded_for": "192.0.2.1"}),
         (f"a.example 198.51.100.1, {GET}", {"vhost": "a.example", "forwarded_for": "198.51.100.1, 192.0.2.1"}),
         (f'"198.51.100.1, ::1" {GET}', {"address": "192.0.2.1", "forwarded_for": "198.51.100.1, ::1"}),
@@ -104,3 +108,11 @@ def test_cutting_at_quotes_agrees_with_the_pattern_on_damaged_lines():
     assert 10_000 < fits.sum() < 20_000
     assert fits.equals(thorough["reason"].is_null())
     assert quick.filter(fits).rows() == thorough.filter(fits).rows()
+
+
+def test_a_forwarded_for_header_at_the_start_of_a_line_picks_no_vhost():
+    hits = parsed(
+        f"{GET}\n" * 5 + f"victim.example {GET}\nvictim.example:80 ::7, {GET}\na.example:443 {GET}\n" + f"{GET}\n" * 9
+    )
+    assert [hit["vhost"] for hit in hits[5:8]] == [None, None, "a.example"]
+    assert {hit["reason"] for hit in hits} == {None}

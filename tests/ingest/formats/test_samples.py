@@ -29,6 +29,7 @@ OFFERS = {
     "common": "protocol",
     "combined": "protocol referrer agent",
     "vhost_combined": "vhost protocol referrer agent",
+    "lighttpd": "vhost user protocol referrer agent",
     "untimed": "protocol response_ms",
     "w3c": "vhost user protocol referrer agent response_ms",
     "cloudfront": "vhost protocol referrer agent response_ms tls cache content_type",
