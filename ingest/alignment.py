@@ -133,9 +133,8 @@ def _later_runs(host: pl.DataFrame, guest: pl.DataFrame, known: list[Run]) -> li
     """Runs that begin where time steps back in both logs, as when the same file was joined into each."""
     ours, theirs = (log.with_row_index().filter(col("time") < col("time").shift()) for log in (host, guest))
     runs = list(known)
-    for start, skip in (
-        ours.join(theirs.unique("facts", keep="first"), on="facts")["index", "index_right"].sort("index").rows()
-    ):
+    pairs = ours.join(theirs.unique("facts", keep="first"), on="facts").select("index", "index_right")
+    for start, skip in pairs.sort("index").rows():
         if not any(run.host.index <= start < run.host.index + run.hits for run in runs) and skip >= MARKED_HIT:
             run = _run(host, guest, _common_length(host["facts"].slice(start), guest["facts"].slice(skip)), start, skip)
             if run.telling and (run.back > 0 or None in (run.host.next, run.guest.next)):
