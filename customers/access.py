@@ -60,7 +60,13 @@ def guard(reader: Reader, asked: Iterable[str]) -> list[Grant]:
     for spelling, name in wanted.items():
         if name not in found:
             raise UnknownVhost(spelling)
-    return [
-        Grant(vhost, date.min if reader.sees_all_reports else vhost.first_visible_day())
-        for vhost in dict.fromkeys(found[name] for name in wanted.values())
-    ]
+    return [_grant(reader, vhost) for vhost in dict.fromkeys(found[name] for name in wanted.values())]
+
+
+def grants_of(reader: Reader, containing: str = "") -> list[Grant]:
+    """All that a person may read, by name."""
+    return [_grant(reader, vhost) for vhost in visible_vhosts(reader).filter(name__contains=containing)]
+
+
+def _grant(reader: Reader, vhost: Vhost) -> Grant:
+    return Grant(vhost, date.min if reader.sees_all_reports else vhost.first_visible_day())

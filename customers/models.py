@@ -170,6 +170,7 @@ class Rule(models.Model):
         EXCLUDE_AGENT = "exclude agent", "Exclude agents like"
         REWRITE = "rewrite", "Rewrite paths like"
         KEEP_PARAMETER = "keep parameter", "Keep query parameter"
+        SEARCH_PARAMETER = "search parameter", "Take search terms from query parameter"
         TRUST_PROXY = "trust proxy", "Trust proxies in network"
         PAGE = "page", "Count as pages paths like"
         NOT_PAGE = "not page", "Don't count as pages paths like"

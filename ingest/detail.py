@@ -31,6 +31,7 @@ class LogState:
     vhost: str = ""
     vhost_outranks: bool = False
     forgotten: bool = False
+    server: str | None = None
     repeats: list[tuple[int, int]] = field(default_factory=list)  # first and last lines that count elsewhere
 
 

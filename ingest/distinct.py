@@ -1,21 +1,67 @@
 """Doing work once for each distinct value of a column, since logs repeat themselves."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import polars as pl
 
 
-def encode(values: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The distinct values, and each row's index into them. A null gets a null index."""
+class Coded(NamedTuple):
+    """A column of text, as its distinct values and each row's index into them. A null has a null index."""
+
+    keys: pl.Series
+    codes: pl.Series
+
+    def texts(self) -> pl.Series:
+        return self.keys.gather(self.codes)
+
+    def meaning(self, describe: Callable[[pl.Series], pl.Series]) -> "Coded":
+        """The column that `describe` would make of the texts."""
+        keys, codes = encode(describe(self.keys))
+        return Coded(keys, codes.gather(self.codes))
+
+    def test(self, fits: Callable[[pl.Series], pl.Series], *, null: bool = False) -> pl.Series:
+        return fits(self.keys).gather(self.codes).fill_null(null)
+
+    def take(self, rows: pl.Series) -> "Coded":
+        return Coded(self.keys, self.codes.gather(rows))
+
+    def only(self, flags: pl.Series) -> "Coded":
+        """Null in the other rows."""
+        return Coded(self.keys, pl.select(pl.when(flags).then(self.codes)).to_series())
+
+    def compact(self) -> "Coded":
+        """Without the keys that no row has."""
+        used = self.codes.unique().drop_nulls()
+        if used.len() == self.keys.len():
+            return self
+        return Coded(self.keys.gather(used), placed(count_to(used.len()), used, self.keys.len()).gather(self.codes))
+
+
+def encode(values: pl.Series) -> Coded:
     categories = pl.Categories.random()  # a table of its own, freed with the result
     codes = values.cast(pl.Categorical(categories))
-    return categories.to_series().alias(values.name), codes.to_physical()
+    return Coded(categories.to_series().alias(values.name), codes.to_physical().rechunk())
+
+
+def count_to(count: int) -> pl.Series:
+    return pl.int_range(count, dtype=pl.UInt32, eager=True)
+
+
+def placed(values: pl.Series, rows: pl.Series, length: int) -> pl.Series:
+    """A column with the values in these rows, and null elsewhere."""
+    return values.clear(length).scatter(rows, values)
 
 
 def per_distinct(values: pl.Series, describe: Callable[[pl.Series], pl.DataFrame]) -> pl.DataFrame:
     """What `describe` would return for the whole column."""
     distinct, codes = encode(values)
     return describe(distinct).select(pl.all().gather(codes))
+
+
+def extract(values: pl.Series, pattern: str) -> pl.Series:
+    """The pattern's first group. Telling where it isn't found at all is far quicker than looking for groups."""
+    return values.set(~values.str.contains(pattern).fill_null(False), None).str.extract(pattern)
 
 
 def rewrite(values: pl.Series, pattern: str, change: Callable[[str], str | None]) -> pl.Series:

@@ -13,6 +13,8 @@ KINDS = {"exclude client": "address", "exclude path": "target", "exclude agent":
 def split(hits: pl.DataFrame, counting: Counting) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The hits that stay; and the `requests` and `bytes` by `unit` and rule (`key`). The first rule that fits takes."""
     rules = counting.of_kind(*KINDS)
+    if "bytes" not in hits:
+        hits = hits.with_columns(bytes=pl.lit(None, pl.Int64))
     takers = [
         per_distinct(hits[KINDS[kind]], lambda values, kind=kind: _first_fitting(values, rules, kind)).to_series()  # type: ignore[misc]
         for kind in {rule.kind for rule in rules}

@@ -19,7 +19,9 @@ def log_states(log_ids: Iterable[int]) -> list[LogState]:
     for overlap in Overlap.objects.filter(Q(host__in=ids) | Q(guest__in=ids)).defer("runs"):
         repeats[overlap.host_id] += overlap.host_repeats
         repeats[overlap.guest_id] += overlap.guest_repeats
-    rows = Log.objects.filter(pk__in=ids).values_list("pk", "size", "vhost", "vhost_outranks", "forgotten")
+    rows = Log.objects.filter(pk__in=ids).values_list(
+        "pk", "size", "vhost", "vhost_outranks", "forgotten", "server__name"
+    )
     return [LogState(*row, repeats=repeats[row[0]]) for row in rows]
 
 

@@ -237,6 +237,8 @@ class DailySummary(models.Model):
     pages = models.BigIntegerField()
     visits = models.BigIntegerField()
     bot_requests = models.BigIntegerField()
+    bounces = models.BigIntegerField()
+    visit_seconds = models.BigIntegerField()
     visitors = models.BigIntegerField()
     hosts = models.BigIntegerField()
     visitor_ids = models.BinaryField()  # see `ingest.packing`

@@ -3,8 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime, time, timedelta
-from zoneinfo import ZoneInfo
+from datetime import date, datetime
 
 import polars as pl
 from polars import col
@@ -12,35 +11,16 @@ from polars import col
 from customers import names
 from customers.models import Vhost
 from ingest import detail, manifest, routing
-from ingest.annotate import COLUMNS
 from ingest.distinct import encode
+from ingest.hits import Setting
 from ingest.models import DetailFile, Portion, Route, VhostDay
-from ingest.rules import Rules
+from ingest.rules import Unit
 from ingest.store import Store
 
 BATCH_ROWS = 1_200_000  # of lines up to LINE_BYTES: longer ones count for more
 LINE_BYTES = 400
 BATCH_UNITS = 5000
-
-
-@dataclass(frozen=True)
-class Unit:
-    """A vhost-day at one generation."""
-
-    vhost_id: int
-    day: date
-    generation: int
-    rules: Rules
-
-    def instants(self) -> tuple[datetime, datetime]:
-        """Its first and last, in UTC."""
-        zone = ZoneInfo(self.rules.zone)
-        start, end = (datetime.combine(self.day + timedelta(n), time.min, zone) for n in (0, 1))
-        return start.astimezone(UTC), end.astimezone(UTC) - timedelta.resolution
-
-    def utc_days(self) -> list[date]:
-        first, last = (instant.date() for instant in self.instants())
-        return [first + timedelta(n) for n in range((last - first).days + 1)]
+SLOTS = 288  # of five minutes, in a day
 
 
 @dataclass
@@ -57,6 +37,10 @@ class Plan:
         """More than one if it is a single vhost-day that is too large to summarise at once."""
         return 1 + self.rows // BATCH_ROWS if self.rows > 1.5 * BATCH_ROWS else 1
 
+    @property
+    def setting(self) -> Setting:
+        return Setting(self.units, {log.id: log.server for log in self.logs if log.server})
+
     def chunks(self) -> Iterator["Plan"]:
         files = sorted(self.files, key=lambda file: file.pk)
         step = max(1, len(files) // self.parts // 2)
@@ -64,11 +48,11 @@ class Plan:
 
 
 def plan(days: list[VhostDay]) -> list[Plan]:
-    """Batches of bounded size. Call this under `locks.ledger`, with the days read under it."""
+    """Batches of bounded size. Call this under `locks.ledger` or in one snapshot, with the days read in the same."""
     vhosts = Vhost.objects.in_bulk({day.vhost_id for day in days})
     rules = routing.rules_of(vhosts.values())
     days = sorted(days, key=lambda day: (day.day, vhosts[day.vhost_id].name))  # as the detail is laid out
-    units = [Unit(day.vhost_id, day.day, day.generation, rules[day.vhost_id]) for day in days]
+    units = [Unit(d.vhost_id, vhosts[d.vhost_id].name, d.day, d.generation, rules[d.vhost_id]) for d in days]
     unassigned_id = next((pk for pk, vhost in vhosts.items() if vhost.name == names.UNASSIGNED), None)
     routes = defaultdict(list)
     for route in Route.objects.all() if unassigned_id else Route.objects.filter(vhost__in=vhosts):
@@ -109,16 +93,16 @@ def _batches(units: list[Unit], routes: dict[int | None, list[Route]]) -> Iterat
         yield batch
 
 
-def read(store: Store, batch: Plan) -> pl.DataFrame:
-    """The hits of the plan's units, each with its `unit` and local `hour`. This needs no database."""
+def read(store: Store, batch: Plan, facts: list[str]) -> pl.DataFrame:
+    """The hits of the plan's units, each with its `unit`, `log` and `slot`. This needs no database."""
     firsts, lasts = zip(*(unit.instants() for unit in batch.units), strict=True)
     wanted = col("vhost").is_in([route.name for route in batch.routes]) | col("vhost").is_null()
     if outranking := [log.id for log in batch.logs if log.vhost_outranks]:
         wanted |= col("log").is_in(outranking)
     scan = detail.scan(store, sorted(file.key for file in batch.files))
     hits = scan.filter(col("time").is_between(min(firsts), max(lasts)), wanted)
-    frame = detail.counted(hits.select("log", "line", "cut_at", "vhost", *COLUMNS).collect(), batch.logs)
-    frame = frame.select(*COLUMNS, vhost_id=_vhost_ids(frame, batch))
+    frame = detail.counted(hits.select("log", "line", "cut_at", "vhost", *facts).collect(), batch.logs)
+    frame = frame.select("log", *facts, vhost_id=_vhost_ids(frame, batch))
     by_zone: dict[str, dict[int, int]] = defaultdict(dict)
     for number, unit in enumerate(batch.units):
         by_zone[unit.rules.zone][unit.vhost_id << 32 | (unit.day - date(1900, 1, 1)).days] = number
@@ -141,7 +125,7 @@ def _in_units(hits: pl.DataFrame, zone: str, numbers: dict[int, int], *, only: b
     if not only:
         hits = hits.filter(col("vhost_id").is_in(list({key >> 32 for key in numbers})))
     local = hits["time"].dt.convert_time_zone(zone).dt.replace_time_zone(None)
-    hours = (local - datetime(1900, 1, 1)).dt.total_hours()  # noqa: DTZ001 (a wall clock)
-    key = hits["vhost_id"] * (1 << 32) + hours // 24
-    unit = key.replace_strict(numbers, default=None, return_dtype=pl.UInt32)
-    return hits.select(*COLUMNS, unit=unit, hour=(hours % 24).cast(pl.UInt8)).drop_nulls("unit")
+    slots = (local - datetime(1900, 1, 1)).dt.total_minutes() // 5  # noqa: DTZ001 (a wall clock)
+    days = slots // SLOTS
+    unit = (hits["vhost_id"] * (1 << 32) + days).replace_strict(numbers, default=None, return_dtype=pl.UInt32)
+    return hits.drop("vhost_id").with_columns(unit=unit, slot=(slots - days * SLOTS).cast(pl.UInt16)).drop_nulls("unit")

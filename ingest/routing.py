@@ -29,7 +29,11 @@ def rules_of(vhosts: Iterable[Vhost]) -> dict[int, Rules]:
     for rule in StoredRule.objects.filter(Q(vhost__in=by_id) | Q(vhost=None)):
         rules[rule.vhost_id].append(Rule(rule.kind, rule.pattern, rule.replacement))
     return {
-        pk: Rules(vhost.zone, (vhost.name, *aliases[pk]), Counting((*rules[pk], *rules[None]), vhost.strict_bots))
+        pk: Rules(
+            vhost.zone,
+            (vhost.name, *aliases[pk]),
+            Counting((*rules[pk], *rules[None]), vhost.strict_bots, settings.PLACES_MMDB, settings.ASN_MMDB),
+        )
         for pk, vhost in by_id.items()
     }
 

@@ -2,6 +2,8 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
 # Raise this when a definition or dimension changes: every day is then summarised again from its detail.
 SUMMARY_VERSION = 1
@@ -20,6 +22,8 @@ class Counting:
 
     rules: tuple[Rule, ...] = ()
     strict_bots: bool = False
+    places: str = ""  # the operator's own .mmdb files
+    networks: str = ""
 
     def of_kind(self, *kinds: str) -> list[Rule]:
         return [rule for rule in self.rules if rule.kind in kinds]
@@ -36,5 +40,26 @@ class Rules:
 
     def digest(self) -> str:
         rules = [(rule.kind, rule.pattern, rule.replacement) for rule in self.counting.rules]
-        facts = (SUMMARY_VERSION, self.zone, self.own_names, rules, self.counting.strict_bots)
-        return hashlib.sha256(repr(facts).encode()).hexdigest()
+        counting = (rules, self.counting.strict_bots, self.counting.places, self.counting.networks)
+        return hashlib.sha256(repr((SUMMARY_VERSION, self.zone, self.own_names, counting)).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A vhost-day at one generation."""
+
+    vhost_id: int
+    vhost: str
+    day: date
+    generation: int
+    rules: Rules
+
+    def instants(self) -> tuple[datetime, datetime]:
+        """Its first and last, in UTC."""
+        zone = ZoneInfo(self.rules.zone)
+        start, end = (datetime.combine(self.day + timedelta(n), time.min, zone) for n in (0, 1))
+        return start.astimezone(UTC), end.astimezone(UTC) - timedelta.resolution
+
+    def utc_days(self) -> list[date]:
+        first, last = (instant.date() for instant in self.instants())
+        return [first + timedelta(n) for n in range((last - first).days + 1)]

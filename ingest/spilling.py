@@ -5,17 +5,20 @@ that no more than a part of a list is ever held while its top rows are found.
 """
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 from polars import col
 
-from ingest.dimensions import MEASURES
-from ingest.distinct import per_distinct
+from ingest import planning
+from ingest.distinct import encode
 from ingest.enrich import clients
-from ingest.rules import Rules
-from ingest.summariser import Summaries, bounded, summarise
+from ingest.keys import NOT_LOGGED
+from ingest.planning import Plan
+from ingest.store import Store
+from ingest.summariser import Summaries, Wanted, bounded, summarise
 
 
 class Piles:
@@ -36,25 +39,39 @@ class Piles:
         return (pl.read_parquet(files, glob=False) for files in self._files.values())
 
 
-def summarise_in_parts(chunks: Iterable[pl.DataFrame], rules: Rules, id_key: bytes, parts: int) -> Summaries:
-    """As `summarise`, for one unit whose hits come in chunks."""
+def frames(store: Store, plan: Plan, facts: list[str]) -> Iterator[pl.DataFrame]:
+    """The plan's hits: at once, or in parts that each hold all the hits of their clients."""
+    if plan.parts == 1:
+        yield planning.read(store, plan, facts)
+        return
+    facts, trusted = sorted({*facts, "address", "forwarded_for"}), plan.units[0].rules.counting.patterns("trust proxy")
     with tempfile.TemporaryDirectory(prefix="daybook-") as scratch:
-        hits = Piles(Path(scratch), parts)
-        for chunk in chunks:
-            addresses = clients.before_proxies(chunk, rules.counting.patterns("trust proxy")).fill_null("-")
-            hits.add(chunk, per_distinct(addresses, lambda each: clients.normalised(each).hash().to_frame())[:, 0])
-        done = [summarise(chunk.clear(), [rules], id_key)]
-        lists = {name: Piles(Path(scratch), parts) for name in done[0].lists}
-        for pile in hits:
-            done.append(summarise(pile, [rules], id_key, bound=False))
-            for name, rows in done[-1].lists.items():
+        piles = Piles(Path(scratch), plan.parts)
+        for chunk in plan.chunks():
+            hits = planning.read(store, chunk, facts)
+            addresses = encode(clients.before_proxies(hits, trusted).fill_null(NOT_LOGGED))
+            piles.add(hits, clients.normalised(addresses.keys).hash().gather(addresses.codes))
+        yield hits.clear()  # there is always one
+        yield from piles
+
+
+def summarise_bounded(store: Store, plan: Plan, wanted: Wanted) -> Summaries:
+    """With no list longer than a stored one may be."""
+    parts = (summarise(frame, plan.setting, wanted) for frame in frames(store, plan, wanted.facts(plan.setting)))
+    done = [next(parts)]
+    if plan.parts == 1:
+        return replace(done[0], lists={name: bounded(rows) for name, rows in done[0].lists.items()})
+    with tempfile.TemporaryDirectory(prefix="daybook-") as scratch:
+        lists = {name: Piles(Path(scratch), plan.parts) for name in done[0].lists}
+        for part in parts:
+            for name, rows in part.lists.items():
                 lists[name].add(rows, rows["key"].hash())
-                done[-1].lists[name] = rows.clear()
+            done.append(replace(part, lists=done[0].lists))
         whole = Summaries.joined(done)
         whole.totals = whole.totals.group_by("unit").sum()
         for name, piles in lists.items():
             for pile in piles:
-                rows = pl.concat([whole.lists[name], pile.group_by("unit", "key").agg(col(*MEASURES).sum())])
+                rows = pl.concat([whole.lists[name], pile.group_by("unit", "key").sum()], how="diagonal")
                 whole.lists[name] = _copied(bounded(rows))
         return whole
 

@@ -1,6 +1,7 @@
 """Immutable files under the data folder, durable before the ledger lists them."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -12,6 +13,9 @@ class Store:
         return self.root / key
 
     def write(self, key: str, *parts: bytes | memoryview) -> None:
+        self.write_all(key, parts)
+
+    def write_all(self, key: str, parts: Iterable[bytes | memoryview]) -> None:
         """A crash may leave part of a file. Its key is never reused or listed."""
         path = self.path(key)
         self._make_folder(path.parent)

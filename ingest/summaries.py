@@ -12,11 +12,12 @@ from django.db import connection
 from django.db.models import Model, Q
 
 from ingest import locks, overlaps, packing, planning, routing
-from ingest.dimensions import DIMENSIONS, MAX_KEYS, MEASURES, OTHER
+from ingest.dimensions import MAX_KEYS, STORED
+from ingest.keys import OTHER
 from ingest.models import STALE, DailyList, DailySummary, Installation, VhostDay, data_store
 from ingest.planning import Plan
-from ingest.spilling import summarise_in_parts
-from ingest.summariser import summarise
+from ingest.spilling import summarise_bounded
+from ingest.summariser import TOTALS, Wanted
 
 THREADS = 2  # one computes in Polars while the other is in Python
 _POSTGRES_EPOCH = date(2000, 1, 1)
@@ -71,21 +72,16 @@ def summarise_stale(only: Q | None = None, progress: Callable[[int, int], None] 
 
 
 def rebuild(plan: Plan, id_key: bytes) -> Rebuilt:
-    units = plan.units
-    if plan.parts > 1:
-        chunks = (planning.read(data_store(), chunk) for chunk in plan.chunks())
-        made = summarise_in_parts(chunks, units[0].rules, id_key, plan.parts)
-    else:
-        made = summarise(planning.read(data_store(), plan), [unit.rules for unit in units], id_key)
+    units, made = plan.units, summarise_bounded(data_store(), plan, Wanted(id_key=id_key))
     visitors, hosts = dict(packing.pack_ids(made.visitor_ids)), dict(packing.pack_ids(made.host_ids))
     summaries: dict[int, Row] = {}
-    for n, *measures in made.totals.select("unit", *MEASURES).iter_rows():
+    for n, *measures in made.totals.select("unit", *TOTALS).iter_rows():
         ids = visitors.get(n, b""), hosts[n]
         summaries[n] = (units[n].vhost_id, units[n].day, *measures, *(len(each) // 8 for each in ids), *ids)
     lists: list[tuple[int, Row]] = [
         (n, (units[n].vhost_id, name, units[n].day, packed))
         for name, rows in made.lists.items()
-        for n, packed in packing.pack_lists(rows)
+        for n, packed in packing.pack_lists(name, rows)
     ]
     return Rebuilt(plan, summaries, lists, sum(int((rows["key"] == OTHER).sum()) for rows in made.lists.values()))
 
@@ -106,7 +102,7 @@ def commit(rebuilt: Rebuilt) -> None:
         days = [[units[n].vhost_id for n in fresh], [units[n].day.isoformat() for n in fresh]]
         among = "(vhost_id, day) IN (SELECT * FROM unnest(%s::bigint[], %s::date[]))"
         cursor.execute(f"DELETE FROM ingest_dailysummary WHERE {among}", days)
-        cursor.execute(f"DELETE FROM ingest_dailylist WHERE {among} AND dimension = ANY(%s)", [*days, list(DIMENSIONS)])
+        cursor.execute(f"DELETE FROM ingest_dailylist WHERE {among} AND dimension = ANY(%s)", [*days, STORED])
         _copy(DailySummary, (row for n, row in rebuilt.summaries.items() if n in fresh))
         _copy(DailyList, (row for n, row in rebuilt.lists if n in fresh))
 

@@ -1,90 +1,237 @@
 """The one summariser: from the hits of many vhost-days to their totals, ids and lists. No Django here."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from operator import and_
 
 import polars as pl
 from polars import col
 
-from ingest import exclusions
-from ingest.annotate import CALLER, Annotated, annotate
-from ingest.dimensions import DIMENSIONS, EXCLUDED, MAX_KEYS, MEASURES, OTHER, Dimension
+from ingest import exclusions, filters
+from ingest.columns import Columns, base_column
+from ingest.dimensions import DIMENSIONS, EXCLUDED, FLAGS, LISTINGS, LOGGED, MAX_KEYS, MEASURES, Base, Listing
+from ingest.distinct import Coded
 from ingest.enrich.clients import before_proxies, stable_ids
-from ingest.rules import Counting, Rules
+from ingest.filters import Condition
+from ingest.hits import DECIDING_FACTS, Hits, Setting, pair
+from ingest.keys import OTHER, SEPARATOR
+from ingest.rules import Counting
+
+TOTALS = (*MEASURES, "bounces", "visit_seconds")
+_FLAG_OF = {"pages": "page", "visits": "visit", "bot_requests": "bot"}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """By default, all that a stored summary holds."""
+
+    lists: tuple[Listing, ...] = tuple(LISTINGS.values())
+    measures: tuple[str, ...] = MEASURES
+    totals: bool = True  # with all measures, and the ids
+    conditions: tuple[Condition, ...] = ()
+    id_key: bytes | None = None  # without it, the ids are quicker to make, and fit only to be counted at once
+    by_unit: frozenset[str] | None = None  # the lists that keep their units apart, if not all do
+
+    @cached_property
+    def bases(self) -> set[Base]:
+        flags = {_FLAG_OF[name] for name in self.measures if name in _FLAG_OF}
+        flags |= {flag for listing in self.lists for flag in listing.flags}
+        return {dimension.base for listing in self.lists for dimension in listing.by} | {FLAGS[f] for f in flags}
+
+    @property
+    def decided(self) -> bool:
+        return any(base.decided for base in self.bases)
+
+    def facts(self, setting: Setting) -> list[str]:
+        """The columns of the detail that it takes."""
+        bases = self.bases | {base for condition in self.conditions for base in condition.bases}
+        facts = {fact for base in bases for fact in base.facts} | {"bytes"} & set(self.measures)
+        facts |= {exclusions.KINDS.get(rule.kind, "time") for u in setting.units for rule in u.rules.counting.rules}
+        if any(base.decided for base in bases):
+            facts |= set(DECIDING_FACTS)
+        return sorted(facts | {"time"} | ({"forwarded_for"} if "address" in facts else set()))
 
 
 @dataclass
 class Summaries:
     """Each frame has a `unit` column, which numbers the vhost-day."""
 
-    totals: pl.DataFrame  # MEASURES
-    visitor_ids: pl.DataFrame  # id
-    host_ids: pl.DataFrame  # id
-    lists: dict[str, pl.DataFrame]  # key and MEASURES
+    lists: dict[str, pl.DataFrame]  # key and measures
+    totals: pl.DataFrame = field(default_factory=pl.DataFrame)  # TOTALS
+    visitor_ids: pl.DataFrame = field(default_factory=pl.DataFrame)  # id
+    host_ids: pl.DataFrame = field(default_factory=pl.DataFrame)  # id
 
     @classmethod
     def joined(cls, parts: list["Summaries"]) -> "Summaries":
         return cls(
+            {name: pl.concat(part.lists[name] for part in parts) for name in parts[0].lists},
             pl.concat(part.totals for part in parts),
             pl.concat(part.visitor_ids for part in parts),
             pl.concat(part.host_ids for part in parts),
-            {name: pl.concat(part.lists[name] for part in parts) for name in parts[0].lists},
         )
 
 
-def summarise(hits: pl.DataFrame, rules: Sequence[Rules], id_key: bytes, *, bound: bool = True) -> Summaries:
-    """`hits` is as for `annotate`, and `rules` has an entry for each unit."""
-    ways = list(dict.fromkeys(each.counting for each in rules))
-    groups = [(ways[0], hits)]
-    if len(ways) > 1 and hits.height:
+def summarise(frame: pl.DataFrame, setting: Setting, wanted: Wanted) -> Summaries:
+    """`frame` is as for `Hits`, but with the addresses as logged. It holds all the hits of each client in it."""
+    parts = []
+    for hits, excluded in counted(frame, setting):
+        pages_only = not wanted.totals and set(wanted.measures) <= {"pages", "visits"}
+        hits, found = filters.matching(hits, wanted.conditions, decided=wanted.decided, pages_only=pages_only)
+        parts.append(made := _Summariser(hits, found, wanted).summaries())
+        if wanted.id_key:
+            for name, rows in {EXCLUDED: excluded, LOGGED: _logged(hits)}.items():
+                missing = (pl.lit(0).alias(measure) for measure in MEASURES if measure not in rows)
+                made.lists[name] = rows.with_columns(missing).select("unit", "key", col(MEASURES).cast(pl.Int64))
+    return Summaries.joined(parts)
+
+
+def counted(frame: pl.DataFrame, setting: Setting) -> Iterator[tuple[Hits, pl.DataFrame]]:
+    """For each way of counting: the hits that its rules keep, and what they took."""
+    ways: list[Counting] = list(dict.fromkeys(unit.rules.counting for unit in setting.units))
+    groups = [(ways[0], frame)]
+    if len(ways) > 1 and frame.height:
         numbers = {way: number for number, way in enumerate(ways)}
-        hits = hits.with_columns(way=pl.Series([numbers[each.counting] for each in rules]).gather(hits["unit"]))
-        groups = [(ways[group["way"][0]], group) for group in hits.partition_by("way")]
-    made = Summaries.joined([_summarise_alike(group, way, rules, id_key) for way, group in groups])
-    if bound:
-        made.lists = {name: bounded(rows) for name, rows in made.lists.items()}
-    return made
+        way = pl.Series([numbers[unit.rules.counting] for unit in setting.units]).gather(frame["unit"])
+        groups = [(ways[group["way"][0]], group) for group in frame.with_columns(way=way).partition_by("way")]
+    for counting, group in groups:
+        if "address" in group:
+            group = group.with_columns(address=before_proxies(group, counting.patterns("trust proxy")))
+        kept, excluded = exclusions.split(group, counting)
+        yield Hits(kept, setting, counting), excluded
 
 
-def _summarise_alike(hits: pl.DataFrame, counting: Counting, rules: Sequence[Rules], id_key: bytes) -> Summaries:
-    hits = hits.with_columns(address=before_proxies(hits, counting.patterns("trust proxy")))
-    hits, excluded = exclusions.split(hits, counting)
-    annotated = annotate(hits, counting, rules)
-    dimensions = [dimension for dimension in DIMENSIONS.values() if dimension.column]
-    frame = annotated.hits.lazy()
-    totals, visitors, *groups = pl.collect_all(
-        [
-            frame.group_by("unit").agg(**MEASURES),
-            frame.filter("visit").select(CALLER).unique(),
-            *(_grouped(frame, dimension) for dimension in dimensions),
-        ]
-    )
-    grouped = {dimension.name: rows for dimension, rows in zip(dimensions, groups, strict=True)}
-    host_ids = stable_ids(annotated.keys["client"], id_key, b"host")
-    agent_ids = stable_ids(annotated.keys["agent"], id_key, b"agent")
-    return Summaries(
-        totals,
-        visitors.select("unit", id=host_ids.gather(visitors["client"]) ^ agent_ids.gather(visitors["agent"])),
-        grouped["hosts"].select("unit", id=host_ids.gather(grouped["hosts"]["key"])),
-        {name: _keyed(rows, DIMENSIONS[name], annotated) for name, rows in grouped.items()}
-        | {EXCLUDED: excluded.with_columns(pl.lit(0).alias(name) for name in MEASURES if name not in excluded)},
-    )
+class _Summariser:
+    """Hits are grouped only by bases. Lists that follow from one base are then made from its groups."""
+
+    def __init__(self, hits: Hits, found: pl.Series | None, wanted: Wanted) -> None:
+        self._hits, self._found, self._wanted = hits, found, wanted
+        self._rows_with: dict[frozenset[str], pl.Series | None] = {}
+        values = {"unit": hits.unit}
+        if "bytes" in wanted.measures:
+            values["bytes"] = hits.fact("bytes").fill_null(0)
+        values |= {name: self._flag(flag) for name, flag in _FLAG_OF.items() if name in wanted.measures}
+        self._values = pl.DataFrame(values).rechunk()
+
+    def summaries(self) -> Summaries:
+        alike = defaultdict(list)
+        for listing in self._wanted.lists:
+            by_unit = self._wanted.by_unit is None or listing.name in self._wanted.by_unit
+            bases = tuple(dict.fromkeys(dimension.base for dimension in listing.by))
+            alike[listing.flags, bases, listing.timed, by_unit].append(listing)
+        made = Summaries({})
+        for (flags, bases, timed, by_unit), listings in alike.items():
+            groups, columns = self._grouped(self._rows(flags), bases, timed=timed, by_unit=by_unit)
+            made.lists |= {listing.name: _listed(listing, groups, columns) for listing in listings}
+        if self._wanted.totals:
+            self._add_totals(made)
+        return made
+
+    def _flag(self, name: str) -> pl.Series:
+        return self._visit if name == "visit" else getattr(self._hits, name)
+
+    @cached_property
+    def _visit(self) -> pl.Series:
+        return self._hits.visit_flags(self._found)
+
+    def _rows(self, flags: frozenset[str] = frozenset()) -> pl.Series | None:
+        """The matching hits that have these flags. None stands for all hits."""
+        if flags not in self._rows_with:
+            masks = [*map(self._flag, flags), *([] if self._found is None else [self._found])]
+            self._rows_with[flags] = reduce(and_, masks).arg_true() if masks else None
+        return self._rows_with[flags]
+
+    def _grouped(
+        self, rows: pl.Series | None, bases: tuple[Base, ...], *, timed: bool = False, by_unit: bool = True
+    ) -> tuple[pl.DataFrame, Columns]:
+        """The measures by unit and bases, and the dimensions' values for those groups."""
+        coded = {base: base_column(self._hits, rows, base) for base in bases}
+        values = self._values
+        if timed:
+            values = values.with_columns(microseconds=(self._hits.fact("response_ms") * 1000).round().cast(pl.Int64))
+        values = values if rows is None else values[rows]
+        if not by_unit:
+            values = values.with_columns(unit=pl.lit(0, pl.UInt32))
+        groups, codes = _added_up(values, [column.codes for column in coded.values()], count=True)
+        grouped = {base: Coded(coded[base].keys, each) for base, each in zip(bases, codes, strict=True)}
+        groups = groups.select("unit", *self._wanted.measures, *["microseconds"] * timed)
+        return groups, Columns(grouped.__getitem__, self._hits.counting)
+
+    def _add_totals(self, made: Summaries) -> None:
+        hits, starts = self._hits, self._rows(frozenset({"visit"}))
+        assert starts is not None
+        visits = hits.visits.each[hits.visit_number.gather(starts)].with_columns(
+            unit=hits.unit.gather(starts),
+            client=hits.client.codes.gather(starts),
+            agent=hits.caller.codes.gather(starts),
+        )
+        engagement = visits.group_by("unit").agg(bounces=(col("depth") == 1).sum(), visit_seconds=col("seconds").sum())
+        totals = self._grouped(self._rows(), ())[0].join(engagement, on="unit", how="left")
+        made.totals = totals.select("unit", col(TOTALS).fill_null(0).cast(pl.Int64))
+        host_ids, agent_ids = self._ids(hits.client.keys, b"host"), self._ids(hits.caller.keys, b"agent")
+        visitors = visits.select("unit", "client", "agent").unique()
+        made.visitor_ids = visitors.select(
+            "unit", id=host_ids.gather(visitors["client"]) ^ agent_ids.gather(visitors["agent"])
+        )
+        hosts = pair(hits.unit, hits.client.codes)
+        hosts = (hosts if self._found is None else hosts.filter(self._found)).unique()
+        made.host_ids = pl.DataFrame({"unit": _high(hosts), "id": host_ids.gather(_low(hosts))})
+
+    def _ids(self, values: pl.Series, kind: bytes) -> pl.Series:
+        key = self._wanted.id_key
+        return stable_ids(values, key, kind) if key else values.hash(len(kind))
 
 
-def _grouped(hits: pl.LazyFrame, dimension: Dimension) -> pl.LazyFrame:
-    if dimension.where is not None:
-        hits = hits.filter(dimension.where)
-    if dimension.blank is None:
-        hits = hits.drop_nulls(dimension.column)
-    return hits.group_by("unit", key=dimension.column).agg(**MEASURES)
+def _listed(listing: Listing, groups: pl.DataFrame, columns: Columns) -> pl.DataFrame:
+    coded = [columns[dimension] for dimension in listing.by]
+    if any(dimension.meaning for dimension in listing.by):  # several groups may have come to mean the same
+        groups, codes = _added_up(groups, [column.codes for column in coded])
+        coded = [Coded(column.keys, each) for column, each in zip(coded, codes, strict=True)]
+    parts = [
+        column.texts() if dimension.blank is None else column.texts().fill_null(dimension.blank)
+        for dimension, column in zip(listing.by, coded, strict=True)
+    ]
+    key = parts[0] if len(parts) == 1 else pl.concat_str(parts, separator=SEPARATOR)
+    return groups.with_columns(key=key).drop_nulls("key").select("unit", "key", pl.exclude("unit", "key"))
 
 
-def _keyed(rows: pl.DataFrame, dimension: Dimension, annotated: Annotated) -> pl.DataFrame:
-    if dimension.column in annotated.keys:
-        keys = annotated.keys[dimension.column].gather(rows["key"])
-    else:
-        keys = rows["key"].cast(pl.String).str.zfill(dimension.digits)
-    return rows.with_columns(key=keys if dimension.blank is None else keys.fill_null(dimension.blank))
+def _added_up(
+    values: pl.DataFrame, codes: list[pl.Series], *, count: bool = False
+) -> tuple[pl.DataFrame, list[pl.Series]]:
+    """The sums by unit and codes, and each group's codes. One key is far quicker to group by than two."""
+    first = pair(values["unit"], codes[0].fill_null(_NO_CODE)) if codes else values["unit"].cast(pl.UInt64) * (1 << 32)
+    keys = {f"code {n}": each for n, each in enumerate([first, *codes[1:]])}
+    sums = [col(name).sum().cast(pl.Int64) for name in values.columns if name != "unit"]
+    sums += [pl.len().cast(pl.Int64).alias("requests")] * count
+    groups = values.with_columns(**keys).lazy().group_by(*keys).agg(sums).collect(engine="streaming").rechunk()
+    first, *others = (groups[name] for name in keys)
+    return groups.drop(*keys).with_columns(unit=_high(first)), [_low(first).replace(_NO_CODE, None), *others][
+        : len(codes)
+    ]
+
+
+_NO_CODE = (1 << 32) - 1
+
+
+def _high(pairs: pl.Series) -> pl.Series:
+    return (pairs // (1 << 32)).cast(pl.UInt32)
+
+
+def _low(pairs: pl.Series) -> pl.Series:
+    return (pairs & _NO_CODE).cast(pl.UInt32)
+
+
+def _logged(hits: Hits) -> pl.DataFrame:
+    """How many requests have each fact that a section needs. All have a `time`."""
+    names = sorted({dimension.needs for dimension in DIMENSIONS.values()} - {""} | {"time"})
+    facts = {name: hits.server.codes if name == "server" else hits.fact(name) for name in names}
+    present = {name: fact.is_not_null() for name, fact in facts.items() if fact.null_count() < hits.count}
+    some = [name for name, flags in present.items() if not flags.all()]
+    counts, _ = _added_up(pl.DataFrame({"unit": hits.unit} | {name: present[name] for name in some}), [], count=True)
+    counts = counts.select("unit", *(col(name if name in some else "requests").alias(name) for name in present))
+    rows = counts.unpivot(index="unit", variable_name="key", value_name="requests").cast({"requests": pl.Int64})
+    return rows.filter(col("requests") > 0)
 
 
 def bounded(rows: pl.DataFrame) -> pl.DataFrame:
@@ -96,6 +243,6 @@ def bounded(rows: pl.DataFrame) -> pl.DataFrame:
     for unit in long:
         all_rows = rows.filter(unit=unit)
         top = all_rows.filter(col("key") != OTHER).top_k(MAX_KEYS, by=["requests", "key"], reverse=[False, True])
-        rest = all_rows.select(*MEASURES).sum() - top.select(*MEASURES).sum()
+        rest = all_rows.drop("unit", "key").sum() - top.drop("unit", "key").sum()
         parts += [top, rest.with_columns(unit=unit, key=pl.lit(OTHER)).select(rows.columns).cast(rows.schema)]
     return pl.concat(parts)

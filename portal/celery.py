@@ -9,7 +9,7 @@ from django.conf import settings
 
 from portal.home import private_folder
 
-app = Celery("daybook", include=["ingest.tasks"])
+app = Celery("daybook", include=["ingest.tasks", "reports.tasks"])
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.conf.update(
     task_ignore_result=True,
@@ -17,8 +17,12 @@ app.conf.update(
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
     beat_schedule={
-        task: {"task": f"ingest.tasks.{task}", "schedule": seconds, "options": {"expires": 10 * seconds}}
-        for task, seconds in {"sweep": settings.SWEEP_SECONDS, "tidy": 300}.items()
+        task: {"task": task, "schedule": seconds, "options": {"expires": 10 * seconds}}
+        for task, seconds in {
+            "ingest.tasks.sweep": settings.SWEEP_SECONDS,
+            "ingest.tasks.tidy": 300,
+            "reports.tasks.make_reports": 2,
+        }.items()
     },
 )
 

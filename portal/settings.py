@@ -1,5 +1,6 @@
 """Settings, from the environment. docs/configuration.md describes each one."""
 
+import importlib.util
 import os
 import secrets
 from pathlib import Path
@@ -19,6 +20,10 @@ WATCH_OPTIONS = {
 }
 SWEEP_SECONDS = env.float("DAYBOOK_SWEEP_SECONDS", 10)
 MAX_NEW_VHOSTS = env.int("DAYBOOK_MAX_NEW_VHOSTS", 10_000)
+PLACES_MMDB, ASN_MMDB = (
+    str(Path(path).expanduser().absolute()) if (path := env.str(f"DAYBOOK_{kind}_MMDB", "")) else ""
+    for kind in ("PLACES", "ASN")
+)
 
 HOST = env.str("DAYBOOK_HOST", "127.0.0.1")
 PORT = env.int("DAYBOOK_PORT", 8000)
@@ -82,10 +87,15 @@ TEMPLATES = [
     }
 ]
 STATIC_URL = "/static/"
+# The API's documentation takes its files from here, not from another host. As an app, ninja would slow every command.
+_NINJA = Path(str(importlib.util.find_spec("ninja").origin)).parent  # type: ignore[union-attr]
+STATICFILES_DIRS = [_NINJA / "static"]
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 12_000  # the report form has a tick box for each vhost
 WHITENOISE_USE_FINDERS = True  # served from the packages themselves, so there is nothing to collect
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": [SELF],
+        "img-src": [SELF, "data:"],  # the API's documentation has its icons so
         "base-uri": [NONE],
         "form-action": [SELF],
         "frame-ancestors": [NONE],

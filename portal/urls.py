@@ -10,7 +10,7 @@ admin.site.site_header = admin.site.site_title = "Daybook admin"
 admin.site.index_title = "Customers, vhosts and logs"
 
 urlpatterns = [
-    path("", include("reports.dashboard.urls")),
+    path("", include("reports.urls")),
     path("login", auth.LoginView.as_view(template_name="account/login.html"), name="login"),
     path("logout", auth.LogoutView.as_view(), name="logout"),
     path("password", views.PasswordChange.as_view(), name="password"),

@@ -1,21 +1,29 @@
 """The JSON API. It takes tokens alone, never a browser's session."""
 
+import logging
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
-from django.urls import URLPattern
+from django.urls import URLPattern, re_path
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
-from ninja import NinjaAPI, P, Query, QueryEx
-from ninja.errors import AuthenticationError
+from django.views.decorators.csrf import csrf_exempt
+from ninja import NinjaAPI, Query, Swagger
+from ninja.errors import AuthenticationError, ValidationError
 from ninja.security import HttpBearer
 
 from customers import tokens
-from customers.access import UnknownVhost, guard
+from customers.access import UnknownVhost, guard, visible_vhosts
 from customers.models import User
-from reports import query, report
+from reports import query, renderers, report, schemas
 from reports.renderers.data import as_dict
+from reports.responses import file_response
+
+logger = logging.getLogger(__name__)
 
 
 class TokenAuth(HttpBearer):
@@ -23,43 +31,91 @@ class TokenAuth(HttpBearer):
         return tokens.bearer(token)
 
 
-api = NinjaAPI(title="Daybook", urls_namespace="api", auth=TokenAuth(), openapi_url=None)
+class Docs(Swagger):
+    template_cdn = str(Path(Swagger.template_cdn).with_name("swagger.html"))  # the one that loads our own copies
 
 
-@api.get("/report", url_name="report")
-def get_report(
-    request: Any,
-    vhost: Query[list[str]] = [],  # noqa: B006
-    first: QueryEx[str, P(alias="from")] = "",
-    last: QueryEx[str, P(alias="to")] = "",
-    sections: Query[list[str]] = [],  # noqa: B006
-    limit: str = "",
-    filter: Query[list[str]] = [],  # noqa: B006
-) -> dict[str, Any]:
-    grants = guard(request.auth, vhost)
-    if any(filter):  # an answer that ignored it would be wrong
-        raise query.BadQuery(_("Reports can't be filtered."))
-    return as_dict(report.run(query.parse(grants, first, last, sections, limit)))
+api = NinjaAPI(
+    title="Daybook",
+    description="Reports on web traffic. An operator gets you a token with `daybook token EMAIL`.",
+    urls_namespace="api",
+    auth=TokenAuth(),
+    docs=Docs(settings={"validatorUrl": None}),
+)
+_ERRORS = dict.fromkeys([400, 401, 404], schemas.Error)
+
+
+@api.get("/report", url_name="report", summary="A report", response={200: schemas.Report, **_ERRORS}, by_alias=True)
+def get_report(request: Any, asked: Query[schemas.ReportQuery]) -> Any:
+    """For one or more vhosts and a range of days. A format other than JSON comes as a file."""
+    options = asked.model_dump(include={"sections", "limit", "offset", "sort", "search", "by"})
+    parsed = query.parse(guard(request.auth, asked.vhost), asked.first, asked.last, filters=asked.filter, **options)
+    if (format := renderers.format_named(asked.format)).extension == "json":
+        return api.create_response(request, as_dict(report.run(parsed)), status=200)
+    return file_response(renderers.produce(parsed, format), format, format.file_name(parsed))
+
+
+@api.get("/vhosts", url_name="vhosts", summary="Your vhosts", response={200: schemas.Vhosts, **_ERRORS})
+def get_vhosts(request: Any, page: Query[schemas.Page]) -> dict[str, Any]:
+    """Those that the token may read, by name."""
+    vhosts = visible_vhosts(request.auth).select_related("customer")
+    start = query.parse_count(page.offset or "0", _("offset"), least=0)
+    end, count = start + query.parse_count(page.limit or "1000", _("limit")), vhosts.count()
+    rows = [
+        {"name": v.name, "time_zone": v.zone, "customer": v.customer and v.customer.name} for v in vhosts[start:end]
+    ]
+    return {"vhosts": rows, "count": count, "next_offset": end if end < count else None}
+
+
+def _error(request: HttpRequest, status: int, detail: str) -> HttpResponse:
+    return api.create_response(request, {"detail": detail}, status=status)
 
 
 @api.exception_handler(query.BadQuery)
+@api.exception_handler(ValidationError)
 @api.exception_handler(UnknownVhost)
 def refuse(request: HttpRequest, error: Any) -> HttpResponse:
-    return api.create_response(request, {"detail": str(error)}, status=404 if isinstance(error, UnknownVhost) else 400)
+    return _error(request, 404 if isinstance(error, UnknownVhost) else 400, str(error))
 
 
 @api.exception_handler(AuthenticationError)
 def ask_for_token(request: HttpRequest, error: Any) -> HttpResponse:
-    detail = _("Send a valid token, as “Authorization: Bearer TOKEN”.")
-    response = api.create_response(request, {"detail": detail}, status=401)
+    response = _error(request, 401, _("Send a valid token, as “Authorization: Bearer TOKEN”."))
     response["WWW-Authenticate"] = "Bearer"
     return response
 
 
-def urls() -> tuple[list[Any], str, str]:
+@api.exception_handler(Exception)
+def own_up(request: HttpRequest, error: Any) -> HttpResponse:
+    logger.error("The API failed on %r", request.path, exc_info=error)
+    return _error(request, 500, _("Daybook failed to answer. The server’s log says why."))
+
+
+def _unknown(request: HttpRequest) -> HttpResponse:
+    return _error(request, 404, _("The API has no such address. See /api/v1/docs."))
+
+
+def _public(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     """Each operation checks its token, so none needs the login that every other view does."""
+
+    @login_not_required
+    @never_cache
+    @csrf_exempt
+    @wraps(view)
+    def only_get(request: HttpRequest, **parts: Any) -> HttpResponse:
+        if request.method == "GET":
+            return view(request, **parts)
+        response = _error(request, 405, _("The API takes only GET."))
+        response["Allow"] = "GET"
+        return response
+
+    return only_get
+
+
+def urls() -> tuple[list[Any], str, str]:
     patterns, app, namespace = api.urls
+    patterns = [*(each for each in patterns if each.name != "api-root"), re_path("", _unknown, name="api-root")]  # type: ignore[union-attr]
     for pattern in patterns:
         if isinstance(pattern, URLPattern):
-            pattern.callback = login_not_required(never_cache(pattern.callback))
+            pattern.callback = _public(pattern.callback)
     return patterns, app, namespace

@@ -5,20 +5,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
+from dateutil.relativedelta import relativedelta
 from django.db.models import Q
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_noop
 
 from customers.access import Grant
-from ingest.dimensions import DIMENSIONS
+from ingest.dimensions import DIMENSIONS, MEASURES
+from reports import filters as filtering
+from reports.errors import BadQuery as BadQuery
+from reports.filters import Filter
+from reports.sections import SECTIONS, USUAL, lists
+from reports.sections.kind import Kind
 
-DAILY = "daily"
-SECTION_TITLES = {DAILY: gettext_noop("Days"), **{name: d.title for name, d in DIMENSIONS.items()}}
 DEFAULT_LIMIT = 20
-
-
-class BadQuery(Exception):
-    """The message is for whoever asked."""
+ORDERS = (*MEASURES, "mean_ms", "total_ms")
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,15 @@ class Query:
     sections: tuple[str, ...] = ()
     limit: int = DEFAULT_LIMIT
     offset: int = 0
-    order: str = "requests"  # the measure that lists sort by; rows without any of it are left out
+    order: str = ""  # the column that lists sort by, where they have it
     search: str = ""
+    among: tuple[str, ...] = ()  # only the rows with these keys
+    paged: bool = False  # sections with an order of their own are sorted, searched and limited too
+    filters: tuple[Filter, ...] = ()
+    by: tuple[str, ...] = ()  # dimensions, which add the section "breakdown"
+    extra: tuple[str, ...] = ()  # sections that a renderer needs in whole
     totals: bool = True
-    timeline: str | None = None  # also give the totals of each "day", "month" or "year"
+    only: str = ""  # count just this measure, which is quicker, and leave out the rows that have none of it
 
     def __post_init__(self) -> None:
         if not self.grants:
@@ -47,10 +52,19 @@ class Query:
     def days(self) -> int:
         return (self.last - self.first).days + 1
 
+    def kinds(self) -> list[Kind]:
+        breakdown = [lists.breakdown(tuple(DIMENSIONS[name] for name in self.by))] if self.by else []
+        return [*breakdown, *(SECTIONS[name] for name in dict.fromkeys(self.sections + self.extra))]
+
     def period_before(self) -> "Query | None":
         if self.first.toordinal() <= self.days:
             return None
         return replace(self, first=self.first - timedelta(self.days), last=self.first - timedelta(1))
+
+    def year_before(self) -> "Query | None":
+        if self.first.year == date.min.year:
+            return None
+        return replace(self, first=self.first - relativedelta(years=1), last=self.last - relativedelta(years=1))
 
     def vhost_days(self) -> Q:
         return granted_days(self.grants) & Q(day__range=(self.first, self.last))
@@ -65,13 +79,31 @@ def granted_days(grants: list[Grant]) -> Q:
     return allowed
 
 
-def parse(grants: list[Grant], first: str, last: str, sections: Iterable[str] = (), limit: str = "") -> Query:
+def parse(
+    grants: list[Grant],
+    first: str,
+    last: str,
+    sections: Iterable[str] = (),
+    limit: str = "",
+    *,
+    filters: Iterable[str] = (),
+    by: Iterable[str] = (),
+    sort: str = "",
+    offset: str = "",
+    search: str = "",
+) -> Query:
+    dimensions = parse_breakdown(by)
     return Query(
         grants,
         parse_day(first, _("first day (from)")),
         parse_day(last, _("last day (to)")),
-        parse_sections(sections),
+        parse_sections(sections) or (() if dimensions else USUAL),
         parse_count(limit, _("limit")) if limit else DEFAULT_LIMIT,
+        parse_count(offset, _("offset"), least=0) if offset else 0,
+        parse_order(sort),
+        search.strip(),
+        filters=filtering.parse(filters),
+        by=dimensions,
     )
 
 
@@ -86,16 +118,34 @@ def parse_day(text: str, what: str) -> date:
 
 
 def parse_sections(lists: Iterable[str]) -> tuple[str, ...]:
-    names = [name.strip().lower() for each in lists for name in each.split(",") if name.strip()]
+    names = _names(lists)
     for name in names:
-        if name not in (*SECTION_TITLES, "all"):
+        if name not in (*SECTIONS, "all"):
             message = _("There is no section “%(name)s”. Choose from: all, %(choices)s.")
-            raise BadQuery(message % {"name": name, "choices": ", ".join(SECTION_TITLES)})
-    return tuple(SECTION_TITLES if not names or "all" in names else dict.fromkeys(names))
+            raise BadQuery(message % {"name": name, "choices": ", ".join(SECTIONS)})
+    return tuple(SECTIONS if "all" in names else dict.fromkeys(names))
 
 
-def parse_count(text: str, what: str) -> int:
-    if not re.fullmatch(r"0*[1-9][0-9]{0,8}", text.strip()):
-        message = _("The %(what)s, “%(text)s”, must be a whole number from 1 to 999999999.")
-        raise BadQuery(message % {"what": what, "text": text})
+def parse_breakdown(lists: Iterable[str]) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(filtering.dimension_named(name).name for name in _names(lists)))
+    if len(names) > 2:
+        raise BadQuery(_("A breakdown is by one or two dimensions. Filter on the others."))
+    return names
+
+
+def parse_order(text: str) -> str:
+    if (order := text.strip().lower()) not in ("", *ORDERS):
+        message = _("Lists can't be sorted by “%(name)s”. Choose from: %(choices)s.")
+        raise BadQuery(message % {"name": text, "choices": ", ".join(ORDERS)})
+    return order
+
+
+def parse_count(text: str, what: str, least: int = 1) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text.strip()) or int(text) < least:
+        message = _("The %(what)s, “%(text)s”, must be a whole number from %(least)s to 999999999.")
+        raise BadQuery(message % {"what": what, "text": text, "least": least})
     return int(text)
+
+
+def _names(lists: Iterable[str]) -> list[str]:
+    return [name.strip().lower() for each in lists for name in each.split(",") if name.strip()]

@@ -1,62 +1,106 @@
-"""The one function that answers a query, by merging daily summaries."""
+"""The one function that answers a query."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from datetime import date
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import polars as pl
 from django.db import connection, transaction
+from django.utils.translation import gettext as _
 from polars import col
 
-from ingest import packing
-from ingest.dimensions import DIMENSIONS, EXCLUDED, MEASURES, OTHER
+from ingest.dimensions import DIMENSIONS, EXCLUDED, LOGGED, MEASURES
 from ingest.enrich.targets import decoded
-from ingest.models import DailyList, DailySummary
-from reports import shortfalls
-from reports.query import DAILY, Query
+from ingest.keys import OTHER, SEPARATOR
+from ingest.summariser import Wanted
+from reports import filters, labels, shortfalls, sources, units
+from reports.query import Query
+from reports.sections import lists, times
+from reports.sections.kind import Kind, Material
 from reports.shortfalls import Shortfalls
+from reports.sources import FromDetail, Progress, Source, Stored
 
 TOTALS = ("requests", "bytes", "pages", "visitors", "visits", "hosts", "bot_requests")
-_ID_SETS = {"visitors": "visitor_ids", "hosts": "host_ids"}
-_STARTS = {"day": {}, "month": {"day": 1}, "year": {"day": 1, "month": 1}}
-MERGE_BYTES = 64 << 20  # packed lists are merged in steps, so a long range needs no more memory
-
+BETWEEN_PARTS = " | "
+_NO_VISITS = {"bounce_rate": None, "mean_visit_seconds": None}
 Row = dict[str, Any]
 
 
 @dataclass
 class Section:
-    rows: list[Row]
-    count: int  # of all its rows, before the limit
+    kind: Kind
+    rows: list[Row] = field(default_factory=list)
+    count: int = 0  # of all its rows, before the limit
+    order: str = ""
     is_cut: bool = False  # on some day it had too many, and the rest are in OTHER
+    note: str = ""
+    unavailable: bool = False  # the logs can't fill it, and the note says so
+
+    @property
+    def title(self) -> str:
+        if self.kind.name == lists.BREAKDOWN:
+            return _("Breakdown by %(dimensions)s") % {"dimensions": ", ".join(self.kind.headings).lower()}
+        return _(self.kind.title)
+
+    def keys(self, row: Row) -> list[str]:
+        """One for each of the kind's headings."""
+        return list(row["parts"].values()) if "parts" in row else [row["key"]]
+
+    def labels(self, row: Row) -> list[str]:
+        names = self.kind.parts or ("all" if row["key"] == "all" else self.kind.name,)
+        return [labels.of_key(key, name) for key, name in zip(self.keys(row), names, strict=True)]
+
+    def as_read(self) -> list[Row]:
+        """The rows in the order in which people read them: a tree goes depth first, the largest branch first."""
+        if not self.rows or "depth" not in self.rows[0]:
+            return self.rows
+        rank = {row["key"]: number for number, row in enumerate(self.rows)}
+
+        def lineage(key: str) -> list[int]:
+            return [rank[key[: end + 1]] for end, letter in enumerate(key) if letter == "/" and key[: end + 1] in rank]
+
+        return sorted(self.rows, key=lambda row: lineage(row["key"]) or [len(rank)])
 
 
 @dataclass
 class Report:
     query: Query
     sections: dict[str, Section]
-    totals: dict[str, int] = field(default_factory=dict)
-    timeline: dict[date, dict[str, int]] = field(default_factory=dict)
+    totals: Row = field(default_factory=dict)  # TOTALS, and those of the visits
     shortfalls: Shortfalls = field(default_factory=Shortfalls)
+    extra: dict[str, Section] = field(default_factory=dict)
 
 
-def run(query: Query) -> Report:
-    with _one_snapshot():
-        report = Report(query, {name: _section(query, name) for name in query.sections})
+def run(query: Query, progress: Progress | None = None) -> Report:
+    kinds = query.kinds()
+    if query.filters or query.by:
+        sources.settle_ledger()
+    with snapshot():
+        stored = Stored(query.vhost_days(), [query.only] if query.only else MEASURES)
+        source = _source(query, kinds, stored, progress)
+        vhosts = {grant.vhost.pk: grant.vhost.name for grant in query.grants}
+        material = Material(source, stored, lambda: _day_before(query), query.first, query.last, vhosts)
+        logged = cache(lambda: dict(Stored(query.vhost_days(), ["requests"]).rows(LOGGED).iter_rows()))
+        report = Report(query, {})
+        for kind in kinds:
+            note, unavailable = shortfalls.unlogged(kind.needs, logged()) if kind.needs else ("", False)
+            own = material if query.filters or kind.name == lists.BREAKDOWN else replace(material, source=stored)
+            if kind.name in query.extra:
+                report.extra[kind.name] = Section(kind, kind.rows(own).to_dicts())
+            if kind.name in (*query.sections, lists.BREAKDOWN):
+                section = Section(kind) if unavailable else _section(query, kind, kind.rows(own))
+                report.sections[kind.name] = replace(section, note=note, unavailable=unavailable)
         if query.totals:
-            days = list(DailySummary.objects.filter(query.vhost_days()).values("day", *TOTALS, *_ID_SETS.values()))
-            report.totals = _totals(days)
-            report.timeline = _timeline(days, query.timeline) if query.timeline else {}
-            report.shortfalls = shortfalls.of(query)
-            report.shortfalls.excluded_requests = int(_merged(query, EXCLUDED)["requests"].sum())
-            report.shortfalls.cut_sections = [name for name, section in report.sections.items() if section.is_cut]
+            totals = times.totals_by(source if query.filters else stored, pl.lit("")).drop("key")
+            report.totals = next(totals.iter_rows(named=True), dict.fromkeys(totals.columns, 0) | _NO_VISITS)
+            report.shortfalls = _shortfalls(report, stored, logged())
     return report
 
 
 @contextmanager
-def _one_snapshot() -> Iterator[None]:
+def snapshot() -> Iterator[None]:
     """Totals and sections agree, even if a day is replaced between their queries."""
     outermost = not connection.in_atomic_block
     with transaction.atomic(savepoint=False), connection.cursor() as cursor:
@@ -65,53 +109,54 @@ def _one_snapshot() -> Iterator[None]:
         yield
 
 
-def _totals(days: list[Row]) -> dict[str, int]:
-    totals = {name: sum(day[name] for day in days) for name in TOTALS}
-    if len(days) > 1:
-        totals |= {name: packing.unpack_ids(day[ids] for day in days).n_unique() for name, ids in _ID_SETS.items()}
-    return totals
-
-
-def _timeline(days: list[Row], step: str) -> dict[date, dict[str, int]]:
-    groups: dict[date, list[Row]] = {}
-    for day in days:
-        groups.setdefault(day["day"].replace(**_STARTS[step]), []).append(day)
-    return {start: _totals(group) for start, group in groups.items()}
-
-
-def _section(query: Query, name: str) -> Section:
-    rows = _days(query) if name == DAILY else _merged(query, name)
-    if name == DAILY or DIMENSIONS[name].is_time:
-        return Section(rows.sort("key").to_dicts(), rows.height)
-    is_cut = OTHER in rows["key"]
-    rows = rows.filter(col(query.order) > 0)
-    if query.search:
-        rows = rows.filter(
-            col("key").str.to_lowercase().str.contains_any([query.search.lower(), decoded(query.search).lower()])
-        )
-    top = (
-        rows.lazy()
-        .sort(query.order, "key", descending=[True, False])
-        .head(min(rows.height, query.offset + query.limit))
+def _source(query: Query, kinds: list[Kind], stored: Source, progress: Progress | None = None) -> Source:
+    if not (query.filters or query.by):
+        return stored
+    kinds = [kind for kind in kinds if query.filters or kind.name == lists.BREAKDOWN]
+    totals = bool(query.filters) and (query.totals or any(kind.totals for kind in kinds))
+    wanted = Wanted(
+        tuple({kind.listing: None for kind in kinds if kind.listing}),
+        (query.only,) if query.only and not totals else MEASURES,
+        totals,
+        filters.conditions(query.filters),
+        by_unit=frozenset(kind.listing.name for kind in kinds if kind.listing and kind.by_day),
     )
-    return Section(top.collect().slice(query.offset).to_dicts(), rows.height, is_cut)
+    return FromDetail(query.vhost_days(), wanted, progress)
 
 
-def _days(query: Query) -> pl.DataFrame:
-    days = DailySummary.objects.filter(query.vhost_days()).values_list("day", *MEASURES)
-    rows = [(day.isoformat(), *measures) for day, *measures in days]
-    return _added_up(pl.DataFrame(rows, schema=packing.LIST_SCHEMA, orient="row"))
+def _day_before(query: Query) -> Source | None:
+    before = replace(query, last=query.first, by=(), totals=True).period_before()
+    return _source(before, [], Stored(before.vhost_days())) if before else None
 
 
-def _merged(query: Query, dimension: str) -> pl.DataFrame:
-    merged, pending, size = pl.DataFrame(schema=packing.LIST_SCHEMA), [], 0
-    lists = DailyList.objects.filter(query.vhost_days(), dimension=dimension).values_list("rows", flat=True)
-    for packed in lists.iterator(chunk_size=100):
-        pending.append(packed)
-        if (size := size + len(packed)) > MERGE_BYTES:
-            merged, pending, size = _added_up(merged, packing.unpack_lists(pending)), [], 0
-    return _added_up(merged, packing.unpack_lists(pending))
+def _section(query: Query, kind: Kind, rows: pl.DataFrame) -> Section:
+    is_cut = OTHER in rows["key"]
+    if not (kind.order or query.paged):
+        return Section(kind, rows.to_dicts(), rows.height)
+    if query.search:
+        texts = pl.concat_str(col("^(key|name)$"), separator=SEPARATOR).str.to_lowercase()
+        rows = rows.filter(texts.str.contains_any([query.search.lower(), decoded(query.search).lower()]))
+    if query.among:
+        rows = rows.filter(col("key").str.replace_all(SEPARATOR, BETWEEN_PARTS, literal=True).is_in(query.among))
+    if query.only:
+        rows = rows.filter(col(query.only) > 0)
+    numbers = [name for name in rows.columns if name in units.COLUMNS]
+    order = next((name for name in (query.order, kind.order, query.only) if name in numbers), "")
+    top = rows.lazy().sort(order, "key", descending=[True, False], nulls_last=True) if order else rows.lazy()
+    top = top.head(min(rows.height, query.offset + query.limit))
+    found = top.collect().slice(query.offset).to_dicts()
+    if len(kind.parts) > 1:
+        for row in found:
+            keys = row["key"].split(SEPARATOR)
+            parts = keys if len(keys) > 1 else keys * len(kind.parts)
+            row |= {"key": BETWEEN_PARTS.join(keys), "parts": dict(zip(kind.parts, parts, strict=True))}
+    return Section(kind, found, rows.height, order, is_cut)
 
 
-def _added_up(*parts: pl.DataFrame) -> pl.DataFrame:
-    return pl.concat(parts).group_by("key").sum()
+def _shortfalls(report: Report, stored: Source, logged: dict[str, int]) -> Shortfalls:
+    found = shortfalls.of(report.query)
+    found.excluded_requests = int(stored.rows(EXCLUDED)["requests"].sum())
+    found.cut_sections = [section.title for section in report.sections.values() if section.is_cut]
+    facts = dict.fromkeys(["bytes", *(DIMENSIONS[each.dimension].needs for each in report.query.filters)])
+    found.unlogged = [note for fact in facts if (note := shortfalls.unlogged(fact, logged)[0])]
+    return found

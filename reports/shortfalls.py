@@ -9,11 +9,26 @@ from django.db.models.functions import TruncDate
 from django.db.models.lookups import GreaterThanOrEqual, LessThanOrEqual
 from django.utils.formats import date_format
 from django.utils.translation import gettext as _
-from django.utils.translation import ngettext
+from django.utils.translation import gettext_lazy, ngettext
 
 from ingest.models import STALE, Log, Route, VhostDay
-from reports.query import SECTION_TITLES, Query
+from reports.query import Query
 from reports.units import number
+
+_FACTS = {
+    "agent": gettext_lazy("user agents"),
+    "referrer": gettext_lazy("referrers"),
+    "bytes": gettext_lazy("sizes"),
+    "response_ms": gettext_lazy("response times"),
+    "server": gettext_lazy("server names"),
+    "user": gettext_lazy("user names"),
+    "method": gettext_lazy("methods"),
+    "protocol": gettext_lazy("protocols"),
+    "tls": gettext_lazy("TLS versions"),
+    "cache": gettext_lazy("cache statuses"),
+    "content_type": gettext_lazy("content types"),
+}
+_IN_EVERY_LINE = ("agent", "referrer", "bytes", "response_ms", "server")  # of a log that has them at all
 
 
 @dataclass
@@ -23,6 +38,7 @@ class Shortfalls:
     excluded_requests: int = 0
     cut_sections: list[str] = field(default_factory=list)
     hidden_before: dict[str, date] = field(default_factory=dict)  # by vhost
+    unlogged: list[str] = field(default_factory=list)  # in words
 
     def notes(self) -> list[str]:
         notes = []
@@ -48,12 +64,23 @@ class Shortfalls:
                 requests,
             )
             notes.append(text % {"count": number(requests)})
-        for name in self.cut_sections:
+        for title in self.cut_sections:
             text = _("“%(section)s” has more rows on some days than are kept. The rarest are added up as “(other)”.")
-            notes.append(text % {"section": _(SECTION_TITLES[name])})
+            notes.append(text % {"section": title})
         for vhost, day in self.hidden_before.items():
             notes.append(_("Your reports for %(site)s begin on %(day)s.") % {"site": vhost, "day": date_format(day)})
-        return notes
+        return notes + self.unlogged
+
+
+def unlogged(fact: str, logged: dict[str, int]) -> tuple[str, bool]:
+    """What there is to say if requests lack a fact, and whether they all do. `logged` counts those that have each."""
+    total, having = logged.get("time", 0), logged.get(fact, 0)
+    if not fact or having == total or (having and fact not in _IN_EVERY_LINE):
+        return "", False
+    words = {"facts": _FACTS[fact], "count": number(total - having), "total": number(total)}
+    if having:
+        return _("%(count)s of %(total)s requests come from logs that record no %(facts)s.") % words, False
+    return _("The logs of this period record no %(facts)s.") % words, True
 
 
 def of(query: Query) -> Shortfalls:

@@ -1,33 +1,15 @@
-"""Numbers and keys as people read them."""
+"""The columns of a report, and their numbers as people read them."""
 
-from http import HTTPStatus
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from django.utils.formats import number_format
+from django.utils.functional import Promise
+from django.utils.text import format_lazy
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from ingest.dimensions import OTHER
-from ingest.enrich.agents import BOTS, UNKNOWN
-from ingest.enrich.referrers import DIRECT
-
-MEASURE_TITLES = {
-    "visitors": gettext_lazy("Visitors"),
-    "visits": gettext_lazy("Visits"),
-    "pages": gettext_lazy("Page views"),
-    "requests": gettext_lazy("Requests"),
-    "bytes": gettext_lazy("Data sent"),
-    "hosts": gettext_lazy("Hosts"),
-    "bot_requests": gettext_lazy("Bot requests"),
-}
-_KEY_LABELS = {
-    DIRECT: gettext_lazy("Direct or unknown"),
-    BOTS: gettext_lazy("Bots"),
-    UNKNOWN: gettext_lazy("Unknown"),
-    OTHER: gettext_lazy("All others (too many to list)"),
-    "(none)": gettext_lazy("No valid request"),
-    "-": gettext_lazy("Not logged"),
-    "": gettext_lazy("Blank"),
-}
+COHORT_STEPS = 8
 
 
 def number(value: float, decimals: int = 0) -> str:
@@ -43,17 +25,51 @@ def short(value: float) -> str:
     return _scaled(value, ["", _("k"), _("M"), _("G")], gap="")
 
 
-def amount(value: float, measure: str) -> str:
-    return size(value) if measure == "bytes" else number(value)
+def percent(value: float) -> str:
+    return _("%(number)s%%") % {"number": number(value, 1 if 0 < value < 10 else 0)}
 
 
-def label(key: str, section: str) -> str:
-    if section == "status" and key.isdigit():
-        phrase = next((status.phrase for status in HTTPStatus if status == int(key)), "")
-        return f"{key} {phrase}".strip()
-    if section == "hour_of_day":
-        return f"{key}:00"
-    return str(_KEY_LABELS.get(key, key))
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return (_("%(m)sm %(s)ss") if minutes else _("%(s)ss")) % {"m": number(minutes), "s": rest}
+
+
+def milliseconds(value: float) -> str:
+    amount, unit = (value, _("ms")) if value < 1000 else (value / 1000, _("s"))
+    return f"{number(amount, 0 if amount >= 100 else 1 if amount >= 10 else 2)}\N{NO-BREAK SPACE}{unit}"
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str | Promise
+    written: Callable[[float], str] = number
+    on_axis: Callable[[float], str] = short
+
+
+COLUMNS = {
+    "visitors": Column(gettext_lazy("Visitors")),
+    "visits": Column(gettext_lazy("Visits")),
+    "pages": Column(gettext_lazy("Page views")),
+    "bounce_rate": Column(gettext_lazy("Bounce rate"), percent, percent),
+    "mean_visit_seconds": Column(gettext_lazy("Visit length"), duration, duration),
+    "requests": Column(gettext_lazy("Requests")),
+    "bytes": Column(gettext_lazy("Data sent"), size, size),
+    "hosts": Column(gettext_lazy("Hosts")),
+    "bot_requests": Column(gettext_lazy("Bot requests")),
+    "bounces": Column(gettext_lazy("Bounces")),
+    "pages_per_visit": Column(gettext_lazy("Pages per visit"), lambda value: number(value, 1)),
+    "returning_visitors": Column(gettext_lazy("Visitors from the day before")),
+    "returning_hosts": Column(gettext_lazy("Hosts from the day before")),
+    "mean_ms": Column(gettext_lazy("Mean time"), milliseconds),
+    "total_ms": Column(gettext_lazy("Total time"), milliseconds),
+    **{f"p{n}": Column(f"p{n}", milliseconds) for n in (50, 95, 99)},
+    **{f"after_{n}": Column(format_lazy("+{}", n)) for n in range(1, COHORT_STEPS + 1)},
+}
+HEADLINE = tuple(COLUMNS)[:9]
+
+
+def amount(value: float | None, column: str) -> str:
+    return "–" if value is None else COLUMNS[column].written(value)
 
 
 def _scaled(value: float, units: list[str], gap: str) -> str:

@@ -10,6 +10,7 @@ from customers.models import Vhost
 from ingest import formats, loading, summaries
 from reports import query, report
 from reports.renderers.data import as_dict
+from reports.sections import USUAL
 
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:123.0) Gecko/20100101 Firefox/123.0"
 DAY = "2024-03-12"
@@ -72,9 +73,9 @@ class Logs:
         result = self.load(*paths, **options)
         return result.total("loaded"), result.total("known"), result.total("rejected")
 
-    def report(self, *vhosts, first=date.min, last=date.max, limit=10_000, reader=None):
+    def report(self, *vhosts, first=date.min, last=date.max, limit=10_000, reader=None, sections=USUAL, **options):
         grants = guard(reader or Operator(), vhosts or Vhost.objects.values_list("name", flat=True))
-        return as_dict(report.run(query.parse(grants, str(first), str(last), limit=str(limit))))
+        return as_dict(report.run(query.parse(grants, str(first), str(last), sections, str(limit), **options)))
 
     def totals(self, *vhosts, **options):
         return self.report(*vhosts, **options)["totals"]
@@ -83,4 +84,8 @@ class Logs:
         return self.totals(*vhosts, **options)["requests"]
 
     def section(self, name, *vhosts, measure="requests", **options):
-        return {row["key"]: row[measure] for row in self.report(*vhosts, **options)["sections"][name]}
+        return {row["key"]: row[measure] for row in self.rows(name, *vhosts, **options)}
+
+    def rows(self, name, *vhosts, **options):
+        sections = [] if name == "breakdown" else [name]
+        return self.report(*vhosts, sections=sections, **options)["sections"][name]

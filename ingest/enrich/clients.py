@@ -20,6 +20,8 @@ PRIVATE = (
 )
 # IPv6 that may not be in its shortest spelling, and addresses that carry a port or a zone.
 _MAY_BE_RESPELT = r"(?:^|:)0[0-9a-f]*:|:0[0-9a-f]*$|^::ffff:|^\[|%|^[0-9.]+:[0-9]+$"
+_BYTE, _GROUP = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])", "[0-9a-f]{1,4}"
+_VERSION_4 = rf"^{_BYTE}(?:\.{_BYTE}){{3}}$"
 _DRESSING = re.compile(r"^\[(.*)\](?::\d+)?$|^([\d.]+):\d+$")
 
 
@@ -85,6 +87,37 @@ class Addresses:
             return None
 
         return pl.Series(list(map(number, self._clients)), dtype=pl.UInt128)
+
+
+def is_address(clients: pl.Series, *, version_6: bool = True) -> pl.Series:
+    """Of normalised clients, which may be names or junk too."""
+    found = clients.str.contains(_VERSION_4)
+    return found | _version_6(clients) if version_6 else found
+
+
+def prefix_of(clients: pl.Series) -> pl.Series:
+    """The /24 or /48 of an address. A client that is a name goes by the rest of it, such as example.net."""
+    client, bytes_ = col("client"), col("client").str.splitn(".", 4).struct
+    groups = client.str.replace("::", ":0:0:0:", literal=True).str.replace("^:", "0:").str.splitn(":", 4).struct
+    return (
+        clients.to_frame("client")
+        .select(
+            pl.when(client.str.contains(_VERSION_4))
+            .then(pl.concat_str(bytes_[0], bytes_[1], bytes_[2], pl.lit("0/24"), separator="."))
+            .when(_version_6(clients))
+            .then(pl.concat_str(groups[0], groups[1], groups[2], separator=":").str.replace("(?:(?:^|:)0)*$", "::/48"))
+            .when(bytes_[2].is_not_null(), client.str.contains(r"\.[a-z]+$"))
+            .then(client.str.splitn(".", 2).struct[1])
+            .otherwise(client)
+        )
+        .to_series()
+    )
+
+
+def _version_6(clients: pl.Series) -> pl.Series:
+    whole = clients.str.contains(rf"^{_GROUP}(?::{_GROUP}){{7}}$")
+    short = clients.str.contains(rf"^(?:{_GROUP}(?::{_GROUP})*)?::(?:{_GROUP}(?::{_GROUP})*)?$")
+    return whole | (short & ~clients.str.contains("(?:[0-9a-f]+:+){7}[0-9a-f]"))
 
 
 def normalised(addresses: pl.Series) -> pl.Series:

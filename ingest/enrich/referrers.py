@@ -1,46 +1,78 @@
-"""Where a request came from: the referring site, and the name that people know it by."""
+"""Where a request came from: the referring site, the name that people know it by, and its channel."""
 
+import re
 from functools import cache
 
 import polars as pl
 from publicsuffixlist import PublicSuffixList
 
-from ingest.distinct import per_distinct, rewrite
+from ingest.distinct import encode, rewrite
+from ingest.enrich import parameters
+from ingest.text import all_printable
 
-DIRECT = "(direct)"
-# A host, a domain, or a name under any public suffix (google.*). The most exact entry wins.
+# By channel. A host, a domain, or a name under any public suffix (google.*). The most exact entry wins.
 SOURCES = {
-    "Baidu": "baidu.com",
-    "Bing": "bing.com",
-    "Bluesky": "bsky.app",
-    "Brave Search": "search.brave.com",
-    "ChatGPT": "chatgpt.com chat.openai.com",
-    "Claude": "claude.ai",
-    "Copilot": "copilot.microsoft.com",
-    "DuckDuckGo": "duckduckgo.com",
-    "Ecosia": "ecosia.org",
-    "Facebook": "facebook.com fb.me",
-    "Gemini": "gemini.google.com",
-    "GitHub": "github.com",
-    "Gmail": "mail.google.com com.google.android.gm",
-    "Google": "google.* com.google.android.googlequicksearchbox",
-    "Google News": "news.google.com",
-    "Hacker News": "news.ycombinator.com",
-    "Instagram": "instagram.com",
-    "LinkedIn": "linkedin.com lnkd.in com.linkedin.android",
-    "Perplexity": "perplexity.ai",
-    "Pinterest": "pinterest.*",
-    "Qwant": "qwant.com",
-    "Reddit": "reddit.com",
-    "Stack Overflow": "stackoverflow.com",
-    "TikTok": "tiktok.com",
-    "Wikipedia": "wikipedia.org",
-    "X": "t.co twitter.com x.com",
-    "Yahoo": "yahoo.*",
-    "Yandex": "yandex.* ya.ru",
-    "YouTube": "youtube.com youtu.be",
+    "search": {
+        "Baidu": "baidu.com",
+        "Bing": "bing.com",
+        "Brave Search": "search.brave.com",
+        "DuckDuckGo": "duckduckgo.com",
+        "Ecosia": "ecosia.org",
+        "Google": "google.* com.google.android.googlequicksearchbox",
+        "Kagi": "kagi.com",
+        "Naver": "naver.com",
+        "Qwant": "qwant.com",
+        "Seznam": "search.seznam.cz",
+        "Startpage": "startpage.com",
+        "Yahoo": "yahoo.*",
+        "Yandex": "yandex.* ya.ru",
+    },
+    "social": {
+        "Bluesky": "bsky.app",
+        "Facebook": "facebook.com fb.me",
+        "Hacker News": "news.ycombinator.com",
+        "Instagram": "instagram.com",
+        "LinkedIn": "linkedin.com lnkd.in com.linkedin.android",
+        "Mastodon": "mastodon.*",
+        "Pinterest": "pinterest.*",
+        "Reddit": "reddit.com",
+        "Telegram": "t.me telegram.org org.telegram.messenger",
+        "Threads": "threads.net threads.com",
+        "TikTok": "tiktok.com",
+        "VK": "vk.com",
+        "WhatsApp": "whatsapp.com",
+        "X": "t.co twitter.com x.com",
+        "YouTube": "youtube.com youtu.be",
+    },
+    "ai": {
+        "ChatGPT": "chatgpt.com chat.openai.com",
+        "Claude": "claude.ai",
+        "Copilot": "copilot.microsoft.com",
+        "DeepSeek": "chat.deepseek.com",
+        "Gemini": "gemini.google.com",
+        "Grok": "grok.com",
+        "Le Chat": "chat.mistral.ai",
+        "Meta AI": "meta.ai",
+        "Perplexity": "perplexity.ai",
+    },
+    "mail": {
+        "Gmail": "mail.google.com com.google.android.gm",
+        "Outlook": "outlook.live.com outlook.office.com outlook.office365.com",
+    },
+    "links": {
+        "GitHub": "github.com",
+        "Google News": "news.google.com",
+        "Stack Overflow": "stackoverflow.com",
+        "Wikipedia": "wikipedia.org",
+    },
 }
-_BY_HOST = {host: source for source, hosts in SOURCES.items() for host in hosts.split()}
+CHANNELS = ("direct", *SOURCES)
+_CHANNEL_OF = {source: channel for channel, sources in SOURCES.items() for source in sources}
+_BY_HOST = {host: name for sources in SOURCES.values() for name, hosts in sources.items() for host in hosts.split()}
+# The firms behind search engines run much else, such as docs.google.com.
+_SEARCHING = re.compile(r"((www|m|images|html|lite|[a-z]{2}|(\w+\.)?search)\.)?")
+_WEBMAIL = r"^(?:\w+\.)?(?:web)?mail\.[^.]+\."
+_MAIL_TAG = r"(?i)[?&]utm_(?:medium|source)=(?:e-?mail|mail|newsletter)(?:&|$)"
 _HOST = r"^(?:[^@?#]*@)?([\w.-]*\w|\[[0-9a-f:.]+\])\.?(?::[0-9]*)?(?:[?#]|$)"
 _MAY_BE_KNOWN = "|".join(pl.escape_regex(host.removesuffix("*")) for host in _BY_HOST)
 
@@ -51,24 +83,54 @@ def site_of(referrers: pl.Series) -> pl.Series:
     authorities = parts.struct.unnest().select(
         site=pl.when(pl.col("scheme").str.ends_with(":"), gap="").then("authority")
     )
-    return per_distinct(authorities["site"], lambda sites: sites.str.to_lowercase().str.extract(_HOST).to_frame())[
-        "site"
-    ]
+    return encode(authorities["site"]).meaning(lambda sites: sites.str.to_lowercase().str.extract(_HOST)).texts()
+
+
+def url_of(referrers: pl.Series) -> pl.Series:
+    """Without a login, a fragment, or the values of parameters that look like secrets."""
+    urls = referrers.str.splitn("#", 2).struct.field("field_0").str.replace(r"^([^/]*//)[^/?]*@", "$1")
+    return all_printable(parameters.without_secrets(urls)).replace(["", "-"], None)
 
 
 def bare(sites: pl.Series) -> pl.Series:
     return sites.str.strip_prefix("www.")
 
 
+def source_of(sites: pl.Series) -> pl.Series:
+    return known_source(sites).fill_null(bare(sites))
+
+
 def known_source(sites: pl.Series) -> pl.Series:
     """The name of a search engine, network or assistant, or null."""
     named = rewrite(sites, _MAY_BE_KNOWN, _source)
-    return named.set(~named.is_in(list(SOURCES)).fill_null(False), None)
+    return named.set(~named.is_in(list(_CHANNEL_OF)).fill_null(False), None)
+
+
+def channel_of(sites: pl.Series) -> pl.Series:
+    others = pl.when(sites.str.contains(_WEBMAIL)).then(pl.lit("mail")).otherwise(pl.lit("links"))
+    known = known_source(sites).replace_strict(_CHANNEL_OF, default=None, return_dtype=pl.String)
+    return pl.select(pl.coalesce(known, others)).to_series()
+
+
+def tagged_as_mail(targets: pl.Series) -> pl.Series:
+    """Mail programs send no referrer, so newsletters mark their links."""
+    return targets.str.contains(_MAIL_TAG)
+
+
+def search_terms_of(referrers: pl.Series) -> pl.Series:
+    terms = parameters.terms_of(referrers, ("q", "p", "query", "text", "wd", "word"))
+    sites = encode(site_of(referrers)).only(terms.is_not_null()).compact()
+    # Google's redirects have the address that they lead to in `q`.
+    searched = sites.test(lambda each: channel_of(each) == "search") & ~terms.str.contains("^https?://")
+    return terms.set(~searched.fill_null(False), None)
 
 
 def _source(site: str) -> str | None:
     domain = _public_suffixes().privatesuffix(site) or site
-    return _BY_HOST.get(site) or _BY_HOST.get(domain) or _BY_HOST.get(domain.partition(".")[0] + ".*")
+    source = _BY_HOST.get(domain) or _BY_HOST.get(domain.partition(".")[0] + ".*")
+    if source in SOURCES["search"] and not _SEARCHING.fullmatch(site.removesuffix(domain)):
+        source = None
+    return _BY_HOST.get(site) or source
 
 
 @cache

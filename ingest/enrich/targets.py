@@ -6,8 +6,9 @@ from urllib.parse import unquote
 import polars as pl
 from polars import col
 
-from ingest.distinct import rewrite
+from ingest.distinct import encode, extract, rewrite
 from ingest.enrich.wildcards import matching, regex
+from ingest.keys import NONE
 from ingest.rules import Counting, Rule
 from ingest.text import all_printable, printable
 
@@ -27,6 +28,8 @@ FILE_TYPES = {
 _EXTENSIONS = "|".join(" ".join(FILE_TYPES.values()).split())
 _NOT_A_PAGE = rf"\.(?i-u:{_EXTENSIONS})(?:;.*)?$|/(?:api|wp-json|feed|rss)(?:/|$)|/\."
 _PROBE = r"^/(?:robots\.txt|\.env|\.git|\.aws)(?:/|$)"
+_KEPT = f"{FILE_TYPES['archives']} {FILE_TYPES['documents']} csv flac m4a mkv mov mp3 mp4 ogg opus wav webm"
+_DOWNLOAD = rf"^[^?]*\.(?i-u:{'|'.join(name for name in _KEPT.split() if name != 'txt')})(?:[;?]|$)"
 _ORIGIN = r"^[A-Za-z][A-Za-z0-9+.-]*://[^/]*/?"
 
 
@@ -40,22 +43,35 @@ def decoded(text: str) -> str:
     return printable(unquote(text, errors="surrogateescape"))
 
 
-def describe(targets: pl.Series, counting: Counting) -> pl.DataFrame:
-    """The `path` under which each target is listed, whether it is `page_like`, and whether it is a `probe`."""
-    asked = path_of(targets)
-    paths = _rewritten(asked, counting.of_kind("rewrite"))
+def is_page_like(paths: pl.Series, counting: Counting) -> pl.Series:
     always, never = (matching(paths, list(map(decoded, counting.patterns(kind)))) for kind in ("page", "not page"))
-    page_like = paths.str.starts_with("/") & ~paths.str.contains(_NOT_A_PAGE)
-    if parameters := counting.patterns("keep parameter"):
-        paths = paths + _kept_query(targets, parameters)
-    return pl.DataFrame(
-        {"path": paths, "page_like": (page_like | always) & ~never, "probe": asked.str.contains(_PROBE)}
-    )
+    return ((paths.str.starts_with("/") & ~paths.str.contains(_NOT_A_PAGE)) | always) & ~never
 
 
-def _rewritten(paths: pl.Series, rules: list[Rule]) -> pl.Series:
+def is_probe(paths: pl.Series) -> pl.Series:
+    return paths.str.contains(_PROBE)
+
+
+def is_download(paths: pl.Series) -> pl.Series:
+    return paths.str.contains(_DOWNLOAD)
+
+
+def file_type_of(paths: pl.Series) -> pl.Series:
+    endings = paths.str.splitn("?", 2).struct.field("field_0").str.splitn(";", 2).struct.field("field_0").str.tail(12)
+    types = encode(endings).meaning(lambda each: extract(each, r"[^/](\.[A-Za-z0-9]{1,10})$").str.to_lowercase())
+    return types.texts().fill_null(NONE)
+
+
+def top_directory_of(paths: pl.Series) -> pl.Series:
+    """Such as /news/, or / for what lies in no directory."""
+    parts = paths.str.splitn("?", 2).struct.field("field_0").str.splitn("/", 3).struct
+    inner = pl.when(parts[2].is_not_null()).then("/" + parts[1] + "/").otherwise(pl.lit("/"))
+    return pl.select(pl.when(paths.str.starts_with("/")).then(inner)).to_series()
+
+
+def rewritten(paths: pl.Series, rules: list[Rule]) -> pl.Series:
     """By the first rule that fits."""
-    path = col(paths.name)
+    path = col("path")
     results = [
         pl.when(path.str.contains(pattern)).then(path.str.replace(pattern, replacement))
         for rule in rules
@@ -64,10 +80,10 @@ def _rewritten(paths: pl.Series, rules: list[Rule]) -> pl.Series:
             re.sub(r"\$([0-9])?", lambda d: f"${{{d[1]}}}" if d[1] else "$$", decoded(rule.replacement))
         ]
     ]
-    return paths.to_frame().select(pl.coalesce(*results, path)).to_series()
+    return paths.to_frame("path").select(pl.coalesce(*results, path)).to_series()
 
 
-def _kept_query(targets: pl.Series, parameters: list[str]) -> pl.Series:
+def kept_query(targets: pl.Series, parameters: list[str]) -> pl.Series:
     """Sorted, so that the order in a link makes no second page."""
     names = "|".join("[^=]*".join(map(pl.escape_regex, name.split("*"))) for name in parameters)
     pairs = targets.str.splitn("?", 2).struct.field("field_1").str.split("&")

@@ -12,7 +12,7 @@ from functools import partial
 import polars as pl
 from polars import col
 
-from ingest.distinct import per_distinct
+from ingest.distinct import extract, per_distinct
 from ingest.enrich.clients import PRIVATE
 from ingest.formats.base import Cut, Format, by_pattern, overlay, split
 
@@ -93,10 +93,9 @@ def _fields(read_who: Who, parts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _extras(texts: pl.Series) -> pl.DataFrame:
-    """Look for a field only where its pattern is found at all, which is far quicker to tell."""
     return pl.DataFrame(
         {
-            name: within.set(~within.str.contains(pattern), None).str.extract(pattern)
+            name: extract(within, pattern)
             for within, patterns in ((texts, _IN_EXTRAS), (texts.str.replace_all(_FREE_TEXT, ""), _IN_SERVERS_EXTRAS))
             for name, pattern in patterns.items()
         }

@@ -1,16 +1,27 @@
-"""The bar at the top of a report: its sites and its period."""
+"""The bar at the top of a report: its sites, its period and its filters."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
+from ingest.dimensions import GROUPS
+from reports import filters
 from reports.dashboard import periods
 from reports.dashboard.periods import PRESETS
-from reports.dashboard.selection import Selection
-from reports.query import Query
+from reports.query import BadQuery, Query
+
+if TYPE_CHECKING:
+    from reports.dashboard.selection import Selection
+
+COMPARISONS = {
+    "previous": gettext_lazy("Previous period"),
+    "year": gettext_lazy("A year before"),
+    "off": gettext_lazy("No comparison"),
+}
 
 
-def bar(selection: Selection, asked: Query | None) -> dict[str, Any]:
+def bar(selection: "Selection", asked: Query | None) -> dict[str, Any]:
     """Without a query (its range was refused), the bar still lets one pick another."""
     context: dict[str, Any] = {
         "sites": selection.names,
@@ -18,6 +29,13 @@ def bar(selection: Selection, asked: Query | None) -> dict[str, Any]:
         "link": selection.link(page=None),
         "without_sites": selection.state(vhost=None, page=None),
         "without_period": selection.state(period=None, page=None, **{"from": None, "to": None}),
+        "state": selection.state(page=None),
+        "pills": _pills(selection),
+        "comparison": COMPARISONS.get(selection.comparison),
+        "comparisons": [
+            (title, selection.link(compare=name), name == selection.comparison) for name, title in COMPARISONS.items()
+        ],
+        **filter_choices(),
         "title": _("Pick a period"),
         "presets": [
             {"preset": preset, "link": selection.link_to_preset(name), "current": name == selection.preset}
@@ -30,11 +48,30 @@ def bar(selection: Selection, asked: Query | None) -> dict[str, Any]:
     by_months = selection.preset in ("month", "12m")
     earlier, later = (periods.stepped(asked.first, asked.last, way, by_months=by_months) for way in (-1, 1))
     horizon = max(selection.today, selection.data[1]) if selection.data else selection.today
+    compared, link_to_days = selection.earlier(asked), selection.days_linker()
     return context | {
+        "compared": compared and periods.describe(compared.first, compared.last),
+        "export": selection.link(period=None, page=None, **{"from": asked.first, "to": asked.last}),
         "title": PRESETS[selection.preset].title if selection.preset else days,
         "days": days,
         "first": asked.first.isoformat(),
         "last": asked.last.isoformat(),
-        "earlier": earlier and selection.link_to_days(earlier),
-        "later": later and later[0] <= horizon and selection.link_to_days(later),
+        "earlier": earlier and link_to_days(earlier),
+        "later": later and later[0] <= horizon and link_to_days(later),
     }
+
+
+def filter_choices() -> dict[str, Any]:
+    return {"dimensions": GROUPS, "operators": filters.OPERATORS}
+
+
+def _pills(selection: "Selection") -> list[tuple[str, str]]:
+    """Each filter in words, with the link that takes it away. One that was refused can be taken away too."""
+    texts, pills = list(dict.fromkeys(filter(str.strip, selection.parameters.getlist("filter")))), []
+    for text in texts[: filters.MOST_FILTERS + 1]:
+        try:
+            words = filters.parse([text])[0].in_words()
+        except BadQuery:
+            words = text
+        pills.append((words, selection.link(page=None, filter=[other for other in texts if other != text])))
+    return pills

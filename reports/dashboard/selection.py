@@ -1,21 +1,31 @@
-"""What a dashboard URL selects (vhosts and a period), and the URLs that select something else."""
+"""What a dashboard URL selects (vhosts, a period and filters), and the URLs that select something else."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from typing import Any
+from functools import cached_property, wraps
+from typing import Any, cast
 
-from django.db.models import Max, Min, Sum
-from django.http import QueryDict
+from django.db.models import Max, Min
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.http import urlencode
 from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
 
-from customers.access import Grant, guard, visible_vhosts
+from customers.access import Grant, UnknownVhost, guard, visible_vhosts
 from customers.models import User
 from ingest.models import DailySummary
-from reports import query
-from reports.dashboard.periods import PRESETS, Range
+from reports import filters, query
+from reports.dashboard.bar import bar
+from reports.dashboard.periods import PRESETS, Range, month_end, month_start, stepped
 from reports.query import BadQuery, Query
+
+_NEW_FILTER = ("dimension", "operator", "value")  # the fields of the form that adds one
+_OF_A_LIST = dict.fromkeys(["q", "page", "sort", "by"])
 
 
 @dataclass
@@ -27,7 +37,7 @@ class Selection:
 
     @classmethod
     def of(cls, user: User, parameters: QueryDict) -> "Selection":
-        grants = guard(user, parameters.getlist("vhost") or _liveliest(user))
+        grants = guard(user, parameters.getlist("vhost") or visible_vhosts(user).values_list("name", flat=True)[:1])
         days = DailySummary.objects.filter(query.granted_days(grants)).aggregate(first=Min("day"), last=Max("day"))
         today = max((grant.vhost.today() for grant in grants), default=timezone.localdate())
         return cls(grants, parameters, today, days["first"] and (days["first"], days["last"]))
@@ -44,7 +54,26 @@ class Selection:
         is_old = self.data and self.data[1] <= self.today - timedelta(30)
         return self.parameters.get("period") or ("all" if is_old else "30d")
 
+    @property
+    def comparison(self) -> str:
+        """ "previous", "year" or "off". Without a choice, only the figures compare, with the previous period."""
+        return self.parameters.get("compare", "")
+
     def query(self) -> Query:
+        return replace(self._unfiltered(), filters=filters.parse(self.parameters.getlist("filter")))
+
+    def earlier(self, asked: Query) -> Query | None:
+        """What to compare with. Today is not over, and would always look like a fall."""
+        if self.comparison == "off" or (asked.first == self.today and not self.comparison):
+            return None
+        if self.comparison == "year":
+            return asked.year_before()
+        if (asked.first, asked.last) == (month_start(asked.first), month_end(asked.last)):
+            months = stepped(asked.first, asked.last, -1)
+            return months and replace(asked, first=months[0], last=months[1])
+        return asked.period_before()
+
+    def _unfiltered(self) -> Query:
         if self.preset is None:
             return query.parse(self.grants, self.parameters.get("from", ""), self.parameters.get("to", ""))
         if self.preset not in PRESETS:
@@ -64,18 +93,52 @@ class Selection:
     def link(self, **changes: Any) -> str:
         return "?" + urlencode(self.state(**changes))
 
-    def link_to_days(self, days: Range) -> str:
-        return self.link(period=None, page=None, **{"from": days[0], "to": days[1]})
+    def link_to_dashboard(self, **changes: Any) -> str:
+        return self._dashboard + self.link(**_OF_A_LIST, **changes)
+
+    @cached_property
+    def _dashboard(self) -> str:
+        return reverse("dashboard")
+
+    def link_with(self, *added: str) -> str:
+        """The dashboard, with these filters in place of those that picked other values of their dimensions."""
+        starts = tuple(text.partition("=")[0] + "=" for text in added)
+        kept = [text for text in self.parameters.getlist("filter") if not text.startswith(starts)]
+        return self.link_to_dashboard(filter=[*kept, *added])
+
+    def days_linker(self) -> Callable[[Range], str]:
+        """A chart has hundreds of such links."""
+        start = self.link(period=None, page=None, **{"from": None, "to": None})
+        return lambda days: f"{start}&from={days[0]}&to={days[1]}"
 
     def link_to_preset(self, name: str) -> str:
         return self.link(period=name, page=None, **{"from": None, "to": None})
 
 
-def _liveliest(user: User) -> list[str]:
-    """The vhost to open on: the busiest of the last week that has any data."""
-    vhosts = visible_vhosts(user)
-    days = DailySummary.objects.filter(vhost__in=vhosts)
-    if latest := days.aggregate(day=Max("day"))["day"]:
-        week = days.filter(day__gt=latest - timedelta(7)).values_list("vhost__name", flat=True)
-        return list(week.annotate(total=Sum("requests")).order_by("-total", "vhost__name")[:1])
-    return list(vhosts.values_list("name", flat=True)[:1])
+def selecting(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """Hands the view what its URL selects, once the guard has passed it, and explains a refusal."""
+
+    @never_cache
+    @require_safe
+    @wraps(view)
+    def guarded(request: HttpRequest, **parts: str) -> HttpResponse:
+        try:
+            selection = Selection.of(cast(User, request.user), request.GET)
+        except UnknownVhost:
+            return no_such_site(request)
+        if "dimension" in request.GET:
+            added = "".join(request.GET.get(name, "") for name in _NEW_FILTER)
+            changes = {**dict.fromkeys(_NEW_FILTER), "filter": [*request.GET.getlist("filter"), added]}
+            return redirect(selection.link(**changes))
+        try:
+            return view(request, selection, **parts)
+        except BadQuery as error:
+            page = "dashboard/refused_part.html" if "HX-Request" in request.headers else "dashboard/refused.html"
+            return render(request, page, {"bar": bar(selection, None), "error": error}, status=400)
+
+    return guarded
+
+
+def no_such_site(request: HttpRequest) -> HttpResponse:
+    """The page is the same for every name, forbidden or missing."""
+    return render(request, "404.html", {"message": _("There is no such site among yours.")}, status=404)

@@ -1,55 +1,45 @@
 """A report for the terminal. Keys come last on each line, so that none is cut short or wrapped."""
 
+from typing import IO
+
 from django.utils.translation import gettext as _
 
-from reports import units
-from reports.query import SECTION_TITLES
-from reports.report import Report, Section
-
-COLUMNS = ("requests", "pages", "visits", "bytes")
+from reports import tables, units
+from reports.renderers import words
+from reports.report import BETWEEN_PARTS, TOTALS, Report, Section
 
 
-def render(report: Report) -> str:
-    query = report.query
-    zones = ", ".join(dict.fromkeys(grant.vhost.zone for grant in query.grants))
-    period = _("%(first)s to %(last)s (%(zones)s)") % {
-        "first": query.first,
-        "last": query.last,
-        "zones": zones,
-    }
-    parts = [
-        [", ".join(grant.vhost.name for grant in query.grants), period],
-        report.shortfalls.notes(),
-        _totals(report.totals),
-    ]
+def write(report: Report, file: IO[bytes]) -> None:
+    parts = [[words.title(report), *words.scope(report)], report.shortfalls.notes(), _totals(report)]
     if not report.totals["requests"]:
-        parts.append([_("There were no requests in this period.")])
+        parts.append(
+            [_("No request matches.") if report.query.filters else _("There were no requests in this period.")]
+        )
     if report.totals["requests"] or report.shortfalls.excluded_requests:
-        parts += [_table(name, section) for name, section in report.sections.items()]
-    return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
+        parts += map(_table, report.sections.values())
+        parts.append([f"{credit} ({words.DB_IP})"] if (credit := words.credit(report)) else [])
+    file.write(("\n\n".join("\n".join(lines) for lines in parts if lines) + "\n").encode())
 
 
-def _totals(totals: dict[str, int]) -> list[str]:
+def _totals(report: Report) -> list[str]:
+    totals = {name: report.totals[name] for name in units.COLUMNS if name in TOTALS}
     width = max(len(units.number(total)) for total in totals.values())
     return [
-        f"{title!s:<14}{units.number(totals[name]):>{width}}"
-        + (f" {_('bytes')} ({units.size(totals[name])})" if name == "bytes" else "")
-        for name, title in units.MEASURE_TITLES.items()
+        f"{units.COLUMNS[name].title!s:<14}{units.number(total):>{width}}"
+        + (f" {_('bytes')} ({units.size(total)})" if name == "bytes" else "")
+        for name, total in totals.items()
     ]
 
 
-def _table(name: str, section: Section) -> list[str]:
-    title = _(SECTION_TITLES[name])
-    if not section.rows:
-        return [title, "  " + _("None.")]
-    cells = [[str(units.MEASURE_TITLES[column]) for column in COLUMNS]]
-    cells += [[units.amount(row[column], column) for column in COLUMNS] for row in section.rows]
+def _table(section: Section) -> list[str]:
+    table = tables.table(section)
+    cells = [table.titles, *([cell.text for cell in line.cells] for line in table.lines)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    keys = ["", *(units.label(row["key"], name) for row in section.rows)]
+    keys = [BETWEEN_PARTS.join(table.headings) if len(table.headings) > 1 else ""]
+    keys += ["  " * line.depth + BETWEEN_PARTS.join(line.labels) for line in table.lines]
     lines = [
         "  ".join(["", *(cell.rjust(width) for cell, width in zip(row, widths, strict=True)), key]).rstrip()
         for row, key in zip(cells, keys, strict=True)
     ]
-    if more := section.count - len(section.rows):
-        lines.append("  " + _("and %(count)s more") % {"count": units.number(more)})
-    return [title, *lines]
+    remark = words.remark(section, len(table.lines))
+    return [section.title, *(lines if table.lines else []), *([f"  {remark}"] if remark else [])]

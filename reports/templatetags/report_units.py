@@ -3,23 +3,14 @@
 from django import template
 
 from reports import units
-from reports.report import Row
+from reports.renderers import words
 
 register = template.Library()
 register.filter(units.number)
-register.filter(units.label)
+register.filter(units.size)
+register.simple_tag(words.uses_db_ip)
 
 
 @register.filter
-def measure_title(measure: str) -> str:
-    return str(units.MEASURE_TITLES[measure])
-
-
-@register.filter
-def amount_of(row: Row, measure: str) -> str:
-    return units.amount(row[measure], measure)
-
-
-@register.simple_tag
-def share_of_top(row: Row, rows: list[Row], measure: str) -> str:
-    return f"{100 * row[measure] / rows[0][measure]:.1f}%"
+def column_title(name: str) -> str:
+    return str(units.COLUMNS[name].title)

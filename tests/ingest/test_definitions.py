@@ -122,7 +122,9 @@ def test_a_scanner_is_a_bot_for_that_vhost_day(loaded, giveaway, client, is_bot)
     ],
 )
 def test_agents(agent, expected):
-    assert agents.describe(pl.Series([agent])).row(0) == expected
+    is_bot = agents.is_bot(pl.Series([agent])).item()
+    seen = pl.Series(["(bots)" if is_bot else agent])
+    assert (is_bot, agents.browser_of(seen).item(), agents.system_of(seen).item()) == expected
 
 
 @pytest.mark.parametrize(

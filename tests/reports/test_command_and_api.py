@@ -6,7 +6,7 @@ from django.core.management import CommandError, call_command
 
 from customers import tokens
 from ingest import loading
-from reports import report
+from reports import sources
 from tests.logs import DAY, line, numbered
 
 DAYS = ["--from", DAY, "--to", DAY]
@@ -23,6 +23,7 @@ def test_command_and_api_give_the_same_json(api, capsys):
     options = ["--sections", "daily,paths", "--limit", "1", "--format", "json"]
     call_command("report", "--vhost", "a.example", "--vhost", "b.example", *DAYS, *options)
     measures = {"requests": 1, "bytes": 100, "pages": 1, "visits": 1, "bot_requests": 0}
+    of_visits = {"bounces": 2, "bounce_rate": 100, "visit_seconds": 0, "mean_visit_seconds": 0}
     doubled = {name: 2 * value for name, value in measures.items()}
     assert (
         json.loads(capsys.readouterr().out)
@@ -34,10 +35,14 @@ def test_command_and_api_give_the_same_json(api, capsys):
             "time_zones": {"a.example": "UTC", "b.example": "UTC"},
             "totals": {**doubled, "visitors": 1, "hosts": 1},
             "sections": {
-                "daily": [{"key": DAY, **doubled}],
+                "daily": [{"key": DAY, **doubled, "visitors": 1, "hosts": 1, **of_visits}],
                 "paths": [{"key": "/only-on-a.example", **measures}],
             },
             "row_counts": {"daily": 1, "paths": 2},
+            "filters": [],
+            "next_offset": 1,
+            "unavailable": [],
+            "section_notes": {},
             "gaps": [],
             "pending_days": [],
             "rejected_lines": 0,
@@ -75,7 +80,7 @@ def test_the_api_takes_no_session_and_no_wrong_token(cast, client):
 
 def test_the_number_of_queries_depends_on_the_sections_alone(api, logs, django_assert_num_queries):
     logs.load(logs.write("b.log", *(line(at=n * 86400, vhost="b.example") for n in range(40))))
-    with django_assert_num_queries(8):
+    with django_assert_num_queries(10):
         api(vhost=["a.example", "b.example"], to="2024-12-31", sections="daily,paths")
 
 
@@ -89,7 +94,7 @@ def test_the_command_finishes_what_a_killed_ingest_left(logs, capsys):
     call_command("report", "--vhost", "default", *DAYS)
     text = capsys.readouterr().out
     assert "Requests        1,200\n" in text
-    assert "and 1,180 more" in text
+    assert "And 1,180 more" in text
 
 
 def test_log_text_is_no_escape_code_in_a_terminal_and_no_formula_in_a_spreadsheet(logs, capsys, tmp_path):
@@ -108,5 +113,5 @@ def test_log_text_is_no_escape_code_in_a_terminal_and_no_formula_in_a_spreadshee
 def test_merging_in_steps_changes_nothing(logs, monkeypatch):
     logs.load(logs.write("a.log", *(line(f"/{n % 3}", n * 40_000) for n in range(12))))
     whole = logs.report()
-    monkeypatch.setattr(report, "MERGE_BYTES", 30)
+    monkeypatch.setattr(sources, "MERGE_BYTES", 30)
     assert logs.report() == whole

@@ -8,12 +8,12 @@ from portal.celery import app
 
 
 class Command(Subcommand):
-    help = "Run a Celery worker alone. It loads the paths in DAYBOOK_LOGS and rebuilds stale days."
+    help = "Run a Celery worker alone. It loads the paths in DAYBOOK_LOGS, rebuilds stale days and makes reports."
 
     def handle(self, *args: Any, **options: Any) -> None:
         # Celery objects to root for fear of pickled messages, and this worker accepts only JSON.
         warnings.simplefilter("ignore", SecurityWarning)
         # Polars hangs in Celery's default pool, which forks.
-        pool = ["--pool=threads", "--concurrency=3"]
+        pool = ["--pool=threads", "--concurrency=4"]
         alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
         app.start(["--quiet", "worker", *pool, *alone])

@@ -1,3 +1,6 @@
+import shutil
+import sys
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Any
 
@@ -5,10 +8,11 @@ from django.core.management import CommandError, CommandParser
 
 from customers.access import Operator, UnknownVhost, guard, visible_vhosts
 from customers.management.base import Subcommand
+from ingest.dimensions import DIMENSIONS
 from ingest.summaries import summarise_stale
 from ingest.text import printable
-from reports import query, report
-from reports.renderers import RENDERERS
+from reports import query, renderers
+from reports.sections import SECTIONS
 
 VHOSTS_LISTED = 10
 
@@ -21,30 +25,56 @@ class Command(Subcommand):
         add("--vhost", action="extend", nargs="+", required=True, metavar="V", help="repeats")
         add("--from", dest="first", required=True, metavar="DAY", help="such as 2026-03-01")
         add("--to", dest="last", required=True, metavar="DAY")
+        add("--sections", action="append", default=[], metavar="A,B", help=", ".join(["all", *SECTIONS]))
+        add("--limit", default="", metavar="N", help=f"rows of each list (default: {query.DEFAULT_LIMIT})")
+        add("--sort", default="", metavar="MEASURE", help=f"of lists: {', '.join(query.ORDERS)}")
         add(
-            "--sections",
+            "--filter",
             action="append",
             default=[],
-            metavar="A,B",
-            help=", ".join(["all", *query.SECTION_TITLES]),
+            metavar="DIMENSION=VALUE",
+            help=f"repeats; also != (is not), ~ (contains), !~, and * in a value. Dimensions: {', '.join(DIMENSIONS)}",
         )
-        add("--limit", default="", metavar="N", help=f"rows of each list (default: {query.DEFAULT_LIMIT})")
-        add("--format", default="text", choices=RENDERERS)
+        add("--by", action="append", default=[], metavar="A,B", help="break down by one or two dimensions")
+        add("--format", default="", help=f"{', '.join(renderers.FORMATS)} (default: by the name of FILE, or text)")
         add("--output", type=Path, metavar="FILE", help="write here, not to standard output")
 
-    def handle(self, *args: Any, vhost: list[str], first: str, last: str, **options: Any) -> None:
+    def handle(self, *args: Any, vhost: list[str], first: str, last: str, output: Path | None, **options: Any) -> None:
         try:
-            asked = query.parse(guard(Operator(), vhost), first, last, options["sections"], options["limit"])
+            asked = query.parse(
+                guard(Operator(), vhost),
+                first,
+                last,
+                options["sections"],
+                options["limit"],
+                filters=options["filter"],
+                by=options["by"],
+                sort=options["sort"],
+            )
+            format = renderers.format_named(options["format"] or _format_of(output))
+            if not (output or format.is_text) and self.stdout.isatty():
+                raise CommandError("This format is not for a terminal. Add --output FILE.")
+            summarise_stale(asked.vhost_days())  # no worker may be running to do it
+            made = renderers.produce(asked, format)
         except UnknownVhost as error:
             raise CommandError(f"{printable(str(error))} {_known_vhosts()}") from error
         except query.BadQuery as error:
             raise CommandError(printable(str(error))) from error
-        summarise_stale(asked.vhost_days())  # no worker may be running to do it
-        text = RENDERERS[options["format"]](report.run(asked))
-        if options["output"]:
-            options["output"].write_text(text, encoding="utf-8", newline="")
-        else:
-            self.stdout.write(text, ending="")
+        with made:
+            if output:
+                with output.open("wb") as file:
+                    shutil.copyfileobj(made, file)
+            elif format.is_text:
+                text = TextIOWrapper(made, encoding="utf-8", newline="")
+                while part := text.read(1 << 20):
+                    self.stdout.write(part, ending="")
+            else:
+                shutil.copyfileobj(made, sys.stdout.buffer)
+
+
+def _format_of(output: Path | None) -> str:
+    ending = output.suffix.lower().removeprefix(".") if output else ""
+    return next((name for name, format in renderers.FORMATS.items() if format.extension == ending), "text")
 
 
 def _known_vhosts() -> str:

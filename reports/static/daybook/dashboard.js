@@ -1,4 +1,4 @@
-// Keyboard shortcuts, menus, and cards that fail or change tabs. All else works by links and forms.
+// Keyboard shortcuts, menus, the report form's helpers, and cards that fail or change tabs. All else works by links and forms.
 
 function closeMenus(except) {
   for (const menu of document.querySelectorAll(".menu[open]")) {
@@ -11,19 +11,39 @@ document.addEventListener("keydown", (event) => {
     document.querySelector(".menu[open] summary")?.focus();
     return closeMenus();
   }
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select")) return;
   const key = event.key.length === 1 ? event.key.toUpperCase() : event.key;
   const control = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
   if (control) {
     event.preventDefault();
     control.click();
-    control.closest(".menu[open]")?.querySelector("input:not([type=hidden])")?.focus();
+    control.focus();
+    control.closest(".menu[open]")?.querySelector("input:not([type=hidden]), select")?.focus();
   }
 });
 
 document.addEventListener("click", (event) => {
   closeMenus(event.target.closest(".menu"));
   if (event.target.matches(".failure button")) htmx.trigger(event.target.closest(".card"), "retry");
+  if (event.target.dataset.tick) {
+    for (const box of document.getElementsByName("sections")) box.checked = event.target.dataset.tick === "all";
+  }
+  if (event.target.matches("[data-add-filter]")) {
+    const row = event.target.previousElementSibling.cloneNode(true);
+    row.querySelector("input").value = "";
+    event.target.before(row);
+    row.querySelector("select").focus();
+  }
+});
+
+document.addEventListener("input", (event) => {
+  const { target } = event;
+  if (target.dataset.values) {
+    htmx.ajax("GET", `${target.dataset.values}&of=${target.value}`, { source: target, target: "#filter-values" });
+  } else if (target.matches(".picker > input")) {
+    const text = target.value.toLowerCase();
+    for (const label of target.nextElementSibling.children) label.hidden = !label.textContent.toLowerCase().includes(text);
+  }
 });
 
 document.addEventListener("htmx:beforeSwap", (event) => {
@@ -32,10 +52,15 @@ document.addEventListener("htmx:beforeSwap", (event) => {
     event.preventDefault();
     location.reload();
   }
+  // A refusal says why, and trying again would not help.
+  if (event.detail.xhr.status === 400) Object.assign(event.detail, { shouldSwap: true, isError: false });
 });
 
 document.addEventListener("htmx:afterRequest", (event) => {
-  event.detail.target?.closest(".card")?.classList.toggle("failed", !event.detail.successful);
+  const card = event.detail.target?.closest(".card");
+  card?.classList.toggle("failed", !event.detail.successful);
+  // A tab that was picked from the menu is hidden again, and can't keep the focus.
+  if (card && event.detail.requestConfig.elt.closest(".dropdown")) card.querySelector("summary")?.focus();
 });
 
 // A card's tab joins the URL, and every link and form that carries the page's state.

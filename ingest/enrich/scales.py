@@ -1,0 +1,57 @@
+"""Numbers as keys: ranges that people read, and a fine histogram for percentiles."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import polars as pl
+
+from ingest.distinct import Coded
+
+
+@dataclass(frozen=True)
+class Scale:
+    steps: dict[str, float]  # each key, with the greatest number that has it
+
+    def coded(self, numbers: pl.Series) -> Coded:
+        tops = pl.Series(list(self.steps.values())[:-1]).cast(numbers.dtype)
+        return Coded(pl.Series(list(self.steps)), tops.search_sorted(numbers, side="left")).only(numbers.is_not_null())
+
+
+def _decades(names: list[str], first: int, last: str) -> dict[str, float]:
+    return {**{name: first * 10**n for n, name in enumerate(names)}, last: math.inf}
+
+
+_SIZES = ["1-10 B", "10-100 B", "100 B-1 kB", "1-10 kB", "10-100 kB", "100 kB-1 MB", "1-10 MB", "10-100 MB"]
+SIZES = Scale({"0 B": 0, **_decades([*_SIZES, "100 MB-1 GB"], 10, "over 1 GB")})
+RESPONSE_TIMES = Scale(
+    {"0-10 ms": 10, "10-20 ms": 20, "20-50 ms": 50, "50-100 ms": 100, "100-200 ms": 200, "200-500 ms": 500}
+    | {"0.5-1 s": 1000, "1-2 s": 2000, "2-5 s": 5000, "5-10 s": 10_000, "10-60 s": 60_000, "over 60 s": math.inf}
+)
+VISIT_LENGTHS = Scale(
+    {"0 s": 0, "1-10 s": 10, "10-30 s": 30, "30-60 s": 60, "1-3 min": 180, "3-10 min": 600, "10-30 min": 1800}
+    | {"30-60 min": 3600, "over 60 min": math.inf}
+)
+VISIT_DEPTHS = Scale({"1": 1, "2": 2, "3": 3, "4": 4, "5": 5, "6-10": 10, "11-20": 20, "over 20": math.inf})
+
+_GROWTH = 1.015  # from one bucket to the next, so that a bucket's middle is within 0.75% of all that it holds
+_LEAST, _MOST = 1e-7, 1e12
+
+
+def histogram(numbers: pl.Series) -> Coded:
+    """Each number's bucket, whose key is its middle. Stored summaries hold these keys."""
+    buckets = ((numbers / _LEAST).clip(lower_bound=1).log() / math.log(_GROWTH)).ceil()
+    return Coded(_middles(), buckets.cast(pl.UInt32))
+
+
+def percentile(counts: pl.DataFrame, percent: int) -> float:
+    """By nearest rank, from the `key` and `requests` of a histogram."""
+    rows = counts.with_columns(pl.col("key").cast(pl.Float64)).sort("key")
+    reached = rows["requests"].cum_sum() * 100 >= int(rows["requests"].sum()) * percent
+    return float(rows["key"].filter(reached)[0])
+
+
+@cache
+def _middles() -> pl.Series:
+    count = math.ceil(math.log(_MOST / _LEAST, _GROWTH))
+    return pl.Series(["0", *(f"{_LEAST * _GROWTH ** (n + 0.5):.4g}" for n in range(count))])

@@ -1,0 +1,67 @@
+"""Which hits a report's filters keep. Bots and visits are decided first, as if there were no filter."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from ingest.columns import Columns
+from ingest.dimensions import FLAGS, Base, Dimension
+from ingest.hits import Hits
+
+
+@dataclass(frozen=True)
+class Condition:
+    dimension: Dimension
+    pattern: str  # a regular expression for its keys
+    negated: bool = False
+
+    @property
+    def bases(self) -> list[Base]:
+        return [self.dimension.base, *([FLAGS[self.dimension.where]] if self.dimension.where else [])]
+
+    @property
+    def decided(self) -> bool:
+        return any(base.decided for base in self.bases)
+
+    def holds(self, hits: Hits, columns: Columns) -> pl.Series:
+        def fits(keys: pl.Series) -> pl.Series:
+            return keys.str.contains(self.pattern)
+
+        dimension = self.dimension
+        blank_fits = dimension.blank is not None and fits(pl.Series([dimension.blank])).item()
+        found = columns[dimension].test(fits, null=blank_fits)
+        if flag := "page" if dimension.base.of_visit else dimension.where:
+            found &= getattr(hits, flag)
+        return ~found if self.negated else found
+
+
+def matching(
+    hits: Hits, conditions: Sequence[Condition], *, decided: bool, pages_only: bool
+) -> tuple[Hits, pl.Series | None]:
+    """Hits, and which of them match, if not all do. Those that can't matter are dropped early, which saves the most.
+
+    `decided` says that the caller will ask about bots, pages or visits, and `pages_only` that it counts no other hits.
+    """
+    late = [condition for condition in conditions if condition.decided]
+    found = _all_hold(hits, (condition for condition in conditions if not condition.decided))
+    if not (decided or late):
+        return hits if found is None else hits.narrowed(found.arg_true()), None
+    if found is not None and found.sum() < hits.count / 2:
+        clients = hits.client.codes
+        hits, found = _narrowed(hits, found, clients.is_in(clients.filter(found).unique().implode()))
+    if pages_only and not hits.counting.strict_bots:
+        hits, found = _narrowed(hits, found, hits.page_like | hits.probe)
+    return hits, _all_hold(hits, late, found)
+
+
+def _narrowed(hits: Hits, found: pl.Series | None, kept: pl.Series) -> tuple[Hits, pl.Series | None]:
+    return hits.narrowed(kept.arg_true()), None if found is None else found.filter(kept)
+
+
+def _all_hold(hits: Hits, conditions: Iterable[Condition], found: pl.Series | None = None) -> pl.Series | None:
+    columns = Columns.of(hits)
+    for condition in conditions:
+        holds = condition.holds(hits, columns)
+        found = holds if found is None else found & holds
+    return found

@@ -1,0 +1,43 @@
+"""Cutting pages into visits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+import polars as pl
+from polars import col
+
+GAP = timedelta(minutes=30)
+
+
+@dataclass
+class Visits:
+    pages: pl.DataFrame  # the `row` of each page among the hits and its `visit`, in the order in which they were read
+    each: pl.DataFrame  # for each visit: the rows of its `entry` and `exit`, its `depth` and its `seconds`
+
+    def counted_at(self, matching: pl.Series) -> pl.Series:
+        """The row of the first matching page of each visit that has one."""
+        pages = self.pages.filter(matching.gather(self.pages["row"]))
+        return pages.filter(col("visit").ne_missing(col("visit").shift()))["row"]
+
+
+def cut(pages: pl.DataFrame, tie_breakers: Callable[[pl.Series], list[pl.Series]]) -> Visits:
+    """`pages` has each one's `row`, `time`, and `visitor`, a number that differs between vhost-days too.
+
+    A visitor's pages of the same instant go in the order of their tie-breakers, never in that of arrival.
+    """
+    pages = pages.sort("visitor", "time")
+    same_visitor = col("visitor").eq_missing(col("visitor").shift())
+    follows_at_once = same_visitor & col("time").eq_missing(col("time").shift())
+    pages = pages.with_columns(at_once=follows_at_once, starts=~same_visitor | (col("time").diff() > GAP))
+    tied = pages.with_row_index().filter(col("at_once") | col("at_once").shift(-1))
+    ordered = tied.select(col("row").sort_by((~col("at_once")).cum_sum(), *tie_breakers(tied["row"]), nulls_last=True))
+    pages = pages.with_columns(pages["row"].clone().scatter(tied["index"], ordered["row"])).with_row_index()
+    first, last = pages.filter("starts"), pages.filter(col("starts").shift(-1, fill_value=True))
+    each = {
+        "entry": first["row"],
+        "exit": last["row"],
+        "depth": last["index"] - first["index"] + 1,
+        "seconds": (last["time"] - first["time"]).dt.total_seconds(),
+    }
+    return Visits(pages.select("row", visit=col("starts").cum_sum() - 1), pl.DataFrame(each))

@@ -1,0 +1,1 @@
+"""The report form, and the archive in which long reports land."""

@@ -1,0 +1,117 @@
+"""Ordering a report for the archive, making it, and deciding who may read it."""
+
+import logging
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from typing import Any
+
+from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db.models import Count, F, QuerySet, Sum
+from django.utils.translation import gettext as _
+
+from customers.access import UnknownVhost, guard
+from customers.models import User
+from ingest.models import DailySummary, Unlisted, data_store
+from reports import query, renderers
+from reports.models import StoredReport
+from reports.query import Query
+from reports.renderers import Format
+
+logger = logging.getLogger(__name__)
+LONG_WORK = 15_000_000  # about what five seconds hold, in the units of `is_long`
+MOST_PENDING = 10  # of one person
+MOST_ATTEMPTS = 3
+State = StoredReport.State
+
+
+def is_long(asked: Query, format: Format) -> bool:
+    """A rough guess from the summaries. A unit of work is about one request, counted for one section."""
+    size = DailySummary.objects.filter(asked.vhost_days()).aggregate(requests=Sum("requests"), days=Count("day"))
+    requests, sections = size["requests"] or 0, len(asked.kinds())
+    counting = requests * (5 + sections / 5 if asked.filters or asked.by or format.of_detail else sections / 20)
+    writing = min(asked.limit, requests) * sections * (3000 if format.extension == "pdf" else 300)
+    return bool(counting + writing + size["days"] * sections * 100 > LONG_WORK)
+
+
+def order(author: User, asked: Query, options: dict[str, Any], format: str) -> StoredReport:
+    if StoredReport.objects.filter(author=author, state__in=[State.WAITING, State.RUNNING]).count() >= MOST_PENDING:
+        message = _("You have %(count)s reports that are still being made. Wait for one of them.")
+        raise query.BadQuery(message % {"count": MOST_PENDING})
+    return StoredReport.objects.create(
+        author=author, vhosts=_covered(asked), first=asked.first, last=asked.last, options=options, format=format
+    )
+
+
+def make_next() -> bool:
+    """Call this under a lock: a report that is found running was then cut off, and starts again."""
+    stored = StoredReport.objects.filter(state__in=[State.WAITING, State.RUNNING]).order_by("created").first()
+    if stored is None:
+        return False
+    row = StoredReport.objects.filter(pk=stored.pk)
+    row.update(state=State.RUNNING, attempts=F("attempts") + 1, percent=0)
+    try:
+        if stored.attempts >= MOST_ATTEMPTS:
+            raise query.BadQuery(_("It was cut off several times. Try a shorter range or fewer sites."))
+        _make(stored, row)
+    except (query.BadQuery, UnknownVhost) as error:
+        row.update(state=State.FAILED, message=str(error))
+    except (OperationalError, InterfaceError):
+        raise  # it starts again when the database is back
+    except Exception:
+        logger.exception("Report %s failed", stored.pk)
+        row.update(state=State.FAILED, message=_("Daybook failed to make it. The worker’s log says why."))
+    return True
+
+
+def readable_by(user: User) -> QuerySet[StoredReport]:
+    """Those that `may_read` must still pass."""
+    return StoredReport.objects.all() if user.sees_all_reports else StoredReport.objects.filter(author=user)
+
+
+def may_read(user: User, stored: StoredReport) -> bool:
+    """It takes access to all of the report's vhosts, for all of the days in it."""
+    if user.sees_all_reports:
+        return True
+    try:
+        by_name = {grant.vhost.name: grant for grant in guard(user, stored.vhosts)}
+    except UnknownVhost:
+        return False
+    return all(
+        (by_name.get(name) or guard(user, [name])[0]).since <= date.fromisoformat(first)
+        for name, first in stored.vhosts.items()
+    )
+
+
+def delete(stored: StoredReport) -> None:
+    with transaction.atomic():
+        for key in StoredReport.objects.select_for_update().filter(pk=stored.pk).values_list("key", flat=True):
+            Unlisted.add(*filter(None, [key]))
+        stored.delete()
+
+
+def _make(stored: StoredReport, row: QuerySet[StoredReport]) -> None:
+    if stored.author is None:
+        raise query.BadQuery(_("The person who asked for it has no login any more."))
+    asked = query.parse(guard(stored.author, stored.vhosts), str(stored.first), str(stored.last), **stored.options)
+    format = renderers.format_named(stored.format)
+    key = f"reports/{stored.created:%Y/%m}/{uuid.uuid4().hex}.{format.extension}"
+    Unlisted.add(key)
+    # The report is read in one transaction, whose writes nobody would see. Another thread has another connection.
+    with ThreadPoolExecutor(1) as aside:
+        try:
+            made = renderers.produce(
+                asked, format, lambda done, total: aside.submit(row.update, percent=95 * done // total).result()
+            )
+        finally:
+            aside.submit(lambda: connection.close())
+    with made:
+        data_store().write_all(key, iter(lambda: made.read(1 << 20), b""))
+    facts = {"key": key, "size": data_store().path(key).stat().st_size, "file_name": format.file_name(asked)}
+    with transaction.atomic():
+        if row.update(state=State.DONE, percent=100, vhosts=_covered(asked), **facts):
+            Unlisted.keep(key)
+
+
+def _covered(asked: Query) -> dict[str, str]:
+    return {grant.vhost.name: max(grant.since, asked.first).isoformat() for grant in asked.grants}

@@ -1,0 +1,81 @@
+"""The report form, and the archive's pages."""
+
+from typing import cast
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from customers.access import UnknownVhost
+from customers.models import User
+from ingest.models import data_store
+from reports import filters, renderers
+from reports.archive import making
+from reports.archive.form import ReportForm
+from reports.dashboard.selection import no_such_site
+from reports.errors import BadQuery
+from reports.models import StoredReport
+from reports.responses import file_response
+
+PAGE_ROWS = 25
+
+
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def new_report(request: HttpRequest) -> HttpResponseBase:
+    if request.method != "POST":
+        return render(request, "archive/form.html", ReportForm(cast(User, request.user), request.GET).context())
+    form = ReportForm(cast(User, request.user), request.POST)
+    try:
+        asked, format = form.query(), renderers.format_named(form.format)
+        if "keep" not in form.data and not making.is_long(asked, format):
+            return file_response(renderers.produce(asked, format), format, format.file_name(asked))
+        making.order(form.user, asked, form.options(), form.format)
+    except UnknownVhost:
+        return no_such_site(request)
+    except BadQuery as error:
+        return render(request, "archive/form.html", {**form.context(), "error": error}, status=400)
+    messages.info(request, _("Your report is being made. You can leave this page, and find it here later."))
+    return redirect("archive")
+
+
+@never_cache
+@require_safe
+def archive(request: HttpRequest) -> HttpResponse:
+    user = cast(User, request.user)
+    page = Paginator(making.readable_by(user).select_related("author"), PAGE_ROWS).get_page(request.GET.get("page"))
+    reports = [
+        (stored, renderers.format_named(stored.format), filters.parse(stored.options.get("filters", [])))
+        for stored in page
+        if making.may_read(user, stored)
+    ]
+    context = {"page": page, "reports": reports, "pending": any(stored.is_pending for stored, *_rest in reports)}
+    return render(request, "archive/list.html", context)
+
+
+@never_cache
+@require_safe
+def download(request: HttpRequest, id: UUID) -> HttpResponseBase:
+    if (stored := _stored(request, id)).state != stored.State.DONE:
+        raise Http404
+    file = data_store().path(stored.key).open("rb")
+    return file_response(file, renderers.format_named(stored.format), stored.file_name)
+
+
+@require_POST
+def delete(request: HttpRequest, id: UUID) -> HttpResponse:
+    making.delete(_stored(request, id))
+    return redirect("archive")
+
+
+def _stored(request: HttpRequest, id: UUID) -> StoredReport:
+    user = cast(User, request.user)
+    if not making.may_read(user, stored := get_object_or_404(making.readable_by(user), pk=id)):
+        raise Http404
+    return stored

@@ -1,0 +1,61 @@
+"""The notes that staff pin to a chart."""
+
+from typing import cast
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Q
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_POST
+
+from customers.access import UnknownVhost, guard
+from customers.models import User
+from reports.dashboard.selection import no_such_site
+from reports.models import Note
+from reports.query import Query
+
+
+class NoteForm(forms.ModelForm):
+    class Meta:
+        model = Note
+        fields = ["day", "text"]
+
+
+def within(asked: Query) -> list[Note]:
+    """One that was pinned to several sites at once shows once."""
+    return list({(note.day, note.text): note for note in Note.objects.filter(asked.vhost_days())}.values())
+
+
+@require_POST
+def pin(request: HttpRequest) -> HttpResponse:
+    try:
+        grants = guard(user := _staff(request), request.GET.getlist("vhost"))
+    except UnknownVhost:
+        return no_such_site(request)
+    if (form := NoteForm(request.POST)).is_valid():
+        Note.objects.bulk_create(Note(vhost=grant.vhost, author=user, **form.cleaned_data) for grant in grants)
+    else:
+        messages.error(request, _("The note was not pinned. It needs a day, and a text of up to 200 characters."))
+    return _back(request)
+
+
+@require_POST
+def remove(request: HttpRequest, id: int) -> HttpResponse:
+    _staff(request)
+    note = get_object_or_404(Note, pk=id)
+    shown = Q(pk=id) | Q(vhost__name__in=request.GET.getlist("vhost"))
+    Note.objects.filter(shown, day=note.day, text=note.text).delete()
+    return _back(request)
+
+
+def _staff(request: HttpRequest) -> User:
+    if not (user := cast(User, request.user)).sees_all_reports:
+        raise Http404
+    return user
+
+
+def _back(request: HttpRequest) -> HttpResponse:
+    return redirect(f"{reverse('dashboard')}?{request.GET.urlencode()}")

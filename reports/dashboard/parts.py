@@ -1,0 +1,126 @@
+"""The parts that the dashboard loads on their own."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+from django_htmx.http import HttpResponseClientRefresh
+
+from customers.access import visible_vhosts
+from customers.models import User
+from ingest.dimensions import MEASURES
+from ingest.keys import OTHER
+from reports import filters, labels, report
+from reports.charts import heat, series, world
+from reports.dashboard import cards, rows
+from reports.dashboard.cards import Tab
+from reports.dashboard.figures import change
+from reports.dashboard.selection import Selection, selecting
+from reports.filters import Filter
+from reports.query import Query
+from reports.report import Report, Section
+from reports.sections import SECTIONS
+
+SITES_OFFERED = 100
+VALUES_OFFERED = 50
+COUNTRIES = 300  # more than there are
+
+
+@selecting
+def card(request: HttpRequest, selection: Selection, name: str) -> HttpResponse:
+    if (shown := cards.CARDS.get(name)) is None:
+        raise Http404
+    tab_name = shown.tab_name(request.GET.get(name))
+    tab = shown.tabs[tab_name]
+    answer = report.run(_query_for(tab, selection.query()))
+    section = answer.sections[tab.section]
+    tabs = [(key, each, selection.link(**{name: key})) for key, each in shown.tabs.items()]
+    cut = len(tabs) if len(tabs) <= cards.TABS_SHOWN + 1 else cards.TABS_SHOWN
+    context = {
+        "card": shown,
+        "name": name,
+        "tab_name": tab_name,
+        "tab": tab,
+        "tabs": tabs[:cut],
+        "more_tabs": tabs[cut:],
+        "in_menu": tab_name in list(shown.tabs)[cut:],
+        "list_link": selection.link(sort=tab.measure or None),
+        "section": section,
+        "filtered": bool(answer.query.filters),
+        **(_drawn(selection, tab, answer, section) if section.rows else {}),
+    }
+    return render(request, "dashboard/card.html", context)
+
+
+def _query_for(tab: Tab, asked: Query) -> Query:
+    only = tab.measure if tab.measure in MEASURES else "requests" if tab.measure else ""
+    asked = replace(asked, sections=(tab.section,), order=tab.measure, only=only, limit=cards.ROWS, totals=False)
+    return replace(asked, sections=("countries", "cities"), limit=COUNTRIES) if tab.look == "map" else asked
+
+
+def _drawn(selection: Selection, tab: Tab, answer: Report, section: Section) -> dict[str, Any]:
+    def link(name: str, key: str) -> str:
+        return selection.link_with(str(Filter.exactly(name, key)))
+
+    match tab.look:
+        case "map":
+            return {"world": world.world(section.rows, answer.sections["cities"].rows, tab.measure, link)}
+        case "heat":
+            week = heat.heat(section.rows, tab.measure)
+            for cell in (cell for _day, cells in week for cell in cells if cell.shade):
+                cell.link = selection.link_with(f"weekday={cell.weekday}", f"hour={cell.hour}")
+            return {"heat": week}
+        case "chart":
+            points = series.points_of(section, answer.query, tab.measure)
+            for point in points:
+                point.link = link(section.kind.parts[0], point.key)
+            return {"chart": series.laid_out(str(tab.title), points, tab.measure, columns=True)}
+        case "table":
+            return {"table": rows.linked(selection, section, section.kind.columns, _latest(section))}
+    table = rows.linked(selection, section, [tab.measure], section.as_read()[: cards.ROWS + 3])
+    if selection.comparison in ("previous", "year") and (earlier := selection.earlier(answer.query)):
+        keys = tuple(line.row["key"] for line in table.lines)
+        before = report.run(replace(earlier, among=keys, limit=len(keys))).sections[tab.section].rows
+        values = {row["key"]: row[tab.measure] for row in before}
+        for line in table.lines:
+            line.change = change(line.row[tab.measure], values.get(line.row["key"], 0), tab.measure)
+    return {"table": table}
+
+
+def _latest(section: Section) -> list[report.Row]:
+    """The last cohort has had no time to come back."""
+    known = [row for row in section.rows if row.get("after_1", 0) is not None] or section.rows
+    return known[1 - cards.ROWS :]
+
+
+@selecting
+def values(request: HttpRequest, selection: Selection) -> HttpResponse:
+    """Suggestions for a filter's value."""
+    dimension = filters.dimension_named(request.GET.get("of", ""))
+    keys = list(dimension.choices)
+    name = next((kind.name for kind in SECTIONS.values() if kind.parts == (dimension.name,) and kind.order), "")
+    if name and not keys:
+        asked = replace(selection.query(), filters=(), sections=(name,), limit=VALUES_OFFERED, totals=False)
+        keys = [row["key"] for row in report.run(replace(asked, only="requests")).sections[name].rows]
+    choices = [(Filter.exactly("", key).value, labels.of_key(key, dimension.name)) for key in keys if key != OTHER]
+    return render(request, "dashboard/values.html", {"choices": choices})
+
+
+@selecting
+def sites(request: HttpRequest, selection: Selection) -> HttpResponse:
+    """The choices in the site picker: those selected, then others that match the search."""
+    search = request.GET.get("find", "").strip().lower().replace("\0", "")
+    others = visible_vhosts(cast(User, request.user)).filter(name__contains=search).exclude(name__in=selection.names)
+    names = list(others.values_list("name", flat=True)[: SITES_OFFERED + 1])
+    choices = [
+        (name, name in selection.names, selection.link(vhost=name, find=None))
+        for name in selection.names + names[:SITES_OFFERED]
+    ]
+    return render(request, "dashboard/sites.html", {"choices": choices, "more": len(names) > SITES_OFFERED})
+
+
+@selecting
+def arrived(request: HttpRequest, selection: Selection) -> HttpResponse:
+    """Polled by the page that waits for data."""
+    return HttpResponseClientRefresh() if selection.data else HttpResponse(status=204)

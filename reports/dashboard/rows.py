@@ -1,0 +1,31 @@
+"""A section's rows on the dashboard, each with the link that filters the page by it."""
+
+from collections.abc import Sequence
+
+from ingest.dimensions import DIMENSIONS
+from ingest.keys import NONE, OTHER
+from reports import tables
+from reports.dashboard.cards import TABS
+from reports.dashboard.selection import Selection
+from reports.filters import Filter
+from reports.report import Row, Section
+
+
+def linked(
+    selection: Selection, section: Section, columns: Sequence[str] = (), rows: list[Row] | None = None
+) -> tables.Table:
+    table = tables.table(section, columns, rows)
+    for line in table.lines:
+        line.link = _link(selection, section, line.row)
+    return table
+
+
+def _link(selection: Selection, section: Section, row: Row) -> str:
+    kind = section.kind
+    keys = dict(zip(kind.parts, section.keys(row), strict=False))
+    if kind.name == "vhosts":
+        return selection.link_to_dashboard(vhost=row["key"])
+    if not keys or any(key in (OTHER, NONE, "") and key != DIMENSIONS[name].blank for name, key in keys.items()):
+        return ""
+    also = TABS[kind.name].filters if kind.name in TABS else ()
+    return selection.link_with(*(str(Filter.exactly(name, key)) for name, key in keys.items()), *also)

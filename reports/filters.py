@@ -1,0 +1,145 @@
+"""Filters as people write them: status=404, path=/blog/*, country!=DE, referrer~shop."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+
+import polars as pl
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from ingest.dimensions import DIMENSIONS, Dimension
+from ingest.enrich import clients, targets
+from ingest.filters import Condition
+from ingest.keys import DIRECT, UNKNOWN
+from ingest.text import printable
+from reports import labels
+from reports.errors import BadQuery
+
+MOST_FILTERS, LONGEST_VALUE = 50, 4000
+OPERATORS = {
+    "=": gettext_lazy("is"),
+    "!=": gettext_lazy("is not"),
+    "~": gettext_lazy("contains"),
+    "!~": gettext_lazy("does not contain"),
+}
+_WILDCARD = re.compile(r"(?<!\\)\*")
+_SYNONYMS = {"device": {"mobile": "phone"}, "source": {"direct": DIRECT}, "country": {"uk": "GB", UNKNOWN: UNKNOWN}}
+
+
+@dataclass(frozen=True)
+class Filter:
+    dimension: str
+    operator: str
+    value: str  # with = and !=, a * stands for any text, and \* for a star
+
+    def __str__(self) -> str:
+        return f"{self.dimension}{self.operator}{self.value}"
+
+    @classmethod
+    def exactly(cls, dimension: str, key: str) -> "Filter":
+        return cls(dimension, "=", key.replace("*", r"\*"))
+
+    def in_words(self) -> str:
+        value = self.value if "~" in self.operator else labels.of_key(self.value.replace(r"\*", "*"), self.dimension)
+        return f"{_(DIMENSIONS[self.dimension].title)} {OPERATORS[self.operator]} {value}"
+
+    def pattern(self) -> str:
+        """Values may be written percent-encoded or not."""
+        contains = "~" in self.operator
+        parts = [self.value] if contains else [part.replace(r"\*", "*") for part in _WILDCARD.split(self.value)]
+        spellings = {".*".join(pl.escape_regex(spell(part)) for part in parts) for spell in (str, targets.decoded)}
+        either = "|".join(sorted(spellings))
+        if contains:
+            return f"(?i:{either})"
+        rest = {"city": "(?:, .*)?", "region": "(?:, .*)?", "directory": ".*"}.get(self.dimension, "")
+        if DIMENSIONS[self.dimension].exact_case:  # a path may be written without its first slash
+            return f"^{'' if self.value.startswith('/') else '/?'}(?:{either}){rest}$"
+        return f"^(?i:{either}){rest}$"
+
+
+def conditions(filters: Iterable[Filter]) -> tuple[Condition, ...]:
+    """All filters must hold, but several "is" on one dimension are alternatives."""
+    patterns = defaultdict(list)
+    for each in filters:
+        patterns[each.dimension, each.operator, each.value if each.operator == "~" else ""].append(each.pattern())
+    return tuple(
+        # A directory holds all that lies below it.
+        Condition(DIMENSIONS["path" if name == "directory" else name], "|".join(found), operator.startswith("!"))
+        for (name, operator, _value), found in patterns.items()
+    )
+
+
+def parse(texts: Iterable[str]) -> tuple[Filter, ...]:
+    texts = [text for text in texts if text.strip()]
+    if len(texts) > MOST_FILTERS or any(len(text) > LONGEST_VALUE for text in texts):
+        message = _("A report takes up to %(count)s filters, each of up to %(length)s characters.")
+        raise BadQuery(message % {"count": MOST_FILTERS, "length": LONGEST_VALUE})
+    return tuple(dict.fromkeys(map(_parse_one, texts)))
+
+
+def dimension_named(name: str) -> Dimension:
+    """By its own name, or its section's."""
+    wanted = name.strip().lower().replace("-", "_")
+    for dimension in DIMENSIONS.values():
+        if wanted and wanted in (dimension.name, dimension.section):
+            return dimension
+    message = _("There is no dimension “%(name)s”. Choose from: %(choices)s.")
+    raise BadQuery(message % {"name": name, "choices": ", ".join(DIMENSIONS)})
+
+
+def split(text: str) -> tuple[str, ...]:
+    """Its dimension, operator and value as they were written, or nothing."""
+    found = re.fullmatch(r"([\w -]+)(!?[=~])(.+)", printable(text))
+    return found.groups() if found else ()
+
+
+def _parse_one(text: str) -> Filter:
+    if not (found := split(text)):
+        message = _("The filter “%(text)s” needs a dimension, one of =, !=, ~ and !~, and a value, like status=404.")
+        raise BadQuery(message % {"text": text})
+    dimension, operator, value = dimension_named(found[0]), found[1], found[2]
+    if not dimension.exact_case:
+        value = value.strip()
+    if "~" in operator or _WILDCARD.search(value):
+        return Filter(dimension.name, operator, value)
+    return Filter(dimension.name, operator, _as_key(dimension, value))
+
+
+def _as_key(dimension: Dimension, value: str) -> str:
+    """A value that no request can have is refused, since an empty report would hide the mistake."""
+    spellings = _SYNONYMS.get(dimension.name, {})
+    shape, example = "", ""
+    match dimension.name:
+        case "status":
+            value = re.sub(r"(?i)^([1-9])xx$", r"\1*", value)
+            shape, example = r"[0-9]{1,3}|[1-9]\*|-", "404, 5xx"
+        case "country":
+            value = (spellings | _countries()).get(value.lower(), value.upper())
+            shape, example = f"[A-Z]{{2}}|{re.escape(UNKNOWN)}", f"DE, {labels.country('DE')}"
+        case "day" | "month" | "minute":
+            example = {"day": "2026-03-01", "month": "2026-03", "minute": "14:05"}[dimension.name]
+            shape = re.sub("[0-9]", "[0-9]", example)
+        case "directory":
+            value = f"/{value.strip('/')}/".replace("//", "/")
+        case "file_type":
+            value = value if value.startswith((".", "(")) else f".{value}"
+        case "host":
+            value = clients.normalised(pl.Series([value])).item()
+        case _ if dimension.choices:
+            spellings = spellings | {labels.of_key(key, dimension.name).lower(): key for key in dimension.choices}
+            value = spellings.get(value.lower(), value.zfill(2) if dimension.name == "hour" else value)
+            shape, example = "|".join(map(re.escape, dimension.choices)), ", ".join(dimension.choices)
+        case _:
+            value = spellings.get(value.lower(), value)
+    if shape and not re.fullmatch(shape, value, re.IGNORECASE):
+        message = _("“%(value)s” is no value of %(dimension)s. Write one like these: %(examples)s.")
+        raise BadQuery(message % {"value": value, "dimension": dimension.name, "examples": example})
+    return value
+
+
+@cache
+def _countries() -> dict[str, str]:
+    return {name.lower(): code for code, name in labels.countries().items()}

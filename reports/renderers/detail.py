@@ -1,0 +1,76 @@
+"""Every request that a report counts, a row each: as logged, and as Daybook understood it."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+from polars import col
+
+from ingest import filters, spilling
+from ingest.columns import Columns
+from ingest.dimensions import DIMENSIONS
+from ingest.hits import Hits, Setting
+from ingest.models import data_store
+from ingest.planning import Plan
+from ingest.rules import Rules, Unit
+from ingest.summariser import Wanted, counted
+from ingest.text import all_printable
+from reports import report, sources
+from reports.filters import conditions
+from reports.query import Query
+from reports.renderers.data import FORMULA
+from reports.sources import Progress
+
+AS_LOGGED = "user method target protocol status bytes referrer agent response_ms tls cache content_type".split()  # noqa: SIM905
+UNDERSTOOD = ("path", "country", "region", "city", "browser", "system", "device", "bot")
+
+
+def write_parquet(query: Query, file: IO[bytes], progress: Progress | None) -> None:
+    with _requests(query, progress, for_spreadsheets=False) as rows:
+        rows.sink_parquet(file, metadata={"daybook_requests": "1"})
+
+
+def write_csv(query: Query, file: IO[bytes], progress: Progress | None) -> None:
+    with _requests(query, progress, for_spreadsheets=True) as rows:
+        rows.sink_csv(file, datetime_format="%FT%T%.fZ")
+
+
+@contextmanager
+def _requests(query: Query, progress: Progress | None, *, for_spreadsheets: bool) -> Iterator[pl.LazyFrame]:
+    """A batch at a time goes to disk, so that any number of rows takes the same memory."""
+    sources.settle_ledger()
+    with report.snapshot():
+        plans = sources.plans_for(query.vhost_days()) or [Plan([Unit(0, "", query.first, 0, Rules())])]
+    with tempfile.TemporaryDirectory(prefix="daybook-") as scratch:
+        parts: list[Path] = []
+        for done, plan in enumerate(plans, 1):
+            for frame in spilling.frames(data_store(), plan, Wanted().facts(plan.setting)):
+                rows = pl.concat(_rows(frame, plan.setting, query)).sort("time", "vhost", maintain_order=True)
+                if for_spreadsheets:
+                    rows = rows.with_columns(map(all_printable, rows.select(col(pl.String))))
+                    rows = rows.with_columns(col(pl.String).str.replace(FORMULA, "'${0}"))
+                parts.append(Path(scratch, f"{len(parts)}.parquet"))
+                rows.write_parquet(parts[-1], compression="lz4", statistics=False)
+            if progress:
+                progress(done, len(plans))
+        yield pl.scan_parquet(parts, glob=False)
+
+
+def _rows(frame: pl.DataFrame, setting: Setting, query: Query) -> Iterator[pl.DataFrame]:
+    for hits, _excluded in counted(frame, setting):
+        hits, found = filters.matching(hits, conditions(query.filters), decided=True, pages_only=False)
+        rows = _described(hits).with_columns(is_bot=hits.bot, is_page=hits.page, is_visit=hits.visit_flags(found))
+        yield rows if found is None else rows.filter(found)
+
+
+def _described(hits: Hits) -> pl.DataFrame:
+    columns = Columns.of(hits)
+
+    def texts(*names: str) -> list[pl.Series]:
+        return [columns[DIMENSIONS[name]].texts().alias(name) for name in names]
+
+    who = texts("day", "vhost", "server", "host")
+    return pl.DataFrame([hits.fact("time"), *who, *map(hits.fact, AS_LOGGED), *texts(*UNDERSTOOD)])

@@ -1,0 +1,44 @@
+"""What a section is, and what it is made from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+
+import polars as pl
+from django.utils.translation import gettext as _
+
+from ingest.dimensions import DIMENSIONS, Listing
+from reports.sources import Source
+
+PLAIN = ("requests", "pages", "visits", "bytes")
+
+
+@dataclass(frozen=True)
+class Material:
+    source: Source
+    stored: Source  # never filtered
+    day_before: Callable[[], Source | None]
+    first: date
+    last: date
+    vhosts: dict[int, str]
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    title: str
+    rows: Callable[[Material], pl.DataFrame]  # `key`, and numbers
+    parts: tuple[str, ...] = ()  # the dimensions that its keys are of
+    heading: str = ""  # of its keys, if they are of no dimension
+    columns: tuple[str, ...] = PLAIN  # those that people are shown
+    order: str = "requests"  # blank if its rows have an order of their own, and then it ignores the limit
+    needs: str = ""  # a fact that not every format logs
+    axis: Callable[[date, date], list[str]] | None = None  # by time: all keys of a range, unless they are too many
+    # What it reads from its source:
+    listing: Listing | None = None
+    by_day: bool = False
+    totals: bool = False
+
+    @property
+    def headings(self) -> list[str]:
+        return [_(DIMENSIONS[name].title) for name in self.parts] if not self.heading else [_(self.heading)]

@@ -1,0 +1,75 @@
+"""Who came back, from each day's sets of ids."""
+
+from datetime import date
+
+import polars as pl
+from django.utils.translation import gettext_noop as _
+from polars import col
+
+from reports.sections.kind import Kind, Material
+from reports.sources import ID_SETS
+from reports.units import COHORT_STEPS
+
+_MONDAY = date(1969, 12, 29)
+_AFTER = tuple(f"after_{n}" for n in range(1, COHORT_STEPS + 1))
+
+
+def _retention(material: Material) -> pl.DataFrame:
+    before = material.day_before()
+    rows = material.source.days.select(period=_period(1)).unique()
+    for kind in ID_SETS:
+        ids = pl.concat(source.ids(kind) for source in (material.source, before) if source)
+        sizes, pairs = _returns(ids, days=1, steps=1)
+        returning = pairs.select(col("period") + 1, col("count").alias(f"returning_{kind}"))
+        rows = rows.join(sizes.rename({"count": kind}), "period", "left").join(returning, "period", "left")
+    return _keyed(rows.fill_null(0), 1, "%F")
+
+
+def _cohorts(name: str, title: str, heading: str, days: int, key: str) -> Kind:
+    def rows(material: Material) -> pl.DataFrame:
+        sizes, pairs = _returns(material.source.ids("visitors"), days, COHORT_STEPS)
+        table, last = sizes.rename({"count": "visitors"}), (material.last - _MONDAY).days // days
+        for step, column in enumerate(_AFTER, 1):
+            table = table.join(pairs.filter(step=step).drop("step"), "period", "left")
+            known = pl.when(col("period") + step <= last).then(col("count").fill_null(0))
+            table = table.with_columns(known.alias(column)).drop("count")
+        return _keyed(table, days, key)
+
+    return Kind(name, title, rows, heading=heading, columns=("visitors", *_AFTER), order="", totals=True)
+
+
+def _returns(ids: pl.DataFrame, days: int, steps: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The `count` of ids in each `period`, and of those that are there again a number of periods (`step`) later."""
+    seen = ids.select("id", period=_period(days)).unique()
+    again = seen.filter(col("id").is_duplicated()).sort("id", "period")
+    pairs = pl.concat(
+        again.with_columns(step=col("period").shift(-n) - col("period")).filter(
+            col("id") == col("id").shift(-n), col("step") <= steps
+        )
+        for n in range(1, steps + 1)
+    )
+    return seen.group_by("period").len("count"), pairs.group_by("period", "step").len("count")
+
+
+def _period(days: int) -> pl.Expr:
+    return (col("day") - _MONDAY).dt.total_days() // days
+
+
+def _keyed(rows: pl.DataFrame, days: int, pattern: str) -> pl.DataFrame:
+    key = (pl.lit(_MONDAY) + pl.duration(days=col("period") * days)).dt.strftime(pattern)
+    return rows.sort("period").select(key.alias("key"), pl.exclude("period").cast(pl.Int64))
+
+
+KINDS = [
+    Kind(
+        "retention",
+        _("Retention"),
+        _retention,
+        ("day",),
+        columns=("visitors", "returning_visitors", "hosts", "returning_hosts"),
+        order="",
+        totals=True,
+    ),
+    _cohorts("daily_cohorts", _("Visitors who came back in the following days"), _("Day"), 1, "%F"),
+    _cohorts("weekly_cohorts", _("Visitors who came back in the following weeks"), _("Week"), 7, "%G-W%V"),
+]

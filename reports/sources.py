@@ -1,0 +1,166 @@
+"""Where a report's numbers come from: the daily summaries, or the detail by way of the same summariser."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from functools import cached_property, partial
+from typing import Protocol
+
+import polars as pl
+from django.db.models import Q
+from django.utils.translation import gettext as _
+from polars import col
+
+from ingest import locks, overlaps, packing, planning, spilling
+from ingest.dimensions import MEASURES
+from ingest.models import DailyList, DailySummary, Overlap, VhostDay, data_store
+from ingest.planning import Plan
+from ingest.summariser import TOTALS, Summaries, Wanted, summarise
+from reports.errors import BadQuery
+from reports.units import number
+
+ID_SETS = {"visitors": "visitor_ids", "hosts": "host_ids"}
+MERGE_BYTES = 64 << 20  # packed lists are merged in steps, so a long range needs no more memory
+MOST_ROWS = 10_000_000  # of one list that is counted from the detail
+_DAYS = {"day": pl.Date, "vhost_id": pl.Int64, **dict.fromkeys([*TOTALS, *ID_SETS], pl.Int64)}
+_counters = ThreadPoolExecutor(2)  # shared, so that many reports at once take no more memory than one
+Progress = Callable[[int, int], object]  # how much is done, and of how much
+
+
+class Source(Protocol):
+    @property
+    def days(self) -> pl.DataFrame:
+        """A row for each vhost-day that has requests: `day`, `vhost_id`, TOTALS, `visitors` and `hosts`."""
+
+    def ids(self, kind: str) -> pl.DataFrame:
+        """`day` and `id`, of visitors or hosts. On several vhosts' days, an id may stand more than once."""
+
+    def rows(self, name: str, *, by_day: bool = False) -> pl.DataFrame:
+        """A list: `key` and measures, perhaps for each `day`."""
+
+
+class Stored:
+    def __init__(self, vhost_days: Q, measures: Sequence[str] = MEASURES) -> None:
+        self._vhost_days, self._measures = vhost_days, measures
+        self._ids: dict[str, pl.DataFrame] = {}
+        self._rows: dict[tuple[str, bool], pl.DataFrame] = {}
+
+    @cached_property
+    def days(self) -> pl.DataFrame:
+        rows = DailySummary.objects.filter(self._vhost_days).values_list(*_DAYS)
+        return pl.DataFrame(list(rows), schema=_DAYS, orient="row")
+
+    def ids(self, kind: str) -> pl.DataFrame:
+        if kind not in self._ids:
+            sets = list(DailySummary.objects.filter(self._vhost_days).values_list("day", kind, ID_SETS[kind]))
+            days = _repeated([row[0] for row in sets], [row[1] for row in sets])
+            self._ids[kind] = pl.DataFrame([days, packing.unpack_ids(row[2] for row in sets)])
+        return self._ids[kind]
+
+    def rows(self, name: str, *, by_day: bool = False) -> pl.DataFrame:
+        if (name, by_day) not in self._rows:
+            measures = [*self._measures, *(each for each in packing.measures_of(name) if each not in MEASURES)]
+            merged: list[pl.DataFrame] = []
+            for days, packed in self._packed(name):
+                rows = packing.unpack_lists(name, packed, measures)
+                if by_day:
+                    rows = rows.with_columns(_repeated(days, [text.count("\n") for text in packed]))
+                merged = [_added_up([*merged, rows])]
+            self._rows[name, by_day] = merged[0]
+        return self._rows[name, by_day]
+
+    def _packed(self, name: str) -> Iterator[tuple[list[date], list[str]]]:
+        days, texts, size = [], [], 0
+        lists = DailyList.objects.filter(self._vhost_days, dimension=name).values_list("day", "rows")
+        for day, text in lists.iterator(chunk_size=200):
+            days.append(day)
+            texts.append(text)
+            if (size := size + len(text)) > MERGE_BYTES:
+                yield days, texts
+                days, texts, size = [], [], 0
+        yield days, texts
+
+
+class FromDetail:
+    """All that is wanted is counted at once, in one reading of the detail."""
+
+    def __init__(self, vhost_days: Q, wanted: Wanted, progress: Progress | None = None) -> None:
+        self._wanted = wanted
+        self._lists = {
+            listing.name: pl.DataFrame(schema={"key": pl.String, "day": pl.Date}).with_columns(
+                pl.lit(0, pl.Int64).alias(name) for name in [*wanted.measures, *listing.measures[len(MEASURES) :]]
+            )
+            for listing in wanted.lists
+        }
+        self._totals = [pl.DataFrame(schema=_DAYS)]
+        self._ids = {kind: [pl.DataFrame(schema={"day": pl.Date, "id": pl.UInt64})] for kind in ID_SETS}
+        plans = plans_for(vhost_days)
+        for done, (plan, made) in enumerate(zip(plans, _counters.map(partial(_count, wanted), plans), strict=True)):
+            self._add(plan, made)
+            if progress:
+                progress(done + 1, len(plans))
+
+    @cached_property
+    def days(self) -> pl.DataFrame:
+        return pl.concat(self._totals, how="diagonal").group_by("day", "vhost_id").sum()
+
+    def ids(self, kind: str) -> pl.DataFrame:
+        return pl.concat(self._ids[kind])
+
+    def rows(self, name: str, *, by_day: bool = False) -> pl.DataFrame:
+        rows = self._lists[name]
+        if by_day:
+            return rows
+        return _added_up([rows.drop("day")]) if name in (self._wanted.by_unit or ()) else rows.drop("day")
+
+    def _add(self, plan: Plan, made: Summaries) -> None:
+        units = pl.DataFrame({"day": [u.day for u in plan.units], "vhost_id": [u.vhost_id for u in plan.units]})
+        for name, rows in made.lists.items():
+            day = units["day"].gather(rows["unit"]) if name in (self._wanted.by_unit or ()) else pl.lit(None, pl.Date)
+            rows = rows.with_columns(day=day).select(self._lists[name].columns)
+            self._lists[name] = _checked(_added_up([self._lists[name], rows]))
+        if self._wanted.totals:
+            self._totals.append(made.totals.drop("unit").hstack(units[made.totals["unit"]]))
+            for kind, ids in {"visitors": made.visitor_ids, "hosts": made.host_ids}.items():
+                self._ids[kind].append(ids.select(day=units["day"].gather(ids["unit"]), id="id"))
+                counts = ids["unit"].value_counts(name=kind).cast({kind: pl.Int64})
+                self._totals.append(counts.drop("unit").hstack(units[counts["unit"]]))
+
+
+def settle_ledger() -> None:
+    """Call this before the snapshot in which the detail is read. Logs that overlap would otherwise count twice."""
+    if Overlap.objects.filter(settled=False).exists():
+        with locks.ledger():
+            overlaps.settle()
+
+
+def plans_for(vhost_days: Q) -> list[Plan]:
+    return planning.plan(list(VhostDay.objects.filter(vhost_days)))
+
+
+def _count(wanted: Wanted, plan: Plan) -> Summaries:
+    parts: list[Summaries] = []
+    for frame in spilling.frames(data_store(), plan, wanted.facts(plan.setting)):
+        parts = [Summaries.joined([*parts, summarise(frame, plan.setting, wanted)])]
+        if plan.parts > 1:
+            parts[0].lists = {name: _checked(_added_up([rows])) for name, rows in parts[0].lists.items()}
+    return parts[0]
+
+
+def _checked(rows: pl.DataFrame) -> pl.DataFrame:
+    if rows.height > MOST_ROWS:
+        message = _("A list in this report has over %(count)s rows. Shorten the range, or add a filter.")
+        raise BadQuery(message % {"count": number(MOST_ROWS)})
+    return rows
+
+
+def _added_up(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    rows = pl.concat(parts)
+    keys = [name for name in ("unit", "key", "day") if name in rows and rows[name].null_count() < max(1, rows.height)]
+    others = [col(name).first() if name == "day" else col(name).sum() for name in rows.columns if name not in keys]
+    return rows.lazy().group_by(keys).agg(others).select(rows.columns).collect(engine="streaming")
+
+
+def _repeated(days: list[date], counts: list[int]) -> pl.Series:
+    frame = pl.DataFrame({"day": days, "count": counts}, schema={"day": pl.Date, "count": pl.UInt32})
+    return frame.select(col("day").repeat_by("count").explode(empty_as_null=False)).to_series()

@@ -1,0 +1,14 @@
+"""Celery tasks. A message only says "look now": the archive knows what there is to do."""
+
+from celery import shared_task
+
+from ingest import locks
+from reports.archive import making
+
+
+@shared_task
+def make_reports() -> None:
+    """One at a time, so that reports leave the worker free to load logs."""
+    with locks.held("make reports", wait=False) as ours:
+        while ours and making.make_next():
+            pass

@@ -1,0 +1,19 @@
+from django.urls import path
+
+from reports.archive import views as archive
+from reports.dashboard import notes, parts, views
+
+urlpatterns = [
+    path("", views.home, name="dashboard"),
+    path("list/<name>", views.full_list, name="list"),
+    path("notes", notes.pin, name="pin-note"),
+    path("notes/<int:id>/delete", notes.remove, name="remove-note"),
+    path("parts/card/<name>", parts.card, name="card"),
+    path("parts/sites", parts.sites, name="sites"),
+    path("parts/values", parts.values, name="values"),
+    path("parts/arrived", parts.arrived, name="arrived"),
+    path("reports/", archive.archive, name="archive"),
+    path("reports/new", archive.new_report, name="new-report"),
+    path("reports/<uuid:id>", archive.download, name="stored-report"),
+    path("reports/<uuid:id>/delete", archive.delete, name="delete-report"),
+]
