@@ -2,7 +2,7 @@
 # make run LOGS=/var/log/nginx   the portal, with real logs
 # make test                      every test, on real Postgres and Redis
 # make lint                      ruff and mypy
-# make bench                     ingest, side by side with Analog
+# make bench                     ingest, side by side with Analog; see docs/performance.md for more
 
 PYTHON ?= python3
 VENV ?= .venv

@@ -21,7 +21,10 @@ ALL ON
 OUTPUT COMPUTER
 DNS NONE
 WARNINGS OFF
+INTSEARCHENGINE /* q,s
 """
+# Without its list of search engines and robots, Analog leaves the sections on them empty.
+STOCK_SETTINGS = Path("/etc/analog.cfg")
 
 
 def main() -> None:
@@ -61,7 +64,8 @@ def daybook(logs: Path, data: Path, *options: str) -> tuple[float, float, int]:
 
 def analog(files: list[Path], scratch: Path) -> tuple[float, float, int]:
     settings = scratch / "analog.cfg"
-    settings.write_text(ANALOG_SETTINGS + "".join(f"LOGFILE {file}\n" for file in files))
+    stock = re.findall(r"^(?:SEARCHENGINE|ROBOTINCLUDE) .*\n", STOCK_SETTINGS.read_text(), re.MULTILINE)
+    settings.write_text(ANALOG_SETTINGS + "".join(stock) + "".join(f"LOGFILE {file}\n" for file in files))
     seconds, megabytes, output = timed(["analog", "-G", f"+g{settings}"], dict(os.environ))
     return seconds, megabytes, sum(map(int, re.findall(r"^x\t(?:SR|FL|RR)\t(\d+)", output, re.MULTILINE)))
 

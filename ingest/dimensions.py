@@ -31,6 +31,8 @@ class Base:
     facts: tuple[str, ...] = ()  # what it is made of
     decided: bool = False  # it depends on bots, pages or visits
     of_visit: bool = False  # it has a row for each visit, which holds for all of its pages
+    of_moment: bool = False  # it is the same for all of a visitor's pages of one instant
+    few: bool = False  # it has few values, so that one grouping can serve several such bases
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +81,7 @@ FLAGS = {
     base.name: base
     for base in [
         Base("page", decided=True),
+        Base("page_with_query", decided=True),
         Base("visit", decided=True),
         Base("bot", decided=True),
         Base("ai_crawler", ("agent",)),
@@ -86,18 +89,20 @@ FLAGS = {
         Base("redirected", ("status",)),
         Base("downloaded", ("status", "method", "target")),
         Base("referred", ("referrer",)),
-        Base("broken_link", ("referrer", "status")),
+        Base("from_own_site", ("referrer",)),
+        Base("missing", ("status",)),
         Base("timed", ("response_ms",)),
     ]
 }
+PAGE_FLAGS = {"page", "page_with_query", "visit"}  # only pages have these
 
 
-def _fact(name: str) -> Base:
-    return Base(name, (name,))
+def _fact(name: str, *, few: bool = True) -> Base:
+    return Base(name, (name,), few=few)
 
 
-def _of_visit(name: str) -> Base:
-    return Base(name, decided=True, of_visit=True)
+def _of_visit(name: str, *, few: bool = False) -> Base:
+    return Base(name, ("referrer",), decided=True, of_visit=True, few=few)
 
 
 def _first(count: int) -> Callable[[pl.Series], pl.Series]:
@@ -117,8 +122,10 @@ def _utm(tag: str, title: str, section: str, plural: str) -> Dimension:
 
 
 _, D = gettext_noop, Dimension
-_DAY, _MINUTE, _PATH, _CLIENT = Base("day"), Base("minute"), Base("path", ("target",)), Base("client", ("address",))
-_LINK, _PERSON, _ROBOT = Base("link", ("referrer",)), Base("person", decided=True), Base("robot", decided=True)
+_DAY, _MINUTE = Base("day", of_moment=True), Base("minute", of_moment=True)
+_PATH, _LINK = Base("path", ("target",)), Base("link", ("referrer",))
+_CLIENT = Base("client", ("address",), of_moment=True)
+_PERSON, _ROBOT = Base("person", decided=True, of_moment=True), Base("robot", decided=True, of_moment=True)
 # Steps on the way, which several dimensions share.
 _PLACE = D("", _CLIENT, places.place_of, by_rules=True)
 _TAGGED = D("", _of_visit("entry_target"), lambda each: each.set(~each.str.contains("(?i)utm_"), None))
@@ -145,15 +152,15 @@ _GROUPS = {
         "path": _path(_("Path"), section="paths", plural=_("All paths")),
         "directory": _path(_("Directory"), meaning=targets.top_directory_of),
         "file_type": D(_("File type"), _PATH, targets.file_type_of, "file_types", _("File types")),
-        "size": _scale(scales.SIZES, _("Size"), Base("size", ("bytes",)), "sizes", _("Sizes"), "bytes"),
+        "size": _scale(scales.SIZES, _("Size"), Base("size", ("bytes",), few=True), "sizes", _("Sizes"), "bytes"),
         "download": _path(_("Download"), section="downloads", plural=_("Downloads"), where="downloaded"),
-        "site_search": D(_("Search on the site"), _fact("target"), parameters.site_search_of, "site_searches",
-                         _("Searches on the site"), where="page", by_rules=True),
+        "site_search": D(_("Search on the site"), _fact("target", few=False), parameters.site_search_of,
+                         "site_searches", _("Searches on the site"), where="page_with_query", by_rules=True),
         "redirect": _path(_("Redirected path"), section="redirects", plural=_("Redirects"), where="redirected"),
         "failure": _path(_("Failed path"), section="failures", plural=_("Failed requests"), where="failed", blank=NONE),
     },
     _("Origin"): {
-        "channel": _by_referrer(_("Channel"), _of_visit("entry_channel"), None, "channels", _("Channels"),
+        "channel": _by_referrer(_("Channel"), _of_visit("entry_channel", few=True), None, "channels", _("Channels"),
                                 choices=referrers.CHANNELS),
         "source": _by_referrer(_("Source"), _ENTRY_SITE, referrers.source_of, "sources", _("Sources of visits"),
                                blank=DIRECT),
@@ -162,6 +169,7 @@ _GROUPS = {
         "referrer": _by_referrer(_("Referring URL"), _LINK, referrers.url_of, "referrers", _("Referring URLs"),
                                  where="referred", exact_case=True),
         "linked_from": _by_referrer(_("Linked from"), _LINK, referrers.url_of, blank=NONE, exact_case=True),
+        "linking_page": _by_referrer(_("Linking page"), _LINK, targets.path_of, where="from_own_site", exact_case=True),
         "search_term": _by_referrer(_("Search term"), _ENTRY_LINK, referrers.search_terms_of, "search_terms",
                                     _("Search terms")),
         "campaign": _utm("campaign", _("Campaign"), "campaigns", _("Campaigns")),
@@ -180,11 +188,12 @@ _GROUPS = {
         "agent": _by_agent(_("User agent"), Base("caller", ("agent",)), all_printable),
         "host": D(_("Host"), _CLIENT, None, "hosts", _("Hosts")),
         "network": D(_("Network"), _CLIENT, places.network_of, "networks", _("Networks"), by_rules=True),
-        "user": D(_("User"), _fact("user"), None, "users", _("Authenticated users"), needs="user", exact_case=True),
-        "visit_length": _scale(scales.VISIT_LENGTHS, _("Visit length"), _of_visit("length"), "visit_lengths",
+        "user": D(_("User"), _fact("user", few=False), None, "users", _("Authenticated users"), needs="user",
+                  exact_case=True),
+        "visit_length": _scale(scales.VISIT_LENGTHS, _("Visit length"), _of_visit("length", few=True), "visit_lengths",
                                _("Visit lengths")),
-        "visit_depth": _scale(scales.VISIT_DEPTHS, _("Pages in the visit"), _of_visit("depth"), "visit_depths",
-                              _("Visit depths")),
+        "visit_depth": _scale(scales.VISIT_DEPTHS, _("Pages in the visit"), _of_visit("depth", few=True),
+                              "visit_depths", _("Visit depths")),
     },
     _("Place"): {
         "country": D(_("Country"), _CLIENT, places.country_of, "countries", _("Countries"), blank=UNKNOWN,
@@ -206,11 +215,12 @@ _GROUPS = {
         "protocol": D(_("Protocol"), _fact("protocol"), None, "protocols", _("Protocols"), needs="protocol"),
         "tls": D(_("TLS version"), _fact("tls"), None, "tls", _("TLS versions"), needs="tls"),
         "cache": D(_("Cache status"), _fact("cache"), None, "cache", _("Cache statuses"), needs="cache"),
-        "content_type": D(_("Content type"), _fact("content_type"), None, "content_types", _("Content types"),
-                          needs="content_type"),
-        "server": D(_("Server"), Base("server"), None, "servers", _("Servers"), needs="server"),
+        "content_type": D(_("Content type"), _fact("content_type", few=False), None, "content_types",
+                          _("Content types"), needs="content_type"),
+        "server": D(_("Server"), Base("server", few=True), None, "servers", _("Servers"), needs="server"),
         "vhost": D(_("Site"), Base("vhost")),
-        "response_time": _scale(scales.RESPONSE_TIMES, _("Response time"), Base("response_time", ("response_ms",)),
+        "response_time": _scale(scales.RESPONSE_TIMES, _("Response time"),
+                                Base("response_time", ("response_ms",), few=True),
                                 "response_time_ranges", _("Response time ranges"), "response_ms"),
     },
 }
@@ -232,8 +242,8 @@ LISTINGS = {
             if each.section
         ),
         Listing("failure_referrers", _("Failures and what led to them"), _by("status", "failure", "linked_from")),
-        Listing("broken_links", _("Broken links"), _by("linked_from", "path"), "broken_link", needs="referrer"),
-        Listing("cities", _("Cities"), (*_by("city"), D("", _PLACE, places.coordinates_of, blank=""))),
+        Listing("broken_links", _("Broken links"), _by("linking_page", "path"), "missing", needs="referrer"),
+        Listing("cities", _("Cities"), (*_by("city"), D("", _PLACE, places.spot_of))),
         Listing("bot_paths", _("What bots fetched"), _by("path"), "bot"),
         Listing("ai_crawler_paths", _("What AI crawlers fetched"), _by("path"), "ai_crawler", needs="agent"),
         Listing("slowest_paths", _("Slowest paths"), _by("path"), "timed", timed=True, needs="response_ms"),

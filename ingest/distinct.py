@@ -1,7 +1,7 @@
 """Doing work once for each distinct value of a column, since logs repeat themselves."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import polars as pl
 
@@ -32,20 +32,34 @@ class Coded(NamedTuple):
 
     def compact(self) -> "Coded":
         """Without the keys that no row has."""
-        used = self.codes.unique().drop_nulls()
+        rows = self.codes.drop_nulls()
+        used = pl.zeros(self.keys.len(), pl.UInt8, eager=True).scatter(rows, 1).cast(pl.Boolean).arg_true()
         if used.len() == self.keys.len():
             return self
         return Coded(self.keys.gather(used), placed(count_to(used.len()), used, self.keys.len()).gather(self.codes))
 
 
 def encode(values: pl.Series) -> Coded:
-    categories = pl.Categories.random()  # a table of its own, freed with the result
-    codes = values.cast(pl.Categorical(categories))
-    return Coded(categories.to_series().alias(values.name), codes.to_physical().rechunk())
+    if values.null_count() == values.len():
+        return Coded(values.clear(), pl.Series(values.name, dtype=pl.UInt32).clear(values.len()))
+    kind = pl.Categorical(pl.Categories.random())  # a table of its own, freed with the result
+    categorical = values.cast(kind)
+    codes = categorical.to_physical().rechunk()
+    # `Categories.to_series` would loop in Python.
+    return Coded(count_to(cast(int, codes.max()) + 1).cat.to(kind).cast(pl.String).alias(values.name), codes)
 
 
 def count_to(count: int) -> pl.Series:
     return pl.int_range(count, dtype=pl.UInt32, eager=True)
+
+
+def looked_up(numbers: pl.Series, table: dict[int, int]) -> pl.Series:
+    """What the table has for each number, or null. Numbers that lie close together need no hashing."""
+    low, high = cast(int, numbers.min()), cast(int, numbers.max())
+    if numbers.null_count() == numbers.len() or high - low > numbers.len():
+        return numbers.replace_strict(table, default=None, return_dtype=pl.UInt32)
+    between = pl.int_range(low, high + 1, eager=True)
+    return between.replace_strict(table, default=None, return_dtype=pl.UInt32).gather(numbers - low)
 
 
 def placed(values: pl.Series, rows: pl.Series, length: int) -> pl.Series:
@@ -66,7 +80,7 @@ def extract(values: pl.Series, pattern: str) -> pl.Series:
 
 def rewrite(values: pl.Series, pattern: str, change: Callable[[str], str | None]) -> pl.Series:
     """Apply a Python function to those distinct values that match a pattern, which should be few."""
-    chosen = values.filter(values.str.contains(pattern)).unique()
-    if chosen.is_empty():
+    if (rows := values.str.contains(pattern).arg_true()).is_empty():
         return values
-    return values.replace(chosen, pl.Series([change(value) for value in chosen], dtype=pl.String))
+    chosen, codes = encode(values.gather(rows))
+    return values.clone().scatter(rows, pl.Series([change(value) for value in chosen], dtype=pl.String).gather(codes))

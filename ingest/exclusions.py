@@ -13,13 +13,15 @@ KINDS = {"exclude client": "address", "exclude path": "target", "exclude agent":
 def split(hits: pl.DataFrame, counting: Counting) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The hits that stay; and the `requests` and `bytes` by `unit` and rule (`key`). The first rule that fits takes."""
     rules = counting.of_kind(*KINDS)
+    if not rules:
+        return hits, pl.DataFrame(schema={"unit": pl.UInt32, "key": pl.String})
     if "bytes" not in hits:
         hits = hits.with_columns(bytes=pl.lit(None, pl.Int64))
     takers = [
         per_distinct(hits[KINDS[kind]], lambda values, kind=kind: _first_fitting(values, rules, kind)).to_series()  # type: ignore[misc]
         for kind in {rule.kind for rule in rules}
     ]
-    marked = hits.with_columns(rule=pl.min_horizontal(takers) if takers else pl.lit(None, pl.UInt32))
+    marked = hits.with_columns(rule=pl.min_horizontal(takers))
     taken = marked.drop_nulls("rule").group_by("unit", "rule").agg(requests=pl.len(), bytes=col("bytes").sum())
     labels = pl.Series([f"{rule.kind.removeprefix('exclude ')} {rule.pattern}" for rule in rules], dtype=pl.String)
     kept = hits.filter(marked["rule"].is_null()) if taken.height else hits

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from ingest.columns import Columns
-from ingest.dimensions import FLAGS, Base, Dimension
+from ingest.dimensions import FLAGS, PAGE_FLAGS, Base, Dimension
 from ingest.hits import Hits
 
 
@@ -23,6 +23,10 @@ class Condition:
     @property
     def decided(self) -> bool:
         return any(base.decided for base in self.bases)
+
+    @property
+    def only_pages(self) -> bool:
+        return not self.negated and any(base.of_visit or base.name in PAGE_FLAGS for base in self.bases)
 
     def holds(self, hits: Hits, columns: Columns) -> pl.Series:
         def fits(keys: pl.Series) -> pl.Series:
@@ -50,8 +54,8 @@ def matching(
     if found is not None and found.sum() < hits.count / 2:
         clients = hits.client.codes
         hits, found = _narrowed(hits, found, clients.is_in(clients.filter(found).unique().implode()))
-    if pages_only and not hits.counting.strict_bots:
-        hits, found = _narrowed(hits, found, hits.page_like | hits.probe)
+    if (pages_only or any(condition.only_pages for condition in late)) and not hits.counting.strict_bots:
+        hits, found = _narrowed(hits, found, hits.may_decide)
     return hits, _all_hold(hits, late, found)
 
 

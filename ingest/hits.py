@@ -5,21 +5,21 @@ Nothing is worked out until it is asked for, and text only once for each distinc
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import polars as pl
 from polars import col
 
 from ingest import visits
-from ingest.distinct import Coded, count_to, encode, placed
+from ingest.distinct import Coded, count_to, encode, looked_up, placed
 from ingest.enrich import agents, clients, referrers, scales, targets, wildcards
 from ingest.keys import BOTS, NOT_LOGGED, SCANNERS
+from ingest.once import once
 from ingest.rules import Counting, Unit
 from ingest.text import all_printable
 
 SCANNER_FAILURES = 50
-# What bots, pages and visits are decided from.
-DECIDING_FACTS = ("time", "address", "agent", "method", "target", "status", "referrer")
+# What bots, pages and visits are decided from. The referrer also orders pages of one instant, and tells strict bots.
+DECIDING_FACTS = ("time", "address", "agent", "method", "target", "status")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Hits:
 
     # When and where
 
-    @cached_property
+    @once
     def unit(self) -> pl.Series:
         return self.fact("unit").rechunk()
 
@@ -74,42 +74,48 @@ class Hits:
         keys = [f"{hour:02}:{minute:02}" for hour in range(24) for minute in range(0, 60, 5)]
         return Coded(pl.Series(keys), self.fact("slot").cast(pl.UInt32))
 
-    @property
+    @once
     def server(self) -> Coded:
         keys, codes = encode(pl.Series(list(self.setting.servers.values()), dtype=pl.String))
-        logs = pl.Series(list(self.setting.servers), dtype=pl.UInt32)
-        return Coded(keys, self.fact("log").replace_strict(logs, codes, default=None, return_dtype=pl.UInt32))
+        return Coded(keys, looked_up(self.fact("log"), dict(zip(self.setting.servers, codes, strict=True))))
 
     # What was asked for, and how it was answered
 
-    @cached_property
+    @once
     def target(self) -> Coded:
         return encode(self.fact("target"))
 
-    @cached_property
+    @once
     def _asked(self) -> Coded:
         return self.target.compact().meaning(targets.path_of)
 
-    @cached_property
+    @once
     def _rewritten(self) -> Coded:
         rules = self.counting.of_kind("rewrite")
         return self._asked.meaning(lambda paths: targets.rewritten(paths, rules)) if rules else self._asked
 
-    @cached_property
+    @once
     def path(self) -> Coded:
         if not (names := self.counting.patterns("keep parameter")):
             return self._rewritten
         return encode(self._rewritten.texts() + self.target.meaning(lambda all: targets.kept_query(all, names)).texts())
 
-    @cached_property
+    @once
     def page_like(self) -> pl.Series:
         return self._rewritten.test(lambda paths: targets.is_page_like(paths, self.counting))
 
-    @cached_property
+    @property
+    def may_decide(self) -> pl.Series:
+        """False for most requests for files, which have no say in pages or bots. It is quicker than `page_like`."""
+        if "target" in vars(self) or self.counting.of_kind("rewrite", "page"):
+            return self.page_like | self.probe
+        return ~targets.is_plainly_a_file(self.fact("target")).fill_null(True)
+
+    @once
     def probe(self) -> pl.Series:
         return self._asked.test(targets.is_probe)
 
-    @cached_property
+    @once
     def code(self) -> pl.Series:
         return self.fact("status").fill_null(0).rechunk()
 
@@ -134,6 +140,10 @@ class Hits:
         return self.fact("response_ms").is_not_null()
 
     @property
+    def page_with_query(self) -> pl.Series:
+        return self.page & self.target.test(lambda each: each.str.contains("?", literal=True))
+
+    @property
     def failed(self) -> pl.Series:
         return self.code >= 400
 
@@ -141,7 +151,7 @@ class Hits:
     def redirected(self) -> pl.Series:
         return self.code.is_between(300, 399) & (self.code != 304)
 
-    @cached_property
+    @once
     def _get(self) -> pl.Series:
         return (self.fact("method") == "GET").fill_null(True)  # with a path but no method, the format logs none
 
@@ -151,16 +161,16 @@ class Hits:
 
     # Where it came from
 
-    @cached_property
+    @once
     def link(self) -> Coded:
         return encode(self.fact("referrer"))
 
-    @cached_property
+    @once
     def _site(self) -> Coded:
         return self.link.compact().meaning(referrers.site_of)
 
-    @cached_property
-    def _from_own_site(self) -> pl.Series:
+    @once
+    def from_own_site(self) -> pl.Series:
         """By the vhost's name or aliases, with or without www."""
         own_names = [list(unit.rules.own_names) for unit in self.setting.units]
         names = pl.DataFrame({"name": own_names}, schema={"name": pl.List(pl.String)})
@@ -170,15 +180,17 @@ class Hits:
         for unit, wildcard in names.filter(col("name").str.contains("*", literal=True)).iter_rows():
             fitting = sites.filter(wildcards.matching(self._site.keys, [wildcard]))
             own = own.vstack(fitting.select(pl.lit(unit, pl.UInt32).alias("unit"), "site"))
-        return pair(self.unit, self._site.codes).is_in(pair(own["unit"], own["site"]).implode()).fill_null(False)
+        width = self._site.keys.len()
+        pairs = self.unit.cast(pl.Int64) * width + self._site.codes
+        return looked_up(pairs, dict.fromkeys(own["unit"].cast(pl.Int64) * width + own["site"], 1)).is_not_null()
 
-    @cached_property
+    @once
     def referred(self) -> pl.Series:
-        return self._site.codes.is_not_null() & ~self._from_own_site
+        return self._site.codes.is_not_null() & ~self.from_own_site
 
     @property
-    def broken_link(self) -> pl.Series:
-        return ((self.code == 404) | (self.code == 410)) & self._from_own_site
+    def missing(self) -> pl.Series:
+        return (self.code == 404) | (self.code == 410)
 
     @property
     def outside_link(self) -> Coded:
@@ -191,26 +203,26 @@ class Hits:
 
     # Who asked
 
-    @cached_property
+    @once
     def client(self) -> Coded:
         return encode(self.fact("address").fill_null(NOT_LOGGED)).meaning(clients.normalised)
 
-    @cached_property
+    @once
     def caller(self) -> Coded:
         """The agent as it was logged."""
         return encode(self.fact("agent").fill_null(""))
 
-    @cached_property
+    @once
     def _bot_agent(self) -> pl.Series:
         return self.caller.test(agents.is_bot)
 
-    @cached_property
+    @once
     def visitor(self) -> pl.Series:
         """A number for each client and agent of each vhost-day."""
         numbers = self.unit.cast(pl.UInt64) * self.client.keys.len() + self.client.codes
         return numbers * self.caller.keys.len() + self.caller.codes
 
-    @cached_property
+    @once
     def bot(self) -> pl.Series:
         """Also the hits of callers who gave themselves away that day, whatever agent they claim."""
         hits = pl.DataFrame({"visitor": self.visitor, "client": self.client.codes, "probe": self.probe})
@@ -246,13 +258,15 @@ class Hits:
 
     # Pages and visits
 
-    @cached_property
+    @once
     def page(self) -> pl.Series:
         return self._get & self.page_like & ((self.code == 200) | (self.code == 304)) & ~self.bot
 
-    @cached_property
+    @once
     def visits(self) -> visits.Visits:
         def tie_breakers(rows: pl.Series) -> list[pl.Series]:
+            if "referrer" not in self._frame:  # nothing that depends on their order was asked for
+                return []
             tied = self.narrowed(rows)
             site = tied._site.only(tied.referred).texts()
             return [site, tied.path.texts(), tied.code, tied.fact("target"), tied.fact("referrer")]
@@ -260,7 +274,7 @@ class Hits:
         pages = pl.DataFrame({"row": count_to(self.count), "time": self.fact("time"), "visitor": self.visitor})
         return visits.cut(pages.filter(self.page), tie_breakers)
 
-    @cached_property
+    @once
     def visit_number(self) -> pl.Series:
         return placed(self.visits.pages["visit"], self.visits.pages["row"], self.count)
 
@@ -269,7 +283,7 @@ class Hits:
         rows = self.visits.each["entry"] if matching is None else self.visits.counted_at(matching)
         return placed(rows, rows, self.count).is_not_null()
 
-    @cached_property
+    @once
     def entries(self) -> "Hits":
         return self.narrowed(self.visits.each["entry"])
 
@@ -302,7 +316,3 @@ class Hits:
     @property
     def length(self) -> Coded:
         return scales.VISIT_LENGTHS.coded(self.visits.each["seconds"])
-
-
-def pair(high: pl.Series, low: pl.Series) -> pl.Series:
-    return high.cast(pl.UInt64) * (1 << 32) + low

@@ -38,7 +38,7 @@ def spans(hits: pl.LazyFrame) -> pl.DataFrame:
     return (
         hits.group_by("log", "vhost", day=col("time").dt.date())
         .agg(rows=pl.len(), first=col("time").min(), last=col("time").max())
-        .collect()
+        .collect(engine="streaming")
     )
 
 

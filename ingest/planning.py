@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from datetime import date
 
 import polars as pl
 from polars import col
@@ -11,7 +11,7 @@ from polars import col
 from customers import names
 from customers.models import Vhost
 from ingest import detail, manifest, routing
-from ingest.distinct import encode
+from ingest.distinct import encode, looked_up
 from ingest.hits import Setting
 from ingest.models import DetailFile, Portion, Route, VhostDay
 from ingest.rules import Unit
@@ -20,7 +20,7 @@ from ingest.store import Store
 BATCH_ROWS = 1_200_000  # of lines up to LINE_BYTES: longer ones count for more
 LINE_BYTES = 400
 BATCH_UNITS = 5000
-SLOTS = 288  # of five minutes, in a day
+SLOTS, SLOT_MICROSECONDS = 288, 300_000_000  # five minutes
 
 
 @dataclass
@@ -31,6 +31,7 @@ class Plan:
     logs: list[detail.LogState] = field(default_factory=list)
     unassigned_id: int | None = None
     rows: int = 0
+    unmixed: bool = False  # its files hold the hits of just one route, so no hit's name need be read
 
     @property
     def parts(self) -> int:
@@ -40,6 +41,10 @@ class Plan:
     @property
     def setting(self) -> Setting:
         return Setting(self.units, {log.id: log.server for log in self.logs if log.server})
+
+    @property
+    def vhost_numbers(self) -> dict[int | None, int]:
+        return {pk: number for number, pk in enumerate(dict.fromkeys(unit.vhost_id for unit in self.units))}
 
     def chunks(self) -> Iterator["Plan"]:
         files = sorted(self.files, key=lambda file: file.pk)
@@ -63,6 +68,9 @@ def plan(days: list[VhostDay]) -> list[Plan]:
     for batch in plans:
         batch.logs = [states[pk] for pk in {pk for file in batch.files for pk in file.log_ids} & states.keys()]
         batch.unassigned_id = unassigned_id
+        if len(batch.routes) == 1:
+            portions = Portion.objects.filter(file__in=batch.files)
+            batch.unmixed = not portions.exclude(route_ids=[route.pk for route in batch.routes]).exists()
     return plans
 
 
@@ -100,32 +108,40 @@ def read(store: Store, batch: Plan, facts: list[str]) -> pl.DataFrame:
     if outranking := [log.id for log in batch.logs if log.vhost_outranks]:
         wanted |= col("log").is_in(outranking)
     scan = detail.scan(store, sorted(file.key for file in batch.files))
-    hits = scan.filter(col("time").is_between(min(firsts), max(lasts)), wanted)
-    frame = detail.counted(hits.select("log", "line", "cut_at", "vhost", *facts).collect(), batch.logs)
-    frame = frame.select("log", *facts, vhost_id=_vhost_ids(frame, batch))
-    by_zone: dict[str, dict[int, int]] = defaultdict(dict)
+    hits = scan.filter(col("time").is_between(min(firsts), max(lasts)), batch.unmixed or wanted)
+    ledgers = ["log", "cut_at", *["line"] * any(log.repeats for log in batch.logs), *["vhost"] * (not batch.unmixed)]
+    frame = detail.counted(hits.select(*ledgers, *facts).collect(), batch.logs)
+    frame = frame.select("log", *facts, vhost=_vhost_numbers(frame, batch))
+    by_zone: dict[str, list[tuple[int, Unit]]] = defaultdict(list)
     for number, unit in enumerate(batch.units):
-        by_zone[unit.rules.zone][unit.vhost_id << 32 | (unit.day - date(1900, 1, 1)).days] = number
-    return pl.concat(_in_units(frame, zone, numbers, only=len(by_zone) == 1) for zone, numbers in by_zone.items())
+        by_zone[unit.rules.zone].append((number, unit))
+    return pl.concat(_in_units(frame, zone, units, batch.vhost_numbers) for zone, units in by_zone.items())
 
 
-def _vhost_ids(hits: pl.DataFrame, batch: Plan) -> pl.Series:
-    logged, codes = encode(hits.select(detail.logged_name(batch.logs, names.DEFAULT)).to_series())
-    routes = {route.name: route for route in batch.routes}
+def _vhost_numbers(hits: pl.DataFrame, batch: Plan) -> pl.Series:
+    routes, numbers = {route.name: route for route in batch.routes}, batch.vhost_numbers
+    if batch.unmixed:
+        logged, codes = pl.Series(list(routes)), pl.zeros(hits.height, pl.UInt32, eager=True)
+    else:
+        logged, codes = encode(hits.select(detail.logged_name(batch.logs, names.DEFAULT)).to_series())
     known = [routes.get(name) for name in logged]
-    ids = pl.Series([route and route.vhost_id for route in known], dtype=pl.Int64).gather(codes)
+    found = pl.Series([route and numbers.get(route.vhost_id) for route in known], dtype=pl.Int32).gather(codes)
     if not any(route.since for route in batch.routes):
-        return ids
+        return found
     since = pl.Series([route and route.since for route in known], dtype=detail.SCHEMA["time"]).gather(codes)
-    withheld = pl.when(hits["time"] < since).then(pl.lit(batch.unassigned_id, pl.Int64))
-    return pl.select(withheld.otherwise(ids)).to_series()
+    withheld = pl.when(hits["time"] < since).then(pl.lit(numbers.get(batch.unassigned_id), pl.Int32))
+    return pl.select(withheld.otherwise(found)).to_series()
 
 
-def _in_units(hits: pl.DataFrame, zone: str, numbers: dict[int, int], *, only: bool) -> pl.DataFrame:
-    if not only:
-        hits = hits.filter(col("vhost_id").is_in(list({key >> 32 for key in numbers})))
-    local = hits["time"].dt.convert_time_zone(zone).dt.replace_time_zone(None)
-    slots = (local - datetime(1900, 1, 1)).dt.total_minutes() // 5  # noqa: DTZ001 (a wall clock)
+def _in_units(
+    hits: pl.DataFrame, zone: str, units: list[tuple[int, Unit]], vhosts: dict[int | None, int]
+) -> pl.DataFrame:
+    if len(own := {vhosts[unit.vhost_id] for _, unit in units}) < len(vhosts):
+        hits = hits.filter(col("vhost").is_in(own))
+    local = hits["time"] if zone == "UTC" else hits["time"].dt.convert_time_zone(zone).dt.replace_time_zone(None)
+    slots = (local.to_physical() // SLOT_MICROSECONDS).cast(pl.Int32)
     days = slots // SLOTS
-    unit = (hits["vhost_id"] * (1 << 32) + days).replace_strict(numbers, default=None, return_dtype=pl.UInt32)
-    return hits.drop("vhost_id").with_columns(unit=unit, slot=(slots - days * SLOTS).cast(pl.UInt16)).drop_nulls("unit")
+    numbers = {(u.day - date(1970, 1, 1)).days * len(vhosts) + vhosts[u.vhost_id]: number for number, u in units}
+    unit = looked_up(days.cast(pl.Int64) * len(vhosts) + hits["vhost"], numbers)
+    hits = hits.drop("vhost").hstack([unit.alias("unit"), (slots - days * SLOTS).cast(pl.UInt16).alias("slot")])
+    return hits.drop_nulls("unit") if unit.has_nulls() else hits

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import reduce
 from operator import and_
 
 import polars as pl
@@ -12,11 +12,12 @@ from polars import col
 from ingest import exclusions, filters
 from ingest.columns import Columns, base_column
 from ingest.dimensions import DIMENSIONS, EXCLUDED, FLAGS, LISTINGS, LOGGED, MAX_KEYS, MEASURES, Base, Listing
-from ingest.distinct import Coded
 from ingest.enrich.clients import before_proxies, stable_ids
 from ingest.filters import Condition
-from ingest.hits import DECIDING_FACTS, Hits, Setting, pair
+from ingest.grouping import added_up
+from ingest.hits import DECIDING_FACTS, Hits, Setting
 from ingest.keys import OTHER, SEPARATOR
+from ingest.once import once
 from ingest.rules import Counting
 
 TOTALS = (*MEASURES, "bounces", "visit_seconds")
@@ -34,7 +35,7 @@ class Wanted:
     id_key: bytes | None = None  # without it, the ids are quicker to make, and fit only to be counted at once
     by_unit: frozenset[str] | None = None  # the lists that keep their units apart, if not all do
 
-    @cached_property
+    @once
     def bases(self) -> set[Base]:
         flags = {_FLAG_OF[name] for name in self.measures if name in _FLAG_OF}
         flags |= {flag for listing in self.lists for flag in listing.flags}
@@ -44,6 +45,10 @@ class Wanted:
     def decided(self) -> bool:
         return any(base.decided for base in self.bases)
 
+    @property
+    def pages_only(self) -> bool:
+        return not self.totals and set(self.measures) <= {"pages", "visits"}
+
     def facts(self, setting: Setting) -> list[str]:
         """The columns of the detail that it takes."""
         bases = self.bases | {base for condition in self.conditions for base in condition.bases}
@@ -51,6 +56,9 @@ class Wanted:
         facts |= {exclusions.KINDS.get(rule.kind, "time") for u in setting.units for rule in u.rules.counting.rules}
         if any(base.decided for base in bases):
             facts |= set(DECIDING_FACTS)
+            in_order = "visits" in self.measures and not all(d.base.of_moment for each in self.lists for d in each.by)
+            if in_order or any(unit.rules.counting.strict_bots for unit in setting.units):
+                facts.add("referrer")
         return sorted(facts | {"time"} | ({"forwarded_for"} if "address" in facts else set()))
 
 
@@ -77,8 +85,7 @@ def summarise(frame: pl.DataFrame, setting: Setting, wanted: Wanted) -> Summarie
     """`frame` is as for `Hits`, but with the addresses as logged. It holds all the hits of each client in it."""
     parts = []
     for hits, excluded in counted(frame, setting):
-        pages_only = not wanted.totals and set(wanted.measures) <= {"pages", "visits"}
-        hits, found = filters.matching(hits, wanted.conditions, decided=wanted.decided, pages_only=pages_only)
+        hits, found = filters.matching(hits, wanted.conditions, decided=wanted.decided, pages_only=wanted.pages_only)
         parts.append(made := _Summariser(hits, found, wanted).summaries())
         if wanted.id_key:
             for name, rows in {EXCLUDED: excluded, LOGGED: _logged(hits)}.items():
@@ -107,23 +114,25 @@ class _Summariser:
 
     def __init__(self, hits: Hits, found: pl.Series | None, wanted: Wanted) -> None:
         self._hits, self._found, self._wanted = hits, found, wanted
-        self._rows_with: dict[frozenset[str], pl.Series | None] = {}
+        self._picked: dict[frozenset[str], tuple[pl.Series | None, pl.DataFrame]] = {}
         values = {"unit": hits.unit}
         if "bytes" in wanted.measures:
             values["bytes"] = hits.fact("bytes").fill_null(0)
         values |= {name: self._flag(flag) for name, flag in _FLAG_OF.items() if name in wanted.measures}
+        if any(listing.timed for listing in wanted.lists):
+            values["microseconds"] = (hits.fact("response_ms") * 1000).round().cast(pl.Int64)
         self._values = pl.DataFrame(values).rechunk()
 
     def summaries(self) -> Summaries:
-        alike = defaultdict(list)
+        made, alike = Summaries({}), defaultdict(list)
         for listing in self._wanted.lists:
             by_unit = self._wanted.by_unit is None or listing.name in self._wanted.by_unit
             bases = tuple(dict.fromkeys(dimension.base for dimension in listing.by))
-            alike[listing.flags, bases, listing.timed, by_unit].append(listing)
-        made = Summaries({})
-        for (flags, bases, timed, by_unit), listings in alike.items():
-            groups, columns = self._grouped(self._rows(flags), bases, timed=timed, by_unit=by_unit)
-            made.lists |= {listing.name: _listed(listing, groups, columns) for listing in listings}
+            alike[listing.flags, None if all(b.few for b in bases) else bases, listing.timed, by_unit].append(listing)
+        for (flags, _bases, timed, by_unit), listings in alike.items():
+            bases = tuple(dict.fromkeys(dimension.base for listing in listings for dimension in listing.by))
+            groups, columns = self._grouped(flags, bases, timed=timed, by_unit=by_unit)
+            made.lists |= {listing.name: _listed(listing, groups, columns, len(bases)) for listing in listings}
         if self._wanted.totals:
             self._add_totals(made)
         return made
@@ -131,63 +140,52 @@ class _Summariser:
     def _flag(self, name: str) -> pl.Series:
         return self._visit if name == "visit" else getattr(self._hits, name)
 
-    @cached_property
+    @once
     def _visit(self) -> pl.Series:
         return self._hits.visit_flags(self._found)
 
-    def _rows(self, flags: frozenset[str] = frozenset()) -> pl.Series | None:
-        """The matching hits that have these flags. None stands for all hits."""
-        if flags not in self._rows_with:
+    def _having(self, flags: frozenset[str]) -> tuple[pl.Series | None, pl.DataFrame]:
+        """The rows of the matching hits that have these flags (None for all), and their values."""
+        if flags not in self._picked:
             masks = [*map(self._flag, flags), *([] if self._found is None else [self._found])]
-            self._rows_with[flags] = reduce(and_, masks).arg_true() if masks else None
-        return self._rows_with[flags]
+            mask = reduce(and_, masks) if masks else None
+            self._picked[flags] = (None, self._values) if mask is None else (mask.arg_true(), self._values.filter(mask))
+        return self._picked[flags]
 
     def _grouped(
-        self, rows: pl.Series | None, bases: tuple[Base, ...], *, timed: bool = False, by_unit: bool = True
+        self, flags: frozenset[str], bases: tuple[Base, ...], *, timed: bool = False, by_unit: bool = True
     ) -> tuple[pl.DataFrame, Columns]:
         """The measures by unit and bases, and the dimensions' values for those groups."""
-        coded = {base: base_column(self._hits, rows, base) for base in bases}
-        values = self._values
-        if timed:
-            values = values.with_columns(microseconds=(self._hits.fact("response_ms") * 1000).round().cast(pl.Int64))
-        values = values if rows is None else values[rows]
-        if not by_unit:
-            values = values.with_columns(unit=pl.lit(0, pl.UInt32))
-        groups, codes = _added_up(values, [column.codes for column in coded.values()], count=True)
-        grouped = {base: Coded(coded[base].keys, each) for base, each in zip(bases, codes, strict=True)}
+        rows, values = self._having(flags)
+        values = values if timed else values.drop("microseconds", strict=False)
+        values = values if by_unit else values.with_columns(unit=pl.lit(0, pl.UInt32))
+        groups, coded = added_up(values, [base_column(self._hits, rows, base) for base in bases], count=True)
         groups = groups.select("unit", *self._wanted.measures, *["microseconds"] * timed)
-        return groups, Columns(grouped.__getitem__, self._hits.counting)
+        return groups, Columns(dict(zip(bases, coded, strict=True)).__getitem__, self._hits.counting)
 
     def _add_totals(self, made: Summaries) -> None:
-        hits, starts = self._hits, self._rows(frozenset({"visit"}))
-        assert starts is not None
-        visits = hits.visits.each[hits.visit_number.gather(starts)].with_columns(
-            unit=hits.unit.gather(starts),
-            client=hits.client.codes.gather(starts),
-            agent=hits.caller.codes.gather(starts),
-        )
+        hits, (rows, values), starts = self._hits, self._having(frozenset()), self._visit.arg_true()
+        visits = hits.visits.each[hits.visit_number.gather(starts)].with_columns(unit=hits.unit.gather(starts))
         engagement = visits.group_by("unit").agg(bounces=(col("depth") == 1).sum(), visit_seconds=col("seconds").sum())
-        totals = self._grouped(self._rows(), ())[0].join(engagement, on="unit", how="left")
+        if (hosts := made.lists.get("hosts")) is None or self._wanted.by_unit is not None:
+            hosts, (clients,) = added_up(values, [hits.client if rows is None else hits.client.take(rows)], count=True)
+            hosts = hosts.with_columns(key=clients.texts())
+        totals = hosts.group_by("unit").agg(col(MEASURES).sum()).join(engagement, on="unit", how="left")
         made.totals = totals.select("unit", col(TOTALS).fill_null(0).cast(pl.Int64))
         host_ids, agent_ids = self._ids(hits.client.keys, b"host"), self._ids(hits.caller.keys, b"agent")
-        visitors = visits.select("unit", "client", "agent").unique()
-        made.visitor_ids = visitors.select(
-            "unit", id=host_ids.gather(visitors["client"]) ^ agent_ids.gather(visitors["agent"])
-        )
-        hosts = pair(hits.unit, hits.client.codes)
-        hosts = (hosts if self._found is None else hosts.filter(self._found)).unique()
-        made.host_ids = pl.DataFrame({"unit": _high(hosts), "id": host_ids.gather(_low(hosts))})
+        made.host_ids = hosts.select("unit", id=col("key").replace_strict(hits.client.keys, host_ids, default=None))
+        ids = host_ids.gather(hits.client.codes.gather(starts)) ^ agent_ids.gather(hits.caller.codes.gather(starts))
+        made.visitor_ids = visits.select("unit", id=ids).unique()
 
     def _ids(self, values: pl.Series, kind: bytes) -> pl.Series:
         key = self._wanted.id_key
         return stable_ids(values, key, kind) if key else values.hash(len(kind))
 
 
-def _listed(listing: Listing, groups: pl.DataFrame, columns: Columns) -> pl.DataFrame:
+def _listed(listing: Listing, groups: pl.DataFrame, columns: Columns, bases: int) -> pl.DataFrame:
     coded = [columns[dimension] for dimension in listing.by]
-    if any(dimension.meaning for dimension in listing.by):  # several groups may have come to mean the same
-        groups, codes = _added_up(groups, [column.codes for column in coded])
-        coded = [Coded(column.keys, each) for column, each in zip(coded, codes, strict=True)]
+    if bases > len({dimension.base for dimension in listing.by}) or any(each.meaning for each in listing.by):
+        groups, coded = added_up(groups, coded)  # several groups have come to mean the same
     parts = [
         column.texts() if dimension.blank is None else column.texts().fill_null(dimension.blank)
         for dimension, column in zip(listing.by, coded, strict=True)
@@ -196,39 +194,13 @@ def _listed(listing: Listing, groups: pl.DataFrame, columns: Columns) -> pl.Data
     return groups.with_columns(key=key).drop_nulls("key").select("unit", "key", pl.exclude("unit", "key"))
 
 
-def _added_up(
-    values: pl.DataFrame, codes: list[pl.Series], *, count: bool = False
-) -> tuple[pl.DataFrame, list[pl.Series]]:
-    """The sums by unit and codes, and each group's codes. One key is far quicker to group by than two."""
-    first = pair(values["unit"], codes[0].fill_null(_NO_CODE)) if codes else values["unit"].cast(pl.UInt64) * (1 << 32)
-    keys = {f"code {n}": each for n, each in enumerate([first, *codes[1:]])}
-    sums = [col(name).sum().cast(pl.Int64) for name in values.columns if name != "unit"]
-    sums += [pl.len().cast(pl.Int64).alias("requests")] * count
-    groups = values.with_columns(**keys).lazy().group_by(*keys).agg(sums).collect(engine="streaming").rechunk()
-    first, *others = (groups[name] for name in keys)
-    return groups.drop(*keys).with_columns(unit=_high(first)), [_low(first).replace(_NO_CODE, None), *others][
-        : len(codes)
-    ]
-
-
-_NO_CODE = (1 << 32) - 1
-
-
-def _high(pairs: pl.Series) -> pl.Series:
-    return (pairs // (1 << 32)).cast(pl.UInt32)
-
-
-def _low(pairs: pl.Series) -> pl.Series:
-    return (pairs & _NO_CODE).cast(pl.UInt32)
-
-
 def _logged(hits: Hits) -> pl.DataFrame:
     """How many requests have each fact that a section needs. All have a `time`."""
     names = sorted({dimension.needs for dimension in DIMENSIONS.values()} - {""} | {"time"})
     facts = {name: hits.server.codes if name == "server" else hits.fact(name) for name in names}
     present = {name: fact.is_not_null() for name, fact in facts.items() if fact.null_count() < hits.count}
     some = [name for name, flags in present.items() if not flags.all()]
-    counts, _ = _added_up(pl.DataFrame({"unit": hits.unit} | {name: present[name] for name in some}), [], count=True)
+    counts, _ = added_up(pl.DataFrame({"unit": hits.unit} | {name: present[name] for name in some}), [], count=True)
     counts = counts.select("unit", *(col(name if name in some else "requests").alias(name) for name in present))
     rows = counts.unpivot(index="unit", variable_name="key", value_name="requests").cast({"requests": pl.Int64})
     return rows.filter(col("requests") > 0)

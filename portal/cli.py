@@ -12,7 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, get_commands
 from django.db import InterfaceError, OperationalError, connections
 
-from portal import services, supervisor
+from portal import services, supervisor, tuning
 from portal.embedded import running
 from portal.embedded.server import ServiceError
 
@@ -27,6 +27,7 @@ usage: daybook COMMAND [options]
   report            print a report for vhosts and a range of days
   adduser EMAIL     create a login for staff or for a customer
   token EMAIL       print a new API token
+  sqlrole NAME      create a read-only database role for BI tools
   changepassword    set a person's password
   migrate           bring the database up to this version
   web, worker, scheduler
@@ -46,6 +47,7 @@ def main() -> None:
             print(f"daybook {version('daybook')}")
         case [command, *_]:
             os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
+            tuning.apply()
             _stop_cleanly_on_signals()
             supervisor.end_with_parent()
             try:

@@ -28,8 +28,14 @@ def write_until_now(folder: Path) -> str:
         for server in range(SERVERS):
             path = folder / f"web{server + 1}" / f"{day}.log"
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text("".join(text for _, writer, text in lines if writer == server))
+            path.write_text("".join(_timed(text) for _, writer, text in lines if writer == server))
     return f"{glob.escape(str(folder))}/{{server}}/*.log"
+
+
+def _timed(line: str) -> str:
+    """With a response time, as nginx logs it. Files are quick, and searches slow."""
+    usual = 0.6 if "GET /search" in line else 0.004 if "." in line.split('"')[1].partition(" HTTP")[0] else 0.08
+    return f"{line.rstrip()} rt={usual * random.Random(line).lognormvariate(0, 0.7):.3f}\n"
 
 
 def _lines_on(day: date) -> int:

@@ -59,6 +59,8 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django_htmx",
 ]
+# The API's documentation takes its files from here, not from another host. As an app, ninja would slow every command.
+_NINJA = Path(str(importlib.util.find_spec("ninja").origin)).parent  # type: ignore[union-attr]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -75,7 +77,7 @@ ROOT_URLCONF = "portal.urls"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [Path(__file__).parent.parent / "templates"],
+        "DIRS": [Path(__file__).parent.parent / "templates", _NINJA / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
@@ -87,8 +89,6 @@ TEMPLATES = [
     }
 ]
 STATIC_URL = "/static/"
-# The API's documentation takes its files from here, not from another host. As an app, ninja would slow every command.
-_NINJA = Path(str(importlib.util.find_spec("ninja").origin)).parent  # type: ignore[union-attr]
 STATICFILES_DIRS = [_NINJA / "static"]
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 12_000  # the report form has a tick box for each vhost
 WHITENOISE_USE_FINDERS = True  # served from the packages themselves, so there is nothing to collect

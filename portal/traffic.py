@@ -126,11 +126,14 @@ def _visit(rng: random.Random, vhost: str, day: date) -> Requests:
         if status == 404:
             path = f"/archive/{rng.choice(_SUBJECTS)}-{2000 + _long_tail(rng, 20)}.html"
         if step == 0 and rng.random() < 0.1:
-            path += f"?utm_source=newsletter&id={rng.getrandbits(32)}"
+            path += f"?utm_source=newsletter&utm_campaign={rng.choice(_DESKS)}-weekly&id={rng.getrandbits(32)}"
+        elif status == 200 and rng.random() < 0.02:
+            path = f"/search?q={_SUBJECTS[_long_tail(rng, 9)]}"
         size = {304: "-", 200: 20_000 + story % 50_000}.get(status, 350)
         yield second, f'"GET {path} HTTP/2.0" {status} {size} "{referrer}"'
         referrer = f"https://{vhost}{path}"
         pictures = [f"/media/{story}-{n}.jpg" for n in range(rng.randrange(3))]
+        pictures += [f"/documents/{rng.choice(_SUBJECTS)}-report.pdf"] * (rng.random() < 0.02)
         for file in pictures + rng.sample(_ASSETS, rng.randrange(2 if step else 6)):
             sent = "304 -" if rng.random() < 0.2 else f"200 {len(file) * 3001}"
             yield second + rng.randrange(3), f'"GET {file} HTTP/2.0" {sent} "{referrer}"'

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
-from functools import cached_property, partial
+from functools import partial
 from typing import Protocol
 
 import polars as pl
@@ -14,6 +14,7 @@ from polars import col
 from ingest import locks, overlaps, packing, planning, spilling
 from ingest.dimensions import MEASURES
 from ingest.models import DailyList, DailySummary, Overlap, VhostDay, data_store
+from ingest.once import once
 from ingest.planning import Plan
 from ingest.summariser import TOTALS, Summaries, Wanted, summarise
 from reports.errors import BadQuery
@@ -45,7 +46,7 @@ class Stored:
         self._ids: dict[str, pl.DataFrame] = {}
         self._rows: dict[tuple[str, bool], pl.DataFrame] = {}
 
-    @cached_property
+    @once
     def days(self) -> pl.DataFrame:
         rows = DailySummary.objects.filter(self._vhost_days).values_list(*_DAYS)
         return pl.DataFrame(list(rows), schema=_DAYS, orient="row")
@@ -100,7 +101,7 @@ class FromDetail:
             if progress:
                 progress(done + 1, len(plans))
 
-    @cached_property
+    @once
     def days(self) -> pl.DataFrame:
         return pl.concat(self._totals, how="diagonal").group_by("day", "vhost_id").sum()
 

@@ -34,7 +34,7 @@ def count(lines, vhosts, first=date.min, last=date.max, zone="UTC"):
             sections[name].update([key] if key else [])
     totals, visitors = Counter(bot_requests=0, pages=0, visits=0), set()
     for (_, _, client, agent), hits in callers.items():
-        page_like = [hit for hit in hits if hit[1] and not re.search(r"\.(js|css|jpg|svg|ico|txt|env)$", hit[1])]
+        page_like = [hit for hit in hits if hit[1] and not re.search(r"\.(js|css|jpg|svg|ico|txt|env|pdf)$", hit[1])]
         if (
             re.search("bot|curl|python", agent, re.IGNORECASE)
             or any(path in ("/robots.txt", "/.env") for _, path, _ in hits)

@@ -5,12 +5,12 @@ import ipaddress
 import re
 import socket
 from contextlib import suppress
-from functools import cached_property
 
 import polars as pl
 from polars import col
 
-from ingest.distinct import per_distinct, rewrite
+from ingest.distinct import extract, per_distinct, rewrite
+from ingest.once import once
 from ingest.text import all_printable
 
 # RFC 1918, loopback and unique-local. Python's is_private also takes in the documentation ranges.
@@ -74,12 +74,12 @@ class Addresses:
             found |= numbers.is_between(first, last).fill_null(False)
         return found
 
-    @cached_property
+    @once
     def _version_4(self) -> pl.Series:
         bytes_ = self._clients.str.splitn(".", 4).struct.unnest().cast(pl.UInt8, strict=False).cast(pl.Int64)
         return ((bytes_[:, 0] * 256 + bytes_[:, 1]) * 256 + bytes_[:, 2]) * 256 + bytes_[:, 3]
 
-    @cached_property
+    @once
     def _version_6(self) -> pl.Series:
         def number(client: str | None) -> int | None:
             with suppress(OSError, ValueError):
@@ -97,21 +97,15 @@ def is_address(clients: pl.Series, *, version_6: bool = True) -> pl.Series:
 
 def prefix_of(clients: pl.Series) -> pl.Series:
     """The /24 or /48 of an address. A client that is a name goes by the rest of it, such as example.net."""
-    client, bytes_ = col("client"), col("client").str.splitn(".", 4).struct
-    groups = client.str.replace("::", ":0:0:0:", literal=True).str.replace("^:", "0:").str.splitn(":", 4).struct
-    return (
-        clients.to_frame("client")
-        .select(
-            pl.when(client.str.contains(_VERSION_4))
-            .then(pl.concat_str(bytes_[0], bytes_[1], bytes_[2], pl.lit("0/24"), separator="."))
-            .when(_version_6(clients))
-            .then(pl.concat_str(groups[0], groups[1], groups[2], separator=":").str.replace("(?:(?:^|:)0)*$", "::/48"))
-            .when(bytes_[2].is_not_null(), client.str.contains(r"\.[a-z]+$"))
-            .then(client.str.splitn(".", 2).struct[1])
-            .otherwise(client)
-        )
-        .to_series()
-    )
+    is_version_4 = clients.str.contains(_VERSION_4)
+    prefixes = clients.str.strip_chars_end("0123456789") + "0/24"
+    others = clients.filter(~is_version_4)
+    groups = col("client").str.replace("::", ":0:0:0:", literal=True).str.replace("^:", "0:").str.splitn(":", 4)
+    parts = groups.struct.rename_fields(["a", "b", "c", "rest"]).struct.unnest()
+    site = others.to_frame("client").select(parts).select(pl.concat_str("a", "b", "c", separator=":")).to_series()
+    domains = extract(others, r"^[^.]+\.([^.]+\..*[a-z])$").fill_null(others)
+    of_others = pl.when(_version_6(others)).then(site.str.replace("(?:(?:^|:)0)+$", "") + "::/48").otherwise(domains)
+    return prefixes.scatter((~is_version_4).arg_true(), pl.select(of_others).to_series())
 
 
 def _version_6(clients: pl.Series) -> pl.Series:
@@ -121,7 +115,9 @@ def _version_6(clients: pl.Series) -> pl.Series:
 
 
 def normalised(addresses: pl.Series) -> pl.Series:
-    return all_printable(rewrite(addresses.str.to_lowercase(), _MAY_BE_RESPELT, _shortest))
+    rows = addresses.str.contains("[^0-9.]").arg_true()
+    respelt = rewrite(addresses.gather(rows).str.to_lowercase(), _MAY_BE_RESPELT, _shortest)
+    return addresses.clone().scatter(rows, all_printable(respelt))
 
 
 def _shortest(text: str) -> str:

@@ -1,7 +1,9 @@
 """Where a client is, and whose network it is in, from databases in the MaxMind DB format."""
 
 import importlib.util
-from functools import lru_cache
+from functools import lru_cache, reduce
+from itertools import islice
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from ingest.distinct import placed
 from ingest.enrich import clients
 from ingest.keys import SEPARATOR
 from ingest.rules import Counting
+from ingest.text import all_printable
 
 # Where a record has each fact: as GeoLite2, GeoIP2 and DB-IP have it, or else flat, as IPinfo does.
 _LAYOUTS: dict[str, list[tuple[str | int, ...]]] = {
@@ -24,7 +27,7 @@ _LAYOUTS: dict[str, list[tuple[str | int, ...]]] = {
     "number": [("autonomous_system_number",), ("asn",)],
     "owner": [("autonomous_system_organization",), ("as_name",)],
 }
-_RECORDS_TRIED = 200
+_RECORDS_TRIED = 500
 
 
 class Database:
@@ -34,12 +37,12 @@ class Database:
         except maxminddb_rust.InvalidDatabaseError:
             raise OSError(0, "it is not a database in the MaxMind DB format (.mmdb)", str(path)) from None
         self._has_version_6 = self._reader.metadata().ip_version == 6
-        sample = [str(network[0]) for _, (network, _record) in zip(range(_RECORDS_TRIED), self._reader, strict=False)]
+        sample = [record for _network, record in islice(self._reader, _RECORDS_TRIED)]
         self._paths = {
             fact: path
             for fact, paths in _LAYOUTS.items()
             for path in reversed(paths)
-            if any(isinstance(found, str | int | float) for found in self._reader.get_many_path(sample, path))
+            if any(_has(record, path) for record in sample)
         }
         if must_have not in self._paths:
             raise OSError(0, f"its records have no {'.'.join(map(str, _LAYOUTS[must_have][0]))}", str(path))
@@ -47,6 +50,7 @@ class Database:
     def look_up(self, addresses: pl.Series, **facts: Any) -> pl.DataFrame:
         """A column of the given type for each fact. One text that is no address would fail them all."""
         rows = clients.is_address(addresses, version_6=self._has_version_6).arg_true()
+        rows = rows.gather(addresses.gather(rows).arg_sort())  # neighbours are found nearly twice as quickly
         asked = addresses.gather(rows).to_list()
         found = {
             fact: self._reader.get_many_path(asked, self._paths[fact]) if fact in self._paths else [None] * len(asked)
@@ -70,17 +74,20 @@ def place_of(addresses: pl.Series, counting: Counting) -> pl.Series:
 
 def region_of(places: pl.Series) -> pl.Series:
     """Such as "Bavaria, DE"."""
-    return _parts(places).select(pl.concat_str("region", "country", separator=", ")).to_series()
+    return all_printable(_parts(places).select(pl.concat_str("region", "country", separator=", ")).to_series())
 
 
 def city_of(places: pl.Series) -> pl.Series:
     """Such as "Munich, Bavaria, DE". DB-IP adds districts in brackets, which would scatter a city."""
     name = pl.concat_str(col("city").str.replace(r" \(.*", ""), "region", "country", separator=", ", ignore_nulls=True)
-    return _parts(places).select(pl.when(col("city").is_not_null()).then(name)).to_series()
+    return all_printable(_parts(places).select(pl.when(col("city").is_not_null()).then(name)).to_series())
 
 
-def coordinates_of(places: pl.Series) -> pl.Series:
-    return _parts(places).select(pl.concat_str("latitude", "longitude", separator=",")).to_series()
+def spot_of(places: pl.Series) -> pl.Series:
+    """Country, region, latitude and longitude, as further parts of a city's key."""
+    parts = _parts(places)
+    parts = parts.with_columns(all_printable(parts["region"])).drop("city")
+    return parts.select(pl.concat_str(pl.all().fill_null(""), separator=SEPARATOR)).to_series()
 
 
 def network_of(addresses: pl.Series, counting: Counting) -> pl.Series:
@@ -90,14 +97,15 @@ def network_of(addresses: pl.Series, counting: Counting) -> pl.Series:
         return prefixes
     found = _database(counting.networks, "number").look_up(addresses, number=pl.String, owner=pl.String)
     number = "AS" + col("number").str.strip_prefix("AS")
-    names = found.select(pl.coalesce(number + " " + col("owner").str.replace_all(r"\p{Cc}", " "), number))
-    return names.to_series().fill_null(prefixes)
+    names = found.select(pl.coalesce(number + " " + col("owner"), number))
+    return all_printable(names.to_series()).fill_null(prefixes)
 
 
-def check(counting: Counting) -> None:
-    """Raises an OSError that names the file, if a database can't serve."""
-    country_of(pl.Series(dtype=pl.String), counting)
-    network_of(pl.Series(dtype=pl.String), counting)
+def _has(record: Any, path: tuple[str | int, ...]) -> bool:
+    try:
+        return isinstance(reduce(getitem, path, record), str | int | float)
+    except (LookupError, TypeError):
+        return False
 
 
 def _countries(found: pl.DataFrame) -> pl.Series:
@@ -108,7 +116,7 @@ def _countries(found: pl.DataFrame) -> pl.Series:
 def _parts(places: pl.Series) -> pl.DataFrame:
     names = ["country", "region", "city", "latitude", "longitude"]
     parts = places.str.splitn(SEPARATOR, len(names)).struct.rename_fields(names).struct.unnest()
-    return parts.select(pl.all().str.replace_all(r"\p{Cc}", " ").replace("", None))
+    return parts.select(pl.when(pl.all() != "").then(pl.all()).name.keep())
 
 
 def _database(setting: str, must_have: str) -> Database:

@@ -135,4 +135,4 @@ def _source(site: str) -> str | None:
 
 @cache
 def _public_suffixes() -> PublicSuffixList:
-    return PublicSuffixList(only_icann=True)
+    return PublicSuffixList(only_icann=True, accept_encoded_idn=False)

@@ -6,7 +6,7 @@ from functools import cache
 
 import polars as pl
 
-from ingest.distinct import Coded
+from ingest.distinct import Coded, encode
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,8 @@ class Scale:
     steps: dict[str, float]  # each key, with the greatest number that has it
 
     def coded(self, numbers: pl.Series) -> Coded:
+        if numbers.null_count() == numbers.len():
+            return encode(numbers.cast(pl.String))
         tops = pl.Series(list(self.steps.values())[:-1]).cast(numbers.dtype)
         return Coded(pl.Series(list(self.steps)), tops.search_sorted(numbers, side="left")).only(numbers.is_not_null())
 

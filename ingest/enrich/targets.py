@@ -35,8 +35,9 @@ _ORIGIN = r"^[A-Za-z][A-Za-z0-9+.-]*://[^/]*/?"
 
 def path_of(targets: pl.Series) -> pl.Series:
     """The target without scheme, host and query, percent-decoded."""
-    paths = targets.str.splitn("?", 2).struct.field("field_0").str.replace(_ORIGIN, "/")
-    return all_printable(rewrite(paths, "%", decoded))
+    rows = targets.str.contains(r"^[^/]|[^ -$&->@-~]").arg_true()  # the others are their own paths
+    paths = targets.gather(rows).str.splitn("?", 2).struct.field("field_0").str.replace(_ORIGIN, "/")
+    return targets.clone().scatter(rows, all_printable(rewrite(paths, "%", decoded)))
 
 
 def decoded(text: str) -> str:
@@ -46,6 +47,11 @@ def decoded(text: str) -> str:
 def is_page_like(paths: pl.Series, counting: Counting) -> pl.Series:
     always, never = (matching(paths, list(map(decoded, counting.patterns(kind)))) for kind in ("page", "not page"))
     return ((paths.str.starts_with("/") & ~paths.str.contains(_NOT_A_PAGE)) | always) & ~never
+
+
+def is_plainly_a_file(targets: pl.Series) -> pl.Series:
+    """These are never page-like, and no probes."""
+    return targets.str.contains(r"^/(?-u:[\w/-])+\.(?:css|gif|ico|jpe?g|js|png|svg|webp|woff2)$")
 
 
 def is_probe(paths: pl.Series) -> pl.Series:

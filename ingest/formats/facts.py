@@ -97,8 +97,6 @@ def _texts(fields: pl.DataFrame, format: Format) -> list[pl.Series]:
 
     def clean(texts: pl.Series) -> pl.DataFrame:
         frame, text = _unescaped(texts, format).to_frame(), col(texts.name)
-        if texts.name in ("referrer", "agent"):
-            return frame
         value = {
             "tls": text.replace(_TLS_NUMBERS).str.replace("(?i)^(?:tlsv)?1", "TLSv1"),
             "cache": text.str.to_uppercase(),
@@ -106,8 +104,9 @@ def _texts(fields: pl.DataFrame, format: Format) -> list[pl.Series]:
         }.get(texts.name, text)
         return frame.select(pl.when(~text.is_in([*_BLANK, '""']) & (value != "none")).then(value).alias(texts.name))
 
-    wanted = ("referrer", "agent", "user", "backend", "tls", "cache", "content_type")
-    return [per_distinct(fields[name], clean).to_series() for name in wanted if _has(fields, name)]
+    sent = [_unescaped(fields[name], format) for name in ("referrer", "agent") if _has(fields, name)]
+    others = ("user", "backend", "tls", "cache", "content_type")
+    return [*sent, *(per_distinct(fields[name], clean).to_series() for name in others if _has(fields, name))]
 
 
 def _client(fields: pl.DataFrame) -> list[pl.Series]:

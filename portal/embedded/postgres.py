@@ -4,6 +4,7 @@ import os
 import pwd
 import shutil
 import signal
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,6 +27,17 @@ HOW_TO_INSTALL = (
     "`brew install postgresql` or `conda install -c conda-forge postgresql`. "
     "Or set DAYBOOK_POSTGRES_BIN to the folder that holds initdb, or DATABASE_URL to a running server."
 )
+WITH_BI_TOOLS = f"""local all all trust
+host all {ROLE} all reject
+host postgres all 127.0.0.1/32 scram-sha-256
+"""
+
+
+def _sql_port() -> str:
+    port = os.environ.get("DAYBOOK_SQL_PORT", "")
+    if port and not (port.isdecimal() and 1024 <= int(port) <= 65535):
+        raise ServiceError("DAYBOOK_SQL_PORT must be a number from 1024 to 65535.")
+    return port and str(int(port))
 
 
 def program_folders() -> list[Path]:
@@ -49,7 +61,19 @@ class Postgres(Server):
 
     @property
     def socket(self) -> Path:
-        return self.sockets / "pg" / ".s.PGSQL.5432"
+        return self._socket_for(self.port)
+
+    @property
+    def port(self) -> str:
+        """The socket is named after it, so a server that runs keeps its own, whatever the setting says by now."""
+        with suppress(OSError, IndexError), socket.socket(socket.AF_UNIX) as probe:
+            port = self.pid_file.read_text().split("\n")[3]
+            probe.connect(str(self._socket_for(port)))
+            return port
+        return _sql_port() or "5432"
+
+    def _socket_for(self, port: str) -> Path:
+        return self.sockets / "pg" / f".s.PGSQL.{port}"
 
     @property
     def pid_file(self) -> Path:
@@ -61,7 +85,7 @@ class Postgres(Server):
             "NAME": "postgres",
             "USER": ROLE,
             "HOST": str(self.socket.parent),
-            "PORT": "5432",
+            "PORT": self.port,
         }
 
     def is_ready(self) -> bool:
@@ -73,10 +97,12 @@ class Postgres(Server):
         programs = self._programs()
         if not self.cluster.exists():
             self._create(programs)
+        if _sql_port():
+            (self.cluster / "pg_hba.conf").write_text(WITH_BI_TOOLS)
         with _handed_over(self.cluster, self.socket.parent) as ((cluster, sockets), options):
             settings = {
-                "listen_addresses": "",
-                "port": "5432",
+                "listen_addresses": "127.0.0.1" if _sql_port() else "",
+                "port": self.port,
                 "unix_socket_directories": f'"{sockets}"',
                 "unix_socket_permissions": "0700",
                 "wal_level": "minimal",

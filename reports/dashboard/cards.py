@@ -61,7 +61,7 @@ CARDS = {
     ),
     "places": _card(
         _("Places"),
-        Tab(_("Map"), "countries", "visits", _("Visits by country. The dots are the busiest cities."), "map"),
+        Tab(_("Map"), "countries", "visits", _("Visits by country. Any dots are the busiest cities."), "map"),
         Tab(_("Countries"), "countries", "visits", _("Where people were, going by their internet address.")),
         Tab(_("Regions"), "regions", "visits", _("States and provinces, going by the internet address.")),
         Tab(_("Cities"), "cities", "visits", _("An address often tells only the nearest large city.")),

@@ -24,6 +24,7 @@ from reports.sections import SECTIONS
 
 SITES_OFFERED = 100
 VALUES_OFFERED = 50
+PLACES = ("country", "region", "city")
 COUNTRIES = 300  # more than there are
 
 
@@ -56,7 +57,11 @@ def card(request: HttpRequest, selection: Selection, name: str) -> HttpResponse:
 def _query_for(tab: Tab, asked: Query) -> Query:
     only = tab.measure if tab.measure in MEASURES else "requests" if tab.measure else ""
     asked = replace(asked, sections=(tab.section,), order=tab.measure, only=only, limit=cards.ROWS, totals=False)
-    return replace(asked, sections=("countries", "cities"), limit=COUNTRIES) if tab.look == "map" else asked
+    if tab.look != "map":
+        return asked
+    # Finding the city of every visitor on earth would make a filtered map half as slow again.
+    with_cities = not asked.filters or any(each.dimension in PLACES for each in asked.filters)
+    return replace(asked, sections=("countries", *["cities"] * with_cities), limit=COUNTRIES)
 
 
 def _drawn(selection: Selection, tab: Tab, answer: Report, section: Section) -> dict[str, Any]:
@@ -65,7 +70,8 @@ def _drawn(selection: Selection, tab: Tab, answer: Report, section: Section) -> 
 
     match tab.look:
         case "map":
-            return {"world": world.world(section.rows, answer.sections["cities"].rows, tab.measure, link)}
+            cities = answer.sections["cities"].rows if "cities" in answer.sections else []
+            return {"world": world.world(section.rows, cities, tab.measure, link)}
         case "heat":
             week = heat.heat(section.rows, tab.measure)
             for cell in (cell for _day, cells in week for cell in cells if cell.shade):

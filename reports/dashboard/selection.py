@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from functools import cached_property, wraps
+from functools import wraps
 from typing import Any, cast
 
 from django.db.models import Max, Min
@@ -19,6 +19,7 @@ from django.views.decorators.http import require_safe
 from customers.access import Grant, UnknownVhost, guard, visible_vhosts
 from customers.models import User
 from ingest.models import DailySummary
+from ingest.once import once
 from reports import filters, query
 from reports.dashboard.bar import bar
 from reports.dashboard.periods import PRESETS, Range, month_end, month_start, stepped
@@ -96,7 +97,7 @@ class Selection:
     def link_to_dashboard(self, **changes: Any) -> str:
         return self._dashboard + self.link(**_OF_A_LIST, **changes)
 
-    @cached_property
+    @once
     def _dashboard(self) -> str:
         return reverse("dashboard")
 

@@ -68,7 +68,8 @@ def produce(query: Query, format: Format, progress: Progress | None = None) -> I
         if format.of_detail:
             write(query, file, progress)
         else:
-            write(report.run(replace(query, extra=format.extra), progress), file)
+            mapped = ("countries",) * ("countries" in query.sections)  # a map shows them all, whatever the limit
+            write(report.run(replace(query, extra=format.extra + mapped), progress), file)
         file.seek(0)
     except BaseException:
         file.close()

@@ -13,6 +13,8 @@ from django.utils.translation import gettext as _
 
 from reports import tables, units
 from reports.charts import heat, series, world
+from reports.charts.heat import Cell
+from reports.charts.world import World
 from reports.errors import BadQuery
 from reports.renderers import words
 from reports.report import Report, Section
@@ -30,8 +32,8 @@ class Chapter:
     remark: str
     table: tables.Table
     chart: series.Chart | None = None
-    heat: list[tuple[str, list[heat.Cell]]] | None = None
-    world: world.World | None = None
+    heat: list[tuple[str, list[Cell]]] | None = None
+    world: World | None = None
 
 
 def html(report: Report, file: IO[bytes]) -> None:
@@ -84,7 +86,7 @@ def _chapter(report: Report, name: str, section: Section) -> Chapter:
         chapter.chart = series.laid_out(str(units.COLUMNS[measure].title), points, measure, columns=True)
     elif name == "countries":
         cities = report.sections["cities"].rows if "cities" in report.sections else []
-        chapter.world = world.world(rows, cities, section.order)
+        chapter.world = world.world(report.extra[name].rows, cities, section.order)
     return chapter
 
 

@@ -16,7 +16,8 @@ from reports.sections.times import totals_by
 
 BREAKDOWN = "breakdown"
 TREE_DEPTH = 5
-_COLUMNS = {"visit": ("visits",), "page": ("pages", "visits", "bytes"), "referred": PLAIN}
+_OF_PAGES = ("pages", "visits", "bytes")
+_COLUMNS = {"visit": ("visits",), "page": _OF_PAGES, "page_with_query": _OF_PAGES, "referred": PLAIN}
 Finish = Callable[[pl.DataFrame], pl.DataFrame]
 
 
@@ -58,9 +59,9 @@ def _with_coordinates(rows: pl.DataFrame) -> pl.DataFrame:
     parts = col("key").str.splitn(SEPARATOR, 2).struct
     measures = [name for name in rows.columns if name != "key"]
     spots = rows.with_columns(key=parts[0], spot=parts[1]).sort(measures[0], "spot", descending=True)
-    spot = pl.when(~col("key").str.starts_with("(")).then("spot").str.splitn(",", 2).struct
+    spot = pl.when(~col("key").str.starts_with("(")).then("spot").str.splitn(SEPARATOR, 4).struct
     cities = spots.group_by("key").agg(col(measures).sum(), col("spot").first())
-    degrees = {name: spot[n].cast(pl.Float64, strict=False) for n, name in enumerate(["latitude", "longitude"])}
+    degrees = {name: spot[n].cast(pl.Float64, strict=False) for n, name in enumerate(["latitude", "longitude"], 2)}
     return cities.with_columns(**degrees).drop("spot")
 
 

@@ -87,7 +87,7 @@ def dashboard(daybook, browser, tmp_path):
     complaints = []
     page.on("pageerror", complaints.append)
     page.on("console", lambda message: "Security Policy" in message.text and complaints.append(message.text))
-    page.reload()
+    page.get_by_role("link", name="a.example").click()
     yield page
     assert complaints == []
 
@@ -129,5 +129,5 @@ def test_the_dashboard_by_mouse_and_keyboard(dashboard):
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     page.context.clear_cookies()
-    page.get_by_role("link", name="Entry pages").click()
+    page.get_by_role("link", name="Entry", exact=True).click()
     page.wait_for_url("**/login?**")

@@ -1,22 +1,28 @@
 """Every URL, as everyone who must not see Acme's data. A new URL fails here until it has a rule."""
 
+from uuid import uuid4
+
 import pytest
 from django.urls import URLResolver, get_resolver, reverse
 
 from customers import tokens
-from reports.dashboard.cards import CARDS, TABS
+from reports.dashboard.cards import CARDS
+from reports.sections import SECTIONS
 from tests.logs import DAY
 
 GUARDED = {
     "dashboard": [[]],
-    "list": [[name] for name in TABS],
+    "list": [[name] for name in [*SECTIONS, "breakdown"]],
     "card": [[name] for name in CARDS],
     "sites": [[]],
+    "values": [[]],
     "arrived": [[]],
     "api:report": [[]],
 }
-PERSONAL = {"logout", "password"}
-PUBLIC = {"login", "health", "api:api-root"}
+PERSONAL = {"logout", "password", "archive", "new-report", "api:vhosts"}  # they show nothing of another's
+# tests/reports/test_archive.py and test_notes.py have their outsiders' cases.
+TESTED_APART = {"stored-report": [uuid4()], "delete-report": [uuid4()], "pin-note": [], "remove-note": [1]}
+PUBLIC = {"login", "health", "api:api-root", "api:openapi-json", "api:openapi-view"}
 
 
 def url_names(patterns, prefix=""):
@@ -30,17 +36,18 @@ def url_names(patterns, prefix=""):
 def responses(client, user, *vhosts):
     client.force_login(user)
     headers = {"Authorization": f"Bearer {tokens.issue(user)}"}
-    asked = {"vhost": vhosts, "from": DAY, "to": DAY}
+    asked = {"vhost": vhosts, "from": DAY, "to": DAY, "by": "path", "of": "path"}
     return [client.get(reverse(name, args=args), asked, headers=headers) for name in GUARDED for args in GUARDED[name]]
 
 
 def test_every_url_has_a_rule():
-    assert set(url_names(get_resolver().url_patterns)) == {*GUARDED, *PERSONAL, *PUBLIC}
+    assert set(url_names(get_resolver().url_patterns)) == {*GUARDED, *PERSONAL, *TESTED_APART, *PUBLIC}
 
 
 def test_nobody_gets_past_the_login(cast, client):
-    for name, arguments in [*GUARDED.items(), *((name, [[]]) for name in [*PERSONAL, "admin:index"])]:
-        response = client.get(reverse(name, args=arguments[0]), {"vhost": "b.example"})
+    urls = {name: [] for name in [*PERSONAL, "admin:index"]} | TESTED_APART | {n: a[0] for n, a in GUARDED.items()}
+    for name, arguments in urls.items():
+        response = client.get(reverse(name, args=arguments), {"vhost": "b.example"})
         assert response.status_code == 401 or "login" in response.url
 
 
@@ -61,6 +68,15 @@ def test_its_owner_and_staff_see_it(cast, client, who):
     answers = responses(client, getattr(cast, who), "b.example")
     assert {response.status_code for response in answers} == {200}
     assert any("/only-on-b.example" in response.text for response in answers)
+
+
+def test_personal_pages_name_nothing_of_anothers(cast, client):
+    client.force_login(cast.outsider)
+    headers = {"Authorization": f"Bearer {tokens.issue(cast.outsider)}"}
+    for name in ["dashboard", *PERSONAL]:
+        text = client.get(reverse(name), headers=headers).text
+        assert "b.example" not in text
+        assert "Acme" not in text
 
 
 def test_the_admin_is_closed_to_customers(cast, client):

@@ -6,7 +6,7 @@ from django.core.management import CommandError, call_command
 
 from customers import tokens
 from ingest import loading
-from reports import sources
+from reports import report, schemas, sources
 from tests.logs import DAY, line, numbered
 
 DAYS = ["--from", DAY, "--to", DAY]
@@ -115,3 +115,40 @@ def test_merging_in_steps_changes_nothing(logs, monkeypatch):
     whole = logs.report()
     monkeypatch.setattr(sources, "MERGE_BYTES", 30)
     assert logs.report() == whole
+
+
+def test_the_api_pages_through_lists_and_vhosts(api, logs, cast, client):
+    logs.load(logs.write("b.log", numbered(0, 4, vhost="a.example")))
+    keys, offset = [], 0
+    while offset is not None:
+        answer = api(sections="paths,daily", limit=2, offset=offset).json()
+        keys, offset = keys + [row["key"] for row in answer["sections"]["paths"]], answer["next_offset"]
+    assert keys == ["/0", "/1", "/2", "/3", "/only-on-a.example"]
+    assert client.get(
+        "/api/v1/vhosts?limit=1", headers={"Authorization": f"Bearer {tokens.issue(cast.owner)}"}
+    ).json() == {
+        "vhosts": [{"name": "a.example", "time_zone": "UTC", "customer": "Acme"}],
+        "count": 2,
+        "next_offset": 1,
+    }
+
+
+def test_every_error_of_the_api_has_one_shape(api, client, monkeypatch):
+    monkeypatch.setattr(report, "run", None)
+    answers = [
+        client.get("/api/v1/report"),
+        client.get("/api/v1/nope"),
+        client.post("/api/v1/report"),
+        api(sort="x"),
+        api(),
+    ]
+    assert [(each.status_code, list(each.json())) for each in answers] == [
+        (n, ["detail"]) for n in (401, 404, 405, 400, 500)
+    ]
+
+
+def test_the_openapi_description_fits_the_answer(api, client):
+    described = client.get("/api/v1/openapi.json").json()["components"]["schemas"]["Report"]
+    answer = api(sections="all").json()
+    assert set(described["properties"]) == set(answer)
+    assert schemas.Report.model_validate(answer).totals.requests == 1

@@ -5,7 +5,9 @@ import pytest
 from customers import people
 from customers.models import Vhost
 from reports.dashboard import periods
-from reports.dashboard.cards import CARDS, TABS
+from reports.dashboard.cards import CARDS
+from reports.sections import SECTIONS
+from tests import made_up
 from tests.logs import DAY, line, numbered
 
 
@@ -20,23 +22,83 @@ def values(response):
     return {point.title: point.value for point in response.context["chart"].points if point.value}
 
 
-def test_it_opens_on_the_busiest_vhost_and_the_last_30_days(owner, logs):
-    logs.load(logs.write("b.log", numbered(1, 4, vhost="b.example")))
+def test_one_site_opens_at_once_on_the_last_30_days(owner, cast):
+    owner.force_login(cast.teammate)
     response = owner.get("/")
-    assert response.context["bar"]["sites"] == ["b.example"]
+    assert response.context["bar"]["sites"] == ["a.example"]
     assert response.context["bar"]["days"] == "20 Feb – 20 Mar 2024"
     assert values(response) == {"Tue 12 Mar 2024": 1}
 
 
 def test_old_logs_show_at_once(cast, client):
-    client.force_login(cast.owner)
-    assert values(client.get("/")) == {"10:00–10:59": 1}
+    client.force_login(cast.teammate)
+    assert values(client.get("/")) == {"12 Mar, 10:00": 1}
+
+
+def test_the_landing_page_lists_a_persons_sites_in_a_fixed_number_of_queries(owner, logs, django_assert_num_queries):
+    logs.load(logs.write("b.log", *(line(at=-86400 * days, vhost="b.example") for days in (1, 2, 31, 32))))
+    with django_assert_num_queries(7):
+        sites = owner.get("/").context["sites"]
+    assert [(site.name, site.visits, site.change.text) for site in sites] == [
+        ("b.example", 3, "50%"),
+        ("a.example", 1, ""),
+    ]
+    assert sites[0].line.endswith("89.7,100.0 93.1,0.0 96.6,0.0 100.0,0.0")
+    assert [site.name for site in owner.get("/", {"q": "A.ex"}).context["sites"]] == ["a.example"]
+    Vhost.objects.filter(name="b.example").update(visible_from=DAY)
+    assert [(site.visits, site.change.text) for site in owner.get("/").context["sites"]] == [(1, ""), (1, "")]
+
+
+@pytest.mark.parametrize(
+    ("compare", "first", "last", "earlier"),
+    [
+        ("previous", "2024-03-11", "2024-03-12", "Sun 10 Mar 2024"),
+        ("previous", "2024-03-01", "2024-03-31", "Mon 12 Feb 2024"),
+        ("year", "2024-03-11", "2024-03-12", "Sun 12 Mar 2023"),
+    ],
+)
+def test_a_comparison_is_drawn_and_shown_on_rows(owner, logs, compare, first, last, earlier):
+    logs.load(
+        logs.write("b.log", *(line("/only-on-a.example", -86400 * n, vhost="a.example") * 4 for n in (2, 29, 366)))
+    )
+    asked = {"vhost": "a.example", "from": first, "to": last, "compare": compare, "plot": "pages"}
+    points = owner.get("/", asked).context["chart"].points
+    assert {point.earlier.title: point.earlier.value for point in points if point.earlier and point.earlier.value} == {
+        earlier: 4
+    }
+    (row,) = owner.get("/parts/card/content", asked).context["table"].lines
+    assert row.change.before == "4 in the earlier period"
+
+
+def test_a_click_on_any_row_leaves_just_what_the_row_counts(owner, logs):
+    logs.load(logs.write("b.log", *(each.line.replace("one.example", "a.example") for each in made_up.hits(3, 150))))
+    for name, kind in SECTIONS.items():
+        lines = owner.get(f"/list/{name}", {"vhost": "a.example", "period": "all"}).context["table"].lines
+        for clicked in [each for each in lines if each.link and kind.listing][-1:]:
+            measure = "visits" if kind.columns == ("visits",) else "requests"
+            figures = {each.measure: each.value for each in owner.get(clicked.link).context["figures"]}
+            assert figures[measure] == str(clicked.row[measure]), clicked.link
+
+
+def test_the_filter_form_adds_a_pill_and_a_bad_one_can_be_removed(owner):
+    asked = {
+        "vhost": "a.example",
+        "filter": "status=200",
+        "dimension": "country",
+        "operator": "!=",
+        "value": "Atlantis",
+    }
+    response = owner.get("/", asked, follow=True)
+    assert response.status_code == 400
+    assert "is no value of country" in response.text
+    assert response.context["bar"]["pills"][1] == ("country!=Atlantis", "?vhost=a.example&filter=status%3D200")
+    assert response.context["bar"]["pills"][0][0] == "Status is 200 OK"
 
 
 def test_figures_compare_with_the_period_before(owner, logs):
     logs.load(logs.write("b.log", line(at=86400, vhost="a.example") * 3))
     figures = owner.get("/", {"vhost": "a.example", "from": "2024-03-13", "to": "2024-03-13"}).context["figures"]
-    assert [(f.value, f.change, f.direction) for f in figures[:3]] == [
+    assert [(f.value, f.change.text, f.change.direction) for f in figures[:3]] == [
         ("1", "0%", "level"),
         ("1", "0%", "level"),
         ("3", "200%", "up"),
@@ -59,8 +121,17 @@ def test_a_months_visitors_are_distinct_not_a_sum(owner, logs):
     ],
 )
 def test_any_period_renders(owner, period):
-    for address in ["/", *(f"/parts/card/{name}" for name in CARDS), *(f"/list/{name}" for name in TABS)]:
-        assert owner.get(address, period).status_code == 200
+    lists = ["pages", "five_minutes", "retention", "weekly_cohorts"]
+    for address in ["/", *(f"/parts/card/{name}" for name in CARDS), *(f"/list/{name}" for name in lists)]:
+        assert owner.get(address, {**period, "vhost": "a.example", "compare": "year"}).status_code == 200
+
+
+@pytest.mark.parametrize("filters", [[], ["device=desktop"], ["status=404"]])
+def test_every_tab_renders(owner, filters):
+    asked = {"vhost": "a.example", "compare": "previous", "filter": filters}
+    for name, card in CARDS.items():
+        for tab in card.tabs:
+            assert owner.get(f"/parts/card/{name}", {**asked, name: tab}).context["tab"] == card.tabs[tab]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +155,7 @@ def test_arrows_step_whole_months_by_months(days, before):
     ],
 )
 def test_a_bad_range_gets_a_plain_message_and_the_picker(owner, asked, message):
-    response = owner.get("/", asked)
+    response = owner.get("/", {**asked, "vhost": "a.example"})
     assert response.status_code == 400
     assert message in response.text
     assert "Last 7 days" in response.text

@@ -39,7 +39,7 @@ document.addEventListener("click", (event) => {
 document.addEventListener("input", (event) => {
   const { target } = event;
   if (target.dataset.values) {
-    htmx.ajax("GET", `${target.dataset.values}&of=${target.value}`, { source: target, target: "#filter-values" });
+    htmx.ajax("GET", `${target.dataset.values}&of=${target.value}`, { source: "#filter-values", target: "#filter-values" });
   } else if (target.matches(".picker > input")) {
     const text = target.value.toLowerCase();
     for (const label of target.nextElementSibling.children) label.hidden = !label.textContent.toLowerCase().includes(text);

@@ -1,0 +1,112 @@
+"""Time the dashboard, its cards and the API over HTTP, on 90 days of one vhost. Nothing is cached between requests."""
+
+import argparse
+import http.cookiejar
+import json
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import date
+from pathlib import Path
+from urllib.parse import urlencode
+
+from portal import traffic
+from reports.dashboard.cards import CARDS
+
+EMAIL, PASSWORD = "bench@example.com", "only for the benchmark"
+FILTERS = [["country=DE"], ["page=/"], ["source=Google"], ["device=desktop"], ["status=200"]]
+FILTERS += [["status=500", "device=phone", "country=DE"]]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--logs", type=Path, help="a folder of one vhost's logs, instead of generated ones")
+    parser.add_argument("--lines", type=int, default=4_500_000)
+    parser.add_argument("--runs", type=int, default=3)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        logs = options.logs or Path(scratch, "logs")
+        if not options.logs:
+            traffic.write_logs(logs, date(2026, 3, 1), 90, options.lines // 90, ["site.example.com"], servers=1)
+        with portal(logs, Path(scratch, "data")) as client:
+            measure(client, options.runs)
+
+
+class Client:
+    def __init__(self, url: str, token: str) -> None:
+        self._url, cookies = url, http.cookiejar.CookieJar()
+        self._opener = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(cookies))
+        self._opener.addheaders = [("Authorization", f"Bearer {token}")]
+        self.get("/login")
+        form = {"username": EMAIL, "password": PASSWORD, "csrfmiddlewaretoken": next(iter(cookies)).value}
+        self._opener.open(f"{url}/login", urlencode(form).encode()).close()
+
+    def get(self, path: str, **parameters: object) -> bytes:
+        with self._opener.open(f"{self._url}{path}?{urlencode(parameters, doseq=True)}") as response:
+            return bytes(response.read())
+
+
+def measure(client: Client, runs: int) -> None:
+    vhost = json.loads(client.get("/api/v1/vhosts"))["vhosts"][0]["name"]
+    every_day = {"vhost": vhost, "from": "2000-01-01", "to": "2099-12-31"}
+
+    def seconds(path: str, **parameters: object) -> float:
+        times = []
+        for _ in range(runs):
+            started = time.monotonic()
+            client.get(path, **{"vhost": vhost, "period": "all", **parameters})
+            times.append(time.monotonic() - started)
+        return statistics.median(times)
+
+    for filters in [[], *FILTERS]:
+        cards = {
+            tab: seconds(f"/parts/card/{name}", filter=filters, **{name: tab})
+            for name, card in CARDS.items()
+            for tab in card.tabs
+        }
+        slowest = ", ".join(f"{tab} {cards[tab]:.2f}" for tab in sorted(cards, key=cards.__getitem__)[:-4:-1])
+        print(
+            f"{' '.join(filters) or 'no filter':36} headline {seconds('/', filter=filters):.2f} s, "
+            f"median card {statistics.median(cards.values()):.2f} s, "
+            f"{sum(each > 1 for each in cards.values())} of {len(cards)} over 1 s; slowest: {slowest}"
+        )
+    print(f"Full list of paths {seconds('/list/paths'):.2f} s")
+    for format in ("json", "csv", "html", "xlsx", "pdf", "analog"):
+        usual, whole = (seconds("/api/v1/report", **every_day, sections=each, format=format) for each in ("", "all"))
+        print(f"API, {format:7} usual sections {usual:.2f} s, all sections {whole:.2f} s")
+
+
+@contextmanager
+def portal(logs: Path, data: Path) -> Iterator[Client]:
+    env = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"} | {"DAYBOOK_DATA": str(data)}
+    command = [sys.executable, "-m", "portal"]
+
+    def run(*arguments: str) -> str:
+        return subprocess.check_output([*command, *arguments], env=env, text=True, input=PASSWORD)
+
+    run("ingest", str(logs))
+    run("adduser", EMAIL, "--staff", "--password-stdin")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with subprocess.Popen([*command, "web", "--port", str(port)], env=env) as server:
+        try:
+            token, client = run("token", EMAIL).strip(), None
+            while client is None and server.poll() is None:
+                with suppress(OSError):
+                    client = Client(f"http://127.0.0.1:{port}", token)
+                time.sleep(0.2)
+            assert client is not None, "The web server ended."
+            yield client
+        finally:
+            server.terminate()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+"""Filtering, comparing, the form and its downloads, in Chromium."""
+
+import io
+import re
+from datetime import UTC, datetime, timedelta
+
+import openpyxl
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from portal import traffic
+from tests.conftest import PASSWORD
+from tests.logs import line
+
+NOON = datetime.now(UTC).replace(hour=12) - timedelta(1)
+
+
+@pytest.fixture
+def page(daybook, browser, tmp_path):
+    traffic.write_logs(tmp_path / "logs", NOON.date() - timedelta(15), 16, 300, ["a.example", "b.example"])
+    (tmp_path / "logs/own.log").write_text(
+        line("/own", NOON, vhost="a.example") * 90 + line("/own", NOON - timedelta(7), vhost="a.example") * 30
+    )
+    daybook.run("ingest", tmp_path / "logs")
+    daybook.run("adduser", "staff@example.com", "--staff", "--password-stdin", input=PASSWORD)
+    page = daybook.up().log_in(browser, "staff@example.com", PASSWORD)
+    complaints = []
+    page.on("pageerror", complaints.append)
+    page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+    page.get_by_role("link", name="a.example").click()
+    yield page
+    assert complaints == []
+
+
+def test_filtering_and_comparing(page):
+    page.locator("#content").get_by_role("link", name="/own").click()
+    expect(page.locator(".pills")).to_contain_text("Page is /own")
+    expect(page.locator("#pages b")).to_have_text("120")
+    page.locator("#audience").scroll_into_view_if_needed()
+    expect(page.locator("#audience tbody td")).to_have_text(["Firefox", "2"])
+
+    page.keyboard.press("w")
+    page.get_by_text("Compare", exact=True).click()
+    page.get_by_role("link", name="Previous period").click()
+    expect(page.locator("#pages .reading")).to_have_text(re.compile(r"90\s+↑ 200%"))
+    expect(page.locator(".overview polyline.earlier")).to_have_attribute("points", re.compile(r"\d"))
+    page.locator("#content").scroll_into_view_if_needed()
+    expect(page.locator("#content tbody")).to_contain_text("↑ 200%")
+
+    page.keyboard.press("f")
+    page.get_by_label("Dimension").select_option("status")
+    expect(page.locator("#filter-values option[value='404']")).to_have_count(1)
+    page.get_by_label("Condition").select_option("!=")
+    page.get_by_label("Value").fill("2xx")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("No request in this period matches")).to_be_visible()
+    page.get_by_role("link", name="Remove the filter Page is /own").click()
+    expect(page.locator(".pills li")).to_have_count(1)
+
+    page.get_by_role("link", name="Full list: Pages").click()
+    page.get_by_text("Break down", exact=True).click()
+    page.locator("[name=by]").first.select_option("status")
+    page.locator("[name=by]").last.select_option("traffic")
+    page.get_by_role("button", name="Show", exact=True).click()
+    expect(page.locator("tbody tr").first).to_contain_text(re.compile("304 Not Modified\\s*People"))
+
+
+def test_the_form_its_downloads_and_the_archive(page):
+    page.locator("#content").get_by_role("link", name="/own").click()
+    page.get_by_role("link", name="Export").click()
+    page.get_by_label("Format").select_option("xlsx")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Make the report").click()
+    book = openpyxl.load_workbook(io.BytesIO(download.value.path().read_bytes()))
+    assert [row[:2] for row in book["paths"].values] == [("Path", "Requests"), ("/own", 120)]
+
+    page.get_by_role("button", name="Tick all").click()
+    page.get_by_label("Format").select_option("pdf")
+    page.get_by_label("Keep it in the report archive").check()
+    page.get_by_role("button", name="Make the report").click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").click(timeout=60_000)  # the page polls until the worker is done
+    assert download.value.path().read_bytes().startswith(b"%PDF")
+
+    page.get_by_role("link", name="New report").click()
+    page.get_by_label("Find a site").fill("b.ex")
+    expect(page.get_by_label("a.example")).to_be_hidden()
+    page.get_by_label("b.example").check()
+    page.get_by_role("button", name="Make the report").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("b.example")
+
+
+def test_no_page_has_a_serious_finding_in_light_or_dark_or_on_a_phone(page):
+    page.get_by_text("Pin a note").click()
+    page.get_by_label("Note", exact=True).fill("We moved")
+    page.keyboard.press("Enter")
+    expect(page.locator(".pinned li")).to_contain_text("We moved")
+    site = "vhost=a.example&compare=previous&period=7d"
+    tabs = "content=directories&loyalty=daily_cohorts&time=hour_of_day&places=cities&problems=broken_links"
+    addresses = [
+        "/",
+        f"/?{site}",
+        f"/?{site}&{tabs}&filter=status!%3D500",
+        f"/list/weekly_cohorts?{site}",
+        "/reports/new",
+        "/reports/",
+    ]
+    root = page.url.partition("/?")[0]
+    for scheme, width in [("light", 1200), ("dark", 360)]:
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 7000})
+        for address in addresses:
+            page.goto(root + address)
+            expect(page.get_by_text("Loading…")).to_have_count(0, timeout=30_000)
+            found = Axe().run(page, options={"preload": False}).response["violations"]
+            assert [(v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")] == [], (
+                address
+            )
+            assert page.evaluate("document.documentElement.scrollWidth") == width, address
