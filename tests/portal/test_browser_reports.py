@@ -50,9 +50,9 @@ def test_filtering_and_comparing(page):
 
     page.keyboard.press("f")
     page.get_by_label("Dimension").select_option("status")
-    expect(page.locator("#filter-values option[value='404']")).to_have_count(1)
     page.get_by_label("Condition").select_option("!=")
     page.get_by_label("Value").fill("2xx")
+    expect(page.locator("#filter-values option[value='404']")).to_have_count(1)
     page.keyboard.press("Enter")
     expect(page.get_by_text("No request in this period matches")).to_be_visible()
     page.get_by_role("link", name="Remove the filter Page is /own").click()

@@ -36,11 +36,18 @@ document.addEventListener("click", (event) => {
   }
 });
 
+// Suggestions for a filter's value follow its dimension.
+document.addEventListener("focusin", (event) => {
+  const { list, form, dataset } = event.target;
+  if (!dataset?.values || list.dataset.of === form.dimension.value) return;
+  list.dataset.of = form.dimension.value;
+  list.replaceChildren();
+  htmx.ajax("GET", `${dataset.values}&of=${list.dataset.of}`, { source: list, target: list });
+});
+
 document.addEventListener("input", (event) => {
   const { target } = event;
-  if (target.dataset.values) {
-    htmx.ajax("GET", `${target.dataset.values}&of=${target.value}`, { source: "#filter-values", target: "#filter-values" });
-  } else if (target.matches(".picker > input")) {
+  if (target.matches(".picker > input")) {
     const text = target.value.toLowerCase();
     for (const label of target.nextElementSibling.children) label.hidden = !label.textContent.toLowerCase().includes(text);
   }
