@@ -58,6 +58,7 @@ def test_filtering_and_comparing(page):
     page.get_by_role("link", name="Remove the filter Page is /own").click()
     expect(page.locator(".pills li")).to_have_count(1)
 
+    page.locator("#content").scroll_into_view_if_needed()
     page.get_by_role("link", name="Full list: Pages").click()
     page.get_by_text("Break down", exact=True).click()
     page.locator("[name=by]").first.select_option("status")
