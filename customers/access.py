@@ -68,5 +68,9 @@ def grants_of(reader: Reader, containing: str = "") -> list[Grant]:
     return [_grant(reader, vhost) for vhost in visible_vhosts(reader).filter(name__contains=containing)]
 
 
+def customers_grant(vhost: Vhost) -> Grant:
+    return Grant(vhost, vhost.first_visible_day())
+
+
 def _grant(reader: Reader, vhost: Vhost) -> Grant:
-    return Grant(vhost, date.min if reader.sees_all_reports else vhost.first_visible_day())
+    return Grant(vhost, date.min) if reader.sees_all_reports else customers_grant(vhost)

@@ -34,5 +34,14 @@ def write(store: Store, name: str, blocks: list[bytes], day: date, server: str, 
     return key
 
 
+def facts_in(start: bytes) -> dict[str, Any]:
+    """From the beginning of an archive file. Raises a ValueError if it is none, or of a later version."""
+    magic, size = _SKIPPABLE_FRAME.unpack_from(start.ljust(_SKIPPABLE_FRAME.size))
+    facts = json.loads(start[_SKIPPABLE_FRAME.size :][:size]) if magic == _SKIPPABLE_MAGIC else {}
+    if facts.get("daybook_archive") != VERSION:
+        raise ValueError("it is no archive file that this version knows")
+    return dict(facts)
+
+
 def read(store: Store, key: str) -> bytes:
-    return zstd.decompress(store.path(key).read_bytes())
+    return zstd.decompress(store.read(key))

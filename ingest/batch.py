@@ -99,16 +99,16 @@ def store_batch(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
 def _parse_apart(numbered: list[tuple[int, Piece]]) -> list[tuple[pl.DataFrame, pl.DataFrame]]:
     """Should the parser itself fail on a piece, that piece's lines are rejected, and the others load."""
     try:
-        return [_parse(numbered)]
+        return [parse(numbered)]
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         if len(numbered) > 1:
             return [frames for pair in numbered for frames in _parse_apart([pair])]
         (number, piece), reason = numbered[0], printable(f"Daybook failed on this part of the file ({error})"[:200])
         failed = Format("", "", (lambda lines: rejected(lines, reason),))
-        return [_parse([(number, replace(piece, layout=formats.Layout(failed)))])]
+        return [parse([(number, replace(piece, layout=formats.Layout(failed)))])]
 
 
-def _parse(numbered: list[tuple[int, Piece]]) -> tuple[pl.DataFrame, pl.DataFrame]:
+def parse(numbered: list[tuple[int, Piece]]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The hits and the rejected lines. Blank lines and headers are neither."""
     text = formats.split_lines([block for _, p in numbered for block in (p.headers, *p.blocks) if block])
     pieces = pl.DataFrame(
@@ -144,6 +144,7 @@ def _archive(store: Store, name: str, piece: Piece, facts: dict | None, rejects:
     server = piece.names.server.name if piece.names.server else ""
     place = {
         "log": piece.log.pk,
+        "head": piece.log.head,
         "start": piece.start,
         "first_line": piece.first_line,
         "sha256": digest,
@@ -151,6 +152,7 @@ def _archive(store: Store, name: str, piece: Piece, facts: dict | None, rejects:
         "vhost_outranks": piece.names.vhost_outranks,
         "format": piece.given_format,
         "zone": piece.layout.zones.given or piece.layout.zones.default,
+        "given_zone": piece.layout.zones.given,
         "path": piece.result.path,
     }
     day = (facts["first"] if facts else datetime.now(UTC)).date()

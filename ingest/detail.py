@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -32,6 +33,7 @@ class LogState:
     vhost_outranks: bool = False
     forgotten: bool = False
     server: str | None = None
+    first_time: datetime | None = None
     repeats: list[tuple[int, int]] = field(default_factory=list)  # first and last lines that count elsewhere
 
 

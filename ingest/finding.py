@@ -3,9 +3,10 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 STANDARD_INPUT = "-"
 _WILDCARD = re.compile(r"(\{server\}|\{vhost\}|\*\*/|\*+|\?|\[[^\]/]+\])")
@@ -19,6 +20,16 @@ class Found:
     server: str = ""
     vhost: str = ""
     problem: str = ""
+    # Of a file on another machine: what changes whenever it does, and how to copy it here.
+    facts: "RemoteFacts | None" = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class RemoteFacts:
+    stamp: str
+    size: int
+    written: float
+    fetch: Callable[[IO[bytes]], object]
 
 
 def find(pattern: str, own_folder: Path | None = None) -> Iterator[Found]:
@@ -66,7 +77,7 @@ def _in_folder(folder: Path, server: str = "", vhost: str = "") -> Iterator[Foun
 
 
 def _matching(pattern: str) -> Iterator[Found]:
-    names = re.compile(_as_regex(pattern))
+    names = re.compile(as_regex(pattern))
     for match in sorted(glob.glob(re.sub(r"\{(server|vhost)\}", "?*", pattern), recursive=True)):  # noqa: PTH207
         if not (parts := names.fullmatch(match.rstrip("/"))):
             continue
@@ -78,7 +89,8 @@ def _matching(pattern: str) -> Iterator[Found]:
             yield Found(str(path), named=False, server=server, vhost=vhost)
 
 
-def _as_regex(pattern: str) -> str:
+def as_regex(pattern: str) -> str:
+    """Of a glob."""
     regex = ""
     for part in filter(None, _WILDCARD.split(pattern)):
         if part in _PLACEHOLDERS:

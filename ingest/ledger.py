@@ -7,7 +7,7 @@ from django.db import connection
 from ingest import detail, locks, manifest, overlaps
 from ingest.alignment import MARKED_HIT
 from ingest.batch import REJECTS_KEPT, StoredBatch, StoredPiece, keys_of
-from ingest.models import DetailFile, Log, Overlap, RejectedLine, SeenFile, Segment, Unlisted
+from ingest.models import DetailFile, Log, Overlap, RejectedLine, SeenFile, Segment, Server, Unlisted
 from ingest.naming import Names
 from ingest.results import FileResult
 from ingest.routing import Router
@@ -68,6 +68,7 @@ def forget(logs: list[Log]) -> None:
     with locks.ledger():
         Log.objects.filter(pk__in=[log.pk for log in logs]).update(forgotten=True)
         SeenFile.objects.filter(head__in=[log.head for log in logs]).update(stamp="")
+        Server.objects.filter(log__in=logs).update(checked=None)
         for log in logs:
             log.refresh_from_db()
             manifest.touch(log)
@@ -121,7 +122,7 @@ def _append(log: Log, stored: StoredPiece) -> list[RejectedLine]:
         log.size, log.hits, log.rejected = old.start, log.hits - old.hits, log.rejected - old.rejected
         log.rejected_lines.filter(line=old.first_line).delete()
         manifest.touch(log)
-        Unlisted.add(old.key)
+        Unlisted.add(*filter(None, [old.key]))
         old.delete()
     if log.size != segment.start:
         raise AssertionError(f"log {log.pk} holds {log.size} bytes, and can't go on at {segment.start}")

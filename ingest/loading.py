@@ -12,7 +12,7 @@ from typing import IO
 
 from django.conf import settings
 
-from ingest import finding, formats, ledger, matching, opening
+from ingest import checking, finding, formats, ledger, matching, opening
 from ingest.batch import Piece
 from ingest.finding import Found
 from ingest.hints import Hints
@@ -35,6 +35,10 @@ SETTLED_NANOSECONDS = 2 * 10**9  # a file changed again within its clock's tick 
 def load(paths: Iterable[str], options: Options = NO_OPTIONS, progress: Progress | None = None) -> LoadResult:
     """Archive, parse and record what is new. The vhost-days that it falls on are stale afterwards."""
     files = [found for path in paths for found in finding.find(path, own_folder=settings.DATA_FOLDER)]
+    return load_files(files, options, progress)
+
+
+def load_files(files: list[Found], options: Options, progress: Progress | None = None) -> LoadResult:
     keys = [hashlib.sha256(os.fsencode(repr((found, replace(options, again=False))))).hexdigest() for found in files]
     seen = SeenFile.objects.in_bulk(keys)
     facts = [_stamp(found) for found in files]
@@ -95,6 +99,8 @@ class _FileLoad:
                 f"it is damaged ({content.damage}). What could be read is loaded, and a whole copy will add the rest"
             )
         if start is None:
+            if "err" not in Path(self.found.path).name.lower():  # an empty error log says nothing of the traffic
+                checking.note_empty(opening.names_of(self.found, self.options).server, opening.last_written(file))
             raise Unloadable("it has only headers" if block.strip() else "it is empty", State.SKIPPED)
 
     def _lifts_tombstone(self, log: Log | None, names: Names) -> bool:
@@ -123,7 +129,7 @@ class _FileLoad:
             self.intake.grows(log)
         if match.known and self._reads_otherwise(log):
             self.result.message = "its known lines stay as they were first read. To read them anew, forget it first"
-        written = opening.day_written(file)
+        written = opening.last_written(file).date()
         piece = Piece(log, names, layout, format, self.result, written, match.offset, match.lines + 1, match.outgrown)
         piece.headers = piece.headers_after = bytes(log.headers)
         grows = bool(match.rest.peek())
@@ -139,6 +145,9 @@ class _FileLoad:
 
 def _stamp(found: Found) -> tuple[str, int]:
     """A text that changes whenever the file does (blank if that is unsure), and the file's size."""
+    if found.facts:
+        settled = time.time() - found.facts.written > SETTLED_NANOSECONDS / 1e9
+        return repr((formats.VERSION, found.facts.stamp)) if settled else "", found.facts.size
     with suppress(OSError):
         facts = Path(found.path).stat()
         if stat.S_ISREG(facts.st_mode) and found.path != finding.STANDARD_INPUT:

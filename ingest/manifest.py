@@ -8,7 +8,7 @@ from django.db.models import Q
 from polars import col
 
 from customers import names
-from ingest import detail, routing
+from ingest import detail, restoring, routing
 from ingest.detail import LogState
 from ingest.models import DetailFile, Log, Overlap, Portion, data_store
 
@@ -20,7 +20,7 @@ def log_states(log_ids: Iterable[int]) -> list[LogState]:
         repeats[overlap.host_id] += overlap.host_repeats
         repeats[overlap.guest_id] += overlap.guest_repeats
     rows = Log.objects.filter(pk__in=ids).values_list(
-        "pk", "size", "vhost", "vhost_outranks", "forgotten", "server__name"
+        "pk", "size", "vhost", "vhost_outranks", "forgotten", "server__name", "first_time"
     )
     return [LogState(*row, repeats=repeats[row[0]]) for row in rows]
 
@@ -30,7 +30,7 @@ def hits_of(log: Log, file: DetailFile) -> pl.LazyFrame:
 
 
 def files_of(log: Log) -> list[DetailFile]:
-    return list(DetailFile.objects.filter(log_ids__contains=[log.pk]))
+    return restoring.restore(DetailFile.objects.filter(log_ids__contains=[log.pk]))
 
 
 def spans(hits: pl.LazyFrame) -> pl.DataFrame:

@@ -76,7 +76,7 @@ def _follow(content: Content, log: Log, advance: Callable[[], None]) -> Match | 
         advance()
         data = content.take(segment.size)
         if len(data) < segment.size:  # an earlier copy, if anything
-            if data and not archive.read(data_store(), segment.key).startswith(data):
+            if data and segment.key and not archive.read(data_store(), segment.key).startswith(data):
                 return None
             found.lines += data.count(b"\n") + (data[-1:] not in b"\n")
             found.known += sum(1 for _ in _FIRST_LINE.finditer(data))

@@ -5,7 +5,7 @@ from django.core.exceptions import ValidationError
 from customers import names
 from customers.models import Alias, Vhost
 from ingest import locks, routing
-from ingest.models import Route
+from ingest.models import Log, Route
 
 
 def keep_old_name(vhost: Vhost, old_name: str) -> None:
@@ -22,6 +22,8 @@ def merge(vhosts: list[Vhost], into: Vhost, *, transfer: bool = False) -> None:
         raise ValidationError(f"“{names.UNASSIGNED}” holds many sites' lines, and can't be merged.")
     with locks.ledger():
         route_ids = list(Route.objects.filter(vhost__in=others).values_list("pk", flat=True))
+        if Log.objects.filter(pruned=True, route_ids__overlap=route_ids).exists():
+            raise ValidationError("Some of their logs are no longer kept, so merging would lose those days.")
         Alias.objects.filter(vhost__in=others).update(vhost=into)
         Alias.objects.bulk_create(Alias(vhost=into, name=vhost.name) for vhost in others)
         routing.reconcile()

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 from zoneinfo import available_timezones
@@ -73,8 +73,8 @@ def layout_of(found: Found, block: bytes, format: str, zone: str) -> formats.Lay
     raise Unloadable(f"{cause}. It begins: {first_line}")
 
 
-def day_written(file: IO[bytes]) -> date:
-    return datetime.fromtimestamp(os.fstat(file.fileno()).st_mtime, UTC).date()
+def last_written(file: IO[bytes]) -> datetime:
+    return datetime.fromtimestamp(os.fstat(file.fileno()).st_mtime, UTC)
 
 
 @contextmanager
@@ -84,8 +84,13 @@ def opened(found: Found) -> Iterator[IO[bytes]]:
         raise Unloadable(found.problem)
     with ExitStack() as stack:
         try:
-            if found.path == finding.STANDARD_INPUT:
-                file: IO[bytes] = sys.stdin.buffer
+            if found.facts:
+                file: IO[bytes] = stack.enter_context(tempfile.TemporaryFile(dir=settings.DATA_FOLDER))
+                found.facts.fetch(file)
+                file.flush()
+                os.utime(file.fileno(), (found.facts.written,) * 2)
+            elif found.path == finding.STANDARD_INPUT:
+                file = sys.stdin.buffer
             elif found.named or Path(found.path).is_file():
                 file = stack.enter_context(Path(found.path).open("rb"))
             else:
@@ -93,7 +98,7 @@ def opened(found: Found) -> Iterator[IO[bytes]]:
         except PermissionError as error:
             raise Unloadable("you may not read it. On Debian, join the group adm to read logs") from error
         except OSError as error:
-            raise Unloadable(str(error.strerror).lower()) from error
+            raise Unloadable(str(error.strerror or error).lower()) from error
         if not file.seekable():
             spool = stack.enter_context(tempfile.TemporaryFile(dir=settings.DATA_FOLDER))
             shutil.copyfileobj(file, spool)

@@ -13,7 +13,7 @@ import polars as pl
 from django.db.models import Q, QuerySet
 from polars import col
 
-from ingest import alignment, detail, manifest
+from ingest import alignment, detail, manifest, restoring
 from ingest.alignment import Run
 from ingest.models import DetailFile, Log, Overlap, data_store
 from ingest.naming import Names, Spellings
@@ -30,7 +30,7 @@ def notice(hits: pl.DataFrame, file: DetailFile, marked: list[Log]) -> None:
     if marked:
         days = {log.mark_time.date() for log in marked if log.mark_time}
         older = DetailFile.objects.filter(portions__day__in=days).exclude(pk=file.pk).distinct()
-        found += _sightings(detail.scan(data_store(), older.values_list("key", flat=True)), marked)
+        found += _sightings(detail.scan(data_store(), [each.key for each in restoring.restore(older)]), marked)
     Overlap.objects.bulk_create(
         [Overlap(host_id=host, guest_id=guest) for host, guest in _under_fitting_names(found)], ignore_conflicts=True
     )

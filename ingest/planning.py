@@ -1,5 +1,6 @@
 """Planning which detail to read for some vhost-days, and reading it. A plan is a snapshot of the ledger."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -31,6 +32,7 @@ class Plan:
     logs: list[detail.LogState] = field(default_factory=list)
     unassigned_id: int | None = None
     rows: int = 0
+    pruned_units: list[Unit] = field(default_factory=list)  # those that need a file that is pruned
     unmixed: bool = False  # its files hold the hits of just one route, so no hit's name need be read
 
     @property
@@ -47,12 +49,13 @@ class Plan:
         return {pk: number for number, pk in enumerate(dict.fromkeys(unit.vhost_id for unit in self.units))}
 
     def chunks(self) -> Iterator["Plan"]:
-        files = sorted(self.files, key=lambda file: file.pk)
+        starts = {log.id: log.first_time.timestamp() for log in self.logs if log.first_time}
+        files = sorted(self.files, key=lambda file: (min(starts.get(pk, 0) for pk in file.log_ids), file.pk))
         step = max(1, len(files) // self.parts // 2)
         return (replace(self, files=set(files[start : start + step])) for start in range(0, len(files), step))
 
 
-def plan(days: list[VhostDay]) -> list[Plan]:
+def plan(days: list[VhostDay], *, bounded: bool = True) -> list[Plan]:
     """Batches of bounded size. Call this under `locks.ledger` or in one snapshot, with the days read in the same."""
     vhosts = Vhost.objects.in_bulk({day.vhost_id for day in days})
     rules = routing.rules_of(vhosts.values())
@@ -63,7 +66,7 @@ def plan(days: list[VhostDay]) -> list[Plan]:
     for route in Route.objects.all() if unassigned_id else Route.objects.filter(vhost__in=vhosts):
         for vhost_id in {route.vhost_id, unassigned_id if route.since else None}:
             routes[vhost_id].append(route)
-    plans = list(_batches(units, routes))
+    plans = list(_batches(units, routes, BATCH_ROWS if bounded else math.inf))
     states = {log.id: log for log in manifest.log_states(i for p in plans for f in p.files for i in f.log_ids)}
     for batch in plans:
         batch.logs = [states[pk] for pk in {pk for file in batch.files for pk in file.log_ids} & states.keys()]
@@ -74,7 +77,7 @@ def plan(days: list[VhostDay]) -> list[Plan]:
     return plans
 
 
-def _batches(units: list[Unit], routes: dict[int | None, list[Route]]) -> Iterator[Plan]:
+def _batches(units: list[Unit], routes: dict[int | None, list[Route]], most_rows: float) -> Iterator[Plan]:
     route_ids = {route.pk for unit in units for route in routes[unit.vhost_id]}
     portions = Portion.objects.filter(day__in={day for unit in units for day in unit.utc_days()})
     files, rows = defaultdict(list), Counter[tuple[int, date]]()
@@ -90,13 +93,15 @@ def _batches(units: list[Unit], routes: dict[int | None, list[Route]]) -> Iterat
         utc_days = unit.utc_days()
         places = [(route.pk, day) for route in routes[unit.vhost_id] for day in utc_days]
         size = max(sum(rows[route.pk, day] for route in routes[unit.vhost_id]) for day in utc_days)
-        if batch.units and (batch.rows + size > BATCH_ROWS or len(batch.units) == BATCH_UNITS):
+        if batch.units and (batch.rows + size > most_rows or len(batch.units) == BATCH_UNITS):
             yield batch
             batch = Plan()
         batch.units.append(unit)
         batch.routes.update(routes[unit.vhost_id])
         batch.files.update(file for place in places for file in files[place])
         batch.rows += size
+        if any(not file.key for place in places for file in files[place]):
+            batch.pruned_units.append(unit)
     if batch.units:
         yield batch
 
@@ -110,7 +115,7 @@ def read(store: Store, batch: Plan, facts: list[str]) -> pl.DataFrame:
     scan = detail.scan(store, sorted(file.key for file in batch.files))
     hits = scan.filter(col("time").is_between(min(firsts), max(lasts)), batch.unmixed or wanted)
     ledgers = ["log", "cut_at", *["line"] * any(log.repeats for log in batch.logs), *["vhost"] * (not batch.unmixed)]
-    frame = detail.counted(hits.select(*ledgers, *facts).collect(), batch.logs)
+    frame = detail.counted(hits.select(*dict.fromkeys([*ledgers, *facts])).collect(), batch.logs)
     frame = frame.select("log", *facts, vhost=_vhost_numbers(frame, batch))
     by_zone: dict[str, list[tuple[int, Unit]]] = defaultdict(list)
     for number, unit in enumerate(batch.units):

@@ -11,7 +11,7 @@ from datetime import date
 from django.db import connection
 from django.db.models import Model, Q
 
-from ingest import locks, overlaps, packing, planning, routing
+from ingest import locks, overlaps, packing, planning, restoring, routing
 from ingest.dimensions import MAX_KEYS, STORED
 from ingest.keys import OTHER
 from ingest.models import STALE, DailyList, DailySummary, Installation, VhostDay, data_store
@@ -56,6 +56,10 @@ def summarise_stale(only: Q | None = None, progress: Callable[[int, int], None] 
         if not days:
             return Done()
         plans = deque(planning.plan(days))
+    if any(plan.pruned_units for plan in plans):
+        restoring.restore({file for plan in plans for file in plan.files})
+        _freeze_pruned(only or Q())
+        return summarise_stale(only, progress)
     id_key, done = bytes(Installation.get().id_key), Done()
     with ThreadPoolExecutor(THREADS) as pool:
         running: deque[Future[Rebuilt]] = deque()
@@ -69,6 +73,16 @@ def summarise_stale(only: Q | None = None, progress: Callable[[int, int], None] 
             if progress:
                 progress(done.days, len(days))
     return done
+
+
+def _freeze_pruned(only: Q) -> None:
+    """Without all of a day's detail, its summary stays as it is, and says so."""
+    with locks.ledger():
+        for plan in planning.plan(list(VhostDay.objects.filter(STALE, only))):
+            for unit in plan.pruned_units:
+                VhostDay.objects.filter(vhost=unit.vhost_id, day=unit.day).update(
+                    summarised=unit.generation, frozen=True
+                )
 
 
 def rebuild(plan: Plan, id_key: bytes) -> Rebuilt:
@@ -91,7 +105,7 @@ def commit(rebuilt: Rebuilt) -> None:
     units = rebuilt.plan.units
     with locks.ledger(), connection.cursor() as cursor:
         cursor.execute(
-            """UPDATE ingest_vhostday d SET summarised = new.generation
+            """UPDATE ingest_vhostday d SET summarised = new.generation, changed = clock_timestamp(), frozen = false
                FROM unnest(%s::bigint[], %s::date[], %s::bigint[])
                    WITH ORDINALITY new(vhost_id, day, generation, n)
                WHERE (d.vhost_id, d.day) = (new.vhost_id, new.day) AND d.summarised < new.generation

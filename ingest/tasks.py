@@ -1,11 +1,15 @@
 """Celery tasks. A message only says "look now": the ledger knows what there is to do."""
 
 import logging
+from datetime import timedelta
 
 from celery import shared_task
 from django.conf import settings
+from django.db.models import F, Q
+from django.utils import timezone
 
-from ingest import loading, locks, summaries, upkeep
+from ingest import checking, collecting, loading, locks, pruning, runs, splitting, summaries, upkeep
+from ingest.models import Run, Source
 from ingest.results import LoadResult
 
 logger = logging.getLogger(__name__)
@@ -14,20 +18,49 @@ _said: set[str] = set()  # a lasting trouble is logged once, not at every sweep
 
 @shared_task
 def sweep() -> None:
-    """Load what is new at the watched paths, and rebuild the stale days."""
+    """Load what is new at the watched paths, check the servers' days, and rebuild the stale days."""
     with locks.held("sweep", wait=False) as ours:
         if not ours:
             return
-        try:
-            _log(loading.load(settings.WATCHED_PATHS, loading.Options(**settings.WATCH_OPTIONS, again=False)))
-        finally:
-            _say_once(summaries.summarise_stale().hints())
+        with runs.recorded(Run(subject="Load the watched paths")) as record:
+            record.begin("collect")
+            options = loading.Options(**settings.WATCH_OPTIONS, again=False)
+            record.add(result := loading.load(settings.WATCHED_PATHS, options, record.progress))
+            _log(result)
+        with runs.recorded(Run(subject="Check and summarise", steps=["check", "summarise"])) as record:
+            checking.check()
+            record.begin("summarise")
+            done = summaries.summarise_stale(progress=record.progress)
+            record.counts["vhost-days summarised"] = done.days
+            _say_once(done.hints())
+        _say_once(record.errors)
+
+
+@shared_task
+def look_at_sources() -> None:
+    """Each gets a task of its own, so that one that hangs holds up no other."""
+    for pk in Source.objects.filter(enabled=True, due__lte=timezone.now()).values_list("pk", flat=True):
+        collect.apply_async([pk], expires=10 * settings.SWEEP_SECONDS)
+
+
+@shared_task
+def collect(source_id: int) -> None:
+    if record := collecting.collect(source_id, only_if_due=True):
+        _say_once([f"{record.run}: {error}" for error in record.errors])
 
 
 @shared_task
 def tidy() -> None:
+    """Make sure of the archive, split customers' days that have ended, and clear away what is replaced."""
     with locks.held("tidy", wait=False) as ours:
-        if ours:
+        if not ours:
+            return
+        collecting.secure()
+        with runs.recorded(Run(subject="Split and tidy", steps=["split"])) as record:
+            record.begin("split")
+            ended = Q(day__lt=timezone.localdate() - timedelta(1), summarised=F("generation"))
+            record.counts["vhost-days split"] = splitting.split_stale(ended & ~Q(vhost__customer=None), record.progress)
+            record.counts.update(pruning.prune())
             upkeep.tidy()
 
 

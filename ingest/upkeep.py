@@ -8,12 +8,12 @@ from django.db import transaction
 from django.utils import timezone
 
 from ingest import detail, locks
-from ingest.models import DetailFile, Portion, SeenFile, Unlisted, data_store
+from ingest.models import DetailFile, Portion, Run, SeenFile, Unlisted, data_store
 
 SMALL_ROWS, SMALL_BYTES = 10_000, 3 << 20
 FEWEST_TO_JOIN, MOST_TO_JOIN = 16, 64
 GRACE = timedelta(hours=24)  # far longer than any reader of an older manifest, or any uncommitted load
-SEEN_FILES_KEPT = timedelta(days=400)
+SEEN_FILES_KEPT, RUNS_KEPT = timedelta(days=400), timedelta(days=35)
 
 
 def tidy() -> None:
@@ -21,12 +21,17 @@ def tidy() -> None:
         pass
     remove_unlisted()
     SeenFile.objects.filter(seen__lt=timezone.now() - SEEN_FILES_KEPT).delete()
+    Run.objects.filter(state=Run.State.DONE, started__lt=timezone.now() - RUNS_KEPT).exclude(
+        pk__in=Run.objects.order_by("subject", "-pk").distinct("subject").values("pk")
+    ).delete()
 
 
 def compact() -> bool:
     """Join some small files, as a log that is read every few seconds leaves. No summary changes."""
     small = list(
-        DetailFile.objects.filter(rows__lt=SMALL_ROWS, text_bytes__lt=SMALL_BYTES).order_by("pk")[:MOST_TO_JOIN]
+        DetailFile.objects.filter(rows__lt=SMALL_ROWS, text_bytes__lt=SMALL_BYTES, spans=None).order_by("pk")[
+            :MOST_TO_JOIN
+        ]
     )
     if len(small) < FEWEST_TO_JOIN:
         return False
@@ -35,7 +40,7 @@ def compact() -> bool:
     Unlisted.add(key)
     detail.write(data_store(), key, hits)
     with locks.ledger():
-        old = DetailFile.objects.filter(pk__in=[file.pk for file in small])
+        old = DetailFile.objects.filter(pk__in=[file.pk for file in small], spans=None)
         if old.count() != len(small):
             return False
         joined = DetailFile.objects.create(

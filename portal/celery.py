@@ -9,7 +9,7 @@ from django.conf import settings
 
 from portal.home import private_folder
 
-app = Celery("daybook", include=["ingest.tasks", "reports.tasks"])
+app = Celery("daybook", include=["ingest.tasks", "reports.tasks", "portal.operations.tasks"])
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.conf.update(
     task_ignore_result=True,
@@ -20,7 +20,11 @@ app.conf.update(
         task: {"task": task, "schedule": seconds, "options": {"expires": 10 * seconds}}
         for task, seconds in {
             "ingest.tasks.sweep": settings.SWEEP_SECONDS,
-            "ingest.tasks.tidy": 300,
+            "ingest.tasks.look_at_sources": settings.SWEEP_SECONDS,
+            "ingest.tasks.tidy": 30 * settings.SWEEP_SECONDS,
+            "reports.tasks.keep_schedules": 3 * settings.SWEEP_SECONDS,
+            "portal.operations.tasks.take_runs": settings.SWEEP_SECONDS,
+            "portal.operations.tasks.watch": 6 * settings.SWEEP_SECONDS,
             "reports.tasks.make_reports": 2,
         }.items()
     },

@@ -25,6 +25,11 @@ usage: daybook COMMAND [options]
   forget PATH…      take a log out again
   rebuild           summarise days again
   report            print a report for vhosts and a range of days
+  run [STEP…]       collect, check, split, summarise and report, now
+  status            say what is wrong, with an exit code for monitors
+  prune             delete what is older than you keep; see --dry-run
+  backup FOLDER     copy the whole installation
+  restore FOLDER    fill an empty installation from a backup or an archive
   adduser EMAIL     create a login for staff or for a customer
   token EMAIL       print a new API token
   sqlrole NAME      create a read-only database role for BI tools

@@ -24,6 +24,20 @@ PLACES_MMDB, ASN_MMDB = (
     str(Path(path).expanduser().absolute()) if (path := env.str(f"DAYBOOK_{kind}_MMDB", "")) else ""
     for kind in ("PLACES", "ASN")
 )
+ARCHIVE, ARCHIVE_COPY = env.str("DAYBOOK_ARCHIVE", ""), env.str("DAYBOOK_ARCHIVE_COPY", "")
+KEEP_DAYS = {kind: env.int(f"DAYBOOK_KEEP_{kind.upper()}_DAYS", 0) for kind in ("raw", "detail", "reports")}
+BACKUP_COMMAND = os.environ.get("DAYBOOK_BACKUP_COMMAND", "")
+
+# Mail, and who hears of trouble.
+MAIL_IS_SET = bool(env.str("EMAIL_URL", ""))
+if min(KEEP_DAYS.values()) < 0:
+    raise ValueError("DAYBOOK_KEEP_…_DAYS can't be negative")
+vars().update(env.email_url("EMAIL_URL") if MAIL_IS_SET else {})
+EMAIL_TIMEOUT = 30
+DEFAULT_FROM_EMAIL = env.str("DAYBOOK_MAIL_FROM", "Daybook <daybook@localhost>")
+ALERT_MAILS, ALERT_WEBHOOK = env.list("DAYBOOK_ALERT_MAILS", default=[]), env.str("DAYBOOK_ALERT_WEBHOOK", "")
+GRACE_HOURS = env.float("DAYBOOK_GRACE_HOURS", 12)
+PUBLIC_URL = env.str("DAYBOOK_URL", "").rstrip("/")
 
 HOST = env.str("DAYBOOK_HOST", "127.0.0.1")
 PORT = env.int("DAYBOOK_PORT", 8000)
@@ -39,6 +53,10 @@ if env.bool("DAYBOOK_HTTPS", False):
 EMBEDDED_DATABASE = not env.str("DATABASE_URL", "")
 DATABASES = {"default": Postgres(DATA_FOLDER).django_settings() if EMBEDDED_DATABASE else env.db()}
 DATABASES["default"] |= {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}
+if not EMBEDDED_DATABASE:  # so that the locks of a machine that has died are let go within a minute
+    DATABASES["default"].setdefault("OPTIONS", {}).setdefault(
+        "options", "-c tcp_keepalives_idle=30 -c tcp_keepalives_interval=10 -c tcp_keepalives_count=3"
+    )
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 EMBEDDED_BROKER = not env.str("REDIS_URL", "")

@@ -1,13 +1,15 @@
-"""Notes on charts, and the archive of reports."""
+"""Notes on charts, schedules, and the archive of reports."""
 
 import uuid
 from collections.abc import Iterable
 from typing import Any
 
 from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
-from customers.models import Vhost
+from customers.models import Customer, Vhost, zone_choices
 
 
 def follow_merge(collector: Any, field: models.Field, notes: Iterable["Note"], using: str) -> None:
@@ -32,6 +34,80 @@ class Note(models.Model):
         return f"{self.day}: {self.text}"
 
 
+class Schedule(models.Model):
+    class Period(models.TextChoices):
+        YESTERDAY = "yesterday"
+        LAST_WEEK = "last week"
+        LAST_MONTH = "last month"
+        LAST_DAYS = "last days", "Last N days"
+
+    class Frequency(models.TextChoices):
+        DAILY = "daily"
+        WEEKLY = "weekly", "Weekly, on Mondays"
+        MONTHLY = "monthly", "Monthly, on the first"
+
+    name = models.CharField(max_length=100, help_text="The subject of its mails.")
+    enabled = models.BooleanField(default=True)
+    customer = models.ForeignKey(
+        Customer,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        help_text="A vhost that leaves this customer leaves the schedule.",
+    )
+    vhosts = models.ManyToManyField(Vhost, blank=True, related_name="+", help_text="None for all of the customer's.")
+    limited = models.BooleanField(default=False, editable=False)  # to `vhosts`, even when the last of them has gone
+    period = models.CharField(max_length=16, choices=Period, default=Period.YESTERDAY)
+    days = models.PositiveSmallIntegerField("N", default=30, validators=[MinValueValidator(1), MaxValueValidator(3660)])
+    frequency = models.CharField(max_length=16, choices=Frequency, default=Frequency.DAILY)
+    hour = models.PositiveSmallIntegerField(default=7, validators=[MaxValueValidator(23)])
+    zone = models.CharField(
+        max_length=64, blank=True, choices=zone_choices, help_text="Of that hour. Blank for TIME_ZONE."
+    )
+    wait_hours = models.FloatField(
+        "deadline in hours",
+        default=12,
+        validators=[MinValueValidator(0), MaxValueValidator(24 * 31)],
+        help_text="How long it waits for missing logs before it goes out, marked incomplete.",
+    )
+    sections = models.TextField(blank=True, help_text="Separated by commas. Blank for the usual ones.")
+    filters = models.TextField(blank=True, help_text="One on each line, like country=DE.")
+    limit = models.PositiveIntegerField("rows of each list", default=20, validators=[MinValueValidator(1)])
+    formats = ArrayField(models.CharField(max_length=32))
+    recipients = ArrayField(
+        models.EmailField(), blank=True, default=list, help_text="Separated by commas. None to only archive it."
+    )
+    planned_until = models.DateTimeField(auto_now_add=True)  # each time that it was due before this has its edition
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Edition(models.Model):
+    """A schedule's reports for one period. There is never a second, so none is mailed twice."""
+
+    class State(models.TextChoices):
+        WAITING = "waiting"  # for the period to be complete
+        MAKING = "making"
+        DONE = "done"
+
+    schedule = models.ForeignKey(Schedule, models.CASCADE, related_name="editions")
+    first = models.DateField()
+    last = models.DateField()
+    deadline = models.DateTimeField()
+    state = models.CharField(max_length=16, choices=State, default=State.WAITING, db_index=True)
+    token = models.UUIDField(default=uuid.uuid4)  # for its mail's Message-ID
+    failures = models.PositiveSmallIntegerField(default=0)
+    retry = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["schedule", "first", "last"], name="one_edition_per_period")]
+
+    def __str__(self) -> str:
+        return f"{self.schedule}, {self.first}" + (f" to {self.last}" if self.last != self.first else "")
+
+
 class StoredReport(models.Model):
     """A report that a worker makes. This row is the only record that it is still to be made."""
 
@@ -43,6 +119,11 @@ class StoredReport(models.Model):
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    # Of a scheduled one, which all may read who may read its vhost.
+    edition = models.ForeignKey(Edition, models.SET_NULL, null=True, related_name="reports")
+    vhost = models.ForeignKey(Vhost, models.SET_NULL, null=True, related_name="+")
+    made = models.DateTimeField(null=True)  # when its making began
+    gaps = models.JSONField(default=list)  # those that it shows
     created = models.DateTimeField(auto_now_add=True)
     # By name, not by key: deleting a vhost must not shorten the list of those that a reader needs.
     vhosts = models.JSONField(help_text="Each name, with the first day of it that the report may cover.")

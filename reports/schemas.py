@@ -58,6 +58,7 @@ class Row(Schema):
 class Gap(Schema):
     server: str
     day: date
+    note: str = Field("", description="Only of a gap that staff have accepted.")
 
 
 class Report(Schema):
@@ -73,6 +74,7 @@ class Report(Schema):
     unavailable: list[str] = Field(description="The sections that these logs can't fill.")
     section_notes: dict[str, str]
     gaps: list[Gap]
+    frozen_days: list[date]
     pending_days: list[date]
     rejected_lines: int
     excluded_requests: int

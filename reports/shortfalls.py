@@ -12,6 +12,8 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
 from ingest.models import STALE, Log, Route, VhostDay
+from reports import gaps
+from reports.gaps import Gap
 from reports.query import Query
 from reports.units import number
 
@@ -33,6 +35,8 @@ _IN_EVERY_LINE = ("agent", "referrer", "bytes", "response_ms", "server")  # of a
 
 @dataclass
 class Shortfalls:
+    gaps: list[Gap] = field(default_factory=list)
+    frozen_days: list[date] = field(default_factory=list)
     pending_days: list[date] = field(default_factory=list)
     rejected_lines: int = 0
     excluded_requests: int = 0
@@ -41,7 +45,10 @@ class Shortfalls:
     unlogged: list[str] = field(default_factory=list)  # in words
 
     def notes(self) -> list[str]:
-        notes = []
+        notes = gaps.in_words(self.gaps)
+        if self.frozen_days:
+            text = _("Late lines or changed settings could not be applied to %(days)s, whose logs are no longer kept.")
+            notes.append(text % {"days": gaps.describe_days(self.frozen_days)})
         if days := len(self.pending_days):
             text = ngettext(
                 "New lines for %(day)s are still being processed, so its figures may change.",
@@ -84,9 +91,12 @@ def unlogged(fact: str, logged: dict[str, int]) -> tuple[str, bool]:
 
 
 def of(query: Query) -> Shortfalls:
-    pending = VhostDay.objects.filter(query.vhost_days(), STALE).order_by("day").distinct()
+    odd = VhostDay.objects.filter(query.vhost_days(), STALE | Q(frozen=True)).order_by("day").distinct()
+    days = list(odd.values_list("day", "frozen"))
     return Shortfalls(
-        list(pending.values_list("day", flat=True)),
+        gaps.of(query),
+        [day for day, frozen in days if frozen],
+        [day for day, frozen in days if not frozen],
         _rejected_lines(query),
         hidden_before={grant.vhost.name: grant.since for grant in query.grants if grant.since > query.first},
     )

@@ -136,7 +136,11 @@ def settle_ledger() -> None:
 
 
 def plans_for(vhost_days: Q) -> list[Plan]:
-    return planning.plan(list(VhostDay.objects.filter(vhost_days)))
+    plans = planning.plan(list(VhostDay.objects.filter(vhost_days)))
+    if gone := [unit.day for plan in plans for unit in plan.pruned_units]:
+        message = _("Single requests are no longer kept for %(day)s and before, so those days can't be filtered.")
+        raise BadQuery(message % {"day": max(gone)})
+    return plans
 
 
 def _count(wanted: Wanted, plan: Plan) -> Summaries:

@@ -4,11 +4,21 @@ from celery import shared_task
 
 from ingest import locks
 from reports.archive import making
+from reports.schedules import editions
 
 
 @shared_task
 def make_reports() -> None:
     """One at a time, so that reports leave the worker free to load logs."""
-    with locks.held("make reports", wait=False) as ours:
+    with locks.held(making.LOCK, wait=False) as ours:
         while ours and making.make_next():
             pass
+
+
+@shared_task
+def keep_schedules() -> None:
+    with locks.held(editions.LOCK, wait=False) as ours:
+        if ours:
+            editions.plan_due()
+            editions.advance()
+            editions.refresh()

@@ -7,8 +7,11 @@ import tempfile
 
 for name in [name for name in os.environ if name.startswith("DAYBOOK_") and name != "DAYBOOK_POSTGRES_BIN"]:
     del os.environ[name]
-for name in ("DATABASE_URL", "REDIS_URL", "TIME_ZONE", "SECRET_KEY", "ALLOWED_HOSTS", "LANGUAGE_CODE"):
+for name in ("DATABASE_URL", "REDIS_URL", "TIME_ZONE", "SECRET_KEY", "ALLOWED_HOSTS", "LANGUAGE_CODE", "EMAIL_URL"):
     os.environ.pop(name, None)
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["DAYBOOK_DATA"] = tempfile.mkdtemp(prefix="daybook-tests-")
 atexit.register(shutil.rmtree, os.environ["DAYBOOK_DATA"], ignore_errors=True)
 

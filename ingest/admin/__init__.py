@@ -1,5 +1,5 @@
-"""Admin pages for vhosts, and for looking into the ledger."""
+"""Admin pages for vhosts, servers and sources, and for looking into the ledger."""
 
-from ingest.admin import ledger, vhosts
+from ingest.admin import ledger, sources, vhosts
 
-__all__ = ["ledger", "vhosts"]
+__all__ = ["ledger", "sources", "vhosts"]

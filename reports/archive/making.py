@@ -3,23 +3,26 @@
 import logging
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
+from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection, transaction
-from django.db.models import Count, F, QuerySet, Sum
+from django.db.models import Count, F, Q, QuerySet, Sum
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from customers.access import UnknownVhost, guard
+from customers.access import UnknownVhost, customers_grant, guard, visible_vhosts
 from customers.models import User
 from ingest.models import DailySummary, Unlisted, data_store
-from reports import query, renderers
+from reports import gaps, query, renderers
 from reports.models import StoredReport
 from reports.query import Query
 from reports.renderers import Format
 
 logger = logging.getLogger(__name__)
 LONG_WORK = 15_000_000  # about what five seconds hold, in the units of `is_long`
+LOCK = "make reports"
 MOST_PENDING = 10  # of one person
 MOST_ATTEMPTS = 3
 State = StoredReport.State
@@ -27,6 +30,8 @@ State = StoredReport.State
 
 def is_long(asked: Query, format: Format) -> bool:
     """A rough guess from the summaries. A unit of work is about one request, counted for one section."""
+    if format.streams:
+        return False
     size = DailySummary.objects.filter(asked.vhost_days()).aggregate(requests=Sum("requests"), days=Count("day"))
     requests, sections = size["requests"] or 0, len(asked.kinds())
     counting = requests * (5 + sections / 5 if asked.filters or asked.by or format.of_detail else sections / 20)
@@ -39,13 +44,14 @@ def order(author: User, asked: Query, options: dict[str, Any], format: str) -> S
         message = _("You have %(count)s reports that are still being made. Wait for one of them.")
         raise query.BadQuery(message % {"count": MOST_PENDING})
     return StoredReport.objects.create(
-        author=author, vhosts=_covered(asked), first=asked.first, last=asked.last, options=options, format=format
+        author=author, vhosts=covered(asked), first=asked.first, last=asked.last, options=options, format=format
     )
 
 
 def make_next() -> bool:
-    """Call this under a lock: a report that is found running was then cut off, and starts again."""
-    stored = StoredReport.objects.filter(state__in=[State.WAITING, State.RUNNING]).order_by("created").first()
+    """Call this under LOCK: a report that is found running was then cut off, and starts again."""
+    pending = StoredReport.objects.filter(state__in=[State.WAITING, State.RUNNING])
+    stored = pending.order_by(F("edition").asc(nulls_first=True), "created").first()  # someone may be waiting
     if stored is None:
         return False
     row = StoredReport.objects.filter(pk=stored.pk)
@@ -66,7 +72,9 @@ def make_next() -> bool:
 
 def readable_by(user: User) -> QuerySet[StoredReport]:
     """Those that `may_read` must still pass."""
-    return StoredReport.objects.all() if user.sees_all_reports else StoredReport.objects.filter(author=user)
+    if user.sees_all_reports:
+        return StoredReport.objects.all()
+    return StoredReport.objects.filter(Q(author=user) | Q(vhost__in=visible_vhosts(user)))
 
 
 def may_read(user: User, stored: StoredReport) -> bool:
@@ -90,10 +98,31 @@ def delete(stored: StoredReport) -> None:
         stored.delete()
 
 
-def _make(stored: StoredReport, row: QuerySet[StoredReport]) -> None:
-    if stored.author is None:
+def prune(*, dry_run: bool = False) -> int:
+    """Delete those that are older than the operator keeps, and say how many."""
+    days = min(settings.KEEP_DAYS["reports"], 36_500)
+    old = StoredReport.objects.filter(
+        created__lt=timezone.now() - timedelta(days), state__in=[State.DONE, State.FAILED]
+    )
+    found = list(old.exclude(edition__state="making")) if days else []
+    for stored in [] if dry_run else found:
+        delete(stored)
+    return len(found)
+
+
+def query_of(stored: StoredReport) -> Query:
+    if stored.vhost:
+        grants = [customers_grant(stored.vhost)]
+    elif stored.author:
+        grants = guard(stored.author, stored.vhosts)
+    else:
         raise query.BadQuery(_("The person who asked for it has no login any more."))
-    asked = query.parse(guard(stored.author, stored.vhosts), str(stored.first), str(stored.last), **stored.options)
+    return query.parse(grants, str(stored.first), str(stored.last), **stored.options)
+
+
+def _make(stored: StoredReport, row: QuerySet[StoredReport]) -> None:
+    asked, begun = query_of(stored), timezone.now()
+    shown = [gap.as_dict() for gap in gaps.of(asked)]
     format = renderers.format_named(stored.format)
     key = f"reports/{stored.created:%Y/%m}/{uuid.uuid4().hex}.{format.extension}"
     Unlisted.add(key)
@@ -107,11 +136,17 @@ def _make(stored: StoredReport, row: QuerySet[StoredReport]) -> None:
             aside.submit(lambda: connection.close())
     with made:
         data_store().write_all(key, iter(lambda: made.read(1 << 20), b""))
-    facts = {"key": key, "size": data_store().path(key).stat().st_size, "file_name": format.file_name(asked)}
+    facts: dict[str, Any] = {
+        "key": key,
+        "size": data_store().path(key).stat().st_size,
+        "file_name": format.file_name(asked),
+    }
     with transaction.atomic():
-        if row.update(state=State.DONE, percent=100, vhosts=_covered(asked), **facts):
+        facts |= {"vhosts": covered(asked), "made": begun, "gaps": shown}
+        if row.update(state=State.DONE, percent=100, attempts=0, message="", **facts):
             Unlisted.keep(key)
+            Unlisted.add(*filter(None, [stored.key]))
 
 
-def _covered(asked: Query) -> dict[str, str]:
+def covered(asked: Query) -> dict[str, str]:
     return {grant.vhost.name: max(grant.since, asked.first).isoformat() for grant in asked.grants}

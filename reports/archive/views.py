@@ -49,20 +49,22 @@ def new_report(request: HttpRequest) -> HttpResponseBase:
 @require_safe
 def archive(request: HttpRequest) -> HttpResponse:
     user = cast(User, request.user)
-    page = Paginator(making.readable_by(user).select_related("author"), PAGE_ROWS).get_page(request.GET.get("page"))
+    search = request.GET.get("q", "").strip().lower().replace("\0", "")
+    found = making.readable_by(user).filter(vhosts__icontains=search).select_related("author", "edition__schedule")
+    page = Paginator(found, PAGE_ROWS).get_page(request.GET.get("page"))
     reports = [
         (stored, renderers.format_named(stored.format), filters.parse(stored.options.get("filters", [])))
         for stored in page
         if making.may_read(user, stored)
     ]
     context = {"page": page, "reports": reports, "pending": any(stored.is_pending for stored, *_rest in reports)}
-    return render(request, "archive/list.html", context)
+    return render(request, "archive/list.html", {**context, "search": search})
 
 
 @never_cache
 @require_safe
 def download(request: HttpRequest, id: UUID) -> HttpResponseBase:
-    if (stored := _stored(request, id)).state != stored.State.DONE:
+    if not (stored := _stored(request, id)).key:
         raise Http404
     file = data_store().path(stored.key).open("rb")
     return file_response(file, renderers.format_named(stored.format), stored.file_name)
@@ -70,7 +72,10 @@ def download(request: HttpRequest, id: UUID) -> HttpResponseBase:
 
 @require_POST
 def delete(request: HttpRequest, id: UUID) -> HttpResponse:
-    making.delete(_stored(request, id))
+    user, stored = cast(User, request.user), _stored(request, id)
+    if not (user.sees_all_reports or stored.author == user):
+        raise Http404
+    making.delete(stored)
     return redirect("archive")
 
 

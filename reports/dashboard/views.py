@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from customers.access import visible_vhosts
 from customers.models import User
 from ingest.dimensions import MEASURES
-from reports import query, report
+from reports import query, report, shortfalls
 from reports.dashboard import cards, landing, notes, rows, timeline
 from reports.dashboard.bar import bar
 from reports.dashboard.figures import figures
@@ -71,6 +71,7 @@ def full_list(request: HttpRequest, selection: Selection, name: str) -> HttpResp
     table = rows.linked(selection, section, list(dict.fromkeys(filter(None, [*columns, section.order]))))
     context = {
         "bar": bar(selection, asked),
+        "notes": shortfalls.of(asked).notes(),
         "explanation": cards.TABS[name].explanation if name in cards.TABS else "",
         "section": section,
         "table": table,

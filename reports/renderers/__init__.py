@@ -3,7 +3,7 @@
 import tempfile
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import IO
+from typing import IO, cast
 
 from django.utils.functional import Promise
 from django.utils.translation import gettext
@@ -23,6 +23,7 @@ class Format:
     writer: str  # module and function, imported when needed: a command that prints text starts sooner
     extra: tuple[str, ...] = ()  # sections that it needs in whole, whether or not they are shown
     of_detail: bool = False  # its writer takes the query
+    streams: bool = False  # its writer returns a file that is made as it is read
 
     @property
     def is_text(self) -> bool:
@@ -30,7 +31,7 @@ class Format:
 
     def file_name(self, query: Query) -> str:
         sites = query.grants[0].vhost.name if len(query.grants) == 1 else f"{len(query.grants)}-sites"
-        return f"{sites}_{query.first}_{query.last}{'_requests' * self.of_detail}.{self.extension}"
+        return f"{sites}-{query.first}-{query.last}{'-requests' * self.of_detail}.{self.extension}"
 
 
 _XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
@@ -47,8 +48,9 @@ FORMATS = {
     "detail-parquet": Format(
         _("Every request, as Parquet"), "parquet", "application/vnd.apache.parquet", "detail.write_parquet", (), True
     ),
+    "log": Format(_("The log’s own lines"), "log", "text/plain", "raw.opened", of_detail=True, streams=True),
 }
-_OTHER_NAMES = {"computer": "analog", "txt": "text", "parquet": "detail-parquet"}
+_OTHER_NAMES = {"raw": "log", "computer": "analog", "txt": "text", "parquet": "detail-parquet"}
 
 
 def format_named(text: str) -> Format:
@@ -63,6 +65,8 @@ def produce(query: Query, format: Format, progress: Progress | None = None) -> I
     """The finished report, in a temporary file that goes when it is closed."""
     module, function = format.writer.split(".")
     write = getattr(import_module(f"{__name__}.{module}"), function)
+    if format.streams:
+        return cast(IO[bytes], write(query))
     file = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
     try:
         if format.of_detail:

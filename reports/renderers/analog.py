@@ -107,6 +107,7 @@ def _general(report: Report) -> Iterator[Fields]:
     yield ["PS", *_numbers(f"{timezone.localtime():%F %R}")]
     if times:
         yield from (["FR", *_numbers(times[0]["key"])], ["LR", *_numbers(times[-1]["key"])])
+    yield from (["GP", *_numbers(str(gap.day)), gap.server] for gap in report.shortfalls.gaps)
     counts = {
         "SR": answered("2|304"),
         "PR": totals["pages"],

@@ -28,7 +28,8 @@ def as_dict(report: Report) -> dict[str, Any]:
         else None,
         "unavailable": [name for name, section in sections.items() if section.unavailable],
         "section_notes": {name: section.note for name, section in sections.items() if section.note},
-        "gaps": [],  # no server has a schedule to miss: logs come when they are loaded
+        "gaps": [gap.as_dict() for gap in shortfalls.gaps],
+        "frozen_days": [day.isoformat() for day in shortfalls.frozen_days],
         "pending_days": [day.isoformat() for day in shortfalls.pending_days],
         "rejected_lines": shortfalls.rejected_lines,
         "excluded_requests": shortfalls.excluded_requests,

@@ -22,6 +22,7 @@ GUARDED = {
 PERSONAL = {"logout", "password", "archive", "new-report", "api:vhosts"}  # they show nothing of another's
 # tests/reports/test_archive.py and test_notes.py have their outsiders' cases.
 TESTED_APART = {"stored-report": [uuid4()], "delete-report": [uuid4()], "pin-note": [], "remove-note": [1]}
+FOR_STAFF = {"operations": [], "retry-run": [1], "gap": [1], "metrics": []}
 PUBLIC = {"login", "health", "api:api-root", "api:openapi-json", "api:openapi-view"}
 
 
@@ -41,11 +42,16 @@ def responses(client, user, *vhosts):
 
 
 def test_every_url_has_a_rule():
-    assert set(url_names(get_resolver().url_patterns)) == {*GUARDED, *PERSONAL, *TESTED_APART, *PUBLIC}
+    assert set(url_names(get_resolver().url_patterns)) == {*GUARDED, *PERSONAL, *TESTED_APART, *FOR_STAFF, *PUBLIC}
 
 
 def test_nobody_gets_past_the_login(cast, client):
-    urls = {name: [] for name in [*PERSONAL, "admin:index"]} | TESTED_APART | {n: a[0] for n, a in GUARDED.items()}
+    urls = (
+        {name: [] for name in [*PERSONAL, "admin:index"]}
+        | TESTED_APART
+        | FOR_STAFF
+        | {n: a[0] for n, a in GUARDED.items()}
+    )
     for name, arguments in urls.items():
         response = client.get(reverse(name, args=arguments), {"vhost": "b.example"})
         assert response.status_code == 401 or "login" in response.url
@@ -77,6 +83,13 @@ def test_personal_pages_name_nothing_of_anothers(cast, client):
         text = client.get(reverse(name), headers=headers).text
         assert "b.example" not in text
         assert "Acme" not in text
+
+
+def test_operations_are_closed_to_customers(cast, client):
+    client.force_login(cast.owner)
+    headers = {"Authorization": f"Bearer {tokens.issue(cast.owner)}"}
+    for name, arguments in FOR_STAFF.items():
+        assert client.get(reverse(name, args=arguments), headers=headers).status_code in (401, 404)
 
 
 def test_the_admin_is_closed_to_customers(cast, client):

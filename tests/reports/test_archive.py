@@ -33,7 +33,7 @@ def test_a_short_report_comes_at_once_and_equals_the_commands(cast, client, caps
     options = ["--sections=paths", "--limit=5", "--format=json", "--filter=status!=404", "--by=host"]
     call_command("report", "--vhost=b.example", f"--from={DAY}", f"--to={DAY}", *options)
     assert response.getvalue().decode() == capsys.readouterr().out
-    assert f'filename="b.example_{DAY}_{DAY}.json"' in response["Content-Disposition"]
+    assert f'filename="b.example-{DAY}-{DAY}.json"' in response["Content-Disposition"]
 
 
 def test_a_customer_stands_for_those_of_its_vhosts_that_one_may_read(cast, client):

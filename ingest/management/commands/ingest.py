@@ -7,10 +7,12 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from customers.management.base import Subcommand
-from ingest import loading, summaries
+from ingest import checking, loading, runs, summaries
 from ingest.management.options import add_load_options, load_options
 from ingest.management.progress import progress_on_stderr
+from ingest.models import Run
 from ingest.results import FileResult, LoadResult, State
+from ingest.text import printable
 
 COUNTS = ("read", "loaded", "known", "rejected")
 FILES_LISTED = 40
@@ -33,10 +35,12 @@ class Command(Subcommand):
     def handle(self, *args: Any, paths: list[str], **options: Any) -> None:
         given = load_options(options)
         started = time.monotonic()
-        with progress_on_stderr("Reading logs") as progress:
-            result = loading.load(paths, given, progress)
-        with progress_on_stderr("Summarising") as progress:
-            done = summaries.summarise_stale(progress=progress)
+        with runs.recorded(Run(subject=printable(f"daybook ingest {' '.join(paths)}"[:200])), reraise=True) as record:
+            with progress_on_stderr("Reading logs") as progress:
+                record.add(result := loading.load(paths, given, record.beside("collect", progress)))
+            checking.check()
+            with progress_on_stderr("Summarising") as progress:
+                done = summaries.summarise_stale(progress=record.beside("summarise", progress))
         days, result.hints = done.days, [*result.hints, *done.hints()]
         if options["json"]:
             files = [{**asdict(file), "read": file.read} for file in result.files]

@@ -14,6 +14,6 @@ class Command(Subcommand):
         # Celery objects to root for fear of pickled messages, and this worker accepts only JSON.
         warnings.simplefilter("ignore", SecurityWarning)
         # Polars hangs in Celery's default pool, which forks.
-        pool = ["--pool=threads", "--concurrency=4"]
+        pool = ["--pool=threads", "--concurrency=16"]
         alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
         app.start(["--quiet", "worker", *pool, *alone])

@@ -8,6 +8,7 @@ from django.core.management import CommandError, CommandParser
 
 from customers.access import Operator, UnknownVhost, guard, visible_vhosts
 from customers.management.base import Subcommand
+from ingest import checking
 from ingest.dimensions import DIMENSIONS
 from ingest.summaries import summarise_stale
 from ingest.text import printable
@@ -54,7 +55,8 @@ class Command(Subcommand):
             format = renderers.format_named(options["format"] or _format_of(output))
             if not (output or format.is_text) and self.stdout.isatty():
                 raise CommandError("This format is not for a terminal. Add --output FILE.")
-            summarise_stale(asked.vhost_days())  # no worker may be running to do it
+            checking.check()  # no worker may be running to do these
+            summarise_stale(asked.vhost_days())
             made = renderers.produce(asked, format)
         except UnknownVhost as error:
             raise CommandError(f"{printable(str(error))} {_known_vhosts()}") from error
@@ -64,7 +66,7 @@ class Command(Subcommand):
             if output:
                 with output.open("wb") as file:
                     shutil.copyfileobj(made, file)
-            elif format.is_text:
+            elif format.is_text and not format.streams:
                 text = TextIOWrapper(made, encoding="utf-8", newline="")
                 while part := text.read(1 << 20):
                     self.stdout.write(part, ending="")

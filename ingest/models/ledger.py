@@ -1,4 +1,4 @@
-"""The ledger (what is loaded, and what is stale) and the daily summaries."""
+"""The ledger: what is loaded, and where it is kept."""
 
 import secrets
 from collections.abc import Collection
@@ -7,14 +7,15 @@ from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
-from django.db.models import F, Q
+from django.db.models import Q
 
 from customers.models import Vhost
-from ingest.store import Store
+from ingest.models.servers import Server
+from ingest.store import Store, place_at
 
 
 def data_store() -> Store:
-    return Store(settings.DATA_FOLDER)
+    return Store(settings.DATA_FOLDER, place_at(settings.ARCHIVE) if settings.ARCHIVE else None)
 
 
 class Installation(models.Model):
@@ -26,13 +27,6 @@ class Installation(models.Model):
     @classmethod
     def get(cls) -> "Installation":
         return cls.objects.get_or_create(pk=1, defaults={"id_key": secrets.token_bytes(32)})[0]
-
-
-class Server(models.Model):
-    name = models.CharField(max_length=100, unique=True)
-
-    def __str__(self) -> str:
-        return self.name
 
 
 class Log(models.Model):
@@ -65,6 +59,7 @@ class Log(models.Model):
     ends = ArrayField(models.BigIntegerField(), default=list)  # the last lines of the latest shorter copies
     damaged = models.BooleanField(default=False)  # its end came from a damaged file, and may be garbage
     route_ids = ArrayField(models.BigIntegerField(), default=list)
+    pruned = models.BooleanField(db_default=False)  # some of its segments are gone from the archive, and have no key
     updated = models.DateTimeField("last grew", auto_now=True)
 
     class Meta:
@@ -89,9 +84,15 @@ class Segment(models.Model):
     unterminated = models.BooleanField()  # one last line without its newline, replaced if the log grows
     sha256 = models.CharField(max_length=64)
     key = models.TextField()
+    verified = models.BooleanField(db_default=False)  # it was read back from the archive
+    copied = models.BooleanField(db_default=False)  # the second location or the backup command has had it
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["log", "start"], name="one_segment_per_offset")]
+        indexes = [
+            models.Index(fields=["id"], condition=Q(**{flag: False}), name=f"segments_not_{flag}")
+            for flag in ("verified", "copied")
+        ]
 
 
 class Overlap(models.Model):
@@ -148,6 +149,9 @@ class DetailFile(models.Model):
     rows = models.IntegerField()
     text_bytes = models.BigIntegerField()  # of the lines that its rows came from
     log_ids = ArrayField(models.IntegerField())
+    # A pruned one has no key. It can be made again from its logs' lines: each log, its first and last line, its rows.
+    spans = models.JSONField(null=True)
+    restored = models.DateTimeField(null=True)
 
     class Meta:
         indexes = [GinIndex(fields=["log_ids"], name="detail_files_by_log")]
@@ -208,51 +212,3 @@ class Route(models.Model):
 
     def __str__(self) -> str:
         return self.name
-
-
-STALE = Q(generation__gt=F("summarised"))
-
-
-class VhostDay(models.Model):
-    """A day is stale while its generation is ahead of the one that its summary was made from."""
-
-    pk = models.CompositePrimaryKey("vhost_id", "day")
-    vhost = models.ForeignKey(Vhost, models.CASCADE, db_index=False, related_name="+")
-    day = models.DateField()
-    generation = models.BigIntegerField()
-    summarised = models.BigIntegerField()
-
-    class Meta:
-        indexes = [models.Index(fields=["day"], condition=STALE, name="stale_days")]
-
-
-class DailySummary(models.Model):
-    """One vhost's totals for one of its local days. Rebuilt whole from the detail, never added to."""
-
-    pk = models.CompositePrimaryKey("vhost_id", "day")
-    vhost = models.ForeignKey(Vhost, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+")
-    day = models.DateField()
-    requests = models.BigIntegerField()
-    bytes = models.BigIntegerField()
-    pages = models.BigIntegerField()
-    visits = models.BigIntegerField()
-    bot_requests = models.BigIntegerField()
-    bounces = models.BigIntegerField()
-    visit_seconds = models.BigIntegerField()
-    visitors = models.BigIntegerField()
-    hosts = models.BigIntegerField()
-    visitor_ids = models.BinaryField()  # see `ingest.packing`
-    host_ids = models.BinaryField()
-
-    class Meta:
-        indexes = [models.Index(fields=["day"], name="summaries_by_day")]
-
-
-class DailyList(models.Model):
-    """One vhost-day's rows for one dimension, packed as text. See `ingest.packing`."""
-
-    pk = models.CompositePrimaryKey("vhost_id", "dimension", "day")
-    vhost = models.ForeignKey(Vhost, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+")
-    dimension = models.CharField(max_length=32)
-    day = models.DateField()
-    rows = models.TextField()

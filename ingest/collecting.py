@@ -1,0 +1,101 @@
+"""The step "collect": loading what is new at the sources, and making sure of the archive."""
+
+import hashlib
+import subprocess
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from ingest import archive, loading, locks, runs, sources
+from ingest.models import Run, Segment, Source, data_store
+from ingest.reading import zstd
+from ingest.runs import Recorder
+from ingest.store import place_at
+
+LONGEST_WAIT = timedelta(hours=1)  # after failures
+BACKUP_SECONDS = 6 * 3600
+SEGMENTS_AT_ONCE = 500
+
+
+def collect(source_id: int, *, only_if_due: bool = False) -> Recorder | None:
+    """Nothing is returned if it wasn't due, or another worker is at it."""
+    with locks.held(f"source {source_id}", wait=not only_if_due) as ours:
+        row = Source.objects.filter(pk=source_id)
+        if not ours or not (source := row.first()) or (only_if_due and source.due > timezone.now()):
+            return None
+        reached = False
+        with runs.recorded(Run(subject=f"Collect from {source}", steps=["collect"], source=source)) as record:
+            record.begin("collect")
+            with sources.files_of(source) as files:
+                reached = True
+                record.add(loading.load_files(files, sources.options_of(source), record.progress))
+        failures, now = 0 if reached else source.failures + 1, timezone.now()
+        wait = timedelta(minutes=source.minutes)
+        if failures:
+            wait = min(LONGEST_WAIT, min(wait, timedelta(minutes=1)) * 2 ** min(failures - 1, 20))
+        row.update(
+            failures=failures, error=record.run.error, due=now + wait, collected=now if reached else source.collected
+        )
+        return record
+
+
+def secure(*, wait: bool = False) -> Recorder | None:
+    """Read new archive files back, then copy them or run the backup command. What fails is tried again next time."""
+    with locks.held("secure the archive", wait=wait) as ours:
+        if not ours:
+            return None
+        with runs.recorded(Run(subject="Verify and copy the archive", steps=["collect"])) as record:
+            _verify(record)
+            if settings.ARCHIVE_COPY or settings.BACKUP_COMMAND:
+                _copy(record)
+        return record
+
+
+def _verify(record: Recorder) -> None:
+    for segments in _in_batches(verified=False):
+        sound = []
+        for segment in segments:
+            try:
+                if hashlib.sha256(archive.read(data_store(), segment.key)).hexdigest() != segment.sha256:
+                    raise zstd.ZstdError
+                sound.append(segment.pk)
+            except (zstd.ZstdError, FileNotFoundError):
+                record.errors.append(f"{segment.key} is missing from the archive, or damaged")
+        Segment.objects.filter(pk__in=sound).update(verified=True)
+
+
+def _copy(record: Recorder) -> None:
+    copied: list[int] = []
+    for segments in _in_batches(verified=True, copied=False):
+        for segment in segments if settings.ARCHIVE_COPY else []:
+            place, data = place_at(settings.ARCHIVE_COPY), data_store().read(segment.key)
+            place.write_all(segment.key, [data])
+            if place.read(segment.key) != data:
+                raise OSError(f"the copy of {segment.key} differs from it")
+        copied += [segment.pk for segment in segments]
+    if copied and settings.BACKUP_COMMAND:
+        _run_backup_command()
+    record.counts["files backed up"] = Segment.objects.filter(pk__in=copied).update(copied=True)
+
+
+def _run_backup_command() -> None:
+    """Its output goes to the worker's log and not to a page, as it may hold the operator's secrets."""
+    try:
+        status = subprocess.call(
+            settings.BACKUP_COMMAND, shell=True, stdin=subprocess.DEVNULL, stdout=2, timeout=BACKUP_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise OSError(f"the backup command ran for over {BACKUP_SECONDS // 3600} hours") from None
+    if status:
+        raise OSError(f"the backup command ended with status {status}")
+
+
+def _in_batches(**flags: bool) -> Iterator[list[Segment]]:
+    last = 0
+    while segments := list(
+        Segment.objects.filter(pk__gt=last, **flags).exclude(key="").order_by("pk")[:SEGMENTS_AT_ONCE]
+    ):
+        yield segments
+        last = segments[-1].pk

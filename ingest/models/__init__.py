@@ -1,0 +1,46 @@
+"""The tables of servers and sources, of the ledger, and of the daily summaries."""
+
+from ingest.models.ledger import (
+    DetailFile,
+    Installation,
+    Log,
+    Overlap,
+    Portion,
+    Portions,
+    RejectedLine,
+    Route,
+    SeenFile,
+    Segment,
+    Unlisted,
+    data_store,
+)
+from ingest.models.runs import Run
+from ingest.models.servers import EmptyLog, Server, ServerDay, ServicePeriod
+from ingest.models.sources import Source
+from ingest.models.summaries import STALE, DailyList, DailySummary, RawPiece, VhostDay
+
+__all__ = [
+    "STALE",
+    "DailyList",
+    "DailySummary",
+    "DetailFile",
+    "EmptyLog",
+    "Installation",
+    "Log",
+    "Overlap",
+    "Portion",
+    "Portions",
+    "RawPiece",
+    "RejectedLine",
+    "Route",
+    "Run",
+    "SeenFile",
+    "Segment",
+    "Server",
+    "ServerDay",
+    "ServicePeriod",
+    "Source",
+    "Unlisted",
+    "VhostDay",
+    "data_store",
+]

@@ -1,0 +1,41 @@
+"""Where logs are collected from."""
+
+from django.core.validators import MinValueValidator
+from django.db import models
+from django.utils import timezone
+
+
+class Source(models.Model):
+    name = models.CharField(max_length=100, unique=True)
+    enabled = models.BooleanField(default=True)
+    location = models.CharField(
+        max_length=500, help_text="A folder such as /srv/logs, sftp://host:22/var/log, or s3://bucket/prefix."
+    )
+    pattern = models.CharField(
+        max_length=500,
+        default="**",
+        help_text="The files below it, such as {server}/access.log*. It may hold {server} and {vhost}.",
+    )
+    is_regex = models.BooleanField("the pattern is a regular expression", default=False)
+    server = models.CharField(max_length=100, blank=True, help_text="If the pattern has no {server}.")
+    vhost = models.CharField(max_length=253, blank=True, help_text="For the lines that name none.")
+    format = models.TextField(blank=True, help_text="Blank to recognise it in each file.")
+    zone = models.CharField(max_length=64, blank=True, help_text="Of times without an offset, such as Europe/Berlin.")
+    minutes = models.FloatField("interval in minutes", default=15, validators=[MinValueValidator(0.01)])
+
+    user = models.CharField("user or access key", max_length=200, blank=True)
+    secret = models.TextField("password, private key or secret key", blank=True)
+    host_key = models.TextField(blank=True, help_text="For SFTP: the host's public key, as `ssh-keyscan` prints it.")
+    endpoint = models.CharField(max_length=500, blank=True, help_text="For S3 that isn't Amazon's: its address.")
+    region = models.CharField(max_length=64, blank=True, help_text="For S3.")
+
+    due = models.DateTimeField("next collection", default=timezone.now, editable=False)
+    collected = models.DateTimeField("last collected", null=True, editable=False)
+    failures = models.PositiveIntegerField("failures in a row", default=0, editable=False)
+    error = models.TextField(blank=True, editable=False)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name

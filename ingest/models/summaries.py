@@ -1,0 +1,69 @@
+"""Each vhost-day, and what is made of it: its summary, its lists and its own lines."""
+
+from django.db import models
+from django.db.models import F, Q
+
+from customers.models import Vhost
+
+STALE = Q(generation__gt=F("summarised"))
+
+
+class VhostDay(models.Model):
+    """A day is stale while its generation is ahead of the one that its summary was made from."""
+
+    pk = models.CompositePrimaryKey("vhost_id", "day")
+    vhost = models.ForeignKey(Vhost, models.CASCADE, db_index=False, related_name="+")
+    day = models.DateField()
+    generation = models.BigIntegerField()
+    summarised = models.BigIntegerField()
+    split = models.BigIntegerField(db_default=0)  # the generation that its `RawPiece`s were made from
+    frozen = models.BooleanField(db_default=False)  # it was stale, and its logs are no longer kept
+    changed = models.DateTimeField(null=True, db_index=True)  # when its summary was last replaced
+
+    class Meta:
+        indexes = [models.Index(fields=["day"], condition=STALE, name="stale_days")]
+
+
+class DailySummary(models.Model):
+    """One vhost's totals for one of its local days. Rebuilt whole from the detail, never added to."""
+
+    pk = models.CompositePrimaryKey("vhost_id", "day")
+    vhost = models.ForeignKey(Vhost, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+")
+    day = models.DateField()
+    requests = models.BigIntegerField()
+    bytes = models.BigIntegerField()
+    pages = models.BigIntegerField()
+    visits = models.BigIntegerField()
+    bot_requests = models.BigIntegerField()
+    bounces = models.BigIntegerField()
+    visit_seconds = models.BigIntegerField()
+    visitors = models.BigIntegerField()
+    hosts = models.BigIntegerField()
+    visitor_ids = models.BinaryField()  # see `ingest.packing`
+    host_ids = models.BinaryField()
+
+    class Meta:
+        indexes = [models.Index(fields=["day"], name="summaries_by_day")]
+
+
+class DailyList(models.Model):
+    """One vhost-day's rows for one dimension, packed as text. See `ingest.packing`."""
+
+    pk = models.CompositePrimaryKey("vhost_id", "dimension", "day")
+    vhost = models.ForeignKey(Vhost, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+")
+    dimension = models.CharField(max_length=32)
+    day = models.DateField()
+    rows = models.TextField()
+
+
+class RawPiece(models.Model):
+    """Some of a vhost-day's own lines: one zstd frame, in a file that holds those of many."""
+
+    vhost = models.ForeignKey(Vhost, models.CASCADE, db_index=False, related_name="+")
+    day = models.DateField()
+    key = models.TextField(db_index=True)
+    start = models.BigIntegerField()
+    size = models.BigIntegerField()
+
+    class Meta:
+        indexes = [models.Index(fields=["vhost", "day"], name="pieces_by_day")]

@@ -1,0 +1,3 @@
+"""Other machines' files. Whatever goes wrong there is raised as an OSError."""
+
+TIMEOUT_SECONDS = 20

@@ -1,0 +1,77 @@
+"""An S3-compatible bucket: as a source of logs, or as a place for the archive."""
+
+import base64
+import hashlib
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import IO, Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from ingest.finding import RemoteFacts
+from ingest.remote import TIMEOUT_SECONDS
+
+
+class Bucket:
+    def __init__(self, location: str, key: str = "", secret: str = "", endpoint: str = "", region: str = "") -> None:
+        """Without a key, credentials come from where Amazon's tools look for them."""
+        self._name, _, prefix = location.removeprefix("s3://").partition("/")
+        self._prefix = prefix.strip("/") + "/" if prefix.strip("/") else ""
+        config = Config(connect_timeout=TIMEOUT_SECONDS, read_timeout=TIMEOUT_SECONDS, retries={"max_attempts": 1})
+        with self._errors():
+            session = boto3.Session(key or None, secret or None, region_name=region or "us-east-1")
+            self._client: Any = session.client("s3", endpoint_url=endpoint or None, config=config)
+
+    @classmethod
+    def at(cls, url: str) -> "Bucket":
+        login, _, place = url.removeprefix("s3://").partition("?")[0].rpartition("@")
+        (key, _, secret), options = login.partition(":"), dict(parse_qsl(urlsplit(url).query))
+        return cls(place, unquote(key), unquote(secret), options.get("endpoint", ""), options.get("region", ""))
+
+    def files(self, start: str = "") -> Iterator[tuple[str, RemoteFacts]]:
+        with self._errors():
+            pages = self._client.get_paginator("list_objects_v2").paginate(
+                Bucket=self._name, Prefix=self._prefix + start
+            )
+            for each in (each for page in pages for each in page.get("Contents", [])):
+                if not (name := each["Key"].removeprefix(self._prefix)).endswith("/"):
+                    written = each["LastModified"].timestamp()
+                    yield name, RemoteFacts(each["ETag"], each["Size"], written, partial(self._fetch, name))
+
+    def write_all(self, key: str, parts: Iterable[bytes | memoryview]) -> None:
+        data = b"".join(parts)
+        checksum = base64.b64encode(hashlib.sha256(data).digest()).decode()
+        with self._errors():
+            self._client.put_object(Bucket=self._name, Key=self._prefix + key, Body=data, ChecksumSHA256=checksum)
+
+    def read(self, key: str) -> bytes:
+        with self._errors():
+            return bytes(self._client.get_object(Bucket=self._name, Key=self._prefix + key)["Body"].read())
+
+    def remove(self, pattern: str) -> None:
+        for name, _ in self.files(pattern.partition("*")[0]):
+            if fnmatchcase(name, pattern):
+                with self._errors():
+                    self._client.delete_object(Bucket=self._name, Key=self._prefix + name)
+
+    def _fetch(self, name: str, file: IO[bytes]) -> None:
+        with self._errors():
+            shutil.copyfileobj(self._client.get_object(Bucket=self._name, Key=self._prefix + name)["Body"], file)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        """Only the code of an answer is passed on, since its text may quote the access key."""
+        try:
+            yield
+        except ClientError as error:
+            code = error.response.get("Error", {}).get("Code")
+            kind = FileNotFoundError if code == "NoSuchKey" else OSError
+            raise kind(f"the bucket {self._name} answered {code}") from None
+        except (BotoCoreError, ValueError) as error:
+            raise OSError(f"the bucket {self._name} can't be reached ({type(error).__name__})") from None

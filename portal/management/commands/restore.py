@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from customers.management.base import Subcommand
+from ingest import checking, replaying, summaries
+from portal import backups
+
+
+class Command(Subcommand):
+    help = "Fill an empty installation from a backup. Run it before the portal starts."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("folder", type=Path, metavar="FOLDER")
+        parser.add_argument(
+            "--from-archive", action="store_true", help="FOLDER is an archive alone: load its logs again"
+        )
+
+    def handle(self, *args: Any, folder: Path, from_archive: bool, **options: Any) -> None:
+        if not from_archive:
+            backups.restore(folder.absolute())
+            self.stdout.write("Restored. The backup's daybook.env, if it has one, is yours to copy.")
+            return
+        result = replaying.replay(folder)
+        checking.check()
+        days = summaries.summarise_stale().days
+        self.stdout.write(
+            f"{result.total('loaded'):,} lines of {len(result.files):,} logs loaded, {days:,} vhost-days summarised"
+        )
+        if result.failures or not result.files:
+            raise CommandError(
+                "\n".join(f"{f.path}: {f.message}" for f in result.failures) or f"{folder} holds no archive."
+            )

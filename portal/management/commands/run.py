@@ -1,0 +1,31 @@
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from customers.management.base import Subcommand
+from portal.operations import steps
+from reports.query import BadQuery, parse_day
+
+
+class Command(Subcommand):
+    help = "Run the nightly steps now, in their order. Any of them can be repeated."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("steps", nargs="*", metavar="STEP", help=f"{', '.join(steps.STEPS)} (default: all)")
+        parser.add_argument(
+            "--from", "--day", dest="first", default="", metavar="DAY", help="default: all that is to do"
+        )
+        parser.add_argument("--to", dest="last", default="", metavar="DAY", help="default: the same day")
+
+    def handle(self, *args: Any, first: str, last: str, **options: Any) -> None:
+        try:
+            days = [parse_day(text, "day") if text else None for text in (first, last)]
+            run = steps.new_run(",".join(options["steps"]).replace(",", " ").split(), *days)
+        except (BadQuery, ValueError) as error:
+            raise CommandError(str(error)) from error
+        steps.carry_out(run, lambda step: self.stderr.write(f"{step.capitalize()}…", style_func=str))
+        self.stdout.write(
+            ", ".join(f"{count:,} {name}" for name, count in run.counts.items()) or "There was nothing to do."
+        )
+        if run.error:
+            raise CommandError(run.error)

@@ -1,0 +1,1 @@
+"""Running the nightly steps, and telling the operator how things stand."""

@@ -1,0 +1,81 @@
+"""What is wrong at present, each under a key that stays the same for as long as it is the same incident."""
+
+import shutil
+from collections.abc import Iterator
+from datetime import timedelta
+from itertools import groupby
+
+from django.conf import settings
+from django.db.models import Q, Sum
+from django.utils import timezone
+
+from ingest import checking
+from ingest.models import Log, Run, Source
+from reports.gaps import describe_days
+from reports.models import Edition, StoredReport
+
+FAILURES_BORNE = 3  # in a row, by a source or a mail, before anyone is told
+RUNS_WATCHED = timedelta(7)  # a failed run that nobody repeats stops being news
+LEAST_REJECTS, REJECT_SHARE, REJECT_JUMP = 100, 0.01, 5
+LEAST_FREE = 0.05
+Troubles = Iterator[tuple[str, str]]
+
+
+def present() -> dict[str, str]:
+    return {key: text for find in (_missing_logs, _failures, _rejects, _disk) for key, text in find()}
+
+
+def _missing_logs() -> Troubles:
+    """A day's log is not overdue before the morning's rotation. Days that follow each other are one incident."""
+    ended = timezone.localdate(timezone.now() - timedelta(hours=settings.GRACE_HOURS))
+    gaps = checking.open_gaps().filter(day__lt=ended).order_by("server__name", "day").values_list("server__name", "day")
+    for (server, _), run in groupby(enumerate(gaps), lambda pair: (pair[1][0], pair[1][1].toordinal() - pair[0])):
+        days = [day for _, (_, day) in run]
+        yield f"gap {server} {days[0]}", f"Logs of {server} are missing for {describe_days(days)}, wholly or in part."
+
+
+def _failures() -> Troubles:
+    for source in Source.objects.filter(~Q(error=""), Q(failures=0) | Q(failures__gte=FAILURES_BORNE), enabled=True):
+        yield f"source {source.pk}", f"The source {source} fails: {source.error}"
+    latest = (
+        Run.objects.filter(ended__isnull=False)
+        .exclude(subject__startswith="Collect from ")
+        .order_by("subject", "-ended")
+    )
+    for run in latest.distinct("subject"):
+        recurs = not run.subject.startswith(("Run ", "daybook "))
+        if run.state == Run.State.FAILED and (recurs or run.started > timezone.now() - RUNS_WATCHED):
+            yield f"run {run.subject}", f"“{run}” failed: {run.error}"
+    for edition in Edition.objects.filter(failures__gte=FAILURES_BORNE, schedule__enabled=True).exclude(error="")[:1]:
+        yield "mail", f"Scheduled reports don't go out, such as {edition}: {edition.error}"
+    for stored in StoredReport.objects.filter(state=StoredReport.State.FAILED, vhost__isnull=False)[:1]:
+        yield "reports", f"Scheduled reports fail, such as that on {stored.vhost} for {stored}: {stored.message}"
+
+
+def _rejects() -> Troubles:
+    """A server's logs of the last two days, against those of the month before. A format that changed shows here."""
+    now, logs = timezone.now(), Log.objects.filter(forgotten=False)
+    recent, before = (
+        {
+            server: (rejected, rejected / max(1, hits + rejected))
+            for server, hits, rejected in part.values_list("server__name").annotate(Sum("hits"), Sum("rejected"))
+        }
+        for part in (
+            logs.filter(updated__gt=now - timedelta(2)),
+            logs.filter(updated__range=(now - timedelta(32), now - timedelta(2))),
+        )
+    )
+    for server, (rejected, share) in recent.items():
+        usual = before.get(server, (0, 0))[1]
+        if rejected >= LEAST_REJECTS and share >= max(REJECT_SHARE, REJECT_JUMP * usual):
+            whose = f"of {server}" if server else "without a server's name"
+            yield (
+                f"rejects {server}",
+                f"{rejected:,} lines ({share:.1%}, usually {usual:.1%}) of the latest logs {whose} are rejected.",
+            )
+
+
+def _disk() -> Troubles:
+    disk = shutil.disk_usage(settings.DATA_FOLDER)
+    if disk.free < min(LEAST_FREE * disk.total, 20e9):
+        yield "disk", f"The data folder's disk has only {disk.free / 1e9:.1f} GB left."

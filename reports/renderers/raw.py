@@ -1,0 +1,36 @@
+"""A vhost's own lines, as its servers wrote them."""
+
+import io
+from collections.abc import Iterator
+from datetime import date
+from typing import IO, Any
+
+from django.utils.translation import gettext as _
+
+from ingest import splitting
+from ingest.models import Log, Route
+from reports.errors import BadQuery
+from reports.query import Query
+
+
+class Stream(io.RawIOBase):
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks, self._rest = blocks, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._blocks, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+
+def opened(query: Query) -> IO[bytes]:
+    if query.filters:
+        raise BadQuery(_("The log’s own lines can't be filtered. Take “Every request, as CSV” for that."))
+    routes = Route.objects.filter(vhost__in=[grant.vhost for grant in query.grants]).values("pk")
+    if query.first <= (gone := splitting.last_pruned_day(Log.objects.filter(route_ids__overlap=routes))) > date.min:
+        raise BadQuery(_("Logs are no longer kept for %(day)s and before. Begin after that day.") % {"day": gone})
+    return io.BufferedReader(Stream(splitting.lines_of(query.vhost_days())))

@@ -1,0 +1,1 @@
+"""The step "report": reports that are made and mailed unattended."""
