@@ -1,0 +1,104 @@
+"""Whether each server delivered each day, and the gaps that reports show."""
+
+import os
+from datetime import UTC, datetime, timedelta
+
+import openpyxl
+import pypdf
+import pytest
+
+from customers.access import Operator, guard
+from customers.models import Vhost
+from ingest import checking, ledger, summaries
+from ingest.models import Log, Server, ServerDay
+from reports import query, renderers
+from tests.logs import line
+
+ROTATION = datetime(2024, 3, 1, 6, 25, tzinfo=UTC)
+
+
+def deliver(logs, *days, server="web1", every=600, hours=(0, 24), vhost="a.example"):
+    """Files that each run from one morning's rotation to the next."""
+    for day in days:
+        start = ROTATION + timedelta(day - 1)
+        times = (start + timedelta(seconds=at) for at in range(hours[0] * 3600, hours[1] * 3600, every))
+        logs.load(logs.write(f"{server}/{day}.log", *(line(at=at, vhost=vhost) for at in times)), server=server)
+    checking.check()
+
+
+def states(until=6):
+    return "".join(day.state[0] for day in ServerDay.objects.filter(day__lte=f"2024-03-{until:02}").order_by("day"))
+
+
+def gaps(logs, vhost="a.example", last="2024-03-06"):
+    return [(gap["server"], gap["day"][5:]) for gap in logs.report(vhost, last=last)["gaps"]]
+
+
+def test_a_missing_file_is_a_gap_on_both_its_days_until_it_arrives(logs):
+    deliver(logs, 1, 2, 5, 6, 7)
+    assert (states(), gaps(logs)) == ("ccpmpc", [("web1", "03-03"), ("web1", "03-04"), ("web1", "03-05")])
+    deliver(logs, 4)
+    assert states() == "ccppcc"
+    deliver(logs, 3)
+    assert (states(), gaps(logs)) == ("cccccc", [])
+    ledger.forget([Log.objects.get(path__endswith="2.log")])
+    checking.check()
+    assert states() == "cppccc"
+
+
+def test_a_server_that_is_quiet_at_night_or_all_day_has_no_gap(logs):
+    deliver(logs, 1, 2, 4, 5, 6, 7, every=300, hours=(2, 12))
+    assert states() == "ccpccc"
+    os.utime(empty := logs.write("web1/3.log"), ((ROTATION + timedelta(2)).timestamp(),) * 2)
+    logs.load(empty, server="web1")
+    checking.check()
+    assert states() == "cccccc"
+
+
+def test_a_missing_hour_of_a_busy_or_hourly_server_is_a_gap(logs):
+    deliver(logs, 1, every=5, hours=(0, 10))
+    deliver(logs, 1 + 14 / 24, every=5, hours=(0, 10))
+    assert states(until=1) == "p"
+
+
+def test_a_retired_server_owes_nothing_more(logs):
+    deliver(logs, 1, 2)
+    assert states() == "ccpmmm"
+    assert gaps(logs, last="2024-12-31")[-1] == ("web1", "04-02")  # 30 days after it last served the vhost
+    Server.objects.get().periods.create(end=ROTATION + timedelta(2))
+    checking.check(again=True)
+    assert (states(), gaps(logs)) == ("ccc", [])
+
+
+def test_a_gap_shows_only_for_the_vhosts_of_that_server_by_their_own_days(logs):
+    deliver(logs, 1, 2, 4, 5, 6, 7)
+    deliver(logs, *range(1, 8), server="web2", vhost="b.example")
+    assert gaps(logs, "b.example") == []
+    Vhost.objects.update(time_zone="America/Los_Angeles")
+    summaries.summarise_stale()
+    assert gaps(logs) == [("web1", "03-02"), ("web1", "03-03")]
+
+
+@pytest.mark.parametrize("name", [name for name, format in renderers.FORMATS.items() if not format.of_detail])
+def test_a_gap_is_in_every_format(logs, name):
+    deliver(logs, 1, server="lostserver")
+    asked = query.parse(guard(Operator(), ["a.example"]), "2024-03-01", "2024-03-02", ["status"])
+    with renderers.produce(asked, renderers.FORMATS[name]) as file:
+        if name == "pdf":
+            text = pypdf.PdfReader(file).pages[0].extract_text()
+        else:
+            text = str(list(openpyxl.load_workbook(file).active.values) if name == "xlsx" else file.read())
+    assert "lostserver" in text
+
+
+def test_staff_accept_a_gap_with_a_note_that_reports_show(cast, logs, client):
+    deliver(logs, 1, 3)
+    client.force_login(cast.staff)
+    gap = ServerDay.objects.get(day="2024-03-02")
+    assert f"/operations/accept/{gap.pk}" in client.get("/operations", {"until": "2024-03-10"}).text
+    client.post(f"/operations/accept/{gap.pk}", {"note": "The disk died."})
+    checking.check(again=True)
+    answer = logs.report("a.example", last="2024-03-02")
+    assert answer["gaps"] == [{"server": "web1", "day": "2024-03-02", "note": "The disk died."}]
+    assert answer["notes"][0].endswith("The disk died.")
+    assert gap not in checking.open_gaps()

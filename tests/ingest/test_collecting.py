@@ -1,0 +1,130 @@
+"""Sources, and making sure of the archive."""
+
+import gzip
+from datetime import timedelta
+
+import pytest
+from django.contrib.auth.models import Permission
+from django.urls import reverse
+from django.utils import timezone
+
+from ingest import collecting, summaries
+from ingest.models import Log, Run, Segment, Source, data_store
+from tests import servers
+from tests.logs import line, numbered
+from tests.processes import free_port
+
+
+@pytest.fixture(scope="module")
+def bucket():
+    with servers.s3() as started:
+        yield started
+
+
+@pytest.fixture
+def host(tmp_path):
+    with servers.sftp(tmp_path / "host") as fields:
+        yield fields
+
+
+def collect(source):
+    record = collecting.collect(source.pk)
+    summaries.summarise_stale()
+    source.refresh_from_db()
+    return record.counts["lines loaded"]
+
+
+@pytest.mark.parametrize("kind", ["folder", "sftp", "s3"])
+@pytest.mark.parametrize("pattern", ["w/{server}/{vhost}.log*", r"w/{server}/{vhost}\.log(\.\d\.gz)?"])
+def test_a_source_gives_what_is_new_under_the_names_in_its_paths(logs, request, tmp_path, kind, pattern):
+    folder = tmp_path / "host/logs"
+    fields = request.getfixturevalue("host") if kind == "sftp" else {"location": str(folder)}
+    if kind == "s3":
+        bucket = request.getfixturevalue("bucket")
+        fields = {**bucket.fields, "location": f"s3://logs/{tmp_path.name}/"}
+
+    def put(name, text):
+        data = gzip.compress(text.encode()) if name.endswith("gz") else text.encode()
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+        assert kind != "s3" or bucket.put(f"{tmp_path.name}/{name}", data)
+
+    source = Source.objects.create(name="s", pattern=pattern, is_regex="\\" in pattern, **fields)
+    for name in ("w/web1/a.example.log", "w/web1/notes.txt", "w/.sync/a.example.log", "x/web1/a.example.log"):
+        put(name, numbered(0, 3))
+    assert (collect(source), collect(source), source.error) == (3, 0, "")
+    put("w/web1/a.example.log.1.gz", numbered(0, 5))
+    put("w/web1/a.example.log", numbered(5, 6))
+    assert collect(source) == 3
+    assert logs.section("servers", "a.example") == {"web1": 6}
+    assert [run.counts for run in Run.objects.all()] == [{"lines loaded": 3}] * 2
+    assert (folder / "w/web1/a.example.log").read_text() == numbered(5, 6)
+
+
+def test_a_host_with_another_key_gets_no_login(logs, host, tmp_path):
+    stranger = (tmp_path / "host/user.pub").read_text()
+    (tmp_path / "host/logs/a.log").write_text(line())
+    source = Source.objects.create(name="s", **{**host, "host_key": stranger})
+    assert collect(source) == 0
+    assert "key is not the one given" in source.error
+    Source.objects.update(host_key=host["host_key"], secret=servers.SECRET)
+    assert (collect(source), source.error) == (0, "the host refused the login")
+
+
+@pytest.mark.parametrize("location", ["/no/such/folder", "sftp://127.0.0.1:{port}/", "s3://logs"])
+def test_an_unreachable_source_is_tried_less_and_less_often(logs, location, caplog):
+    fields = {"user": "key", "secret": servers.SECRET, "endpoint": f"http://127.0.0.1:{free_port()}"}
+    source = Source.objects.create(name="s", location=location.format(port=free_port()), **fields)
+    for minutes in (1, 2, 4):
+        collect(source)
+        assert abs(source.due - timezone.now() - timedelta(minutes=minutes)) < timedelta(seconds=20)
+    assert collecting.collect(source.pk, only_if_due=True) is None
+    assert Run.objects.get().error == source.error != ""
+    assert servers.SECRET not in source.error + caplog.text
+
+
+def test_the_admin_previews_a_source_and_never_shows_its_secret(cast, client, bucket):
+    bucket.put("p/web7/access.log", line().encode())
+    client.force_login(cast.staff)
+    form = {**bucket.fields, "name": "s", "location": "s3://logs/p", "pattern": "{server}/*", "minutes": 5}
+    refused = client.post(reverse("admin:ingest_source_add"), {**form, "zone": "Mars"})
+    assert "no time zone" in refused.text
+    assert client.post(reverse("admin:ingest_source_add"), form).status_code == 302
+    page = reverse("admin:ingest_source_change", args=[Source.objects.get().pk])
+    assert "enter this again" in client.post(page, {**form, "secret": "", "endpoint": "http://127.0.0.1:1"}).text
+    assert client.post(page, {**form, "secret": ""}).status_code == 302
+    chosen = {"action": "preview", "_selected_action": Source.objects.get(secret=servers.SECRET).pk}
+    preview = client.post(reverse("admin:ingest_source_changelist"), chosen)
+    assert preview.context["previews"][0]["rows"] == [["s3://logs/p/web7/access.log", "web7", "", "combined"]]
+    assert not Log.objects.filter(path__contains="web7").exists()
+    pages = [refused, preview, client.get(page)]
+    cast.owner.is_staff = True
+    cast.owner.save()
+    cast.owner.user_permissions.add(Permission.objects.get(codename="view_source"))
+    client.force_login(cast.owner)
+    assert not [each for each in [*pages, client.get(page)] if servers.SECRET in each.text or each.status_code != 200]
+
+
+def test_the_archive_may_be_a_bucket_with_a_copy_in_a_folder(logs, bucket, settings, tmp_path):
+    logs.load(logs.write("old.log", line("/old")))
+    settings.ARCHIVE, settings.ARCHIVE_COPY = bucket.url("kept"), str(tmp_path / "copy")
+    logs.load(logs.write("a.log", numbered(0, 9)), server="web1")
+    assert logs.counts(logs.write("part.log", numbered(0, 4))) == (0, 4, 0)  # which reads the archive
+    assert collecting.secure().counts == {"files backed up": 2}
+    (key,) = bucket.keys("kept/")
+    assert key.startswith("kept/archive/2024/03/12/web1/")
+    assert (tmp_path / "copy" / key.removeprefix("kept/")).read_bytes() == data_store().read(key.removeprefix("kept/"))
+    data_store().remove("archive/*/*/*/web1/*")
+    assert bucket.keys("kept/") == []
+
+
+def test_a_damaged_archive_file_and_a_failed_backup_show_and_are_tried_again(logs, settings, tmp_path):
+    logs.load(logs.write("a.log", line()), logs.write("b.log", line("/b")))
+    path = data_store().path(Segment.objects.first().key)
+    whole, settings.BACKUP_COMMAND = path.read_bytes(), f"test -e {tmp_path}/ready"
+    path.write_bytes(whole[:-3])
+    assert [error.split()[-1] for error in collecting.secure().errors] == ["damaged", "1"]
+    path.write_bytes(whole)
+    (tmp_path / "ready").touch()
+    assert collecting.secure().counts == {"files backed up": 2}
+    assert [run.state for run in Run.objects.all()] == ["done", "failed"]

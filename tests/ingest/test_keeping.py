@@ -1,0 +1,90 @@
+"""Pruning, and what can be had again afterwards."""
+
+import shutil
+from datetime import timedelta
+
+import pytest
+from django.core.exceptions import ValidationError
+from django.db.models import Q
+from django.utils import timezone
+
+from customers.models import Vhost
+from ingest import merging, pruning, splitting, upkeep
+from ingest.models import DetailFile, data_store
+from reports.query import BadQuery
+from tests.logs import DAY, line, numbered
+
+IIS = "#Fields: date time c-ip cs-uri-stem sc-status\n2024-03-12 10:00:00 192.0.2.9 /iis 200\n"
+
+
+@pytest.fixture
+def keep(logs, settings, monkeypatch):
+    monkeypatch.setattr(upkeep, "GRACE", timedelta(0))
+    logs.load(logs.write("old.log", numbered(0, 20)), logs.write("iis.log", IIS))
+    logs.load(logs.write("iis.log", IIS, IIS.splitlines()[1]))
+    logs.load(logs.write("new.log", line(at=timezone.now())))
+    splitting.split_stale(Q())
+
+    def prune(dry_run=False, **days):
+        settings.KEEP_DAYS = {"raw": 0, "detail": 0, "reports": 0, **days}
+        counts = pruning.prune(dry_run=dry_run)
+        upkeep.remove_unlisted()
+        return list(counts.values())
+
+    return prune
+
+
+def files(kind):
+    return len([path for path in data_store().path(kind).rglob("*.*") if path.is_file()])
+
+
+def test_nothing_goes_by_default_or_in_a_dry_run(keep):
+    assert (keep(), keep(dry_run=True, raw=30, detail=30)) == ([], [2, 4])
+    assert (files("archive"), files("detail")) == (5, 3)
+
+
+def test_a_late_file_for_a_pruned_day_restores_it_from_the_archive(logs, keep):
+    before = logs.report(sections=["all"])
+    assert (keep(detail=30), files("detail"), logs.report(sections=["all"])) == ([2], 1, before)
+    with pytest.raises(BadQuery, match=f"no longer kept for {DAY}"):
+        logs.report(filters=["status=200"])
+    assert logs.counts(logs.write("joined.log", line("/late"), numbered(0, 20))) == (1, 20, 0)
+    assert (logs.requests(), logs.section("paths", filters=["path=/iis"])) == (24, {"/iis": 2})
+    assert keep(detail=30) == [1]  # what was restored stays for a day
+    DetailFile.objects.update(restored=None)
+    assert keep(detail=30) == [2]
+
+
+def test_without_the_archive_too_the_day_stays_as_it_is_and_says_so(logs, keep):
+    assert (keep(raw=30, detail=30), files("archive"), files("split")) == ([2, 4], 1, 0)
+    assert logs.counts(logs.write("copy.log", numbered(0, 15))) == (0, 15, 0)
+    logs.load(logs.write("late.log", line("/late")))
+    answer = logs.report()
+    assert (answer["totals"]["requests"], answer["frozen_days"], answer["pending_days"]) == (23, [DAY], [])
+    with pytest.raises(ValidationError, match="no longer kept"):
+        merging.merge([Vhost.objects.get(name="default")], Vhost.objects.create(name="a.example"))
+
+
+def test_backup_and_restore_round_trip_and_the_archive_alone_gives_the_summaries(daybook, tmp_path):
+    for server, text in {"web1": numbered(0, 9, vhost="a.example")[:-9], "web2": IIS}.items():
+        (tmp_path / server).mkdir()
+        (tmp_path / server / "log").write_text(text)
+    daybook.run("ingest", f"{tmp_path}/{{server}}/log", "--vhost", "a.example", "--zone", "Asia/Tokyo")
+    daybook.run("adduser", "jo@example.com", "--customer", "Acme", "--vhost", "a.example")
+    daybook.run("backup", tmp_path / "backup")
+    (tmp_path / "web1/log").write_text(numbered(0, 12, vhost="a.example"))
+    daybook.run("ingest", tmp_path / "web1/log")
+    daybook.run("backup", tmp_path / "backup")
+    assert "empty one" in daybook.run("restore", tmp_path / "backup", status=1).stderr
+    shutil.copytree(daybook.data / "archive", tmp_path / "bare")
+
+    def everything(data):
+        asked = ["report", "--vhost", "a.example", "--from", DAY, "--to", DAY, "--filter", "status=200"]
+        return [daybook.run(*asked, "--sections", "hourly,paths,servers,hosts", DAYBOOK_DATA=str(data)).stdout]
+
+    daybook.run("restore", tmp_path / "backup", DAYBOOK_DATA=str(tmp_path / "second"))
+    daybook.run("token", "jo@example.com", DAYBOOK_DATA=str(tmp_path / "second"))
+    assert "0 loaded" in daybook.run("ingest", tmp_path / "web1/log", DAYBOOK_DATA=str(tmp_path / "second")).stdout
+    daybook.run("restore", "--from-archive", tmp_path / "bare", DAYBOOK_DATA=str(tmp_path / "third"))
+    assert everything(daybook.data) == everything(tmp_path / "second") == everything(tmp_path / "third")
+    assert daybook.totals("a.example", DAYBOOK_DATA=str(tmp_path / "third"))["requests"] == 13
