@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
+from urllib.parse import quote
 
 import polars as pl
 
 from ingest.dimensions import Base, Dimension
 from ingest.distinct import Coded
 from ingest.hits import Hits
+from ingest.keys import OTHER
 from ingest.rules import Counting
 
 
@@ -24,7 +26,9 @@ class Columns:
 
     def __getitem__(self, wanted: Base | Dimension) -> Coded:
         if wanted not in self._known:
-            self._known[wanted] = self._base_of(wanted).compact() if isinstance(wanted, Base) else self._derived(wanted)
+            keys, codes = self._base_of(wanted).compact() if isinstance(wanted, Base) else self._derived(wanted)
+            posing = keys == OTHER  # anyone can search for that
+            self._known[wanted] = Coded(keys.set(posing, quote(OTHER)) if posing.any() else keys, codes)
         return self._known[wanted]
 
     def _derived(self, dimension: Dimension) -> Coded:

@@ -21,12 +21,20 @@ from reports.errors import BadQuery
 MOST_FILTERS, LONGEST_VALUE = 50, 4000
 OPERATORS = {
     "=": gettext_lazy("is"),
+    "==": gettext_lazy("is exactly"),
     "!=": gettext_lazy("is not"),
     "~": gettext_lazy("contains"),
     "!~": gettext_lazy("does not contain"),
 }
+PLACES = ("country", "region", "city")
 _WILDCARD = re.compile(r"(?<!\\)\*")
 _SYNONYMS = {"device": {"mobile": "phone"}, "source": {"direct": DIRECT}, "country": {"uk": "GB", UNKNOWN: UNKNOWN}}
+_MONTH = "[0-9]{4}-(?:0[1-9]|1[0-2])"
+_TIMES = {
+    "month": (_MONTH, "2026-03"),
+    "day": (f"{_MONTH}-(?:0[1-9]|[12][0-9]|3[01])", "2026-03-01"),
+    "minute": ("(?:[01][0-9]|2[0-3]):[0-5][05]", "14:00, 14:05"),
+}
 
 
 @dataclass(frozen=True)
@@ -40,18 +48,23 @@ class Filter:
 
     @classmethod
     def exactly(cls, dimension: str, key: str) -> "Filter":
-        return cls(dimension, "=", key.replace("*", r"\*"))
+        return cls(dimension, "==", key)
 
     def in_words(self) -> str:
-        value = self.value if "~" in self.operator else labels.of_key(self.value.replace(r"\*", "*"), self.dimension)
-        return f"{_(DIMENSIONS[self.dimension].title)} {OPERATORS[self.operator]} {value}"
+        value = self.value if "~" in self.operator else labels.of_key(self.value, self.dimension)
+        return f"{_(DIMENSIONS[self.dimension].title)} {OPERATORS[self.operator.replace('==', '=')]} {value}"
 
     def pattern(self) -> str:
-        """Values may be written percent-encoded or not."""
+        """Unless it is to be exact, a value may be written percent-encoded or not."""
+        if self.operator == "==":
+            return f"^{pl.escape_regex(self.value)}{'' if self.dimension == 'directory' else '$'}"
         contains = "~" in self.operator
         parts = [self.value] if contains else [part.replace(r"\*", "*") for part in _WILDCARD.split(self.value)]
         spellings = {".*".join(pl.escape_regex(spell(part)) for part in parts) for spell in (str, targets.decoded)}
         either = "|".join(sorted(spellings))
+        if contains and self.dimension in PLACES and len(self.value) > 2:
+            codes = [code for name, code in _countries().items() if self.value.lower() in name]
+            return "|".join([f"(?i:{either})", *(rf"\b{code}$" for code in codes)])
         if contains:
             return f"(?i:{either})"
         rest = {"city": "(?:, .*)?", "region": "(?:, .*)?", "directory": ".*"}.get(self.dimension, "")
@@ -64,7 +77,9 @@ def conditions(filters: Iterable[Filter]) -> tuple[Condition, ...]:
     """All filters must hold, but several "is" on one dimension are alternatives."""
     patterns = defaultdict(list)
     for each in filters:
-        patterns[each.dimension, each.operator, each.value if each.operator == "~" else ""].append(each.pattern())
+        patterns[each.dimension, each.operator.replace("==", "="), each.value if each.operator == "~" else ""].append(
+            each.pattern()
+        )
     return tuple(
         # A directory holds all that lies below it.
         Condition(DIMENSIONS["path" if name == "directory" else name], "|".join(found), operator.startswith("!"))
@@ -92,7 +107,7 @@ def dimension_named(name: str) -> Dimension:
 
 def split(text: str) -> tuple[str, ...]:
     """Its dimension, operator and value as they were written, or nothing."""
-    found = re.fullmatch(r"([\w -]+)(!?[=~])(.+)", printable(text))
+    found = re.fullmatch(r"([\w -]+)(==|!?[=~])(.+)", printable(text))
     return found.groups() if found else ()
 
 
@@ -101,8 +116,10 @@ def _parse_one(text: str) -> Filter:
         message = _("The filter “%(text)s” needs a dimension, one of =, !=, ~ and !~, and a value, like status=404.")
         raise BadQuery(message % {"text": text})
     dimension, operator, value = dimension_named(found[0]), found[1], found[2]
+    if operator == "==":
+        return Filter(dimension.name, operator, value)
     if not dimension.exact_case:
-        value = value.strip()
+        value = value.strip() or value
     if "~" in operator or _WILDCARD.search(value):
         return Filter(dimension.name, operator, value)
     return Filter(dimension.name, operator, _as_key(dimension, value))
@@ -110,29 +127,31 @@ def _parse_one(text: str) -> Filter:
 
 def _as_key(dimension: Dimension, value: str) -> str:
     """A value that no request can have is refused, since an empty report would hide the mistake."""
-    spellings = _SYNONYMS.get(dimension.name, {})
+    spellings = labels.keys_by_label(dimension.name) | _SYNONYMS.get(dimension.name, {})
     shape, example = "", ""
     match dimension.name:
         case "status":
-            value = re.sub(r"(?i)^([1-9])xx$", r"\1*", value)
-            shape, example = r"[0-9]{1,3}|[1-9]\*|-", "404, 5xx"
+            value = re.sub(r"(?i)^([1-9])xx$", r"\1*", value.partition(" ")[0])
+            shape, example = r"[1-9][0-9]{0,2}|[1-9]\*|-", "404, 5xx"
         case "country":
             value = (spellings | _countries()).get(value.lower(), value.upper())
             shape, example = f"[A-Z]{{2}}|{re.escape(UNKNOWN)}", f"DE, {labels.country('DE')}"
+        case "region" | "city":
+            place, comma, country = value.rpartition(", ")
+            value = place + comma + (_countries() if comma else spellings).get(country.lower(), country)
         case "day" | "month" | "minute":
-            example = {"day": "2026-03-01", "month": "2026-03", "minute": "14:05"}[dimension.name]
-            shape = re.sub("[0-9]", "[0-9]", example)
+            shape, example = _TIMES[dimension.name]
         case "directory":
-            value = f"/{value.strip('/')}/".replace("//", "/")
+            value = "/" * (value[0] != "/") + value + "/" * (value[-1] != "/")
         case "file_type":
-            value = value if value.startswith((".", "(")) else f".{value}"
+            value = spellings.get(value.lower()) or (value if value.startswith((".", "(")) else f".{value}")
         case "host":
             value = clients.normalised(pl.Series([value])).item()
         case _ if dimension.choices:
             spellings = spellings | {labels.of_key(key, dimension.name).lower(): key for key in dimension.choices}
             value = spellings.get(value.lower(), value.zfill(2) if dimension.name == "hour" else value)
             shape, example = "|".join(map(re.escape, dimension.choices)), ", ".join(dimension.choices)
-        case _:
+        case _ if dimension.blank or dimension.name in ("browser", "system", "bot"):
             value = spellings.get(value.lower(), value)
     if shape and not re.fullmatch(shape, value, re.IGNORECASE):
         message = _("“%(value)s” is no value of %(dimension)s. Write one like these: %(examples)s.")

@@ -50,6 +50,10 @@ _BY_DIMENSION = {
     },
     "all": {"all": _("All")},
 }
+RELABELLED = {*_BY_DIMENSION, "status", "hour", "hour_of_week", "country", "region", "city"} - {
+    "failure",
+    "linked_from",
+}
 _PHRASES = {str(status.value): status.phrase for status in HTTPStatus}
 
 
@@ -68,6 +72,12 @@ def of_key(key: str, dimension: str) -> str:
             place, comma, code = key.rpartition(", ")
             return f"{place}{comma}{country(code)}"
     return key
+
+
+def keys_by_label(dimension: str) -> dict[str, str]:
+    """Of the keys that stand for no logged text, by their labels in small letters."""
+    known = {**{key: _ANYWHERE[key] for key in (DIRECT, BOTS, SCANNERS, UNKNOWN)}, **_BY_DIMENSION.get(dimension, {})}
+    return {str(label).lower(): key for key, label in known.items()}
 
 
 def country(code: str) -> str:

@@ -37,6 +37,7 @@ class Query:
     by: tuple[str, ...] = ()  # dimensions, which add the section "breakdown"
     extra: tuple[str, ...] = ()  # sections that a renderer needs in whole
     totals: bool = True
+    compared: bool = False  # also give the totals of the days that have ended
     only: str = ""  # count just this measure, which is quicker, and leave out the rows that have none of it
 
     def __post_init__(self) -> None:
@@ -51,6 +52,11 @@ class Query:
     @property
     def days(self) -> int:
         return (self.last - self.first).days + 1
+
+    @property
+    def last_ended(self) -> date:
+        today = min(vhost.today() for vhost in {grant.vhost.zone: grant.vhost for grant in self.grants}.values())
+        return min(self.last, today - timedelta(1))
 
     def kinds(self) -> list[Kind]:
         breakdown = [lists.breakdown(tuple(DIMENSIONS[name] for name in self.by))] if self.by else []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 from polars import col
 
 from ingest.dimensions import DIMENSIONS, EXCLUDED, LOGGED, MEASURES
+from ingest.distinct import rewrite
 from ingest.enrich.targets import decoded
 from ingest.keys import OTHER, SEPARATOR
 from ingest.summariser import Wanted
@@ -70,6 +71,7 @@ class Report:
     sections: dict[str, Section]
     totals: Row = field(default_factory=dict)  # TOTALS, and those of the visits
     shortfalls: Shortfalls = field(default_factory=Shortfalls)
+    ended_totals: Row = field(default_factory=dict)  # without today, if the query is to be compared and reaches it
     extra: dict[str, Section] = field(default_factory=dict)
 
 
@@ -81,7 +83,7 @@ def run(query: Query, progress: Progress | None = None) -> Report:
         stored = Stored(query.vhost_days(), [query.only] if query.only else MEASURES)
         source = _source(query, kinds, stored, progress)
         vhosts = {grant.vhost.pk: grant.vhost.name for grant in query.grants}
-        material = Material(source, stored, lambda: _day_before(query), query.first, query.last, vhosts)
+        material = Material(source, stored, lambda: _day_before(query), query.first, query.last_ended, vhosts)
         logged = cache(lambda: dict(Stored(query.vhost_days(), ["requests"]).rows(LOGGED).iter_rows()))
         report = Report(query, {})
         for kind in kinds:
@@ -91,10 +93,13 @@ def run(query: Query, progress: Progress | None = None) -> Report:
                 report.extra[kind.name] = Section(kind, kind.rows(own).to_dicts())
             if kind.name in (*query.sections, lists.BREAKDOWN):
                 section = Section(kind) if unavailable else _section(query, kind, kind.rows(own))
-                report.sections[kind.name] = replace(section, note=note, unavailable=unavailable)
+                report.sections[kind.name] = replace(section, note=note or kind.note, unavailable=unavailable)
         if query.totals:
             totals = times.totals_by(source if query.filters else stored, pl.lit("")).drop("key")
             report.totals = next(totals.iter_rows(named=True), dict.fromkeys(totals.columns, 0) | _NO_VISITS)
+            if query.first <= query.last_ended < query.last and query.compared:
+                parts = times.totals_by(source if query.filters else stored, col("day") <= query.last_ended)
+                report.ended_totals = next(parts.filter("key").iter_rows(named=True), dict.fromkeys(totals.columns, 0))
             report.shortfalls = _shortfalls(report, stored, logged())
     return report
 
@@ -124,9 +129,11 @@ def _source(query: Query, kinds: list[Kind], stored: Source, progress: Progress 
     return FromDetail(query.vhost_days(), wanted, progress)
 
 
-def _day_before(query: Query) -> Source | None:
+def _day_before(query: Query) -> tuple[Source, Source] | None:
     before = replace(query, last=query.first, by=(), totals=True).period_before()
-    return _source(before, [], Stored(before.vhost_days())) if before else None
+    if before is None:
+        return None
+    return _source(before, [], stored := Stored(before.vhost_days())), stored
 
 
 def _section(query: Query, kind: Kind, rows: pl.DataFrame) -> Section:
@@ -134,7 +141,7 @@ def _section(query: Query, kind: Kind, rows: pl.DataFrame) -> Section:
     if not (kind.order or query.paged):
         return Section(kind, rows.to_dicts(), rows.height)
     if query.search:
-        texts = pl.concat_str(col("^(key|name)$"), separator=SEPARATOR).str.to_lowercase()
+        texts = _as_shown(kind, rows["key"]).str.to_lowercase()
         rows = rows.filter(texts.str.contains_any([query.search.lower(), decoded(query.search).lower()]))
     if query.among:
         rows = rows.filter(col("key").str.replace_all(SEPARATOR, BETWEEN_PARTS, literal=True).is_in(query.among))
@@ -153,10 +160,20 @@ def _section(query: Query, kind: Kind, rows: pl.DataFrame) -> Section:
     return Section(kind, found, rows.height, order, is_cut)
 
 
+def _as_shown(kind: Kind, keys: pl.Series) -> pl.Series:
+    """Each key, followed by the labels of its parts."""
+    parts = keys.str.splitn(SEPARATOR, len(kind.parts) or 1).struct.unnest()
+    shown = [
+        rewrite(part, "" if name in labels.RELABELLED else r"^[(-]", partial(labels.of_key, dimension=name))
+        for part, name in zip(parts, kind.parts or [kind.name], strict=True)
+    ]
+    return pl.select(pl.concat_str(keys, *shown, separator=SEPARATOR, ignore_nulls=True)).to_series()
+
+
 def _shortfalls(report: Report, stored: Source, logged: dict[str, int]) -> Shortfalls:
     found = shortfalls.of(report.query)
     found.excluded_requests = int(stored.rows(EXCLUDED)["requests"].sum())
     found.cut_sections = [section.title for section in report.sections.values() if section.is_cut]
-    facts = dict.fromkeys(["bytes", *(DIMENSIONS[each.dimension].needs for each in report.query.filters)])
+    facts = dict.fromkeys(["address", "bytes", *(DIMENSIONS[each.dimension].needs for each in report.query.filters)])
     found.unlogged = [note for fact in facts if (note := shortfalls.unlogged(fact, logged)[0])]
     return found

@@ -16,6 +16,7 @@ from reports.query import Query
 from reports.units import number
 
 _FACTS = {
+    "address": gettext_lazy("addresses, by which hosts and visitors are told apart"),
     "agent": gettext_lazy("user agents"),
     "referrer": gettext_lazy("referrers"),
     "bytes": gettext_lazy("sizes"),
@@ -28,7 +29,7 @@ _FACTS = {
     "cache": gettext_lazy("cache statuses"),
     "content_type": gettext_lazy("content types"),
 }
-_IN_EVERY_LINE = ("agent", "referrer", "bytes", "response_ms", "server")  # of a log that has them at all
+_IN_EVERY_LINE = ("address", "agent", "referrer", "bytes", "response_ms", "server")  # of a log that has them at all
 
 
 @dataclass

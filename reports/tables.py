@@ -36,15 +36,16 @@ class Table:
 
 def table(section: Section, columns: Sequence[str] = (), rows: list[Row] | None = None) -> Table:
     """By default, the section's usual columns and the one that it is sorted by, and all its rows."""
-    columns = columns or list(dict.fromkeys(filter(None, [*section.kind.columns, section.order])))
+    order = "visits" if (section.kind.columns, section.order) == (("visits",), "requests") else section.order  # equal
+    columns = columns or list(dict.fromkeys(filter(None, [*section.kind.columns, order])))
     rows = section.as_read() if rows is None else rows
-    barred = section.order if section.order in columns else columns[0]
+    barred = order if order in columns else columns[0]
     top = max((row[barred] or 0 for row in rows), default=0) or 1
     lines = [
         Line(
             row,
             section.labels(row),
-            [_cell(row, column, column == section.order) for column in columns],
+            [_cell(row, column, column == order) for column in columns],
             round(100 * (row[barred] or 0) / top, 1),
             row.get("depth", 0),
         )
@@ -58,6 +59,6 @@ def _cell(row: Row, column: str, is_sorted: bool) -> Cell:
     value, text = row[column], units.amount(row[column], column)
     if column.startswith("after_") and value is not None:
         return Cell(units.percent(100 * value / row["visitors"]), is_sorted, shade(value, row["visitors"]))
-    if column.startswith("returning_") and (everyone := row[column.removeprefix("returning_")]):
+    if column.startswith("returning_") and value is not None and (everyone := row[column.removeprefix("returning_")]):
         text = f"{text} ({units.percent(100 * value / everyone)})"
     return Cell(text, is_sorted)

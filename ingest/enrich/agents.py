@@ -20,8 +20,8 @@ _PROGRAMS = (
 _BOT_WORDS = (
     r"(?i)^-$|bots?\b|bot[_0-9]|\bbot|crawl|spider|scrap(?:e|y|ing)|scann?(?:er)?\b|slurp|fetch|monitor|uptime|"
     r"health.?check|checker|\bcheck\b|check_|probe|validat|preview|archiv|indexer|harvest|headless|"
-    r"phantomjs|lighthouse|\bfeed|feed(?:s|er|ly|reader|parser)?\b|\brss|rss\b|subscriber|https?://|www\.|"
-    r"\w@[\w-]+\.[a-z]|analy[sz]er|inspector|imageproxy|emailproxy|mediapartners|winhttp|"
+    r"\breeder/|phantomjs|lighthouse|\bfeed|feed(?:s|er|ly|reader|parser)?\b|\brss|rss\b|subscriber|https?://|www\.|"
+    r"\w@[\w-]+\.[a-z]|analy[sz]er|inspector|imageproxy|emailproxy|mediapartners|favicon|portscout|winhttp|"
     rf"internal dummy connection|{_PROGRAMS}"
 )
 # Phones, and apps with a browser inside, that the words above or the crawler list would take for bots.

@@ -70,7 +70,7 @@ CHANNELS = ("direct", *SOURCES)
 _CHANNEL_OF = {source: channel for channel, sources in SOURCES.items() for source in sources}
 _BY_HOST = {host: name for sources in SOURCES.values() for name, hosts in sources.items() for host in hosts.split()}
 # The firms behind search engines run much else, such as docs.google.com.
-_SEARCHING = re.compile(r"((www|m|images|html|lite|[a-z]{2}|(\w+\.)?search)\.)?")
+_SEARCHING = re.compile(r"((www|m|r|images|html|lite|[a-z]{2}|(\w+\.)?search)\.)?")
 _WEBMAIL = r"^(?:\w+\.)?(?:web)?mail\.[^.]+\."
 _MAIL_TAG = r"(?i)[?&]utm_(?:medium|source)=(?:e-?mail|mail|newsletter)(?:&|$)"
 _HOST = r"^(?:[^@?#]*@)?([\w.-]*\w|\[[0-9a-f:.]+\])\.?(?::[0-9]*)?(?:[?#]|$)"

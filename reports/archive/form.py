@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 from customers.access import guard, visible_vhosts
 from customers.models import Customer, User
 from ingest.dimensions import MEASURES
+from ingest.text import printable
 from reports import filters, query, renderers, sections
 from reports.dashboard.bar import filter_choices
 from reports.query import Query
@@ -36,7 +37,7 @@ class ReportForm:
         chosen, by = self.data.getlist("sections"), list(filter(None, self.data.getlist("by")))
         if not (chosen or by or renderers.format_named(self.format).of_detail):
             raise query.BadQuery(_("Tick at least one section."))
-        texts = ["".join(row) for row in self._filter_rows() if row[2].strip()]
+        texts = [printable("".join(row)) for row in self._filter_rows() if row[2].strip()]
         return {
             "sections": chosen,
             "limit": self._text("limit"),
@@ -62,7 +63,9 @@ class ReportForm:
             "first": self.data.get("from", str(today - timedelta(29))),
             "last": self.data.get("to", str(today)),
             "groups": sections.GROUPS,
-            "sections": self.data.getlist("sections") if "format" in self.data else sections.USUAL,
+            "sections": self.data.getlist("sections")
+            if {"format", "sections", "by"} & self.data.keys()
+            else sections.USUAL,
             "limit": self.data.get("limit", query.DEFAULT_LIMIT),
             "sort": self._text("sort"),
             "orders": MEASURES,

@@ -18,7 +18,7 @@ class Point:
     key: str
     label: str  # under the axis
     title: str  # in the tooltip
-    value: float
+    value: float | None  # a share or a mean has none on a day without visits
     link: str = ""
     unfinished: bool = False  # it runs until today or later
     notes: list[str] = field(default_factory=list)
@@ -48,7 +48,8 @@ class Chart:
         return [point for point in self.points if point.labelled]
 
     def outline(self) -> str:
-        return f"{self.points[0].x},100 {_path(self.points)} {self.points[-1].x},100"
+        known = [point for point in self.points if point.value is not None] or self.points
+        return f"{known[0].x},100 {_path(known)} {known[-1].x},100"
 
     def line(self) -> str:
         return _path(self.points[: self._finished()])
@@ -75,7 +76,7 @@ def points_of(section: Section, query: Query, measure: str) -> list[Point]:
 
 
 def laid_out(title: str, points: list[Point], measure: str, *, columns: bool = False) -> Chart:
-    top = max(each.value for point in points for each in (point, point.earlier) if each)
+    top = max(each.value or 0 for point in points for each in (point, point.earlier) if each)
     gap = _round_up(top / GRID_LINES)
     width, every = 100 / len(points), math.ceil(len(points) / MOST_LABELS)
     if max(len(point.label) for point in points) > 10:
@@ -84,7 +85,7 @@ def laid_out(title: str, points: list[Point], measure: str, *, columns: bool = F
         point.left, point.labelled = round(index * width, 3), index % every == 0
         for each in filter(None, [point, point.earlier]):
             each.x = round((index + 0.5) * width, 3)
-            each.y = round(100 - 100 * each.value / (gap * GRID_LINES), 3)
+            each.y = round(100 - 100 * (each.value or 0) / (gap * GRID_LINES), 3)
             each.text = units.amount(each.value, measure)
     name = units.COLUMNS[measure].on_axis
     grid = [(100 * n / GRID_LINES, name(gap * (GRID_LINES - n))) for n in range(GRID_LINES + 1)]
@@ -92,7 +93,7 @@ def laid_out(title: str, points: list[Point], measure: str, *, columns: bool = F
 
 
 def _path(points: list[Point]) -> str:
-    return " ".join(f"{point.x},{point.y}" for point in points)
+    return " ".join(f"{point.x},{point.y}" for point in points if point.value is not None)
 
 
 def _round_up(value: float) -> float:

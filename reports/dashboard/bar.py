@@ -51,7 +51,13 @@ def bar(selection: "Selection", asked: Query | None) -> dict[str, Any]:
     compared, link_to_days = selection.earlier(asked), selection.days_linker()
     return context | {
         "compared": compared and periods.describe(compared.first, compared.last),
-        "export": selection.link(period=None, page=None, **{"from": asked.first, "to": asked.last}),
+        "without_today": selection.ended(asked) != asked,
+        "export": selection.link(
+            period=None,
+            page=None,
+            sections=list(asked.sections) if asked.paged else None,
+            **{"from": asked.first, "to": asked.last},
+        ),
         "title": PRESETS[selection.preset].title if selection.preset else days,
         "days": days,
         "first": asked.first.isoformat(),

@@ -7,7 +7,7 @@ from django.utils.translation import gettext_lazy
 
 from reports import units
 from reports.dashboard.selection import Selection
-from reports.report import Report, Row
+from reports.report import Report
 
 EXPLANATIONS = {
     "visitors": gettext_lazy("People who read a page, each counted once. Bots are left out."),
@@ -41,7 +41,8 @@ class Figure:
     change: Change
 
 
-def figures(selection: Selection, totals: Row, before: Report | None) -> list[Figure]:
+def figures(selection: Selection, now: Report, before: Report | None) -> list[Figure]:
+    totals, compared = now.totals, now.ended_totals or now.totals
     return [
         Figure(
             measure,
@@ -49,7 +50,7 @@ def figures(selection: Selection, totals: Row, before: Report | None) -> list[Fi
             units.amount(totals[measure], measure),
             str(EXPLANATIONS[measure]) % {"count": units.number(totals["bytes"])},
             selection.link(plot=measure),
-            change(totals[measure], before.totals[measure] if before else None, measure),
+            change(compared[measure], before.totals[measure] if before else None, measure),
         )
         for measure in units.HEADLINE
     ]

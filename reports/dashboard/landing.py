@@ -58,5 +58,6 @@ def all_sites(request: HttpRequest) -> HttpResponse:
 
 def _site(name: str, requests: int, visits: dict[date, int], first: date) -> Site:
     before, now = ([visits.get(first + timedelta(start + n), 0) for n in range(DAYS)] for start in (-DAYS, 0))
-    line = " ".join(f"{100 * n / (DAYS - 1):.1f},{100 - 100 * v / max(1, *now):.1f}" for n, v in enumerate(now))
-    return Site(name, sum(now), requests, change(sum(now), sum(before), "visits"), line)
+    days = DAYS - (first + timedelta(DAYS) > timezone.localdate())  # today is not over, and would look like a fall
+    line = " ".join(f"{100 * n / (days - 1):.1f},{100 - 100 * v / max(1, *now):.1f}" for n, v in enumerate(now[:days]))
+    return Site(name, sum(now), requests, change(sum(now[:days]), sum(before[:days]), "visits"), line)

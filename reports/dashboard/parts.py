@@ -24,7 +24,6 @@ from reports.sections import SECTIONS
 
 SITES_OFFERED = 100
 VALUES_OFFERED = 50
-PLACES = ("country", "region", "city")
 COUNTRIES = 300  # more than there are
 
 
@@ -60,7 +59,7 @@ def _query_for(tab: Tab, asked: Query) -> Query:
     if tab.look != "map":
         return asked
     # Finding the city of every visitor on earth would make a filtered map half as slow again.
-    with_cities = not asked.filters or any(each.dimension in PLACES for each in asked.filters)
+    with_cities = not asked.filters or any(each.dimension in filters.PLACES for each in asked.filters)
     return replace(asked, sections=("countries", *["cities"] * with_cities), limit=COUNTRIES)
 
 
@@ -86,11 +85,16 @@ def _drawn(selection: Selection, tab: Tab, answer: Report, section: Section) -> 
             return {"table": rows.linked(selection, section, section.kind.columns, _latest(section))}
     table = rows.linked(selection, section, [tab.measure], section.as_read()[: cards.ROWS + 3])
     if selection.comparison in ("previous", "year") and (earlier := selection.earlier(answer.query)):
-        keys = tuple(line.row["key"] for line in table.lines)
-        before = report.run(replace(earlier, among=keys, limit=len(keys))).sections[tab.section].rows
-        values = {row["key"]: row[tab.measure] for row in before}
+        keys, ended = tuple(line.row["key"] for line in table.lines), selection.ended(answer.query)
+
+        def values_in(asked: Query) -> dict[str, float]:
+            found = section if asked == answer.query else None
+            found = found or report.run(replace(asked, among=keys, limit=len(keys))).sections[tab.section]
+            return {row["key"]: row[tab.measure] for row in found.rows}
+
+        now, before = values_in(ended), values_in(earlier)
         for line in table.lines:
-            line.change = change(line.row[tab.measure], values.get(line.row["key"], 0), tab.measure)
+            line.change = change(now.get(line.row["key"], 0), before.get(line.row["key"], 0), tab.measure)
     return {"table": table}
 
 
@@ -109,7 +113,7 @@ def values(request: HttpRequest, selection: Selection) -> HttpResponse:
     if name and not keys:
         asked = replace(selection.query(), filters=(), sections=(name,), limit=VALUES_OFFERED, totals=False)
         keys = [row["key"] for row in report.run(replace(asked, only="requests")).sections[name].rows]
-    choices = [(Filter.exactly("", key).value, labels.of_key(key, dimension.name)) for key in keys if key != OTHER]
+    choices = [(key.replace("*", r"\*"), labels.of_key(key, dimension.name)) for key in keys if key != OTHER]
     return render(request, "dashboard/values.html", {"choices": choices})
 
 

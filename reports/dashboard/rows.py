@@ -10,6 +10,8 @@ from reports.dashboard.selection import Selection
 from reports.filters import Filter
 from reports.report import Row, Section
 
+LONGEST_LINKED = 2000  # percent-encoded, it must fit in a URL
+
 
 def linked(
     selection: Selection, section: Section, columns: Sequence[str] = (), rows: list[Row] | None = None
@@ -26,6 +28,8 @@ def _link(selection: Selection, section: Section, row: Row) -> str:
     if kind.name == "vhosts":
         return selection.link_to_dashboard(vhost=row["key"])
     if not keys or any(key in (OTHER, NONE, "") and key != DIMENSIONS[name].blank for name, key in keys.items()):
+        return ""
+    if len(row["key"].encode()) > LONGEST_LINKED:
         return ""
     also = TABS[kind.name].filters if kind.name in TABS else ()
     return selection.link_with(*(str(Filter.exactly(name, key)) for name, key in keys.items()), *also)

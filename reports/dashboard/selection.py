@@ -63,16 +63,23 @@ class Selection:
     def query(self) -> Query:
         return replace(self._unfiltered(), filters=filters.parse(self.parameters.getlist("filter")))
 
+    def ended(self, asked: Query) -> Query:
+        """Its part that compares. Today is not over, and would always look like a fall."""
+        return replace(asked, last=asked.last_ended) if asked.first <= asked.last_ended else asked
+
     def earlier(self, asked: Query) -> Query | None:
-        """What to compare with. Today is not over, and would always look like a fall."""
-        if self.comparison == "off" or (asked.first == self.today and not self.comparison):
+        """What that part compares with."""
+        if self.comparison == "off" or (asked.first > asked.last_ended and not self.comparison):
             return None
+        whole = asked.period_before()
         if self.comparison == "year":
-            return asked.year_before()
-        if (asked.first, asked.last) == (month_start(asked.first), month_end(asked.last)):
+            whole = asked.year_before()
+        elif (asked.first, asked.last) == (month_start(asked.first), month_end(asked.last)):
             months = stepped(asked.first, asked.last, -1)
-            return months and replace(asked, first=months[0], last=months[1])
-        return asked.period_before()
+            whole = replace(asked, first=months[0], last=months[1]) if months else None
+        if whole is None or (ended := self.ended(asked)) == asked:
+            return whole
+        return replace(whole, last=min(whole.last, whole.first + (ended.last - ended.first)))
 
     def _unfiltered(self) -> Query:
         if self.preset is None:

@@ -16,7 +16,7 @@ from reports.dashboard import periods
 from reports.dashboard.selection import Selection
 from reports.models import Note
 from reports.query import Query
-from reports.report import Report
+from reports.report import TOTALS, Report
 
 MOST_YEARS = 100
 
@@ -70,7 +70,7 @@ def _points(selection: Selection, report: Report, measure: str, step: Step) -> l
 
 def _periods(selection: Selection, report: Report, measure: str, step: Step) -> Iterator[Point]:
     first, last, months = report.query.first, report.query.last, step.months
-    values = {row["key"]: row[measure] or 0 for row in report.sections[step.section].rows}
+    values = {row["key"]: row[measure] for row in report.sections[step.section].rows}
     if step is YEAR and last.year - first.year > MOST_YEARS:
         years = list(map(int, values)) or [selection.today.year]
         first, last = date(min(years), 1, 1), date(max(years), 12, 31)
@@ -80,5 +80,7 @@ def _periods(selection: Selection, report: Report, measure: str, step: Step) -> 
     while days and days[0] <= last:
         key, link = days[0].isoformat()[: step.key_length], shift((max(days[0], first), min(days[1], last)))
         names = date_format(days[0], label), date_format(days[0], name)
-        yield Point(key, *names, values.get(key, 0), link, unfinished=days[1] >= selection.today)
+        yield Point(
+            key, *names, values.get(key, 0 if measure in TOTALS else None), link, unfinished=days[1] >= selection.today
+        )
         days = periods.stepped(*days, 1)

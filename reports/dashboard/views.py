@@ -33,7 +33,7 @@ def dashboard(request: HttpRequest, selection: Selection) -> HttpResponse:
         return render(request, "dashboard/waiting.html")
     asked = selection.query()
     step = timeline.step_for(asked)
-    now = report.run(replace(asked, sections=(step.section,)))
+    now = report.run(replace(asked, sections=(step.section,), compared=True))
     context: dict[str, Any] = {"bar": bar(selection, asked), "notes": now.shortfalls.notes()}
     if selection.data is None:
         return render(request, "dashboard/waiting.html", context)
@@ -42,7 +42,7 @@ def dashboard(request: HttpRequest, selection: Selection) -> HttpResponse:
     before = report.run(earlier) if earlier else None
     plotted, pinned = timeline.plottable(request.GET.get("plot"), step), notes.within(asked)
     context |= {
-        "figures": figures(selection, now.totals, before),
+        "figures": figures(selection, now, before),
         "plotted": plotted,
         "chart": timeline.chart(selection, now, before if overlaid else None, plotted, pinned),
         "pinned": pinned,
@@ -66,7 +66,9 @@ def full_list(request: HttpRequest, selection: Selection, name: str) -> HttpResp
     asked = replace(asked, order=request.GET.get("sort", ""), limit=PAGE_ROWS, offset=(page - 1) * PAGE_ROWS)
     section = report.run(asked).sections[name]
     columns = section.kind.columns
-    if section.kind.listing and len(columns) > 1 and columns[0] in MEASURES:
+    if columns == ("visits",):
+        columns, section.order = ("visits", "bytes"), section.order.replace("requests", "visits")  # they are equal
+    elif section.kind.listing and columns[0] in MEASURES:
         columns = tuple(dict.fromkeys([*columns, "requests", "bytes"]))
     table = rows.linked(selection, section, list(dict.fromkeys(filter(None, [*columns, section.order]))))
     context = {

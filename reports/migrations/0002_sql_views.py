@@ -42,10 +42,10 @@ FROM ingest_dailysummary s JOIN customers_vhost v ON v.id = s.vhost_id
     LEFT JOIN ingest_dailysummary earlier ON earlier.vhost_id = s.vhost_id AND earlier.day = s.day - 1;
 """
 # Joining both days' ids copies them out of storage once. An id that stands twice is in both.
-IN_BOTH = """(
+IN_BOTH = """CASE WHEN earlier.day IS NOT NULL THEN (
     SELECT count(*) - count(DISTINCT substring(ids FROM place FOR 8))
     FROM (SELECT s.{0}_ids || earlier.{0}_ids AS ids OFFSET 0) joined, generate_series(1, length(ids), 8) place
-)"""
+) END"""
 
 
 class Migration(migrations.Migration):

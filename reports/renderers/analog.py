@@ -71,7 +71,7 @@ LAYOUTS = {
     "hosts": Layout("S", "Rb"),
     "users": Layout("u", "Rb"),
     "referrers": Layout("f", "lR"),
-    "referrer_sites": Layout("s", "lR"),
+    "referrer_sites": Layout("s", "lR", lambda key: [f"http://{key}/"]),
     "search_terms": Layout("N", "R"),
     "site_searches": Layout("Y", "R"),
     "browsers": Layout("b", "lNRP"),

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import IO
 
@@ -43,7 +44,9 @@ def _requests(query: Query, progress: Progress | None, *, for_spreadsheets: bool
     """A batch at a time goes to disk, so that any number of rows takes the same memory."""
     sources.settle_ledger()
     with report.snapshot():
-        plans = sources.plans_for(query.vhost_days()) or [Plan([Unit(0, "", query.first, 0, Rules())])]
+        plans = sources.plans_for(query.vhost_days()) or [
+            Plan([Unit(0, "", date(2000, 1, 1), 0, Rules())])
+        ]  # for the columns
     with tempfile.TemporaryDirectory(prefix="daybook-") as scratch:
         parts: list[Path] = []
         for done, plan in enumerate(plans, 1):

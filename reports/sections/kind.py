@@ -17,9 +17,9 @@ PLAIN = ("requests", "pages", "visits", "bytes")
 class Material:
     source: Source
     stored: Source  # never filtered
-    day_before: Callable[[], Source | None]
+    day_before: Callable[[], tuple[Source, Source] | None]  # likewise, both
     first: date
-    last: date
+    last: date  # of its days that have ended
     vhosts: dict[int, str]
 
 
@@ -33,6 +33,7 @@ class Kind:
     columns: tuple[str, ...] = PLAIN  # those that people are shown
     order: str = "requests"  # blank if its rows have an order of their own, and then it ignores the limit
     needs: str = ""  # a fact that not every format logs
+    note: str = ""
     axis: Callable[[date, date], list[str]] | None = None  # by time: all keys of a range, unless they are too many
     # What it reads from its source:
     listing: Listing | None = None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import polars as pl
+from django.utils.translation import gettext
 from django.utils.translation import gettext_noop as _
 from polars import col
 
@@ -43,11 +44,15 @@ def of_listing(listing: Listing, finish: Finish = lambda rows: rows) -> Kind:
 
 
 def breakdown(by: tuple[Dimension, ...]) -> Kind:
-    """Hits without a value have a row too, so that the rows add up."""
+    """Hits without a value have a row too, but for dimensions that only some kinds of request have."""
     by = tuple(replace(each, blank=NONE, ordered=False) if each.blank is None else each for each in by)
     needs = next((each.needs for each in by if each.needs), "")
     where = "page" if any(each.base.of_visit for each in by) else ""
-    return of_listing(Listing(BREAKDOWN, _("Breakdown"), by, where, needs=needs))
+    kind = of_listing(Listing(BREAKDOWN, _("Breakdown"), by, where, needs=needs))
+    if partial := [gettext(each.title).lower() for each in by if each.where or each.base.of_visit]:
+        note = gettext("Requests without “%(dimension)s” are in no row, so the rows add up to less than the totals.")
+        return replace(kind, note=note % {"dimension": partial[0]})
+    return kind
 
 
 def _with_country_names(rows: pl.DataFrame) -> pl.DataFrame:

@@ -15,27 +15,32 @@ _AFTER = tuple(f"after_{n}" for n in range(1, COHORT_STEPS + 1))
 
 
 def _retention(material: Material) -> pl.DataFrame:
-    before = material.day_before()
+    before, stored_before = material.day_before() or (None, None)
+    logged = pl.concat(source.days for source in (material.stored, stored_before) if source).select(_period(1) + 1)
     rows = material.source.days.select(period=_period(1)).unique()
     for kind in ID_SETS:
         ids = pl.concat(source.ids(kind) for source in (material.source, before) if source)
         sizes, pairs = _returns(ids, days=1, steps=1)
         returning = pairs.select(col("period") + 1, col("count").alias(f"returning_{kind}"))
         rows = rows.join(sizes.rename({"count": kind}), "period", "left").join(returning, "period", "left")
-    return _keyed(rows.fill_null(0), 1, "%F")
+    known = col("period").is_in(logged.to_series().implode())  # of a day without any requests, nothing is
+    return _keyed(rows.fill_null(0).with_columns(pl.when(known).then(col("^returning_.*$"))), 1, "%F")
 
 
 def _cohorts(name: str, title: str, heading: str, days: int, key: str) -> Kind:
     def rows(material: Material) -> pl.DataFrame:
         sizes, pairs = _returns(material.source.ids("visitors"), days, COHORT_STEPS)
-        table, last = sizes.rename({"count": "visitors"}), (material.last - _MONDAY).days // days
+        end = min(material.last, max(material.stored.days["day"], default=material.last))
+        table, last = sizes.rename({"count": "visitors"}), ((end - _MONDAY).days + 1) // days - 1  # the last whole one
         for step, column in enumerate(_AFTER, 1):
             table = table.join(pairs.filter(step=step).drop("step"), "period", "left")
             known = pl.when(col("period") + step <= last).then(col("count").fill_null(0))
             table = table.with_columns(known.alias(column)).drop("count")
         return _keyed(table, days, key)
 
-    return Kind(name, title, rows, heading=heading, columns=("visitors", *_AFTER), order="", totals=True)
+    return Kind(
+        name, title, rows, heading=heading, columns=("visitors", *_AFTER), order="", needs="address", totals=True
+    )
 
 
 def _returns(ids: pl.DataFrame, days: int, steps: int) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -68,6 +73,7 @@ KINDS = [
         ("day",),
         columns=("visitors", "returning_visitors", "hosts", "returning_hosts"),
         order="",
+        needs="address",
         totals=True,
     ),
     _cohorts("daily_cohorts", _("Visitors who came back in the following days"), _("Day"), 1, "%F"),

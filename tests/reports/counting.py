@@ -91,19 +91,20 @@ def percentile(hits, percent):
     return sorted(hit.ms for hit in hits)[math.ceil(len(hits) * percent / 100) - 1]
 
 
-def retention(hits, earlier):
+def retention(hits, earlier, logged_days):
     days = grouped([*earlier, *hits], KEYS["daily"])
     rows = []
     for day in sorted({hit.day for hit in hits}):
-        now, before = days[day], days[str(date.fromisoformat(day) - timedelta(1))]
+        day_before = str(date.fromisoformat(day) - timedelta(1))
+        now, before, known = days[day], days[day_before], day_before in logged_days
         hosts = {hit.host for hit in now}
         rows.append(
             {
                 "key": day,
                 "visitors": len(_visitors(now)),
-                "returning_visitors": len(_visitors(now) & _visitors(before)),
+                "returning_visitors": len(_visitors(now) & _visitors(before)) if known else None,
                 "hosts": len(hosts),
-                "returning_hosts": len(hosts & {hit.host for hit in before}),
+                "returning_hosts": len(hosts & {hit.host for hit in before}) if known else None,
             }
         )
     return rows
@@ -116,7 +117,8 @@ def cohorts(hits, days, last):
     for key, own in sorted(periods.items()):
         later = [name(own[0].time.date() + timedelta(days * n)) for n in range(1, 9)]
         counts = [
-            len(_visitors(own) & _visitors(periods.get(each, []))) if each <= name(last) else None for each in later
+            len(_visitors(own) & _visitors(periods.get(each, []))) if each < name(last + timedelta(1)) else None
+            for each in later
         ]
         rows.append({"key": key, "visitors": len(_visitors(own))} | {f"after_{n}": c for n, c in enumerate(counts, 1)})
     return rows

@@ -10,6 +10,8 @@ from reports.sections import SECTIONS
 from tests import made_up
 from tests.logs import DAY, line, numbered
 
+ODD = ("directories", "utm_terms", "paths")
+
 
 @pytest.fixture
 def owner(cast, client, monkeypatch):
@@ -70,11 +72,21 @@ def test_a_comparison_is_drawn_and_shown_on_rows(owner, logs, compare, first, la
     assert row.change.before == "4 in the earlier period"
 
 
+def test_a_change_leaves_out_today(owner, logs):
+    logs.load(logs.write("b.log", *(line(at=86400 * n, vhost="b.example") * 2 for n in range(3, 8))))
+    asked = {"vhost": "b.example", "from": "2024-03-18", "to": "2024-03-20", "compare": "previous"}
+    figure = owner.get("/", asked).context["figures"][2]
+    assert (figure.value, figure.change.text, figure.change.before) == ("4", "0%", "4 in the earlier period")
+    assert owner.get("/parts/card/content", asked).context["table"].lines[0].change.text == "0%"
+
+
 def test_a_click_on_any_row_leaves_just_what_the_row_counts(owner, logs):
     logs.load(logs.write("b.log", *(each.line.replace("one.example", "a.example") for each in made_up.hits(3, 150))))
+    odd = ["//x/?utm_term=A", "//x/?utm_term=a", "/%2541", "/A"]
+    logs.load(logs.write("c.log", *(line(path, n * 9999, vhost="a.example") for n, path in enumerate(odd))))
     for name, kind in SECTIONS.items():
         lines = owner.get(f"/list/{name}", {"vhost": "a.example", "period": "all"}).context["table"].lines
-        for clicked in [each for each in lines if each.link and kind.listing][-1:]:
+        for clicked in [each for each in lines if each.link and kind.listing][-3 if name in ODD else -1 :]:
             measure = "visits" if kind.columns == ("visits",) else "requests"
             figures = {each.measure: each.value for each in owner.get(clicked.link).context["figures"]}
             assert figures[measure] == str(clicked.row[measure]), clicked.link

@@ -1,7 +1,7 @@
 """Each section, with filters and without, against a count made independently."""
 
 import random
-from datetime import date
+from datetime import date, timedelta
 from fnmatch import fnmatchcase
 
 import pytest
@@ -18,6 +18,7 @@ from tests.logs import DAY, line
 from tests.reports import counting
 
 FIRST, LAST = date(2023, 12, 27), date(2024, 1, 12)
+DAYS = {str(made_up.START.date() + timedelta(n)) for n in range(20)}
 RANGE = {"first": FIRST, "last": LAST}
 
 
@@ -45,7 +46,9 @@ def check_all(answer, matching):
     assert answer["totals"] == counting.totals(hits)
     for name, keys_of in counting.KEYS.items():
         check_rows(name, sections.pop(name), counting.grouped(hits, keys_of))
-    assert sections.pop("retention") == counting.retention(hits, [hit for hit in matching if hit.day < str(FIRST)])
+    assert sections.pop("retention") == counting.retention(
+        hits, [hit for hit in matching if hit.day < str(FIRST)], DAYS
+    )
     assert sections.pop("daily_cohorts") == counting.cohorts(hits, 1, LAST)
     assert sections.pop("weekly_cohorts") == counting.cohorts(hits, 7, LAST)
     exact = {f"p{n}": counting.percentile(hits, n) for n in (50, 95, 99)}
@@ -171,7 +174,7 @@ def test_filters_keep_to_the_rules_and_to_the_granted_days(logs, cast):
     asked = {"reader": cast.owner, "filters": ["status=200"], "first": DAY}
     assert logs.section("paths", "a.example", **asked | {"first": date.min}) == {"/only-on-a.example": 1, "/": 1}
     assert logs.section("site_searches", "a.example", **asked) == {"x": 1}
-    assert logs.section("retention", "a.example", measure="returning_hosts", **asked) == {DAY: 0}
+    assert logs.section("retention", "a.example", measure="returning_hosts", **asked) == {DAY: None}
     assert logs.section("retention", "a.example", measure="returning_hosts", first=DAY) == {DAY: 1}
 
 
@@ -184,6 +187,8 @@ def test_filters_keep_to_the_rules_and_to_the_granted_days(logs, cast):
         ("status=ok", "404, 5xx"),
         ("country=Germny", "no value of country"),
         ("device=fridge", "tablet, phone"),
+        ("day=2026-13-45", "2026-03-01"),
+        ("minute=14:03", "14:05"),
         ("day=1.3.2026", "2026-03-01"),
         ("path=" + "x" * 5000, "up to 4000"),
     ],
@@ -195,10 +200,23 @@ def test_a_filter_that_nothing_could_match_is_refused(cast, logs, text, message)
 
 @pytest.mark.parametrize(
     "text",
-    ["path=/caf%C3%A9.PDF", "paths=café.PDF", "file_type=pdf", "directory=/", "city=london", "host=::FFFF:81.2.69.160"],
+    [
+        "path=/caf%C3%A9.PDF",
+        "paths=café.PDF",
+        "file_type=pdf",
+        "directory=/",
+        "city=london",
+        "city=London, England, United Kingdom",
+        "country~kingd",
+        "file_type=PDF",
+        "status=200 OK",
+        "host=::FFFF:81.2.69.160",
+    ],
 )
 def test_a_filter_may_be_written_as_people_would(logs, text):
-    logs.load(logs.write("a.log", line("/caf%c3%a9.PDF", client="81.2.69.160"), line("*", method="OPTIONS")))
+    logs.load(
+        logs.write("a.log", line("/caf%c3%a9.PDF", client="81.2.69.160"), line("*", method="OPTIONS", status=204))
+    )
     assert logs.requests(filters=[text]) == 1
 
 
@@ -211,6 +229,35 @@ def test_a_section_that_the_format_cannot_fill_says_so(logs):
     assert logs.report(filters=["tls=TLSv1.3"])["notes"] == ["The logs of this period record no TLS versions."]
     logs.load(logs.write("combined.log", line(at=1) * 2))
     assert logs.report()["section_notes"]["browsers"] == "1 of 3 requests come from logs that record no user agents."
+
+
+def test_a_filter_may_name_a_row_as_it_is_shown(logs):
+    logs.load(logs.write("a.log", line()))
+    assert logs.requests(filters=["source=Direct or unknown", "file_type=No extension", "country=unknown"]) == 1
+
+
+def test_a_search_finds_what_is_shown(logs):
+    logs.load(logs.write("a.log", line(client="81.2.69.160", status=404), line()))
+    for name, text in {
+        "cities": "kingdom",
+        "status": "not f",
+        "sources": "or unknown",
+        "failure_referrers": "no ref",
+    }.items():
+        assert len(logs.rows(name, search=text)) == 1
+
+
+def test_log_text_cannot_pose_as_the_tail_of_a_list(logs):
+    logs.load(logs.write("a.log", line("/?q=(other)")))
+    assert logs.report(sections=["site_searches"])["notes"] == []
+    assert logs.section("site_searches", filters=["site_search==%28other%29"]) == {"%28other%29": 1}
+
+
+def test_a_log_without_addresses_says_so(logs):
+    logs.load(logs.write("a.log", "#Fields: date time cs-uri-stem sc-status sc-bytes\n2024-03-12 10:00:00 / 200 1\n"))
+    answer = logs.report(sections=["hosts", "retention", "paths"])
+    assert answer["unavailable"] == ["hosts", "retention"]
+    assert "record no addresses" in answer["notes"][0]
 
 
 def test_secrets_in_referrers_are_left_out(logs):
