@@ -11,16 +11,15 @@ from ingest.coverage import Coverage, Span
 from ingest.models import EmptyLog, Log, Route, Server, ServerDay
 
 SERVED_BEFORE = timedelta(30)  # a gap concerns the vhosts that the server served this long before
-QUIET_FOR = timedelta(hours=25)  # what an empty log vouches for: until the next daily rotation
+QUIET_FOR = timedelta(hours=24)  # what an empty log vouches for: until the next daily rotation
 REACH = timedelta(8)  # how far back a new log can change a verdict
 MOST_DAYS = 3700
 State = ServerDay.State
 
 
 def note_empty(server: Server | None, opened: datetime) -> None:
-    if server and opened <= timezone.now():
-        if EmptyLog.objects.update_or_create(server=server, opened=opened)[1]:
-            Server.objects.filter(pk=server.pk).update(checked=None)
+    if server and EmptyLog.objects.get_or_create(server=server, opened=min(opened, timezone.now()))[1]:
+        Server.objects.filter(pk=server.pk).update(checked=None)
 
 
 def open_gaps() -> QuerySet[ServerDay]:
@@ -84,9 +83,7 @@ def _judged(server: Server, first_line: datetime | None, since: date | None, now
     logs = Log.objects.filter(server=server, forgotten=False, last_time__gte=whole.start)
     rows = logs.values_list("first_time", "last_time", F("hits") - F("repeated"), "route_ids")
     spans = [(Span(start, end), hits, routes) for start, end, hits, routes in rows if start and end]
-    quiet = [
-        Span(opened, min(seen, opened + QUIET_FOR)) for opened, seen in server.empty_logs.values_list("opened", "seen")
-    ]
+    quiet = [Span(opened, opened + QUIET_FOR) for opened in server.empty_logs.values_list("opened", flat=True)]
     coverage, days = Coverage.of([row[:2] for row in spans], quiet, whole), []
     for day in (first + timedelta(n) for n in range((today - first).days)):
         span = Span(_midnight(day), _midnight(day + timedelta(1)))

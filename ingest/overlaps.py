@@ -8,6 +8,7 @@ Call these under `locks.ledger`.
 from collections import Counter, defaultdict
 from dataclasses import asdict
 from functools import lru_cache
+from itertools import chain
 
 import polars as pl
 from django.db.models import Q, QuerySet
@@ -137,7 +138,10 @@ def _compare(overlaps: list[Overlap], logs: dict[int, Log]) -> None:
     def rows(log: Log) -> pl.DataFrame:
         state = [detail.LogState(log.pk, log.size)]
         parts = (manifest.hits_of(log, file).collect() for file in manifest.files_of(log))
-        return pl.concat(alignment.comparable(detail.current(part, state)) for part in parts).sort("line")
+        none = pl.DataFrame(schema=detail.SCHEMA)  # all of its detail may be pruned
+        return pl.concat(alignment.comparable(detail.current(part, state)) for part in chain([none], parts)).sort(
+            "line"
+        )
 
     for overlap in overlaps:
         host, guest = logs[overlap.host_id], logs[overlap.guest_id]

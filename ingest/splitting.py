@@ -94,8 +94,8 @@ def _blocks(segments: Segments, chunk: Plan) -> Iterator[tuple[int, bytes]]:
 
 def _pack(segments: Segments, chunk: Plan, key: str) -> list[RawPiece]:
     blocks = defaultdict(list)
-    for unit, block in _blocks(segments, chunk):
-        blocks[unit].append(block)
+    for number, block in _blocks(segments, chunk):
+        blocks[number].append(block)
     frames = {chunk.units[unit]: zstd.compress(b"".join(blocks.pop(unit)), 1) for unit in list(blocks)}
     data_store().write(key, *frames.values())
     pieces, start = [], 0

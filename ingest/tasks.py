@@ -40,7 +40,7 @@ def sweep() -> None:
 def look_at_sources() -> None:
     """Each gets a task of its own, so that one that hangs holds up no other."""
     for pk in Source.objects.filter(enabled=True, due__lte=timezone.now()).values_list("pk", flat=True):
-        collect.apply_async([pk], expires=10 * settings.SWEEP_SECONDS)
+        collect.apply_async((pk,), expires=10 * settings.SWEEP_SECONDS)
 
 
 @shared_task

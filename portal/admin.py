@@ -24,7 +24,8 @@ class RunForm(forms.ModelForm):
                 run = steps.new_run(data["steps"], data["first"], data["last"])
             except ValueError as error:
                 raise forms.ValidationError(str(error)) from None
-            self.instance.subject, data["first"], data["last"] = run.subject, run.first, run.last
+            self.instance.subject = run.subject
+            data |= {"steps": run.steps, "first": run.first, "last": run.last}
         return data
 
 

@@ -24,6 +24,7 @@ def django_db_modify_db_settings():
 @pytest.fixture
 def logs(db, settings, tmp_path):
     settings.DATA_FOLDER = tmp_path / "data"
+    settings.DATA_FOLDER.mkdir(mode=0o700, exist_ok=True)
     return Logs(tmp_path / "logs")
 
 

@@ -67,7 +67,9 @@ def s3():
         client.create_bucket(Bucket="logs")
         yield SimpleNamespace(
             put=lambda name, data: client.put_object(Bucket="logs", Key=name, Body=data),
-            keys=lambda prefix: [each["Key"] for each in client.list_objects_v2(Bucket="logs", Prefix=prefix).get("Contents", [])],
+            keys=lambda prefix: [
+                each["Key"] for each in client.list_objects_v2(Bucket="logs", Prefix=prefix).get("Contents", [])
+            ],
             url=lambda prefix: f"s3://key:{SECRET}@logs/{prefix}?endpoint={endpoint}",
             fields={"location": "s3://logs", "user": "key", "secret": SECRET, "endpoint": endpoint},
         )

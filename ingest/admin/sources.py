@@ -70,7 +70,7 @@ class SourceForm(forms.ModelForm):
 class SourceAdmin(admin.ModelAdmin):
     form = SourceForm
     list_display = ["name", "location", "pattern", "enabled", "collected", "due", "error"]
-    readonly_fields = ["collected", "due", "failures", "error"]
+    readonly_fields = ("collected", "due", "failures", "error")
     fieldsets = [
         (None, {"fields": ["name", "enabled", "location", "pattern", "is_regex", "minutes"]}),
         ("Reading", {"fields": ["server", "vhost", "format", "zone"]}),

@@ -46,7 +46,6 @@ class EmptyLog(models.Model):
 
     server = models.ForeignKey(Server, models.CASCADE, related_name="empty_logs")
     opened = models.DateTimeField()
-    seen = models.DateTimeField(auto_now=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["server", "opened"], name="one_empty_log")]

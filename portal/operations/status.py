@@ -50,9 +50,8 @@ def _no_worker() -> list[str]:
     beats = [file.stat().st_mtime for file in (settings.DATA_FOLDER / "run").glob("worker-*.heartbeat")]
     needed = Source.objects.filter(enabled=True).exists() or Schedule.objects.filter(enabled=True).exists()
     if beats and needed and time.time() - max(beats) > max(SILENCE.total_seconds(), 3 * settings.SWEEP_SECONDS):
-        return [
-            f"No worker has begun a task for {(time.time() - max(beats)) // 60:,.0f} minutes. Are it and the scheduler running?"
-        ]
+        minutes = (time.time() - max(beats)) // 60
+        return [f"No worker has begun a task for {minutes:,.0f} minutes. Are it and the scheduler running?"]
     return []
 
 

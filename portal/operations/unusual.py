@@ -62,4 +62,4 @@ def _incident(
     except BadQuery:
         return
     if not (answer.shortfalls.gaps or answer.shortfalls.pending_days):
-        yield key, f"{vhost} {text}. It touched {answer.totals['hosts']:,} clients."
+        yield key, f"{vhost} {text}. Clients touched: {answer.totals['hosts']:,}."

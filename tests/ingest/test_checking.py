@@ -48,7 +48,7 @@ def test_a_missing_file_is_a_gap_on_both_its_days_until_it_arrives(logs):
 
 def test_a_server_that_is_quiet_at_night_or_all_day_has_no_gap(logs):
     deliver(logs, 1, 2, 4, 5, 6, 7, every=300, hours=(2, 12))
-    assert states() == "ccpccc"
+    assert states() == "cpmpcc"
     os.utime(empty := logs.write("web1/3.log"), ((ROTATION + timedelta(2)).timestamp(),) * 2)
     logs.load(empty, server="web1")
     checking.check()

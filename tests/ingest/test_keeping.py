@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
@@ -39,14 +40,14 @@ def files(kind):
 
 
 def test_nothing_goes_by_default_or_in_a_dry_run(keep):
-    assert (keep(), keep(dry_run=True, raw=30, detail=30)) == ([], [2, 4])
-    assert (files("archive"), files("detail")) == (5, 3)
+    assert (keep(), keep(dry_run=True, raw=30, detail=30)) == ([], [2, 3])
+    assert (files("archive"), files("detail")) == (4, 3)
 
 
 def test_a_late_file_for_a_pruned_day_restores_it_from_the_archive(logs, keep):
     before = logs.report(sections=["all"])
     assert (keep(detail=30), files("detail"), logs.report(sections=["all"])) == ([2], 1, before)
-    with pytest.raises(BadQuery, match=f"no longer kept for {DAY}"):
+    with pytest.raises(BadQuery, match=f"no longer kept for {DAY}"), transaction.atomic():
         logs.report(filters=["status=200"])
     assert logs.counts(logs.write("joined.log", line("/late"), numbered(0, 20))) == (1, 20, 0)
     assert (logs.requests(), logs.section("paths", filters=["path=/iis"])) == (24, {"/iis": 2})
@@ -56,7 +57,7 @@ def test_a_late_file_for_a_pruned_day_restores_it_from_the_archive(logs, keep):
 
 
 def test_without_the_archive_too_the_day_stays_as_it_is_and_says_so(logs, keep):
-    assert (keep(raw=30, detail=30), files("archive"), files("split")) == ([2, 4], 1, 0)
+    assert (keep(raw=30, detail=30), files("archive"), files("split")) == ([2, 3], 1, 1)
     assert logs.counts(logs.write("copy.log", numbered(0, 15))) == (0, 15, 0)
     logs.load(logs.write("late.log", line("/late")))
     answer = logs.report()

@@ -25,9 +25,14 @@ def download(cast, client):
 def test_a_download_has_its_lines_byte_for_byte_and_each_once_split_or_not(logs, download):
     Rule.objects.create(kind="exclude path", pattern="/1")
     odd = line("/caf", 20, vhost="a.example").encode().replace(b"caf", b"caf\xe9").replace(b"\n", b"\r\n")
-    first, second = numbered(0, 9, vhost="a.example").encode() + odd * 2, numbered(86400, 86409, vhost="a.example").encode()
+    first, second = (
+        numbered(0, 9, vhost="a.example").encode() + odd * 2,
+        numbered(86400, 86409, vhost="a.example").encode(),
+    )
     others = b"\nno request\n" + line(vhost="rival.example").encode()
-    logs.load(logs.write("2.log", second), logs.write("1.log.gz", first, others), logs.write("all.log", first, others, second))
+    logs.load(
+        logs.write("2.log", second), logs.write("1.log.gz", first, others), logs.write("all.log", first, others, second)
+    )
     expected = line("/only-on-a.example", vhost="a.example").encode() + first + second
     assert download() == expected
     assert splitting.split_stale(Q()) == 5

@@ -22,7 +22,7 @@ def page(daybook, browser, tmp_path):
     (tmp_path / "logs/own.log").write_text(
         line("/own", NOON, vhost="a.example") * 90 + line("/own", NOON - timedelta(7), vhost="a.example") * 30
     )
-    daybook.run("ingest", tmp_path / "logs")
+    daybook.run("ingest", tmp_path / "logs/own.log", f"{tmp_path}/logs/{{server}}/*")
     daybook.run("adduser", "staff@example.com", "--staff", "--password-stdin", input=PASSWORD)
     page = daybook.up().log_in(browser, "staff@example.com", PASSWORD)
     complaints = []
@@ -106,6 +106,7 @@ def test_no_page_has_a_serious_finding_in_light_or_dark_or_on_a_phone(page):
         f"/list/weekly_cohorts?{site}",
         "/reports/new",
         "/reports/",
+        "/operations",
     ]
     root = page.url.partition("/?")[0]
     for scheme, width in [("light", 1200), ("dark", 360)]:

@@ -89,12 +89,17 @@ def test_a_jump_in_rejects_is_told(logs, told):
 
 def test_traffic_and_errors_far_from_usual_are_told_with_their_clients_but_bots_are_not(logs, told):
     noon = timezone.now().replace(hour=12) - timedelta(1)
-    usual = [line(at=noon - timedelta(7 * weeks), vhost=vhost) * 300 for weeks in (0, 1, 2) for vhost in ("bots", "errors", "calm")]
+    usual = [
+        line(at=noon - timedelta(7 * weeks), vhost=vhost) * 300
+        for weeks in (0, 1, 2)
+        for vhost in ("bots", "errors", "calm")
+    ]
     usual += [line(at=noon - timedelta(7 * weeks), vhost="drop") * (300 if weeks else 50) for weeks in (0, 1, 2)]
     errors = [line(at=noon, vhost="errors", status=503, client=f"192.0.2.{n % 7}") for n in range(100)]
     logs.load(logs.write("a.log", *usual, *errors, line(at=noon, vhost="bots", status=500, agent="curl/8") * 2000))
     assert sorted(told()) == [
-        f"drop had 50 requests on {noon:%F}, bots aside, where 300 are usual. It touched 1 clients.",
-        f"errors answered 25.0% of requests on {noon:%F} with a 5xx, bots aside, where 0.0% is usual. It touched 7 clients.",
+        f"drop had 50 requests on {noon:%F}, bots aside, where 300 are usual. Clients touched: 1.",
+        f"errors answered 25.0% of requests on {noon:%F} with a 5xx, bots aside, where 0.0% is usual. "
+        "Clients touched: 7.",
     ]
     assert told() == []

@@ -23,14 +23,16 @@ for fields in {sources!r}:
     Source.objects.create(minutes=0.02, pattern="{{server}}/access.log-*", **fields)
 Server.objects.create(name="web3").periods.create(end={retired!r})
 for customer in Customer.objects.all():
-    Schedule.objects.create(name=customer.name, customer=customer, hour=0, formats=["json"], recipients=[f"{{customer}}@example.com"])
+    recipients = [f"{{customer}}@example.com"]
+    Schedule.objects.create(name=customer.name, customer=customer, hour=0, formats=["json"], recipients=recipients)
 """
 HOLD_UP = """
 from django.db import connection, transaction
 with transaction.atomic(), connection.cursor() as cursor:
     cursor.execute("LOCK ingest_dailylist IN SHARE MODE")
     print("locked", flush=True)
-    while not cursor.execute("SELECT 1 FROM pg_locks WHERE relation = 'ingest_dailylist'::regclass AND NOT granted") and not cursor.fetchone():
+    waiters = "SELECT 1 FROM pg_locks WHERE relation = 'ingest_dailylist'::regclass AND NOT granted"
+    while not cursor.execute(waiters) and not cursor.fetchone():
         cursor.execute("SELECT pg_sleep(0.05)")
     print("waiting", flush=True)
     cursor.execute("SELECT pg_sleep(1)")
@@ -63,9 +65,22 @@ def test_a_week_with_a_late_file_a_retired_server_and_a_killed_worker(daybook, t
         deliver(name)
     tokens = {}
     for customer, vhost in VHOSTS.items():
-        daybook.run("adduser", f"{customer}@example.com", "--customer", customer, "--vhost", vhost, "--password-stdin", input=PASSWORD)
+        daybook.run(
+            "adduser",
+            f"{customer}@example.com",
+            "--customer",
+            customer,
+            "--vhost",
+            vhost,
+            "--password-stdin",
+            input=PASSWORD,
+        )
         tokens[vhost] = daybook.run("token", f"{customer}@example.com").stdout.strip()
-    sources = [{"name": "folder", "location": str(tmp_path / "share")}, {"name": "sftp", **host}, {"name": "s3", **bucket.fields}]
+    sources = [
+        {"name": "folder", "location": str(tmp_path / "share")},
+        {"name": "sftp", **host},
+        {"name": "s3", **bucket.fields},
+    ]
     daybook.run("shell", "-v", "0", "-c", SET_UP.format(sources=sources, retired=retired.isoformat()))
 
     # The first machine dies while it writes summaries, and the second finishes its work.
@@ -88,7 +103,13 @@ def test_a_week_with_a_late_file_a_retired_server_and_a_killed_worker(daybook, t
     gap = [{"server": "web2", "day": str(first + timedelta(n))} for n in (2, 3)]
     eventually(lambda: json.loads(ask("a.example"))["gaps"] == gap and "web2" in str(subjects("ops@example.com")))
     since = datetime.combine(first, datetime.min.time(), UTC).isoformat()
-    daybook.run("shell", "-v", "0", "-c", f"Schedule.objects.update(planned_until={since!r})\n".join(["from reports.models import Schedule\n", ""]))
+    daybook.run(
+        "shell",
+        "-v",
+        "0",
+        "-c",
+        f"Schedule.objects.update(planned_until={since!r})\n".join(["from reports.models import Schedule\n", ""]),
+    )
     days = [str(first + timedelta(n)) for n in range(7)]
     eventually(lambda: len([s for s in subjects("acme@example.com") if s[-10:] in days]) == 5)
     assert "web2" in daybook.run("status", status=2).stdout

@@ -1,5 +1,5 @@
 import json
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 import pytest
@@ -48,12 +48,16 @@ def test_when_it_is_due_and_for_which_days(fields, expected):
     assert [f"{due:%m-%d %H} {first:%m-%d} {last:%m-%d}" for due, first, last in found] == expected
 
 
-def test_a_mail_has_each_sites_figures_and_files_and_the_archive_has_them_for_its_people(schedule, cast, client, mailoutbox):
+def test_a_mail_has_each_sites_figures_and_files_and_the_archive_has_them_for_its_people(
+    schedule, cast, client, mailoutbox
+):
     for _ in range(2):
         call_command("run", "report", "--day", DAY)
     (mail,) = mailoutbox
     assert (mail.subject, mail.to, mail.body.count("Page views     1\n")) == (f"Daily, {DAY}", ["jo@example.com"], 2)
-    assert [each.filename for each in mail.attachments] == [f"{v}.example-{DAY}-{DAY}.{e}" for v in "ab" for e in ("html", "json")]
+    assert [each.filename for each in mail.attachments] == [
+        f"{v}.example-{DAY}-{DAY}.{e}" for v in "ab" for e in ("html", "json")
+    ]
     for user, count in {cast.owner: 4, cast.teammate: 2, cast.outsider: 0}.items():
         client.force_login(user)
         assert len(client.get("/reports/").context["reports"]) == count
@@ -61,7 +65,9 @@ def test_a_mail_has_each_sites_figures_and_files_and_the_archive_has_them_for_it
     assert client.post(f"/reports/{StoredReport.objects.first().pk}/delete").status_code == 404
 
 
-def test_it_waits_for_a_gap_until_its_deadline_and_late_lines_refresh_the_archive(schedule, logs, cast, client, mailoutbox):
+def test_it_waits_for_a_gap_until_its_deadline_and_late_lines_refresh_the_archive(
+    schedule, logs, cast, client, mailoutbox
+):
     logs.load(logs.write("1.log", numbered(0, 50, vhost="a.example")), server="web1")
     edition_for_the_day(schedule)
     tick()
@@ -73,7 +79,9 @@ def test_it_waits_for_a_gap_until_its_deadline_and_late_lines_refresh_the_archiv
     call_command("run", "check")
     tick()
     client.force_login(cast.owner)
-    answer = json.loads(client.get(f"/reports/{StoredReport.objects.get(vhost__name='a.example', format='json').pk}").getvalue())
+    answer = json.loads(
+        client.get(f"/reports/{StoredReport.objects.get(vhost__name='a.example', format='json').pk}").getvalue()
+    )
     assert (answer["totals"]["requests"], answer["gaps"], len(mailoutbox)) == (51 + 839, [], 1)
 
 

@@ -46,7 +46,7 @@ def _inspect(found: finding.Found, options: Options, shown: int) -> dict[str, An
         layout, headers, line = opening.layout_of(found, content.beginning(), options.format, options.zone), b"", 1
         for block in content:
             texts, before = formats.split_lines([headers + block]), headers.count(b"\n")
-            rows = layout.parse(texts.to_frame().with_columns(file=0, written=opening.day_written(file)))
+            rows = layout.parse(texts.to_frame().with_columns(file=0, written=opening.last_written(file).date()))
             rows = rows.with_columns(text=texts).slice(before).with_row_index("line", line)
             headers, line = layout.headers_after(headers, block), line + rows.height
             reasons.update(dict(rows.group_by("reason").agg(col("copies").fill_null(1).sum()).iter_rows()))
