@@ -15,6 +15,7 @@ from pathlib import Path
 
 from portal import traffic
 
+DAYBOOK = [sys.executable, "-m", "portal"]
 ANALOG_SETTINGS = r"""
 APACHELOGFORMAT (%v:%p %h %l %u %t \"%r\" %>s %b \"%{Referer}i\" \"%{User-Agent}i\")
 ALL ON
@@ -44,6 +45,7 @@ def main() -> None:
                 apart.submit(traffic.write_logs, *shape).result()
         files = sorted(path for path in logs.rglob("*") if path.is_file())
         runs = [(daybook(logs, Path(scratch, f"data{n}")), analog(files, Path(scratch))) for n in range(options.runs)]
+        nightly = collected(logs, Path(scratch, "nightly"))
     medians = []
     for name, results in zip(("Daybook", "Analog"), zip(*runs, strict=True), strict=True):
         seconds, megabytes, lines = zip(*results, strict=True)
@@ -51,15 +53,24 @@ def main() -> None:
         spread = f"({min(seconds):.1f} to {max(seconds):.1f})"
         print(f"{name:8} {medians[-1]:5.1f} s {spread:16} {max(megabytes):5.0f} MB {lines[0]:>12,} lines counted")
     print(f"Daybook is {medians[1] / medians[0]:.2f} times as fast")
+    print(f"Collect, split and summarise: {nightly:.1f} s, {nightly / medians[0]:.2f} times as long as ingest")
 
 
 def daybook(logs: Path, data: Path, *options: str) -> tuple[float, float, int]:
     """Into an empty installation. Postgres starts and stops within the timed command."""
-    command = [sys.executable, "-m", "portal"]
-    env = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"} | {"DAYBOOK_DATA": str(data)}
-    timed([*command, "migrate"], env)
-    seconds, megabytes, output = timed([*command, "ingest", "--json", *options, str(logs)], env)
+    timed([*DAYBOOK, "migrate"], environment(data))
+    seconds, megabytes, output = timed([*DAYBOOK, "ingest", "--json", *options, str(logs)], environment(data))
     return seconds, megabytes, json.loads(output)["loaded"]
+
+
+def collected(logs: Path, data: Path) -> float:
+    source = f"Source.objects.create(name='logs', location={str(logs.absolute())!r})"
+    timed([*DAYBOOK, "shell", "-c", source], environment(data))
+    return timed([*DAYBOOK, "run", "collect", "split", "summarise"], environment(data))[0]
+
+
+def environment(data: Path) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name != "DATABASE_URL"} | {"DAYBOOK_DATA": str(data)}
 
 
 def analog(files: list[Path], scratch: Path) -> tuple[float, float, int]:

@@ -3,11 +3,9 @@
 import argparse
 import http.cookiejar
 import json
-import os
 import socket
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 import urllib.request
@@ -16,6 +14,8 @@ from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
 from urllib.parse import urlencode
+
+from ingest_speed import DAYBOOK, environment
 
 from portal import traffic
 from reports.dashboard.cards import CARDS
@@ -48,16 +48,18 @@ class Client:
         form = {"username": EMAIL, "password": PASSWORD, "csrfmiddlewaretoken": next(iter(cookies)).value}
         self._opener.open(f"{url}/login", urlencode(form).encode()).close()
 
-    def get(self, path: str, **parameters: object) -> bytes:
+    def get(self, path: str, /, **parameters: object) -> bytes:
         with self._opener.open(f"{self._url}{path}?{urlencode(parameters, doseq=True)}") as response:
             return bytes(response.read())
 
 
 def measure(client: Client, runs: int) -> None:
     vhost = json.loads(client.get("/api/v1/vhosts"))["vhosts"][0]["name"]
-    every_day = {"vhost": vhost, "from": "2000-01-01", "to": "2099-12-31"}
+    ever = {"vhost": vhost, "from": "2000-01-01", "to": "2099-12-31"}
+    days = json.loads(client.get("/api/v1/report", **ever, sections="daily"))["sections"]["daily"]
+    every_day = {"from": days[0]["key"], "to": days[-1]["key"]}
 
-    def seconds(path: str, **parameters: object) -> float:
+    def seconds(path: str, /, **parameters: object) -> float:
         times = []
         for _ in range(runs):
             started = time.monotonic()
@@ -75,7 +77,8 @@ def measure(client: Client, runs: int) -> None:
         print(
             f"{' '.join(filters) or 'no filter':36} headline {seconds('/', filter=filters):.2f} s, "
             f"median card {statistics.median(cards.values()):.2f} s, "
-            f"{sum(each > 1 for each in cards.values())} of {len(cards)} over 1 s; slowest: {slowest}"
+            f"{sum(each > 1 for each in cards.values())} of {len(cards)} over 1 s; slowest: {slowest}",
+            flush=True,
         )
     print(f"Full list of paths {seconds('/list/paths'):.2f} s")
     for format in ("json", "csv", "html", "xlsx", "pdf", "analog"):
@@ -85,8 +88,7 @@ def measure(client: Client, runs: int) -> None:
 
 @contextmanager
 def portal(logs: Path, data: Path) -> Iterator[Client]:
-    env = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"} | {"DAYBOOK_DATA": str(data)}
-    command = [sys.executable, "-m", "portal"]
+    env, command = environment(data), DAYBOOK
 
     def run(*arguments: str) -> str:
         return subprocess.check_output([*command, *arguments], env=env, text=True, input=PASSWORD)

@@ -128,6 +128,7 @@ _CLIENT = Base("client", ("address",), of_moment=True)
 _PERSON, _ROBOT = Base("person", decided=True, of_moment=True), Base("robot", decided=True, of_moment=True)
 # Steps on the way, which several dimensions share.
 _PLACE = D("", _CLIENT, places.place_of, by_rules=True)
+_SPOT = D("", _PLACE, places.surroundings_of), D("", _CLIENT, places.coordinates_of, by_rules=True)
 _TAGGED = D("", _of_visit("entry_target"), lambda each: each.set(~each.str.contains("(?i)utm_"), None))
 _ENTRY_LINK = _of_visit("entry_link")
 _ENTRY_SITE = D("", _ENTRY_LINK, referrers.site_of)
@@ -244,7 +245,7 @@ LISTINGS = {
         ),
         Listing("failure_referrers", _("Failures and what led to them"), _by("status", "failure", "linked_from")),
         Listing("broken_links", _("Broken links"), _by("linking_page", "path"), "missing", needs="referrer"),
-        Listing("cities", _("Cities"), (*_by("city"), D("", _PLACE, places.spot_of)), needs="address"),
+        Listing("cities", _("Cities"), (*_by("city"), *_SPOT), needs="address"),
         Listing("bot_paths", _("What bots fetched"), _by("path"), "bot"),
         Listing("ai_crawler_paths", _("What AI crawlers fetched"), _by("path"), "ai_crawler", needs="agent"),
         Listing("slowest_paths", _("Slowest paths"), _by("path"), "timed", timed=True, needs="response_ms"),

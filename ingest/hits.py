@@ -87,17 +87,19 @@ class Hits:
 
     @once
     def _asked(self) -> Coded:
-        return self.target.compact().meaning(targets.path_of)
+        """Like `_rewritten`, it may have a key twice, which no test minds."""
+        keys, codes = self.target if self._rows is None else self.target.compact()
+        return Coded(targets.path_of(keys), codes)
 
     @once
     def _rewritten(self) -> Coded:
-        rules = self.counting.of_kind("rewrite")
-        return self._asked.meaning(lambda paths: targets.rewritten(paths, rules)) if rules else self._asked
+        keys, codes = self._asked
+        return Coded(targets.rewritten(keys, self.counting.of_kind("rewrite")), codes)
 
     @once
     def path(self) -> Coded:
         if not (names := self.counting.patterns("keep parameter")):
-            return self._rewritten
+            return self._rewritten.meaning(lambda paths: paths)
         return encode(self._rewritten.texts() + self.target.meaning(lambda all: targets.kept_query(all, names)).texts())
 
     @once

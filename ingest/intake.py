@@ -1,5 +1,6 @@
 """The conveyor from matched files to the ledger: reading, parsing and committing overlap in time."""
 
+import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,10 +16,17 @@ from ingest.models import Log, data_store
 from ingest.naming import Names, Spellings
 from ingest.results import FileResult
 from ingest.routing import Router
+from ingest.store import Store
 
 BATCH_BYTES = 27 << 20  # with one block more it stays under 32 MB, up to which malloc reuses memory
 THREADS = min(4, max(2, pl.thread_pool_size()))
 MAX_LOCKS = 500  # Postgres has room for a few thousand in all
+_turns = threading.Semaphore(THREADS)  # a worker collects from many sources at once
+
+
+def _in_turn(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
+    with _turns:
+        return store_batch(store, name, pieces)
 
 
 class Intake:
@@ -86,7 +94,7 @@ class Intake:
         return piece
 
     def _submit(self) -> None:
-        self._storing.append(self._pool.submit(store_batch, data_store(), ledger.new_batch(), self._pieces))
+        self._storing.append(self._pool.submit(_in_turn, data_store(), ledger.new_batch(), self._pieces))
         self._pieces, self._size = [], 0
         while self._storing and (len(self._storing) > THREADS or self._storing[0].done()):
             self._commit_oldest()

@@ -29,7 +29,7 @@ def tidy() -> None:
 def compact() -> bool:
     """Join some small files, as a log that is read every few seconds leaves. No summary changes."""
     small = list(
-        DetailFile.objects.filter(rows__lt=SMALL_ROWS, text_bytes__lt=SMALL_BYTES, spans=None).order_by("pk")[
+        DetailFile.objects.filter(rows__lt=SMALL_ROWS, text_bytes__lt=SMALL_BYTES, spans__isnull=True).order_by("pk")[
             :MOST_TO_JOIN
         ]
     )
@@ -40,7 +40,7 @@ def compact() -> bool:
     Unlisted.add(key)
     detail.write(data_store(), key, hits)
     with locks.ledger():
-        old = DetailFile.objects.filter(pk__in=[file.pk for file in small], spans=None)
+        old = DetailFile.objects.filter(pk__in=[file.pk for file in small], spans__isnull=True)
         if old.count() != len(small):
             return False
         joined = DetailFile.objects.create(

@@ -12,11 +12,11 @@ from django.db import models
 from customers.models import Customer, Vhost, zone_choices
 
 
-def follow_merge(collector: Any, field: models.Field, notes: Iterable["Note"], using: str) -> None:
-    """A merged vhost's notes go along with its hits. Another customer's don't, and stay in the admin."""
-    for note in notes:
-        heirs = Vhost.objects.filter(aliases__name=note.vhost.name, holder=note.vhost.holder) if note.vhost else []
-        collector.add_field_update(field, next(iter(heirs), None), [note])
+def follow_merge(collector: Any, field: models.Field, rows: Iterable["Note | StoredReport"], using: str) -> None:
+    """A merged vhost's notes and reports go along with its hits. Another customer's don't, and stay with staff."""
+    for row in rows:
+        heirs = Vhost.objects.filter(aliases__name=row.vhost.name, holder=row.vhost.holder) if row.vhost else []
+        collector.add_field_update(field, next(iter(heirs), None), [row])
 
 
 class Note(models.Model):
@@ -121,7 +121,7 @@ class StoredReport(models.Model):
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     # Of a scheduled one, which all may read who may read its vhost.
     edition = models.ForeignKey(Edition, models.SET_NULL, null=True, related_name="reports")
-    vhost = models.ForeignKey(Vhost, models.SET_NULL, null=True, related_name="+")
+    vhost = models.ForeignKey(Vhost, follow_merge, null=True, related_name="+")
     made = models.DateTimeField(null=True)  # when its making began
     gaps = models.JSONField(default=list)  # those that it shows
     created = models.DateTimeField(auto_now_add=True)

@@ -27,6 +27,7 @@ _LAYOUTS: dict[str, list[tuple[str | int, ...]]] = {
     "number": [("autonomous_system_number",), ("asn",)],
     "owner": [("autonomous_system_organization",), ("as_name",)],
 }
+_NAMES = ("country", "region", "city")
 _RECORDS_TRIED = 500
 
 
@@ -65,11 +66,15 @@ def country_of(addresses: pl.Series, counting: Counting) -> pl.Series:
 
 
 def place_of(addresses: pl.Series, counting: Counting) -> pl.Series:
-    """All that is known of each place, as one text for the functions below."""
-    texts, numbers = dict.fromkeys(["country", "region", "city"], pl.String), ["latitude", "longitude"]
-    found = _database(counting.places, "country").look_up(addresses, **texts, **dict.fromkeys(numbers, pl.Float64))
-    found = found.with_columns(_countries(found), col(numbers).round(4))
-    return found.select(pl.concat_str(pl.all().cast(pl.String).fill_null(""), separator=SEPARATOR)).to_series()
+    """The names of each place, as one text for the functions below."""
+    found = _database(counting.places, "country").look_up(addresses, **dict.fromkeys(_NAMES, pl.String))
+    return _joined(found.with_columns(_countries(found)))
+
+
+def coordinates_of(addresses: pl.Series, counting: Counting) -> pl.Series:
+    """Latitude and longitude, as two parts of a key."""
+    found = _database(counting.places, "country").look_up(addresses, latitude=pl.Float64, longitude=pl.Float64)
+    return _joined(found.select(pl.all().round(4).cast(pl.String)))
 
 
 def region_of(places: pl.Series) -> pl.Series:
@@ -83,11 +88,10 @@ def city_of(places: pl.Series) -> pl.Series:
     return all_printable(_parts(places).select(pl.when(col("city").is_not_null()).then(name)).to_series())
 
 
-def spot_of(places: pl.Series) -> pl.Series:
-    """Country, region, latitude and longitude, as further parts of a city's key."""
+def surroundings_of(places: pl.Series) -> pl.Series:
+    """Country and region, as two parts of a key."""
     parts = _parts(places)
-    parts = parts.with_columns(all_printable(parts["region"])).drop("city")
-    return parts.select(pl.concat_str(pl.all().fill_null(""), separator=SEPARATOR)).to_series()
+    return _joined(parts.select("country", all_printable(parts["region"])))
 
 
 def network_of(addresses: pl.Series, counting: Counting) -> pl.Series:
@@ -113,9 +117,12 @@ def _countries(found: pl.DataFrame) -> pl.Series:
     return found.select(pl.when(code.str.contains("^[A-Z]{2}$"), code != "ZZ").then(code)).to_series()
 
 
+def _joined(parts: pl.DataFrame) -> pl.Series:
+    return parts.select(pl.concat_str(pl.all().fill_null(""), separator=SEPARATOR)).to_series()
+
+
 def _parts(places: pl.Series) -> pl.DataFrame:
-    names = ["country", "region", "city", "latitude", "longitude"]
-    parts = places.str.splitn(SEPARATOR, len(names)).struct.rename_fields(names).struct.unnest()
+    parts = places.str.splitn(SEPARATOR, len(_NAMES)).struct.rename_fields(_NAMES).struct.unnest()
     return parts.select(pl.when(pl.all() != "").then(pl.all()).name.keep())
 
 

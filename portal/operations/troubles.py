@@ -15,7 +15,7 @@ from reports.gaps import describe_days
 from reports.models import Edition, StoredReport
 
 FAILURES_BORNE = 3  # in a row, by a source or a mail, before anyone is told
-RUNS_WATCHED = timedelta(7)  # a failed run that nobody repeats stops being news
+RUNS_WATCHED = timedelta(1)  # a failed run that nobody repeats stops being news
 LEAST_REJECTS, REJECT_SHARE, REJECT_JUMP = 100, 0.01, 5
 LEAST_FREE = 0.05
 Troubles = Iterator[tuple[str, str]]
@@ -43,8 +43,9 @@ def _failures() -> Troubles:
         .order_by("subject", "-ended")
     )
     for run in latest.distinct("subject"):
-        recurs = not run.subject.startswith(("Run ", "daybook "))
-        if run.state == Run.State.FAILED and (recurs or run.started > timezone.now() - RUNS_WATCHED):
+        if run.state != Run.State.FAILED or run.subject.startswith("daybook ingest"):  # whoever ran that was told
+            continue
+        if not run.subject.startswith("Run ") or run.started > timezone.now() - RUNS_WATCHED:
             yield f"run {run.subject}", f"“{run}” failed: {run.error}"
     for edition in Edition.objects.filter(failures__gte=FAILURES_BORNE, schedule__enabled=True).exclude(error="")[:1]:
         yield "mail", f"Scheduled reports don't go out, such as {edition}: {edition.error}"

@@ -61,7 +61,10 @@ def make_next() -> bool:
             raise query.BadQuery(_("It was cut off several times. Try a shorter range or fewer sites."))
         _make(stored, row)
     except (query.BadQuery, UnknownVhost) as error:
-        row.update(state=State.FAILED, message=str(error))
+        # One that can't be made again, as its detail is pruned, stays as it was.
+        row.update(
+            state=State.DONE if stored.key else State.FAILED, message=str(error), made=timezone.now(), attempts=0
+        )
     except (OperationalError, InterfaceError):
         raise  # it starts again when the database is back
     except Exception:

@@ -34,7 +34,7 @@ def card(request: HttpRequest, selection: Selection, name: str) -> HttpResponse:
     tab_name = shown.tab_name(request.GET.get(name))
     tab = shown.tabs[tab_name]
     answer = report.run(_query_for(tab, selection.query()))
-    section = answer.sections[tab.section]
+    section = next(iter(answer.sections.values()))
     tabs = [(key, each, selection.link(**{name: key})) for key, each in shown.tabs.items()]
     cut = len(tabs) if len(tabs) <= cards.TABS_SHOWN + 1 else cards.TABS_SHOWN
     context = {
@@ -56,6 +56,8 @@ def card(request: HttpRequest, selection: Selection, name: str) -> HttpResponse:
 def _query_for(tab: Tab, asked: Query) -> Query:
     only = tab.measure if tab.measure in MEASURES else "requests" if tab.measure else ""
     asked = replace(asked, sections=(tab.section,), order=tab.measure, only=only, limit=cards.ROWS, totals=False)
+    if tab.section == "cities" and asked.filters:  # the same rows, without looking up coordinates
+        return replace(asked, sections=(), by=("city",))
     if tab.look != "map":
         return asked
     # Finding the city of every visitor on earth would make a filtered map half as slow again.
@@ -89,7 +91,7 @@ def _drawn(selection: Selection, tab: Tab, answer: Report, section: Section) -> 
 
         def values_in(asked: Query) -> dict[str, float]:
             found = section if asked == answer.query else None
-            found = found or report.run(replace(asked, among=keys, limit=len(keys))).sections[tab.section]
+            found = found or report.run(replace(asked, among=keys, limit=len(keys))).sections[section.kind.name]
             return {row["key"]: row[tab.measure] for row in found.rows}
 
         now, before = values_in(ended), values_in(earlier)

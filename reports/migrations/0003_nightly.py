@@ -6,6 +6,7 @@ import django.db.models.deletion
 from django.db import migrations, models
 
 import customers.models
+import reports.models
 
 
 class Migration(migrations.Migration):
@@ -51,7 +52,7 @@ class Migration(migrations.Migration):
             model_name="storedreport",
             name="vhost",
             field=models.ForeignKey(
-                null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="+", to="customers.vhost"
+                null=True, on_delete=reports.models.follow_merge, related_name="+", to="customers.vhost"
             ),
         ),
         migrations.AddField(

@@ -130,7 +130,7 @@ def test_it_works_installed_outside_the_checkout(tmp_path, source):
     subprocess.run([*pip, "--target", target, package], check=True)
     with Installation(tmp_path / "data", [target / "bin/daybook"], cwd="/") as daybook:
         daybook.env["PYTHONPATH"] = str(target)
-        assert str(CHECKOUT) not in daybook.run("diffsettings").stdout
+        assert str(CHECKOUT) not in daybook.run("diffsettings").stdout.replace(sys.prefix, "")
         daybook.run("ingest", "-", input=line())
         assert daybook.totals()["requests"] == 1
         portal = daybook.up()

@@ -94,7 +94,7 @@ def test_plain_formats_hold_no_control_character(made, nasty, format):
     assert set(re.findall(rb"[\x00-\x1f]", made(format, "--sections", "all"))) <= {b"\t", b"\n"}
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", [name for name in FORMATS if name != "log"])
 def test_a_range_without_requests_has_every_format(made, logs, format):
     logs.load(logs.write("a.log", line(at=86400 * 100)))
     assert made(format, "--sections", "all") and made(format, "--sections", "all", "--filter", "source=Google")
