@@ -23,6 +23,11 @@ def keys_of(batch: str) -> str:
     return f"{FOLDER}/*/*/*/*/{batch}-*"
 
 
+def tombstone_key(log: int, head: str) -> str:
+    """Of an empty file that says that the log was forgotten."""
+    return f"{FOLDER}/forgotten/{log}-{head}.v{VERSION}"
+
+
 def write(store: Store, name: str, blocks: list[bytes], day: date, server: str, facts: dict[str, Any]) -> str:
     """`name` is the batch's, a hyphen, and anything that tells its segments apart."""
     folder = quote(server, safe="").replace(".", "%2E", server.startswith(".")) or "unnamed"

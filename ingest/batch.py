@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from itertools import chain
 
 import polars as pl
@@ -19,6 +19,7 @@ from ingest.text import printable
 
 REJECTS_KEPT = 100  # of each log
 REJECT_LENGTH = 2000
+STRAY = timedelta(1)
 
 
 @dataclass
@@ -50,6 +51,7 @@ class StoredPiece:
     times: tuple[datetime, datetime] | None = None
     marks: list[tuple[datetime, str, int]] = field(default_factory=list)  # of its first hits
     have_vhosts: bool = False
+    covers: tuple[datetime, datetime] | None = None
 
 
 @dataclass
@@ -75,7 +77,12 @@ def store_batch(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
         pl.concat(frames) for frames in zip(*chain.from_iterable(map(_parse_apart, kinds.values())), strict=True)
     )
     facts = hits.group_by("piece").agg(
-        pl.len(), first=col("time").min(), last=col("time").max(), have_vhosts=col("vhost").first().is_not_null()
+        pl.len(),
+        first=col("time").min(),
+        last=col("time").max(),
+        early=col("time").head(5).median(),
+        late=col("time").tail(5).median(),
+        have_vhosts=col("vhost").first().is_not_null(),
     )
     early = hits.filter(col("piece").ne_missing(col("piece").shift(MARKED_HIT)))
     marks = early.group_by("piece").agg("time", "line", mark=MARK)
@@ -179,4 +186,17 @@ def _archive(store: Store, name: str, piece: Piece, facts: dict | None, rejects:
     if facts is None:
         return StoredPiece(piece, segment, samples)
     marks = list(zip(facts["time"], facts["mark"], facts["line"], strict=True))
-    return StoredPiece(piece, segment, samples, (facts["first"], facts["last"]), marks, facts["have_vhosts"])
+    return StoredPiece(
+        piece, segment, samples, (facts["first"], facts["last"]), marks, facts["have_vhosts"], _covers(facts)
+    )
+
+
+def _covers(facts: dict) -> tuple[datetime, datetime] | None:
+    """One line with a wrong date must not vouch for all the days between it and the others."""
+    first, last, now = facts["first"], facts["last"], datetime.now(UTC)
+    if facts["len"] >= 20:
+        first = first if facts["early"] - first < STRAY else facts["early"]
+        last = last if last - facts["late"] < STRAY else facts["late"]
+    if last > now + STRAY:
+        last = facts["late"]
+    return (first, last) if first <= last <= now + STRAY else None

@@ -2,7 +2,7 @@
 
 from datetime import UTC, date, datetime, time, timedelta
 
-from django.db.models import F, Max, Min, QuerySet
+from django.db.models import F, Max, Min, Q, QuerySet
 from django.utils import timezone
 
 from customers.models import Vhost
@@ -11,15 +11,20 @@ from ingest.coverage import Coverage, Span
 from ingest.models import EmptyLog, Log, Route, Server, ServerDay
 
 SERVED_BEFORE = timedelta(30)  # a gap concerns the vhosts that the server served this long before
-QUIET_FOR = timedelta(hours=24)  # what an empty log vouches for: until the next daily rotation
+QUIET_FOR = timedelta(hours=24)  # the most that an empty log vouches for: until the next daily rotation
 REACH = timedelta(8)  # how far back a new log can change a verdict
 MOST_DAYS = 3700
 State = ServerDay.State
 
 
-def note_empty(server: Server | None, opened: datetime) -> None:
-    if server and EmptyLog.objects.get_or_create(server=server, opened=min(opened, timezone.now()))[1]:
-        Server.objects.filter(pk=server.pk).update(checked=None)
+def note_empty(server: Server, opened: datetime) -> bool:
+    """Says whether looking at that file again could vouch for more time."""
+    now = timezone.now()
+    if opened <= now:
+        EmptyLog.objects.update_or_create(server=server, opened=opened)
+        if ServerDay.gaps().filter(server=server, lacks_until__gt=opened, lacks_from__lt=opened + QUIET_FOR).exists():
+            Server.objects.filter(pk=server.pk).update(checked=None)
+    return now < opened + QUIET_FOR
 
 
 def open_gaps() -> QuerySet[ServerDay]:
@@ -27,14 +32,15 @@ def open_gaps() -> QuerySet[ServerDay]:
     return ServerDay.gaps().filter(note="")
 
 
-def is_judged_until(instant: datetime, vhosts: list[Vhost]) -> bool:
-    """A vhost's day may end within today, which has no verdict yet. Its servers' logs must then have passed that."""
-    if instant <= _midnight(timezone.localdate()):
-        return True
+def behind(instant: datetime, vhosts: list[Vhost]) -> list[str]:
+    """A vhost's day may end within today, which has no verdict yet. These servers' logs have not reached its end."""
+    if not _midnight(timezone.localdate()) < instant <= timezone.now():
+        return []
     routes = Route.objects.filter(vhost__in=vhosts).values("pk")
     serving = Log.objects.filter(route_ids__overlap=routes, last_time__gt=instant - timedelta(2)).values("server")
-    servers = Server.objects.filter(pk__in=serving).annotate(reach=Max("log__last_time"))
-    return instant <= timezone.now() and not servers.filter(reach__lt=instant).exists()
+    in_service = Q(periods=None) | Q(periods__end=None) | Q(periods__end__gte=instant)
+    servers = Server.objects.filter(in_service, pk__in=serving).annotate(reach=Max("log__covers_until"))
+    return list(servers.filter(reach__lt=instant - timedelta(minutes=10)).values_list("name", flat=True))
 
 
 def check(*, again: bool = False) -> None:
@@ -53,7 +59,7 @@ def _check_server(server: Server, again: bool) -> None:
         if timezone.localdate(server.checked) == timezone.localdate(now) and not _may_change(server, oldest):
             return
         since = timezone.localdate(min(oldest or server.checked, server.checked) - REACH)
-    days = _judged(server, logs.aggregate(time=Min("first_time"))["time"], since, now)
+    days = _judged(server, logs.aggregate(time=Min("covers_from"))["time"], since, now)
     stored = server.days.filter(day__gte=since or date.min)
     stored.exclude(day__in=[day.day for day in days]).delete()
     fields = ["state", "lacks_from", "lacks_until", "route_ids"]
@@ -81,9 +87,9 @@ def _judged(server: Server, first_line: datetime | None, since: date | None, now
     first = max(timezone.localdate(min(service).start), since or date.min, today - timedelta(MOST_DAYS))
     whole = Span(_midnight(first) - SERVED_BEFORE, now)
     logs = Log.objects.filter(server=server, forgotten=False, last_time__gte=whole.start)
-    rows = logs.values_list("first_time", "last_time", F("hits") - F("repeated"), "route_ids")
+    rows = logs.values_list("covers_from", "covers_until", F("hits") - F("repeated"), "route_ids")
     spans = [(Span(start, end), hits, routes) for start, end, hits, routes in rows if start and end]
-    quiet = [Span(opened, opened + QUIET_FOR) for opened in server.empty_logs.values_list("opened", flat=True)]
+    quiet = [Span(each.opened, min(each.seen, each.opened + QUIET_FOR)) for each in server.empty_logs.all()]
     coverage, days = Coverage.of([row[:2] for row in spans], quiet, whole), []
     for day in (first + timedelta(n) for n in range((today - first).days)):
         span = Span(_midnight(day), _midnight(day + timedelta(1)))

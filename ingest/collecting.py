@@ -9,8 +9,10 @@ from django.conf import settings
 from django.utils import timezone
 
 from ingest import archive, loading, locks, runs, sources
-from ingest.models import Run, Segment, Source, data_store
+from ingest.models import Installation, Run, Segment, Source, data_store
+from ingest.opening import NO_FIT
 from ingest.reading import zstd
+from ingest.results import LoadResult, State
 from ingest.runs import Recorder
 from ingest.store import place_at
 
@@ -30,7 +32,8 @@ def collect(source_id: int, *, only_if_due: bool = False) -> Recorder | None:
             record.begin("collect")
             with sources.files_of(source) as files:
                 reached = True
-                record.add(loading.load_files(files, sources.options_of(source), record.progress))
+                record.add(result := loading.load_files(files, sources.options_of(source), record.progress))
+            record.errors += _doubts(result)
         failures, now = 0 if reached else source.failures + 1, timezone.now()
         wait = timedelta(minutes=source.minutes)
         if failures:
@@ -41,6 +44,16 @@ def collect(source_id: int, *, only_if_due: bool = False) -> Recorder | None:
         return record
 
 
+def _doubts(result: LoadResult) -> list[str]:
+    """A share that isn't mounted, or a format that has changed, must not look like a quiet day."""
+    if not result.files:
+        return ["no file there fits the pattern"]
+    named_so = (file for file in result.files if "access" in file.path.rpartition("/")[2].lower())
+    return [
+        f"{file.path}: {file.message}" for file in named_so if file.state == State.SKIPPED and file.message in NO_FIT
+    ]
+
+
 def secure(*, wait: bool = False) -> Recorder | None:
     """Read new archive files back, then copy them or run the backup command. What fails is tried again next time."""
     with locks.held("secure the archive", wait=wait) as ours:
@@ -48,9 +61,20 @@ def secure(*, wait: bool = False) -> Recorder | None:
             return None
         with runs.recorded(Run(subject="Verify and copy the archive", steps=["collect"])) as record:
             _verify(record)
-            if settings.ARCHIVE_COPY or settings.BACKUP_COMMAND:
+            if is_copied():
                 _copy(record)
         return record
+
+
+def is_copied() -> bool:
+    """Whether the archive is to have a copy. If it is to have another than before, no file has been copied yet."""
+    if not (settings.ARCHIVE_COPY or settings.BACKUP_COMMAND):
+        return False
+    wanted = hashlib.sha256(repr((settings.ARCHIVE_COPY, settings.BACKUP_COMMAND)).encode()).hexdigest()
+    if Installation.get().copied_to != wanted:
+        Segment.objects.filter(copied=True).update(copied=False)
+        Installation.objects.update(copied_to=wanted)
+    return True
 
 
 def _verify(record: Recorder) -> None:

@@ -56,6 +56,7 @@ class Coverage:
     def _may_hide_a_file(self, hole: Span, hourly: bool) -> bool:
         return (
             hole.length >= DAY
+            or (hole.length >= 18 * HOUR and self._lines_in(hole) >= 10 * SOME_LINES)
             or (hourly and hole.length >= HOUR and self._lines_in(hole) >= SOME_LINES)
             or (hole.length >= 10 * MINUTE and self._lines_in(hole) >= MANY_LINES)
         )

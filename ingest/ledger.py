@@ -1,17 +1,21 @@
 """Recording in the ledger what has been stored. Each function is one transaction."""
 
+import logging
 import uuid
 
+from django.conf import settings
 from django.db import connection
 
-from ingest import detail, locks, manifest, overlaps
+from ingest import archive, detail, locks, manifest, overlaps
 from ingest.alignment import MARKED_HIT
 from ingest.batch import REJECTS_KEPT, StoredBatch, StoredPiece, keys_of
-from ingest.models import DetailFile, Log, Overlap, RejectedLine, SeenFile, Segment, Server, Unlisted
+from ingest.models import DetailFile, Log, Overlap, RejectedLine, SeenFile, Segment, Server, Unlisted, data_store
 from ingest.naming import Names
 from ingest.results import FileResult
 from ingest.routing import Router
+from ingest.store import place_at
 
+logger = logging.getLogger(__name__)
 ENDS_KEPT = 100
 REJECTS_SHOWN = 5  # of each file, in a load's result
 
@@ -72,6 +76,15 @@ def forget(logs: list[Log]) -> None:
         for log in logs:
             log.refresh_from_db()
             manifest.touch(log)
+    # So that it stays out when the archive is all that is left.
+    for log in logs:
+        key = archive.tombstone_key(log.pk, log.head)
+        try:
+            data_store().write(key)
+            if settings.ARCHIVE_COPY:
+                place_at(settings.ARCHIVE_COPY).write_all(key, [])
+        except OSError as error:
+            logger.warning("The archive has no note that log %s is forgotten: %s", log.pk, error)
 
 
 def remove_tombstone(log: Log) -> None:
@@ -141,4 +154,7 @@ def _append(log: Log, stored: StoredPiece) -> list[RejectedLine]:
     if stored.times:
         log.first_time = min(log.first_time or stored.times[0], stored.times[0])
         log.last_time = max(log.last_time or stored.times[1], stored.times[1])
+    if stored.covers:
+        log.covers_from = min(log.covers_from or stored.covers[0], stored.covers[0])
+        log.covers_until = max(log.covers_until or stored.covers[1], stored.covers[1])
     return [RejectedLine(log=log, path=log.path, line=r.line, reason=r.reason, text=r.text) for r in kept]

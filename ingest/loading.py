@@ -57,7 +57,7 @@ def load_files(files: list[Found], options: Options, progress: Progress | None =
             else:
                 visit = _FileLoad(found, options, intake, router, advance)
                 outcome = visit.run()
-                visited[key] = (visit.head, stamp, outcome)
+                visited[key] = (visit.head, "" if visit.look_again else stamp, outcome)
             result.files.append(outcome)
             done += size
             advance(0)
@@ -74,6 +74,7 @@ class _FileLoad:
     router: Router
     advance: Callable[[int], None]
     head: str = ""
+    look_again: bool = False  # even if it doesn't change
 
     def run(self) -> FileResult:
         self.result = FileResult(printable(self.found.path))
@@ -99,8 +100,10 @@ class _FileLoad:
                 f"it is damaged ({content.damage}). What could be read is loaded, and a whole copy will add the rest"
             )
         if start is None:
-            if "err" not in Path(self.found.path).name.lower():  # an empty error log says nothing of the traffic
-                checking.note_empty(opening.names_of(self.found, self.options).server, opening.last_written(file))
+            # An empty error log, or that of one vhost among many, says nothing of the server's traffic.
+            server = opening.names_of(self.found, self.options).server
+            if server and not self.found.vhost and "err" not in Path(self.found.path).name.lower():
+                self.look_again = checking.note_empty(server, opening.last_written(file))
             raise Unloadable("it has only headers" if block.strip() else "it is empty", State.SKIPPED)
 
     def _lifts_tombstone(self, log: Log | None, names: Names) -> bool:

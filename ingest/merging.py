@@ -22,7 +22,7 @@ def merge(vhosts: list[Vhost], into: Vhost, *, transfer: bool = False) -> None:
         raise ValidationError(f"“{names.UNASSIGNED}” holds many sites' lines, and can't be merged.")
     with locks.ledger():
         route_ids = list(Route.objects.filter(vhost__in=others).values_list("pk", flat=True))
-        if Log.objects.filter(pruned=True, route_ids__overlap=route_ids).exists():
+        if Log.objects.filter(pruned_until__isnull=False, route_ids__overlap=route_ids).exists():
             raise ValidationError("Some of their logs are no longer kept, so merging would lose those days.")
         Alias.objects.filter(vhost__in=others).update(vhost=into)
         Alias.objects.bulk_create(Alias(vhost=into, name=vhost.name) for vhost in others)

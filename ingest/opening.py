@@ -22,6 +22,8 @@ from ingest.naming import Names
 from ingest.results import State
 from ingest.text import printable
 
+NO_FIT = ("it doesn't fit the format", "it is no access log")
+
 
 class Unloadable(Exception):
     """Nothing in this file can be loaded."""
@@ -66,7 +68,7 @@ def layout_of(found: Found, block: bytes, format: str, zone: str) -> formats.Lay
     if layout and not layout.format.refusal:
         return layout
     if layout or not found.named:
-        reason = layout.format.refusal if layout else "it doesn't fit the format" if format else "it is no access log"
+        reason = layout.format.refusal if layout else NO_FIT[not format]
         raise Unloadable(reason, State.FAILED if found.named else State.SKIPPED)
     first_line = printable(block.lstrip()[:100].partition(b"\n")[0].decode(errors="replace").rstrip())
     cause = "no line fits the format given" if format else "it is in no known format (give its own with --format)"

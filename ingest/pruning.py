@@ -5,10 +5,10 @@ from datetime import UTC, date, datetime, time, timedelta
 
 import polars as pl
 from django.conf import settings
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from ingest import detail, locks, manifest, splitting
+from ingest import collecting, detail, locks, manifest, splitting
 from ingest.models import STALE, DetailFile, Log, Overlap, Portion, RawPiece, Segment, Unlisted, VhostDay, data_store
 
 STAYS_RESTORED = timedelta(1)
@@ -24,7 +24,7 @@ def prune(*, dry_run: bool = False) -> Counter[str]:
         with locks.ledger():
             old = Q(log__last_time__lt=datetime.combine(limit, time.min, UTC))
             segments = Segment.objects.filter(old).exclude(key="")
-            if settings.ARCHIVE_COPY or settings.BACKUP_COMMAND:
+            if collecting.is_copied():
                 segments = segments.exclude(log__segments__copied=False)
             counts["archive files pruned"] = segments.count()
             if not dry_run:
@@ -65,7 +65,7 @@ def _prune_raw(segments: QuerySet[Segment]) -> None:
         return
     Unlisted.add(*(key for _, _, key in rows))
     Segment.objects.filter(pk__in=[pk for pk, _, _ in rows]).update(key="")
-    Log.objects.filter(pk__in={log for _, log, _ in rows}).update(pruned=True)
+    Log.objects.filter(pk__in={log for _, log, _ in rows}).update(pruned_until=F("last_time"))
     gone = splitting.last_pruned_day(Log.objects.all())
     # A file of split lines goes with its first day, and its later days are split again.
     keys = set(RawPiece.objects.filter(day__lte=gone).values_list("key", flat=True))

@@ -27,7 +27,8 @@ def replay(folder: Path, progress: loading.Progress | None = None) -> LoadResult
             logs[facts["log"], facts["head"]].append((facts, path))
         except ValueError as error:
             result.files.append(FileResult(str(path), State.FAILED, str(error)))
-    for parts in logs.values():
+    forgotten = {path.name for path in folder.rglob("forgotten/*")}
+    for parts in (parts for log, parts in logs.items() if Path(archive.tombstone_key(*log)).name not in forgotten):
         parts.sort(key=lambda part: (part[0]["start"], -part[1].stat().st_size))
         server, vhost = (
             next((facts for facts, _ in reversed(parts) if facts[name]), parts[-1][0]) for name in ("server", "vhost")

@@ -58,7 +58,7 @@ def _pieces(log: Log, first: int, last: int) -> Iterator[batch.Piece]:
     layout, headers = None, b""
     for segment in log.segments.filter(first_line__lte=last).order_by("start"):
         wanted = segment.first_line + segment.lines > first
-        if not (wanted or layout is None or layout.format.headers):
+        if not (wanted or (layout.format.headers if layout else segment.key)):
             continue
         if not segment.key:
             raise Gone

@@ -57,7 +57,7 @@ def files_of(source: Source) -> Iterator[list[Found]]:
 
 def _local(source: Source, start: str) -> list[Found]:
     root, names, files = Path(source.location), _names(source), []
-    next(root.iterdir(), None)  # a share that is not mounted must not pass for one without new files
+    next(root.iterdir(), None)  # raises if it is missing or closed to us
     for found in finding.find(str(root / start), own_folder=settings.DATA_FOLDER) if (root / start).is_dir() else []:
         if match := names.fullmatch(str(Path(found.path).relative_to(root))):
             files.append(replace(found, **_named(match)))

@@ -45,7 +45,7 @@ def split_stale(only: Q, progress: Callable[[int, int], None] | None = None) -> 
 
 def last_pruned_day(logs: QuerySet[Log]) -> date:
     """In whatever zone, the days after it have all their lines."""
-    time = logs.filter(pruned=True).aggregate(time=Max("last_time"))["time"]
+    time = logs.aggregate(time=Max("pruned_until"))["time"]
     return (time + timedelta(hours=14)).date() if time else date.min
 
 
@@ -61,7 +61,11 @@ def lines_of(vhost_days: Q) -> Iterator[bytes]:
                 file.seek(piece.start)
                 yield zstd.decompress(file.read(piece.size))
         for plan, segments in plans:
-            yield from (block for chunk in plan.chunks() for _, block in _blocks(segments, chunk))
+            try:
+                yield from (block for chunk in plan.chunks() for _, block in _blocks(segments, chunk))
+            except (FileNotFoundError, zstd.ZstdError):  # the next verification then tells the operator which
+                Segment.objects.filter(log__in={log for log, _, _ in segments}).update(verified=False)
+                raise
 
 
 def _planned(days: QuerySet[VhostDay]) -> list[tuple[Plan, Segments]]:

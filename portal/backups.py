@@ -39,15 +39,21 @@ def back_up(target: Path) -> int:
         _postgres("pg_dump", "--format=custom", f"--snapshot={cursor.fetchone()[0]}", f"--file={target / 'draft'}")
         keys = _listed_keys()
     new = [key for key in keys if not folder.path(key).exists()]
+    missing = []
     for key in new:
-        folder.write_all(f"{key}.draft", [data_store().read(key)])
-        folder.path(f"{key}.draft").rename(folder.path(key))
+        try:
+            folder.write_all(f"{key}.draft", [data_store().read(key)])
+            folder.path(f"{key}.draft").rename(folder.path(key))
+        except FileNotFoundError:
+            missing.append(key)
     if (own_settings := settings.DATA_FOLDER / home.SETTINGS_FILE).exists():
         folder.write_all(home.SETTINGS_FILE, [own_settings.read_bytes()])
     (target / "draft").replace(target / DUMP)
     for path in [path for kind in ("archive", "detail", "reports") for path in (target / kind).rglob("*.*")]:
         if path.is_file() and str(path.relative_to(target)) not in keys:
             path.unlink()  # what is pruned or erased leaves the backup too
+    if missing:
+        raise ServiceError(f"All else is backed up, but these files are lost: {', '.join(missing[:20])}")
     return len(new)
 
 

@@ -25,14 +25,20 @@ PLACES_MMDB, ASN_MMDB = (
     for kind in ("PLACES", "ASN")
 )
 ARCHIVE, ARCHIVE_COPY = env.str("DAYBOOK_ARCHIVE", ""), env.str("DAYBOOK_ARCHIVE_COPY", "")
-KEEP_DAYS = {kind: env.int(f"DAYBOOK_KEEP_{kind.upper()}_DAYS", 0) for kind in ("raw", "detail", "reports")}
+if any("://" in place and not place.startswith("s3://") for place in (ARCHIVE, ARCHIVE_COPY)):
+    raise ValueError("DAYBOOK_ARCHIVE and DAYBOOK_ARCHIVE_COPY take a folder, or an address that begins with s3://")
+_keep = {kind: env.str(f"DAYBOOK_KEEP_{kind.upper()}_DAYS", "") or "0" for kind in ("raw", "detail", "reports")}
+if wrong := [kind for kind, days in _keep.items() if not days.isdecimal()]:
+    raise ValueError(f"DAYBOOK_KEEP_{wrong[0].upper()}_DAYS must be a whole number")
+KEEP_DAYS = {kind: int(days) for kind, days in _keep.items()}
 BACKUP_COMMAND = os.environ.get("DAYBOOK_BACKUP_COMMAND", "")
 
 # Mail, and who hears of trouble.
 MAIL_IS_SET = bool(env.str("EMAIL_URL", ""))
-if min(KEEP_DAYS.values()) < 0:
-    raise ValueError("DAYBOOK_KEEP_…_DAYS can't be negative")
-vars().update(env.email_url("EMAIL_URL") if MAIL_IS_SET else {})
+try:
+    vars().update(env.email_url("EMAIL_URL") if MAIL_IS_SET else {})
+except ValueError:  # whose text may quote the password
+    raise ValueError("EMAIL_URL can't be read. Percent-encode any / # ? or @ in its password") from None
 EMAIL_TIMEOUT = 30
 DEFAULT_FROM_EMAIL = env.str("DAYBOOK_MAIL_FROM", "Daybook <daybook@localhost>")
 ALERT_MAILS, ALERT_WEBHOOK = env.list("DAYBOOK_ALERT_MAILS", default=[]), env.str("DAYBOOK_ALERT_WEBHOOK", "")

@@ -26,6 +26,12 @@ class ScheduleForm(forms.ModelForm):
         widget=forms.CheckboxSelectMultiple,
     )
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["recipients"].widget.attrs["class"] = "vLargeTextField"
+        if self.instance.names:
+            self.initial["vhosts"] = list(editions.vhosts_of(self.instance))
+
     def clean(self) -> dict[str, Any]:
         data = self.cleaned_data
         if self.errors:
@@ -44,7 +50,7 @@ class ScheduleForm(forms.ModelForm):
             raise forms.ValidationError({"vhosts": f"Not all of these are vhosts of {data['customer']}."})
         if not data["customer"] and mailing.staff_among(data["recipients"]) != data["recipients"]:
             raise forms.ValidationError({"recipients": "Only staff may get vhosts that are not all of one customer."})
-        self.instance.limited = bool(data["vhosts"])
+        self.instance.names = [vhost.name for vhost in data["vhosts"]]
         return data
 
 

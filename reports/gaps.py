@@ -1,14 +1,16 @@
 """The days on which a server that served a report's vhosts has not delivered all its logs."""
 
 from collections import defaultdict
-from datetime import date, timedelta
+from datetime import date, datetime, time, timedelta
 from itertools import groupby
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from django.conf import settings
 from django.utils.formats import date_format
 from django.utils.translation import gettext as _
 
+from ingest import checking
 from ingest.models import Route, ServerDay
 from reports.query import Query
 
@@ -39,6 +41,14 @@ def of(query: Query) -> list[Gap]:
                 for day in {end.astimezone(ZoneInfo(zone)).date() for end in ends}:
                     if first <= day <= query.last:
                         notes[gap.server.name, day].add(gap.note)
+    for zone in {grant.vhost.zone for grant in query.grants} - {settings.TIME_ZONE}:
+        day = datetime.now(ZoneInfo(zone)).date() - timedelta(1)
+        vhosts = [
+            g.vhost for g in query.grants if g.vhost.zone == zone and max(g.since, query.first) <= day <= query.last
+        ]
+        end = datetime.combine(day + timedelta(1), time.min, ZoneInfo(zone))
+        for server in checking.behind(end, vhosts) if vhosts else []:
+            notes.setdefault((server, day), {""})
     return sorted(Gap(server, day, min(texts)) for (server, day), texts in notes.items())
 
 

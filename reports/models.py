@@ -56,7 +56,8 @@ class Schedule(models.Model):
         help_text="A vhost that leaves this customer leaves the schedule.",
     )
     vhosts = models.ManyToManyField(Vhost, blank=True, related_name="+", help_text="None for all of the customer's.")
-    limited = models.BooleanField(default=False, editable=False)  # to `vhosts`, even when the last of them has gone
+    # Those of `vhosts`. One that is merged into another leaves that list, and lives on as an alias.
+    names = ArrayField(models.TextField(), default=list, editable=False)
     period = models.CharField(max_length=16, choices=Period, default=Period.YESTERDAY)
     days = models.PositiveSmallIntegerField("N", default=30, validators=[MinValueValidator(1), MaxValueValidator(3660)])
     frequency = models.CharField(max_length=16, choices=Frequency, default=Frequency.DAILY)
@@ -97,6 +98,7 @@ class Edition(models.Model):
     deadline = models.DateTimeField()
     state = models.CharField(max_length=16, choices=State, default=State.WAITING, db_index=True)
     token = models.UUIDField(default=uuid.uuid4)  # for its mail's Message-ID
+    sent_to = ArrayField(models.TextField(), default=list)
     failures = models.PositiveSmallIntegerField(default=0)
     retry = models.DateTimeField(null=True)
     error = models.TextField(blank=True)

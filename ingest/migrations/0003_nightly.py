@@ -17,6 +17,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("opened", models.DateTimeField()),
+                ("seen", models.DateTimeField(auto_now=True)),
             ],
         ),
         migrations.CreateModel(
@@ -189,9 +190,24 @@ class Migration(migrations.Migration):
             field=models.JSONField(null=True),
         ),
         migrations.AddField(
+            model_name="installation",
+            name="copied_to",
+            field=models.CharField(blank=True, max_length=64),
+        ),
+        migrations.AddField(
             model_name="log",
-            name="pruned",
-            field=models.BooleanField(db_default=False),
+            name="covers_from",
+            field=models.DateTimeField(null=True),
+        ),
+        migrations.AddField(
+            model_name="log",
+            name="covers_until",
+            field=models.DateTimeField(null=True),
+        ),
+        migrations.AddField(
+            model_name="log",
+            name="pruned_until",
+            field=models.DateTimeField(null=True),
         ),
         migrations.AddField(
             model_name="segment",

@@ -23,6 +23,7 @@ class Installation(models.Model):
 
     id_key = models.BinaryField()  # keys the visitor and host ids, whatever becomes of SECRET_KEY
     holds_sample = models.BooleanField(default=False)
+    copied_to = models.CharField(max_length=64, blank=True)  # a hash of the settings that `Segment.copied` refers to
 
     @classmethod
     def get(cls) -> "Installation":
@@ -52,6 +53,9 @@ class Log(models.Model):
     rejected = models.BigIntegerField("rejected lines", default=0)
     first_time = models.DateTimeField("first request", null=True)
     last_time = models.DateTimeField("last request", null=True)
+    # The same, without a stray line that is dated far off.
+    covers_from = models.DateTimeField(null=True)
+    covers_until = models.DateTimeField(null=True)
     # The hit by which the log is recognised inside another. See `ingest.alignment`.
     mark_time = models.DateTimeField(null=True, db_index=True)
     mark = models.TextField(blank=True)
@@ -59,7 +63,7 @@ class Log(models.Model):
     ends = ArrayField(models.BigIntegerField(), default=list)  # the last lines of the latest shorter copies
     damaged = models.BooleanField(default=False)  # its end came from a damaged file, and may be garbage
     route_ids = ArrayField(models.BigIntegerField(), default=list)
-    pruned = models.BooleanField(db_default=False)  # some of its segments are gone from the archive, and have no key
+    pruned_until = models.DateTimeField(null=True)  # the segments up to here are gone from the archive, and have no key
     updated = models.DateTimeField("last grew", auto_now=True)
 
     class Meta:

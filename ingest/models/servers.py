@@ -46,6 +46,7 @@ class EmptyLog(models.Model):
 
     server = models.ForeignKey(Server, models.CASCADE, related_name="empty_logs")
     opened = models.DateTimeField()
+    seen = models.DateTimeField(auto_now=True)  # and still empty
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["server", "opened"], name="one_empty_log")]

@@ -12,18 +12,29 @@ from django.core.mail import EmailMessage
 from django.urls import reverse
 from django.utils import timezone
 
+from ingest import locks
 from portal.models import Incident
 from portal.operations import troubles, unusual
-from reports.schedules.mailing import deliver
+from reports.schedules.mailing import deliver_to_each
 
 logger = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 20
 
 
 def watch() -> None:
+    with locks.held("watch", wait=False) as ours:
+        if ours:
+            _watch()
+
+
+def _watch() -> None:
     known = dict(Incident.objects.values_list("key", "text"))
     day = timezone.localdate(timezone.now() - timedelta(hours=settings.GRACE_HOURS)) - timedelta(1)
     present = troubles.present() | dict(unusual.on(day, known))
+    for key in present.keys() - known.keys():
+        if old := Incident.objects.filter(key__in=[each for each in known if troubles.is_same_gap(key, each)]).first():
+            known[key] = ""
+            Incident.objects.create(key=key, mailed=old.mailed, posted=old.posted)
     Incident.objects.exclude(key__in=list(present)).delete()
     for key, text in present.items():
         if text != known.get(key) and Incident.objects.update_or_create(key=key, defaults={"text": text})[1]:
@@ -52,7 +63,11 @@ def _text(news: list[Incident]) -> str:
 
 def _mail(news: list[Incident]) -> None:
     subject = " ".join(news[0].text.split())[:120] + (f" (and {len(news) - 1} more)" if news[1:] else "")
-    deliver(EmailMessage(f"Daybook: {subject}", _text(news), to=settings.ALERT_MAILS))
+    results = dict(deliver_to_each(EmailMessage(f"Daybook: {subject}", _text(news)), settings.ALERT_MAILS))
+    if all(results.values()):
+        raise OSError(" ".join(set(results.values())))
+    for address in filter(results.get, results):
+        logger.warning("An alert did not reach %s. %s", address, results[address])
 
 
 def _post(news: list[Incident]) -> None:

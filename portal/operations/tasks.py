@@ -2,7 +2,6 @@
 
 from celery import shared_task
 
-from ingest import locks
 from portal.operations import alerts, steps
 from reports.archive import making
 
@@ -14,7 +13,5 @@ def take_runs() -> None:
 
 @shared_task
 def watch() -> None:
-    with locks.held("watch", wait=False) as ours:
-        if ours:
-            making.prune()
-            alerts.watch()
+    making.prune()
+    alerts.watch()

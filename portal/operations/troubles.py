@@ -25,13 +25,22 @@ def present() -> dict[str, str]:
     return {key: text for find in (_missing_logs, _failures, _rejects, _disk) for key, text in find()}
 
 
+def is_same_gap(key: str, other: str) -> bool:
+    """As it grows by a day, or as some of its files arrive."""
+    ours, theirs = key.split(" ", 3), other.split(" ", 3)
+    return ours[0] == theirs[0] == "gap" and ours[3] == theirs[3] and ours[1] <= theirs[2] and theirs[1] <= ours[2]
+
+
 def _missing_logs() -> Troubles:
     """A day's log is not overdue before the morning's rotation. Days that follow each other are one incident."""
     ended = timezone.localdate(timezone.now() - timedelta(hours=settings.GRACE_HOURS))
     gaps = checking.open_gaps().filter(day__lt=ended).order_by("server__name", "day").values_list("server__name", "day")
     for (server, _), run in groupby(enumerate(gaps), lambda pair: (pair[1][0], pair[1][1].toordinal() - pair[0])):
         days = [day for _, (_, day) in run]
-        yield f"gap {server} {days[0]}", f"Logs of {server} are missing for {describe_days(days)}, wholly or in part."
+        yield (
+            f"gap {days[0]} {days[-1]} {server}",
+            f"Logs of {server} are missing for {describe_days(days)}, wholly or in part.",
+        )
 
 
 def _failures() -> Troubles:

@@ -94,6 +94,11 @@ def may_read(user: User, stored: StoredReport) -> bool:
     )
 
 
+def is_for_its_customer(stored: StoredReport) -> bool:
+    """Whether a scheduled one has only days that its vhost's present customer may see."""
+    return bool(stored.vhost and str(customers_grant(stored.vhost).since) <= min(stored.vhosts.values()))
+
+
 def delete(stored: StoredReport) -> None:
     with transaction.atomic():
         for key in StoredReport.objects.select_for_update().filter(pk=stored.pk).values_list("key", flat=True):

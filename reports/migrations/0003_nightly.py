@@ -33,6 +33,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("token", models.UUIDField(default=uuid.uuid4)),
+                (
+                    "sent_to",
+                    django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), default=list, size=None),
+                ),
                 ("failures", models.PositiveSmallIntegerField(default=0)),
                 ("retry", models.DateTimeField(null=True)),
                 ("error", models.TextField(blank=True)),
@@ -68,7 +72,12 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("name", models.CharField(help_text="The subject of its mails.", max_length=100)),
                 ("enabled", models.BooleanField(default=True)),
-                ("limited", models.BooleanField(default=False, editable=False)),
+                (
+                    "names",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), default=list, editable=False, size=None
+                    ),
+                ),
                 (
                     "period",
                     models.CharField(

@@ -9,7 +9,7 @@ from django.utils.functional import Promise
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from reports import report
+from reports import gaps, report
 from reports.errors import BadQuery
 from reports.query import Query
 from reports.sources import Progress
@@ -31,7 +31,8 @@ class Format:
 
     def file_name(self, query: Query) -> str:
         sites = query.grants[0].vhost.name if len(query.grants) == 1 else f"{len(query.grants)}-sites"
-        return f"{sites}-{query.first}-{query.last}{'-requests' * self.of_detail}.{self.extension}"
+        kind = "-requests" + "-incomplete" * bool(gaps.of(query)) if self.of_detail else ""  # it has no place for notes
+        return f"{sites}-{query.first}-{query.last}{kind}.{self.extension}"
 
 
 _XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"

@@ -15,7 +15,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from customers.access import customers_grant
-from customers.models import Vhost
+from customers.models import Alias, Vhost
 from ingest import checking
 from ingest.models import STALE, VhostDay
 from reports import gaps
@@ -92,7 +92,10 @@ def refresh() -> None:
 
 
 def vhosts_of(schedule: Schedule) -> QuerySet[Vhost]:
-    vhosts = schedule.vhosts.all() if schedule.limited or not schedule.customer_id else Vhost.objects.all()
+    vhosts = Vhost.objects.all()
+    if schedule.names or not schedule.customer_id:
+        heirs = Alias.objects.filter(name__in=schedule.names).values("vhost")
+        vhosts = vhosts.filter(Q(pk__in=schedule.vhosts.values("pk")) | Q(pk__in=heirs))
     return vhosts.filter(customer=schedule.customer_id) if schedule.customer_id else vhosts
 
 
@@ -103,15 +106,13 @@ def _plan(schedule: Schedule, due: datetime, waits_from: datetime) -> None:
 
 
 def _is_ready(edition: Edition) -> bool:
-    if not (grants := list(map(customers_grant, vhosts_of(edition.schedule)))) or edition.deadline <= timezone.now():
+    """Even past its deadline, it waits for its last day to end in each vhost's zone."""
+    if not (grants := list(map(customers_grant, vhosts_of(edition.schedule)))):
         return True
-    asked = Query(grants, edition.first, edition.last)
-    zones = {ZoneInfo(grant.vhost.zone) for grant in grants}
-    end = max(datetime.combine(edition.last + timedelta(1), time.min, zone) for zone in zones)
-    return (
-        checking.is_judged_until(end, [grant.vhost for grant in grants])
-        and all(gap.note for gap in gaps.of(asked))
-        and not VhostDay.objects.filter(asked.vhost_days(), STALE).exists()
+    if (asked := Query(grants, edition.first, edition.last)).last_ended < edition.last:
+        return False
+    return edition.deadline <= timezone.now() or (
+        all(gap.note for gap in gaps.of(asked)) and not VhostDay.objects.filter(asked.vhost_days(), STALE).exists()
     )
 
 

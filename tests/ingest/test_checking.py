@@ -6,11 +6,12 @@ from datetime import UTC, datetime, timedelta
 import openpyxl
 import pypdf
 import pytest
+from django.utils import timezone
 
 from customers.access import Operator, guard
 from customers.models import Vhost
 from ingest import checking, ledger, summaries
-from ingest.models import Log, Server, ServerDay
+from ingest.models import EmptyLog, Log, Server, ServerDay
 from reports import query, renderers
 from tests.logs import line
 
@@ -53,6 +54,36 @@ def test_a_server_that_is_quiet_at_night_or_all_day_has_no_gap(logs):
     logs.load(empty, server="web1")
     checking.check()
     assert states() == "cccccc"
+
+
+def test_an_empty_live_log_vouches_only_until_it_was_last_seen_empty(logs):
+    deliver(logs, 1)
+    os.utime(live := logs.write("web1/live.log"), ((ROTATION + timedelta(1)).timestamp(),) * 2)
+    logs.load(live, server="web1")
+    EmptyLog.objects.update(seen=ROTATION + timedelta(1, 60))
+    checking.check(again=True)
+    assert states(until=3) == "cpm"
+
+
+@pytest.mark.parametrize("days_off", [-30, 30, 30_000])
+def test_a_line_with_a_wrong_date_hides_no_gap(logs, days_off):
+    deliver(logs, 1, 2, 6, 7)
+    lines = [line(at=ROTATION + timedelta(4, 600 * n), vhost="a.example") for n in range(144)]
+    logs.load(logs.write("5.log", *lines[:70], line(at=ROTATION + timedelta(days_off)), *lines[70:]), server="web1")
+    checking.check()
+    assert states() == "ccpmpc"
+
+
+def test_a_day_that_ended_within_today_has_a_gap_until_the_logs_pass_its_end(logs, settings):
+    now = timezone.now()
+    offset = (now.hour + 12) % 24 - 12  # west of UTC, such that the vhost's day began within the last hour
+    settings.TIME_ZONE = f"Etc/GMT{(now.hour + 6) % 24 - 12:+}"  # where it is 6 or 18 o'clock
+    Vhost.objects.create(name="a.example", time_zone=f"Etc/GMT{offset:+}")
+    for hours, expected in [(3, ["web1"]), (0, [])]:
+        times = (now - timedelta(minutes=n) for n in range(3000, hours * 60 - 1, -5))
+        logs.load(logs.write("a.log", *(line(at=at, vhost="a.example") for at in times)), server="web1")
+        checking.check()
+        assert [gap["server"] for gap in logs.report("a.example")["gaps"]] == expected
 
 
 def test_a_missing_hour_of_a_busy_or_hourly_server_is_a_gap(logs):

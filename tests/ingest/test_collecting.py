@@ -128,3 +128,14 @@ def test_a_damaged_archive_file_and_a_failed_backup_show_and_are_tried_again(log
     (tmp_path / "ready").touch()
     assert collecting.secure().counts == {"files backed up": 2}
     assert [run.state for run in Run.objects.all()] == ["done", "failed"]
+    settings.ARCHIVE_COPY = str(tmp_path / "added later")
+    assert collecting.secure().counts == {"files backed up": 2}
+
+
+def test_a_source_without_files_or_with_an_unreadable_access_log_says_so(logs):
+    source = Source.objects.create(name="s", location=str(logs.folder))
+    assert (collect(source), source.error) == (0, "no file there fits the pattern")
+    logs.write("error.log", "no request\n")
+    assert (collect(source), source.error) == (0, "")
+    logs.write("access.log", "no request\n")
+    assert (collect(source), source.error.rpartition("/")[2]) == (0, "access.log: it is no access log")

@@ -9,9 +9,11 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from customers.access import Operator, guard
 from customers.models import Vhost
 from ingest import merging, pruning, splitting, upkeep
 from ingest.models import DetailFile, data_store
+from reports import query, renderers
 from reports.query import BadQuery
 from tests.logs import DAY, line, numbered
 
@@ -66,11 +68,22 @@ def test_without_the_archive_too_the_day_stays_as_it_is_and_says_so(logs, keep):
         merging.merge([Vhost.objects.get(name="default")], Vhost.objects.create(name="a.example"))
 
 
+def test_a_pruned_log_that_grows_again_holds_back_no_later_day(logs, keep):
+    keep(raw=30)
+    logs.load(logs.write("old.log", numbered(0, 20), line("/again", at=timezone.now())))
+    today = str(timezone.localdate())
+    with renderers.produce(query.parse(guard(Operator(), ["default"]), today, today), renderers.FORMATS["log"]) as file:
+        assert file.read().count(b"\n") == 2
+
+
 def test_backup_and_restore_round_trip_and_the_archive_alone_gives_the_summaries(daybook, tmp_path):
     for server, text in {"web1": numbered(0, 9, vhost="a.example")[:-9], "web2": IIS}.items():
         (tmp_path / server).mkdir()
         (tmp_path / server / "log").write_text(text)
     daybook.run("ingest", f"{tmp_path}/{{server}}/log", "--vhost", "a.example", "--zone", "Asia/Tokyo")
+    (tmp_path / "wrong.log").write_text(line(vhost="a.example", at=99))
+    daybook.run("ingest", tmp_path / "wrong.log")
+    daybook.run("forget", tmp_path / "wrong.log")
     daybook.run("adduser", "jo@example.com", "--customer", "Acme", "--vhost", "a.example")
     daybook.run("backup", tmp_path / "backup")
     (tmp_path / "web1/log").write_text(numbered(0, 12, vhost="a.example"))

@@ -59,6 +59,6 @@ def test_5000_vhosts_split_with_256_open_files(daybook, tmp_path):
     (tmp_path / "a.log").write_text("".join(line(f"/{n}", n, vhost=f"v{n % 5000}.example") for n in range(10_000)))
     daybook.options["preexec_fn"] = lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
     daybook.run("ingest", tmp_path / "a.log")
-    assert "5,000 vhost-days split" in daybook.run("run", "split", "--day", DAY).stdout
+    assert "vhost-days split: 5,000" in daybook.run("run", "split", "--day", DAY).stdout
     lines = daybook.run("report", "--vhost", "v7.example", "--from", DAY, "--to", DAY, "--format", "log").stdout
     assert lines == "".join(line(f"/{n}", n, vhost="v7.example") for n in (7, 5007))

@@ -71,8 +71,10 @@ def test_a_missing_log_is_told_once_and_again_only_after_it_had_cleared(logs, to
         lines = (line(at=start + timedelta(minutes=n)) for n in range(0, (first - last) * 1440, 5))
         logs.load(logs.write(f"{first}.log", *lines), server="web1")
 
-    deliver(5, 3)
+    deliver(6, 4)
     assert [text[:28] for text in told()] == ["Logs of web1 are missing for"]
+    assert told() == []
+    deliver(4, 3)
     assert told() == []
     deliver(3, 0)
     assert told() == []

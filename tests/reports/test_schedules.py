@@ -1,13 +1,16 @@
 import json
+import smtplib
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 import pytest
+from django.core.mail import EmailMessage
 from django.core.management import CommandError, call_command
 from django.urls import reverse
 from django.utils import timezone
 
 from customers.models import Customer, Vhost
+from ingest import merging
 from ingest.models import ServerDay
 from reports import tasks
 from reports.models import Edition, Schedule, StoredReport
@@ -119,6 +122,35 @@ def test_a_vhost_that_has_left_the_customer_leaves_its_mail(schedule, mailoutbox
     assert "b.example" not in mailoutbox[0].message().as_string()
 
 
+def test_an_unsent_report_does_not_follow_its_vhost_to_a_new_customer(schedule, mailoutbox):
+    edition_for_the_day(schedule)
+    tasks.keep_schedules()
+    tasks.make_reports()
+    vhost = Vhost.objects.get(name="b.example")
+    vhost.customer = Customer.objects.get(name="Rival")
+    vhost.save()
+    Schedule.objects.update(customer=vhost.customer)
+    tick()
+    assert not mailoutbox
+
+
+def test_a_refused_recipient_gets_it_later_and_the_others_once(schedule, mailoutbox, monkeypatch):
+    def refusing(message):
+        if message.to == ["sam@example.com"]:
+            raise smtplib.SMTPRecipientsRefused({})
+        mailoutbox.append(message)
+
+    Schedule.objects.update(recipients=["sam@example.com", "jo@example.com"])
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(CommandError, match=r"sam@example\.com: The mail server refused"),
+    ):
+        patch.setattr(EmailMessage, "send", refusing)
+        call_command("run", "report", "--day", DAY)
+    call_command("run", "report")
+    assert [mail.to for mail in mailoutbox] == [["jo@example.com"], ["sam@example.com"]]
+
+
 def test_the_admin_refuses_a_schedule_that_would_mail_one_customers_data_to_another(cast, client):
     client.force_login(cast.staff)
     both = Vhost.objects.filter(name__in=["a.example", "rival.example"]).values_list("pk", flat=True)
@@ -128,5 +160,7 @@ def test_the_admin_refuses_a_schedule_that_would_mail_one_customers_data_to_anot
     assert "Only staff" in client.post(add, form).text
     assert "no section" in client.post(add, {**form, "sections": "nope"}).text
     client.post(add, {**form, "vhosts": both[0]})
-    assert Schedule.objects.values_list("customer__name", "limited", "formats").get() == ("Acme", True, ["pdf"])
+    assert Schedule.objects.values_list("customer__name", "names", "formats").get() == ("Acme", ["a.example"], ["pdf"])
+    merging.merge([Vhost.objects.get(name="a.example")], heir := Vhost.objects.get(name="b.example"))
+    assert list(editions.vhosts_of(Schedule.objects.get())) == [heir]
     assert client.get(reverse("admin:reports_schedule_changelist")).status_code == 200

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from customers.management.base import Subcommand
-from portal.operations import steps
+from portal.operations import alerts, steps
 from reports.query import BadQuery, parse_day
 
 
@@ -24,8 +24,9 @@ class Command(Subcommand):
         except (BadQuery, ValueError) as error:
             raise CommandError(str(error)) from error
         steps.carry_out(run, lambda step: self.stderr.write(f"{step.capitalize()}…", style_func=str))
+        alerts.watch()
         self.stdout.write(
-            ", ".join(f"{count:,} {name}" for name, count in run.counts.items()) or "There was nothing to do."
+            ", ".join(f"{name}: {count:,}" for name, count in run.counts.items()) or "There was nothing to do."
         )
         if run.error:
             raise CommandError(run.error)

@@ -25,7 +25,7 @@ class Command(Subcommand):
             lines.append(f"Source {source}: {reached if source.enabled else 'disabled'}. {source.error}".strip())
         for run in now.runs[:RUNS_LISTED]:
             state = f"{run.doing} {run.percent}%" if run.state == run.State.RUNNING else run.state
-            counts = "".join(f", {count:,} {name}" for name, count in run.counts.items())
+            counts = "".join(f", {name}: {count:,}" for name, count in run.counts.items())
             took = run.duration.total_seconds()
             lines.append(
                 f"{timezone.localtime(run.started):%F %R} {run}: {state}, {took:.1f} s{counts}. {run.error}".strip()

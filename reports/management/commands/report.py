@@ -12,7 +12,7 @@ from ingest import checking
 from ingest.dimensions import DIMENSIONS
 from ingest.summaries import summarise_stale
 from ingest.text import printable
-from reports import query, renderers
+from reports import gaps, query, renderers
 from reports.sections import SECTIONS
 
 VHOSTS_LISTED = 10
@@ -62,6 +62,8 @@ class Command(Subcommand):
             raise CommandError(f"{printable(str(error))} {_known_vhosts()}") from error
         except query.BadQuery as error:
             raise CommandError(printable(str(error))) from error
+        for note in gaps.in_words(gaps.of(asked)) if format.of_detail else []:
+            self.stderr.write(note)
         with made:
             if output:
                 with output.open("wb") as file:
