@@ -59,7 +59,8 @@ def looked_up(numbers: pl.Series, table: dict[int, int]) -> pl.Series:
     if numbers.null_count() == numbers.len() or high - low > numbers.len():
         return numbers.replace_strict(table, default=None, return_dtype=pl.UInt32)
     between = pl.int_range(low, high + 1, eager=True)
-    return between.replace_strict(table, default=None, return_dtype=pl.UInt32).gather(numbers - low)
+    found = between.replace_strict(table, default=None, return_dtype=pl.UInt32)
+    return found.gather((numbers - low).cast(pl.UInt32))
 
 
 def placed(values: pl.Series, rows: pl.Series, length: int) -> pl.Series:

@@ -55,7 +55,7 @@ def matching(
         clients = hits.client.codes
         hits, found = _narrowed(hits, found, clients.is_in(clients.filter(found).unique().implode()))
     if (pages_only or any(condition.only_pages for condition in late)) and not hits.counting.strict_bots:
-        hits, found = _narrowed(hits, found, hits.may_decide)
+        hits, found = _narrowed(hits, found, hits.page_like | hits.probe)
     return hits, _all_hold(hits, late, found)
 
 

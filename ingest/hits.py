@@ -99,19 +99,12 @@ class Hits:
     @once
     def path(self) -> Coded:
         if not (names := self.counting.patterns("keep parameter")):
-            return self._rewritten.meaning(lambda paths: paths)
+            return (self._rewritten if self._rows is None else self._rewritten.compact()).meaning(lambda paths: paths)
         return encode(self._rewritten.texts() + self.target.meaning(lambda all: targets.kept_query(all, names)).texts())
 
     @once
     def page_like(self) -> pl.Series:
         return self._rewritten.test(lambda paths: targets.is_page_like(paths, self.counting))
-
-    @property
-    def may_decide(self) -> pl.Series:
-        """False for most requests for files, which have no say in pages or bots. It is quicker than `page_like`."""
-        if "target" in vars(self) or self.counting.of_kind("rewrite", "page"):
-            return self.page_like | self.probe
-        return ~targets.is_plainly_a_file(self.fact("target")).fill_null(True)
 
     @once
     def probe(self) -> pl.Series:

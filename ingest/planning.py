@@ -126,7 +126,7 @@ def read(store: Store, batch: Plan, facts: list[str]) -> pl.DataFrame:
 def _vhost_numbers(hits: pl.DataFrame, batch: Plan) -> pl.Series:
     routes, numbers = {route.name: route for route in batch.routes}, batch.vhost_numbers
     if batch.unmixed:
-        logged, codes = pl.Series(list(routes)), pl.zeros(hits.height, pl.UInt32, eager=True)
+        logged, codes = pl.Series(list(routes)), hits["log"] * 0
     else:
         logged, codes = encode(hits.select(detail.logged_name(batch.logs, names.DEFAULT)).to_series())
     known = [routes.get(name) for name in logged]
@@ -147,6 +147,6 @@ def _in_units(
     slots = (local.to_physical() // SLOT_MICROSECONDS).cast(pl.Int32)
     days = slots // SLOTS
     numbers = {(u.day - date(1970, 1, 1)).days * len(vhosts) + vhosts[u.vhost_id]: number for number, u in units}
-    unit = looked_up(days.cast(pl.Int64) * len(vhosts) + hits["vhost"], numbers)
+    unit = looked_up(days if len(vhosts) == 1 else days.cast(pl.Int64) * len(vhosts) + hits["vhost"], numbers)
     hits = hits.drop("vhost").hstack([unit.alias("unit"), (slots - days * SLOTS).cast(pl.UInt16).alias("slot")])
     return hits.drop_nulls("unit") if unit.has_nulls() else hits

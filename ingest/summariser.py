@@ -49,6 +49,11 @@ class Wanted:
     def pages_only(self) -> bool:
         return not self.totals and set(self.measures) <= {"pages", "visits"}
 
+    @property
+    def sole_flag(self) -> set[str]:
+        """If there is one measure, the hits that don't add to it need no rows."""
+        return {_FLAG_OF[name] for name in self.measures if name in _FLAG_OF and len(self.measures) == 1}
+
     def facts(self, setting: Setting) -> list[str]:
         """The columns of the detail that it takes."""
         bases = self.bases | {base for condition in self.conditions for base in condition.bases}
@@ -86,6 +91,8 @@ def summarise(frame: pl.DataFrame, setting: Setting, wanted: Wanted) -> Summarie
     parts = []
     for hits, excluded in counted(frame, setting):
         hits, found = filters.matching(hits, wanted.conditions, decided=wanted.decided, pages_only=wanted.pages_only)
+        if found is not None and not wanted.decided:  # nothing more depends on the other hits
+            hits, found = hits.narrowed(found.arg_true()), None
         parts.append(made := _Summariser(hits, found, wanted).summaries())
         if wanted.id_key:
             for name, rows in {EXCLUDED: excluded, LOGGED: _logged(hits)}.items():
@@ -128,7 +135,12 @@ class _Summariser:
         for listing in self._wanted.lists:
             by_unit = self._wanted.by_unit is None or listing.name in self._wanted.by_unit
             bases = tuple(dict.fromkeys(dimension.base for dimension in listing.by))
-            alike[listing.flags, None if all(b.few for b in bases) else bases, listing.timed, by_unit].append(listing)
+            alike[
+                listing.flags | self._wanted.sole_flag,
+                None if all(b.few for b in bases) else bases,
+                listing.timed,
+                by_unit,
+            ].append(listing)
         for (flags, _bases, timed, by_unit), listings in alike.items():
             bases = tuple(dict.fromkeys(dimension.base for listing in listings for dimension in listing.by))
             groups, columns = self._grouped(flags, bases, timed=timed, by_unit=by_unit)

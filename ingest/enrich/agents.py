@@ -1,6 +1,7 @@
 """What a user agent is: a bot of some name and kind, or a browser on a system and a device."""
 
 from functools import cache, lru_cache
+from itertools import islice
 
 import crawleruseragents
 import polars as pl
@@ -70,13 +71,24 @@ _BOT_NAMES = (
     r"compatible; ?([A-Za-z][\w .!-]*?)(?: ?v?[0-9.]+)?[/;)]",
     r"^([A-Za-z][\w.-]*(?: [A-Za-z][\w.-]*){0,2})",
 )
+_REMEMBERED = 100_000  # agents, as the same ones come again in every batch
+_verdicts: dict[str, bool] = {}
 _NAMES_NOTHING = r"(?i)^(?:mozilla|msie|opera|bot|crawler|spider|robot)$"
 
 
 def is_bot(agents: pl.Series) -> pl.Series:
     """Where no agent was logged, pass an empty one."""
-    agents = agents.str.replace_all(_PEOPLE_NAMED_LIKE_BOTS, "")
-    return agents.str.contains(_BOT_WORDS) | agents.str.contains(_crawlers())
+    texts = agents.to_list()
+    verdicts = pl.Series(list(map(_verdicts.get, texts)), dtype=pl.Boolean)
+    if (rows := verdicts.is_null().arg_true()).len():
+        new = agents.gather(rows)
+        plain = new.str.replace_all(_PEOPLE_NAMED_LIKE_BOTS, "")
+        found = plain.str.contains(_BOT_WORDS) | plain.str.contains(_crawlers())
+        verdicts.scatter(rows, found)
+        if len(_verdicts) > _REMEMBERED:
+            _verdicts.clear()
+        _verdicts.update(pair for pair in islice(zip(new, found, strict=True), _REMEMBERED) if len(pair[0]) < 400)
+    return verdicts
 
 
 def browser_of(agents: pl.Series) -> pl.Series:
@@ -132,7 +144,7 @@ def _parsed(agents: pl.Series, part: int) -> pl.Series:
     return all_printable(pl.Series([_families(text)[part] for text in agents.str.head(_MAX_LENGTH)], dtype=pl.String))
 
 
-@lru_cache(maxsize=100_000)
+@lru_cache(maxsize=_REMEMBERED)
 def _families(agent: str) -> tuple[str, str, str]:
     """The browser, the same with its major version, and the system."""
     if agent == BOTS:

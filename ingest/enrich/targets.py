@@ -49,11 +49,6 @@ def is_page_like(paths: pl.Series, counting: Counting) -> pl.Series:
     return ((paths.str.starts_with("/") & ~paths.str.contains(_NOT_A_PAGE)) | always) & ~never
 
 
-def is_plainly_a_file(targets: pl.Series) -> pl.Series:
-    """These are never page-like, and no probes."""
-    return targets.str.contains(r"^/(?-u:[\w/-])+\.(?:css|gif|ico|jpe?g|js|png|svg|webp|woff2)$")
-
-
 def is_probe(paths: pl.Series) -> pl.Series:
     return paths.str.contains(_PROBE)
 
