@@ -147,6 +147,6 @@ def _in_units(
     slots = (local.to_physical() // SLOT_MICROSECONDS).cast(pl.Int32)
     days = slots // SLOTS
     numbers = {(u.day - date(1970, 1, 1)).days * len(vhosts) + vhosts[u.vhost_id]: number for number, u in units}
-    unit = looked_up(days if len(vhosts) == 1 else days.cast(pl.Int64) * len(vhosts) + hits["vhost"], numbers)
+    unit = looked_up(days.cast(pl.Int64) * len(vhosts) + hits["vhost"], numbers)
     hits = hits.drop("vhost").hstack([unit.alias("unit"), (slots - days * SLOTS).cast(pl.UInt16).alias("slot")])
     return hits.drop_nulls("unit") if unit.has_nulls() else hits

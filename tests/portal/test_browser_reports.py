@@ -59,7 +59,7 @@ def test_filtering_and_comparing(page):
     expect(page.locator(".pills li")).to_have_count(1)
 
     page.locator("#content").scroll_into_view_if_needed()
-    page.get_by_role("link", name="Full list: Pages").click()
+    page.locator("#content .more").click()
     page.get_by_text("Break down", exact=True).click()
     page.locator("[name=by]").first.select_option("status")
     page.locator("[name=by]").last.select_option("traffic")
