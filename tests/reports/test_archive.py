@@ -91,7 +91,7 @@ def test_progress_shows_while_the_report_is_being_read(transactional_db, stored,
 
 def test_one_that_was_cut_off_starts_again_but_not_for_ever(stored):
     for attempts, state in [(1, "done"), (making.MOST_ATTEMPTS, "failed")]:
-        StoredReport.objects.update(state="running", attempts=attempts)
+        StoredReport.objects.update(state="running", attempts=attempts, key="")
         tasks.make_reports()
         assert StoredReport.objects.get().state == state
 
