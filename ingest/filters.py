@@ -49,14 +49,16 @@ def matching(
     """
     late = [condition for condition in conditions if condition.decided]
     found = _all_hold(hits, (condition for condition in conditions if not condition.decided))
-    if not (decided or late):
-        return hits if found is None else hits.narrowed(found.arg_true()), None
-    if found is not None and found.sum() < hits.count / 2:
-        clients = hits.client.codes
-        hits, found = _narrowed(hits, found, clients.is_in(clients.filter(found).unique().implode()))
-    if (pages_only or any(condition.only_pages for condition in late)) and not hits.counting.strict_bots:
-        hits, found = _narrowed(hits, found, hits.page_like | hits.probe)
-    return hits, _all_hold(hits, late, found)
+    if decided or late:
+        if found is not None and found.sum() < hits.count / 2:
+            clients = hits.client.codes
+            hits, found = _narrowed(hits, found, clients.is_in(clients.filter(found).unique().implode()))
+        if (pages_only or any(condition.only_pages for condition in late)) and not hits.counting.strict_bots:
+            hits, found = _narrowed(hits, found, hits.page_like | hits.probe)
+        found = _all_hold(hits, late, found)
+    if found is None or decided:
+        return hits, found
+    return hits.narrowed(found.arg_true()), None  # nothing more depends on the other hits
 
 
 def _narrowed(hits: Hits, found: pl.Series | None, kept: pl.Series) -> tuple[Hits, pl.Series | None]:

@@ -126,7 +126,7 @@ def read(store: Store, batch: Plan, facts: list[str]) -> pl.DataFrame:
 def _vhost_numbers(hits: pl.DataFrame, batch: Plan) -> pl.Series:
     routes, numbers = {route.name: route for route in batch.routes}, batch.vhost_numbers
     if batch.unmixed:
-        logged, codes = pl.Series(list(routes)), hits["log"] * 0
+        logged, codes = pl.Series(list(routes)), pl.zeros(hits.height, pl.UInt32, eager=True)
     else:
         logged, codes = encode(hits.select(detail.logged_name(batch.logs, names.DEFAULT)).to_series())
     known = [routes.get(name) for name in logged]

@@ -91,8 +91,6 @@ def summarise(frame: pl.DataFrame, setting: Setting, wanted: Wanted) -> Summarie
     parts = []
     for hits, excluded in counted(frame, setting):
         hits, found = filters.matching(hits, wanted.conditions, decided=wanted.decided, pages_only=wanted.pages_only)
-        if found is not None and not wanted.decided:  # nothing more depends on the other hits
-            hits, found = hits.narrowed(found.arg_true()), None
         parts.append(made := _Summariser(hits, found, wanted).summaries())
         if wanted.id_key:
             for name, rows in {EXCLUDED: excluded, LOGGED: _logged(hits)}.items():

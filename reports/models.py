@@ -119,6 +119,8 @@ class StoredReport(models.Model):
         DONE = "done"
         FAILED = "failed"
 
+    PENDING = (State.WAITING, State.RUNNING)
+
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     # Of a scheduled one, which all may read who may read its vhost.
@@ -149,4 +151,4 @@ class StoredReport(models.Model):
 
     @property
     def is_pending(self) -> bool:
-        return self.state in (self.State.WAITING, self.State.RUNNING)
+        return self.state in self.PENDING

@@ -60,10 +60,12 @@ def _figures() -> list[Figure]:
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_database_size(current_database())")
         (database,) = cursor.fetchone()
-    disk, pending = shutil.disk_usage(settings.DATA_FOLDER), ["waiting", "running"]
+    disk = shutil.disk_usage(settings.DATA_FOLDER)
     return [
         Figure("stale_days", "Vhost-days to summarise", VhostDay.objects.filter(STALE).count()),
-        Figure("pending_reports", "Reports to make", StoredReport.objects.filter(state__in=pending).count()),
+        Figure(
+            "pending_reports", "Reports to make", StoredReport.objects.filter(state__in=StoredReport.PENDING).count()
+        ),
         Figure(
             "pending_editions", "Scheduled mails to come", Edition.objects.exclude(state=Edition.State.DONE).count()
         ),

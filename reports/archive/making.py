@@ -40,7 +40,7 @@ def is_long(asked: Query, format: Format) -> bool:
 
 
 def order(author: User, asked: Query, options: dict[str, Any], format: str) -> StoredReport:
-    if StoredReport.objects.filter(author=author, state__in=[State.WAITING, State.RUNNING]).count() >= MOST_PENDING:
+    if StoredReport.objects.filter(author=author, state__in=StoredReport.PENDING).count() >= MOST_PENDING:
         message = _("You have %(count)s reports that are still being made. Wait for one of them.")
         raise query.BadQuery(message % {"count": MOST_PENDING})
     return StoredReport.objects.create(
@@ -50,7 +50,7 @@ def order(author: User, asked: Query, options: dict[str, Any], format: str) -> S
 
 def make_next() -> bool:
     """Call this under LOCK: a report that is found running was then cut off, and starts again."""
-    pending = StoredReport.objects.filter(state__in=[State.WAITING, State.RUNNING])
+    pending = StoredReport.objects.filter(state__in=StoredReport.PENDING)
     stored = pending.order_by(F("edition").asc(nulls_first=True), "created").first()  # someone may be waiting
     if stored is None:
         return False

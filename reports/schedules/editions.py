@@ -74,8 +74,7 @@ def advance() -> int:
         if _is_ready(edition):
             _order(edition)
     made = editions.filter(Q(retry=None) | Q(retry__lte=timezone.now()), state=Edition.State.MAKING)
-    pending = [StoredReport.State.WAITING, StoredReport.State.RUNNING]
-    return sum(map(mailing.send, made.exclude(reports__state__in=pending)))
+    return sum(map(mailing.send, made.exclude(reports__state__in=StoredReport.PENDING)))
 
 
 def refresh() -> None:
