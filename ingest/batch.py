@@ -161,6 +161,8 @@ def _archive(store: Store, name: str, piece: Piece, facts: dict | None, rejects:
         "zone": piece.layout.zones.given or piece.layout.zones.default,
         "given_zone": piece.layout.zones.given,
         "path": piece.result.path,
+        "labels": piece.log.labels,
+        "altered": piece.log.altered,
     }
     day = (facts["first"] if facts else datetime.now(UTC)).date()
     segment = Segment(

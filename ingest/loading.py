@@ -124,7 +124,7 @@ class _FileLoad:
         layout = opening.layout_of(self.found, block, format, self.options.zone or (log.given_zone if log else ""))
         self.result.format, self.result.known = str(layout), match.known
         if log is None:
-            log = ledger.new_log(head=start.head, lead=start.lead, format=str(layout))
+            log = ledger.new_log(head=start.head, lead=start.lead, kind=layout.format.kind, format=str(layout))
             names.give(log)
         elif names and (names.add_to(Names.of(log)) != Names.of(log) or match.lines > log.named_lines):
             ledger.adopt(log, names, match.lines, self.router)

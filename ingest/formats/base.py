@@ -52,6 +52,7 @@ FIELDS = (
     *("status", "bytes", "referrer", "agent", *MILLISECONDS_IN, "upstream_seconds"),
     *("backend", "tls", "cache", "content_type"),
 )
+ACCESS, ERROR = "access", "error"  # the kinds of log
 NO_REQUEST = ""  # the `reason` of a header or comment, which is neither a hit nor rejected
 
 # From a frame with a `line` column (and `file`, which tells its files apart) to a row of fields for each.
@@ -84,6 +85,7 @@ class Format:
     headers: tuple[str, ...] = ()  # patterns of the lines that say how to read those after them
     refusal: str = ""  # why such a file is not loaded
     refine: Callable[[list[str]], "Format | None"] | None = None  # a closer look at a file's first lines
+    kind: str = ACCESS
 
 
 def by_pattern(pattern: str, finish: Cut | None = None) -> Cut:

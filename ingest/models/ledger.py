@@ -10,6 +10,7 @@ from django.db import models
 from django.db.models import Q
 
 from customers.models import Vhost
+from ingest.formats.base import ACCESS
 from ingest.models.servers import Server
 from ingest.store import Store, place_at
 
@@ -36,6 +37,7 @@ class Log(models.Model):
     id = models.AutoField(primary_key=True)
     head = models.CharField(max_length=64, db_index=True)  # see `ingest.matching.Start`
     lead = models.BinaryField()
+    kind = models.CharField(max_length=16, default=ACCESS)
     format = models.TextField()
     given_format = models.TextField(blank=True)  # with the zone, what a later load that gives none goes by
     given_zone = models.CharField(max_length=64, blank=True)
@@ -43,6 +45,8 @@ class Log(models.Model):
     forgotten = models.BooleanField(default=False, help_text="Its lines don't count, and aren't loaded again.")
     path = models.TextField("last loaded from")
     server = models.ForeignKey(Server, models.PROTECT, null=True, blank=True)
+    labels = models.JSONField(default=dict)  # a shipper's, which outrank its server's
+    altered = models.BooleanField(default=False)  # its sender may have left out or rewritten lines: no file matches it
     vhost = models.CharField("vhost given", max_length=253, blank=True)
     vhost_outranks = models.BooleanField(default=False)  # it came from the path, and beats the lines' own
     lines_have_vhosts = models.BooleanField(default=False)
