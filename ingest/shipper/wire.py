@@ -1,0 +1,160 @@
+"""The protocol between a shipper and a receiver, which is a portal or a relay.
+
+A batch is gzip of one JSON line that describes the parts, followed by their bytes. The receiver answers
+`{"offsets": [...]}`: for each part, how many bytes of that log it holds now.
+"""
+
+import json
+import re
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+VERSION = 1
+PATH = "/intake/v1/ship"
+MAX_PACKED = 16 << 20
+MAX_UNPACKED = 32 << 20
+MAX_PARTS = 1000
+MAX_LABELS = 16
+MAX_OFFSET = 1 << 62
+LONGEST = {"server": 255, "path": 4096, "vhost": 255, "format": 2000, "zone": 100}
+
+_MAX_HEADER = 8 << 20
+_STEP = 1 << 14
+_GZIP = 16 + zlib.MAX_WBITS
+_LOG = re.compile(r"[0-9a-f]{32}")
+_LABEL = re.compile(r"[a-z][a-z0-9_]{0,31}")
+
+
+class BadBatch(ValueError):
+    pass
+
+
+class TooLarge(BadBatch):
+    pass
+
+
+@dataclass(frozen=True)
+class Part:
+    server: str  # blank: the token's own
+    log: str
+    offset: int
+    data: bytes = field(repr=False)  # whole lines, or nothing
+    path: str = ""
+    vhost: str = ""
+    vhost_outranks: bool = False
+    labels: dict[str, str] = field(default_factory=dict)
+    format: str = ""
+    zone: str = ""
+    altered: bool = False  # not the file's own bytes, so it can't be matched with the file
+    gap: bool = False  # the bytes before `offset` will never come
+
+    @property
+    def end(self) -> int:
+        return self.offset + len(self.data)
+
+
+def described(part: Part) -> dict[str, Any]:
+    return {each.name: getattr(part, each.name) for each in fields(Part) if each.name != "data"} | {
+        "size": len(part.data)
+    }
+
+
+def encode(parts: Iterable[Part]) -> bytes:
+    parts = list(parts)
+    header = json.dumps({"daybook_ship": VERSION, "parts": [described(part) for part in parts]}, separators=(",", ":"))
+    packer = zlib.compressobj(1, wbits=_GZIP)  # a web server's CPU is worth more than the last few per cent
+    pieces = [header.encode() + b"\n", *(part.data for part in parts)]
+    return b"".join([*map(packer.compress, pieces), packer.flush()])
+
+
+def unpacked(body: bytes) -> bytes:
+    """Of one or more gzip members."""
+    if len(body) > MAX_PACKED:
+        raise TooLarge(f"the body is over {MAX_PACKED >> 20} MiB: send less at a time")
+    pieces, room, unpacker = [], MAX_UNPACKED, zlib.decompressobj(_GZIP)
+    # In steps, because each member's end copies all the input that is left.
+    for start in range(0, len(body), _STEP):
+        rest = body[start : start + _STEP]
+        while rest:
+            if unpacker.eof:
+                unpacker = zlib.decompressobj(_GZIP)
+            try:
+                piece = unpacker.decompress(rest, room + 1)
+            except zlib.error as error:
+                raise BadBatch(f"the body is not valid gzip ({error})") from None
+            if (room := room - len(piece)) < 0:
+                raise TooLarge(f"the body unpacks to over {MAX_UNPACKED >> 20} MiB: send less at a time")
+            if piece:
+                pieces.append(piece)
+            rest = unpacker.unused_data
+    if not unpacker.eof:
+        raise BadBatch("the body's gzip data is cut short")
+    return b"".join(pieces)
+
+
+def decode(body: bytes) -> list[Part]:
+    content = unpacked(body)
+    start = content.find(b"\n", 0, _MAX_HEADER) + 1
+    try:
+        header = json.loads(content[:start])
+    except (ValueError, RecursionError):
+        raise BadBatch("the batch does not begin with a line of JSON") from None
+    if not isinstance(header, dict) or type(header.get("daybook_ship")) is not int:
+        raise BadBatch('the batch\'s first line lacks "daybook_ship"')
+    if header["daybook_ship"] != VERSION:
+        raise BadBatch(f"the batch is not of version {VERSION}: upgrade the receiver")
+    if not isinstance(entries := header.get("parts"), list):
+        raise BadBatch('"parts" must be a list')
+    if len(entries) > MAX_PARTS:
+        raise TooLarge(f"the batch has over {MAX_PARTS} parts: send fewer at a time")
+    parts = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            parts.append(_part(entry, content, start))
+        except BadBatch as error:
+            raise BadBatch(f"part {number}: {error}") from None
+        start += len(parts[-1].data)
+    if start != len(content):
+        raise BadBatch("the batch holds more bytes than its parts' sizes add up to")
+    return parts
+
+
+def checked_labels(labels: object) -> dict[str, str]:
+    if not isinstance(labels, dict) or len(labels) > MAX_LABELS:
+        raise BadBatch(f"labels must be at most {MAX_LABELS} names, each with a value")
+    for name, value in labels.items():
+        if not isinstance(name, str) or not _LABEL.fullmatch(name):
+            raise BadBatch(
+                f"the label name {name!a:.50} must be a lower-case letter and up to 31 more of a-z, 0-9 and _"
+            )
+        if not isinstance(value, str) or not 1 <= len(value) <= 100 or not value.isprintable():
+            raise BadBatch(f"the label {name} must be text of 1 to 100 printable characters")
+    return dict(labels)
+
+
+def _part(entry: object, content: bytes, start: int) -> Part:
+    """Unknown keys are passed over, so that a newer shipper can add some."""
+    if not isinstance(entry, dict):
+        raise BadBatch("it must be an object")
+    if not isinstance(log := entry.get("log"), str) or not _LOG.fullmatch(log):
+        raise BadBatch('"log" must be 32 lower-case hex digits')
+    for name in ("offset", "size"):
+        if type(entry.get(name)) is not int or not 0 <= entry[name] <= MAX_OFFSET:
+            raise BadBatch(f'"{name}" must be a whole number from 0 to 2^62')
+    known: dict[str, Any] = {"labels": checked_labels(entry.get("labels", {}))}
+    for name, longest in LONGEST.items():
+        known[name] = text = entry.get(name, "")
+        if not isinstance(text, str) or len(text) > longest or not text.replace("\t", " ").isprintable():
+            raise BadBatch(f'"{name}" must be text of at most {longest} printable characters')
+    for name in ("vhost_outranks", "altered", "gap"):
+        known[name] = entry.get(name, False)
+        if not isinstance(known[name], bool):
+            raise BadBatch(f'"{name}" must be true or false')
+    data = content[start : start + entry["size"]]
+    if len(data) != entry["size"]:
+        raise BadBatch("its size reaches past the end of the batch")
+    if data and not data.endswith(b"\n"):
+        raise BadBatch("its data must end with a newline")
+    return Part(log=log, offset=entry["offset"], data=data, **known)
