@@ -34,6 +34,7 @@ class LogState:
     forgotten: bool = False
     server: str | None = None
     first_time: datetime | None = None
+    labels: dict[str, str] = field(default_factory=dict)
     repeats: list[tuple[int, int]] = field(default_factory=list)  # first and last lines that count elsewhere
 
 

@@ -3,6 +3,7 @@
 One that names a section is also summarised and stored, and so offered in every report, export and SQL view.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -49,6 +50,7 @@ class Dimension:
     ordered: bool = False  # its choices are a scale, and its section keeps their order
     by_rules: bool = False  # `meaning` also takes the vhost's `Counting`
     exact_case: bool = False  # for filters
+    several: bool = False  # a hit may have more than one key, and then counts in each one's row
     name: str = ""
 
     @property
@@ -124,6 +126,7 @@ def _utm(tag: str, title: str, section: str, plural: str) -> Dimension:
 _, D = gettext_noop, Dimension
 _DAY, _MINUTE = Base("day", of_moment=True), Base("minute", of_moment=True)
 _PATH, _LINK = Base("path", ("target",)), Base("link", ("referrer",))
+_LABELS = Base("labels", few=True)
 _CLIENT = Base("client", ("address",), of_moment=True)
 _PERSON, _ROBOT = Base("person", decided=True, of_moment=True), Base("robot", decided=True, of_moment=True)
 # Steps on the way, which several dimensions share.
@@ -220,6 +223,7 @@ _GROUPS = {
         "content_type": D(_("Content type"), _fact("content_type", few=False), None, "content_types",
                           _("Content types"), needs="content_type"),
         "server": D(_("Server"), Base("server", few=True), None, "servers", _("Servers"), needs="server"),
+        "label": D(_("Label"), _LABELS, None, "labels", _("Labels"), needs="labels", several=True),
         "vhost": D(_("Site"), Base("vhost")),
         "response_time": _scale(scales.RESPONSE_TIMES, _("Response time"),
                                 Base("response_time", ("response_ms",), few=True),
@@ -228,7 +232,19 @@ _GROUPS = {
 }
 # fmt: on
 GROUPS = {title: [replace(each, name=name) for name, each in group.items()] for title, group in _GROUPS.items()}
-DIMENSIONS = {dimension.name: dimension for group in GROUPS.values() for dimension in group}
+ONE_LABEL = re.compile(r"label\.([a-z][a-z0-9_]*)")
+
+
+class _Dimensions(dict[str, Dimension]):
+    def __missing__(self, name: str) -> Dimension:
+        """Each label is a dimension of its own too, such as label.datacenter."""
+        if not (found := ONE_LABEL.fullmatch(name)):
+            raise KeyError(name)
+        pattern = f"(?m)^{found[1]}=(.*)$"
+        return D(found[1], _LABELS, lambda keys: keys.str.extract(pattern), blank=NONE, needs="labels", name=name)
+
+
+DIMENSIONS = _Dimensions({dimension.name: dimension for group in GROUPS.values() for dimension in group})
 
 
 def _by(*names: str) -> tuple[Dimension, ...]:

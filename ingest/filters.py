@@ -30,7 +30,7 @@ class Condition:
 
     def holds(self, hits: Hits, columns: Columns) -> pl.Series:
         def fits(keys: pl.Series) -> pl.Series:
-            return keys.str.contains(self.pattern)
+            return keys.str.contains("(?m)" * self.dimension.several + self.pattern)  # each key is a line
 
         dimension = self.dimension
         blank_fits = dimension.blank is not None and fits(pl.Series([dimension.blank])).item()

@@ -22,6 +22,9 @@ class Found:
     problem: str = ""
     # Of a file on another machine: what changes whenever it does, and how to copy it here.
     facts: "RemoteFacts | None" = field(default=None, repr=False)
+    # Of a log that a server sent.
+    labels: dict[str, str] = field(default_factory=dict, repr=False)
+    altered: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True)

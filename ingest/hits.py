@@ -28,6 +28,7 @@ class Setting:
 
     units: Sequence[Unit]
     servers: dict[int, str] = field(default_factory=dict)
+    labels: dict[int, str] = field(default_factory=dict)
 
 
 class Hits:
@@ -76,8 +77,17 @@ class Hits:
 
     @once
     def server(self) -> Coded:
-        keys, codes = encode(pl.Series(list(self.setting.servers.values()), dtype=pl.String))
-        return Coded(keys, looked_up(self.fact("log"), dict(zip(self.setting.servers, codes, strict=True))))
+        return self._of_log(self.setting.servers)
+
+    @once
+    def labels(self) -> Coded:
+        return self._of_log(self.setting.labels)
+
+    def _of_log(self, texts: dict[int, str]) -> Coded:
+        keys, codes = encode(pl.Series(list(texts.values()), dtype=pl.String))
+        if not texts:
+            return Coded(keys, codes.clear(self.count))
+        return Coded(keys, looked_up(self.fact("log"), dict(zip(texts, codes, strict=True))))
 
     # What was asked for, and how it was answered
 

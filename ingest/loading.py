@@ -4,7 +4,7 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import IO
 
 from django.conf import settings
 
-from ingest import checking, finding, formats, ledger, matching, opening
+from ingest import checking, finding, formats, labelling, ledger, matching, mixing, opening
 from ingest.batch import Piece
 from ingest.finding import Found
 from ingest.hints import Hints
@@ -45,6 +45,7 @@ def load_files(files: list[Found], options: Options, progress: Progress | None =
     done, total = 0, sum(size for _, size in facts)
     router, hints, result = Router(), Hints(), LoadResult()
     visited: dict[str, tuple[str, str, FileResult]] = {}
+    beside_feeds = mixing.servers_with_altered_logs()
 
     def advance(position: int) -> None:
         if progress:
@@ -55,7 +56,7 @@ def load_files(files: list[Found], options: Options, progress: Progress | None =
             if stamp and not options.again and (last := seen.get(key)) and last.stamp == stamp:
                 outcome = FileResult(last.path, State(last.state), last.message, last.format, known=last.lines)
             else:
-                visit = _FileLoad(found, options, intake, router, advance)
+                visit = FileLoad(found, options, intake, router, advance, beside_feeds)
                 outcome = visit.run()
                 visited[key] = (visit.head, "" if visit.look_again else stamp, outcome)
             result.files.append(outcome)
@@ -67,25 +68,39 @@ def load_files(files: list[Found], options: Options, progress: Progress | None =
 
 
 @dataclass
-class _FileLoad:
+class FileLoad:
     found: Found
     options: Options
     intake: Intake
     router: Router
-    advance: Callable[[int], None]
+    advance: Callable[[int], None] = lambda position: None
+    beside_feeds: Collection[int] = ()  # the servers that have sent altered lines
     head: str = ""
     look_again: bool = False  # even if it doesn't change
+    is_copy = True  # where it ends, some copy of the log ended
 
     def run(self) -> FileResult:
         self.result = FileResult(printable(self.found.path))
         try:
-            with opening.opened(self.found) as file:
-                self._load(file)
+            self.load()
         except (Unloadable, matching.Replaced) as error:
             self.result.state, self.result.message = getattr(error, "state", State.FAILED), str(error)
         return self.result
 
-    def _load(self, file: IO[bytes]) -> None:
+    def load(self) -> None:
+        with opening.opened(self.found) as file:
+            if self.load_whole(file):
+                return
+            # An empty error log, or that of one vhost among many, says nothing of the server's traffic.
+            server = opening.names_of(self.found, self.options).server
+            if server and not self.found.vhost and "err" not in Path(self.found.path).name.lower():
+                self.look_again = checking.note_empty(server, opening.last_written(file))
+            raise Unloadable(
+                "it has only headers" if Content(file).beginning().strip() else "it is empty", State.SKIPPED
+            )
+
+    def load_whole(self, file: IO[bytes]) -> bool:
+        """Says whether the file has any line but headers."""
         content = Content(file)
         block = content.beginning()
         if start := Start.of(block):
@@ -93,18 +108,13 @@ class _FileLoad:
             self.intake.lock(start, names)
             matches = matching.matches(file, content, start, names, lambda: self.advance(file.tell()))
             match = next(match for match in matches if not self._lifts_tombstone(match.log, names))
-            self._append(file, match, start, block, names)
+            self.append(file, match, start, block, names)
             content = match.rest
         if content.damage:
             raise Unloadable(
                 f"it is damaged ({content.damage}). What could be read is loaded, and a whole copy will add the rest"
             )
-        if start is None:
-            # An empty error log, or that of one vhost among many, says nothing of the server's traffic.
-            server = opening.names_of(self.found, self.options).server
-            if server and not self.found.vhost and "err" not in Path(self.found.path).name.lower():
-                self.look_again = checking.note_empty(server, opening.last_written(file))
-            raise Unloadable("it has only headers" if block.strip() else "it is empty", State.SKIPPED)
+        return start is not None
 
     def _lifts_tombstone(self, log: Log | None, names: Names) -> bool:
         """A forgotten log stays out, unless this load says something new of it."""
@@ -118,25 +128,30 @@ class _FileLoad:
     def _reads_otherwise(self, log: Log) -> bool:
         return self.options.format not in ("", log.given_format) or self.options.zone not in ("", log.given_zone)
 
-    def _append(self, file: IO[bytes], match: Match, start: Start, block: bytes, names: Names) -> None:
-        log = match.log
+    def append(self, file: IO[bytes], match: Match, start: Start, block: bytes, names: Names) -> None:
+        """`block` is the log's beginning."""
+        log, is_new = match.log, match.log is None
         format = self.options.format or (log.given_format if log else "")
         layout = opening.layout_of(self.found, block, format, self.options.zone or (log.given_zone if log else ""))
         self.result.format, self.result.known = str(layout), match.known
         if log is None:
             log = ledger.new_log(head=start.head, lead=start.lead, kind=layout.format.kind, format=str(layout))
+            log.labels, log.altered = self.found.labels, self.found.altered
             names.give(log)
         elif names and (names.add_to(Names.of(log)) != Names.of(log) or match.lines > log.named_lines):
             ledger.adopt(log, names, match.lines, self.router)
-        if match.log:
+        if self.found.labels and self.found.labels != log.labels:
+            labelling.relabel(log, self.found.labels)
+        grows = bool(match.rest.peek())
+        self.admit(file, match, log, layout)
+        if not is_new:
             self.intake.grows(log)
         if match.known and self._reads_otherwise(log):
             self.result.message = "its known lines stay as they were first read. To read them anew, forget it first"
         written = opening.last_written(file).date()
         piece = Piece(log, names, layout, format, self.result, written, match.offset, match.lines + 1, match.outgrown)
         piece.headers = piece.headers_after = bytes(log.headers)
-        grows = bool(match.rest.peek())
-        if match.log and (grows or match.offset < log.size) and match.lines not in log.ends:
+        if self.is_copy and not is_new and (grows or match.offset < log.size) and match.lines not in log.ends:
             ledger.note_copy(log, match.lines)
         for block in match.rest:
             piece = self.intake.add(piece, block)
@@ -144,6 +159,12 @@ class _FileLoad:
         if (grows or match.offset == log.size) and (damaged := bool(match.rest.damage)) != log.damaged:
             self.intake.drain()
             ledger.note_damage(log, damaged)
+        match.log = log
+
+    def admit(self, file: IO[bytes], match: Match, log: Log, layout: formats.Layout) -> None:
+        """The last word before anything is added to the log."""
+        if log.server_id in self.beside_feeds and not self.found.altered and match.rest.peek():
+            mixing.refuse_beside_feed(file, log, layout)
 
 
 def _stamp(found: Found) -> tuple[str, int]:

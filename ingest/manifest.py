@@ -20,9 +20,9 @@ def log_states(log_ids: Iterable[int]) -> list[LogState]:
         repeats[overlap.host_id] += overlap.host_repeats
         repeats[overlap.guest_id] += overlap.guest_repeats
     rows = Log.objects.filter(pk__in=ids).values_list(
-        "pk", "size", "vhost", "vhost_outranks", "forgotten", "server__name", "first_time"
+        "pk", "size", "vhost", "vhost_outranks", "forgotten", "server__name", "first_time", "server__labels", "labels"
     )
-    return [LogState(*row, repeats=repeats[row[0]]) for row in rows]
+    return [LogState(*row[:-2], labels=(row[-2] or {}) | row[-1], repeats=repeats[row[0]]) for row in rows]
 
 
 def hits_of(log: Log, file: DetailFile) -> pl.LazyFrame:

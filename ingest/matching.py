@@ -62,7 +62,7 @@ def matches(
     spellings = Spellings()
     fitting = [log for log in logs.select_related("server") if names.fit(Names.of(log), spellings)]
     for log in sorted(fitting, key=lambda o: (o.forgotten, bool(names) and Names.of(o) != names, -o.size, o.pk)):
-        if found := _follow(content, log, advance):
+        if found := follow(content, log, 0, advance):
             yield found
         content = Content(file)
         if not ((again := Start.of(content.beginning())) and again.agrees(start)):
@@ -70,9 +70,13 @@ def matches(
     yield Match(content)
 
 
-def _follow(content: Content, log: Log, advance: Callable[[], None]) -> Match | None:
-    found = Match(content, log)
-    for segment in log.segments.order_by("start"):
+def follow(content: Content, log: Log, start: int, advance: Callable[[], None] = lambda: None) -> Match | None:
+    """Whether the content is the log's, from the segment that begins at `start` on."""
+    before = log.segments.filter(start__lt=start).order_by("start").last() if start else None
+    if start and not (before and before.start + before.size == start):
+        return None
+    found = Match(content, log, start, before.first_line + before.lines - 1 if before else 0)
+    for segment in log.segments.filter(start__gte=start).order_by("start"):
         advance()
         data = content.take(segment.size)
         if len(data) < segment.size:  # an earlier copy, if anything

@@ -4,9 +4,10 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, datetime
 
 import polars as pl
+from django.utils import timezone
 from polars import col
 
 from customers import names
@@ -14,6 +15,7 @@ from customers.models import Vhost
 from ingest import detail, manifest, routing
 from ingest.distinct import encode, looked_up
 from ingest.hits import Setting
+from ingest.keys import SEVERAL
 from ingest.models import DetailFile, Portion, Route, VhostDay
 from ingest.rules import Unit
 from ingest.store import Store
@@ -31,6 +33,7 @@ class Plan:
     files: set[DetailFile] = field(default_factory=set)
     logs: list[detail.LogState] = field(default_factory=list)
     unassigned_id: int | None = None
+    made: datetime = field(default_factory=timezone.now)
     rows: int = 0
     pruned_units: list[Unit] = field(default_factory=list)  # those that need a file that is pruned
     unmixed: bool = False  # its files hold the hits of just one route, so no hit's name need be read
@@ -42,7 +45,9 @@ class Plan:
 
     @property
     def setting(self) -> Setting:
-        return Setting(self.units, {log.id: log.server for log in self.logs if log.server})
+        servers = {log.id: log.server for log in self.logs if log.server}
+        labels = {log.id: SEVERAL.join(map("=".join, sorted(log.labels.items()))) for log in self.logs if log.labels}
+        return Setting(self.units, servers, labels)
 
     @property
     def vhost_numbers(self) -> dict[int | None, int]:

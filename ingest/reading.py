@@ -20,6 +20,7 @@ else:
 __all__ = ["Content", "zstd"]
 
 BLOCK_BYTES = 4 << 20
+_KEPT_OF_A_LINE = MAX_LINE_BYTES + 2
 _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -38,14 +39,16 @@ class Content:
     A line past the limit is cut short, which bounds memory and still leaves it too long to parse.
     """
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], *, midway: bool = False) -> None:
+        """`midway` says that the file holds a later part of a log."""
         file.seek(0)
         magic = file.read(8)
         file.seek(0)
         opener = next((opener for start, opener in _OPENERS.items() if magic.startswith(start)), None)
         self._stream: io.BufferedIOBase = opener(file) if opener else file  # type: ignore[assignment]
         self._pending = b""
-        self._blocks = self._whole_lines()
+        self._blocks = self._whole_lines(midway)
+        self.size = 0  # of the blocks so far
         self.damage = ""  # why reading ended early, if it did
 
     def __iter__(self) -> Iterator[bytes]:
@@ -57,11 +60,11 @@ class Content:
     def beginning(self) -> bytes:
         """Enough to recognise the file by: its first block, and in a short file the unterminated line after that."""
         if len(self.peek()) < BLOCK_BYTES // 2:
-            self._pending += next(self._blocks, b"")
+            self._pending += self._next()
         return self._pending
 
     def peek(self) -> bytes:
-        self._pending = self._pending or next(self._blocks, b"")
+        self._pending = self._pending or self._next()
         return self._pending
 
     def take(self, size: int) -> bytes:
@@ -76,26 +79,27 @@ class Content:
     def put_back(self, data: bytes) -> None:
         self._pending = data + self._pending
 
-    def _whole_lines(self) -> Iterator[bytes]:
-        begun = b""  # the start of a line that the next chunk continues
-        for number, chunk in enumerate(self._chunks()):
+    def _next(self) -> bytes:
+        block = next(self._blocks, b"")
+        self.size += len(block)
+        return block
+
+    def _whole_lines(self, midway: bool) -> Iterator[bytes]:
+        begun, ends_in_cr = b"", False  # `begun` is the start of a line that the next chunk continues
+        for number, chunk in enumerate(self._chunks(), midway):
             chunk = chunk.replace(b"\0", b"")
             if number == 0:
                 chunk = _BYTE_ORDER_MARK.sub(b"", chunk[:3]) + chunk[3:] if chunk[:1] > b"\x7f" else chunk
                 ends_in_cr = b"\n" not in chunk and b"\r" in chunk.rstrip()
             if ends_in_cr:
                 chunk = chunk.replace(b"\r", b"\n")
-            first, last = chunk.find(b"\n"), chunk.rfind(b"\n")
-            if first < 0:
-                begun = (begun + chunk)[: MAX_LINE_BYTES + 2]
-                continue
-            yield b"".join([(begun + chunk[:first])[: MAX_LINE_BYTES + 2], memoryview(chunk)[first : last + 1]])
-            begun = chunk[last + 1 :][: MAX_LINE_BYTES + 2]
+            if (last := chunk.rfind(b"\n")) >= 0:
+                yield _with_long_lines_cut(b"".join([begun, memoryview(chunk)[: last + 1]]))
+            begun = (begun * (last < 0) + chunk[last + 1 :])[:_KEPT_OF_A_LINE]
         if begun:
             yield begun
 
     def _chunks(self) -> Iterator[bytes]:
-        """Chunks of one size, so that a long line is cut alike in the plain file and the compressed one."""
         while not self.damage:
             parts: list[bytes] = []
             wanted = BLOCK_BYTES
@@ -108,3 +112,11 @@ class Content:
             yield b"".join(parts)
             if wanted:
                 return
+
+
+def _with_long_lines_cut(block: bytes) -> bytes:
+    """Alike wherever the chunks happen to end, or two copies of a log would differ."""
+    step = MAX_LINE_BYTES // 2
+    if all(block.find(b"\n", start, start + step) >= 0 for start in range(0, len(block), step)):
+        return block
+    return b"\n".join(line[:_KEPT_OF_A_LINE] for line in block.split(b"\n"))

@@ -36,7 +36,15 @@ def replay(folder: Path, progress: loading.Progress | None = None) -> LoadResult
         newest, path = parts[-1]
         options = Options(server["server"], vhost["vhost"], newest["format"], newest["given_zone"])
         remote = RemoteFacts(str(time.time()), path.stat().st_size, os.path.getmtime(path), partial(_join, parts))  # noqa: PTH204
-        loads[options].append(Found(newest["path"], vhost=vhost["vhost"] * vhost["vhost_outranks"], facts=remote))
+        loads[options].append(
+            Found(
+                newest["path"],
+                vhost=vhost["vhost"] * vhost["vhost_outranks"],
+                facts=remote,
+                labels=newest["labels"],
+                altered=newest["altered"],
+            )
+        )
     for options, files in loads.items():
         result.files += loading.load_files(files, options, progress).files
     return result

@@ -7,8 +7,9 @@ from zoneinfo import ZoneInfo
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import BooleanField, F, Q, QuerySet
+from django.db.models import BooleanField, Case, F, Q, QuerySet, When
 from django.db.models.expressions import RawSQL
+from django.db.models.functions import Now
 from django.utils import timezone
 
 from customers import names
@@ -16,7 +17,7 @@ from customers.models import Alias, Vhost
 from customers.models import Rule as StoredRule
 from customers.resolving import resolve
 from ingest import locks
-from ingest.models import DailyList, DailySummary, Portion, Portions, Route, VhostDay
+from ingest.models import STALE, DailyList, DailySummary, Portion, Portions, Route, VhostDay
 from ingest.rules import Counting, Rule, Rules
 
 
@@ -148,9 +149,10 @@ def make_stale(spans: Iterable[tuple[Route, datetime, datetime]]) -> None:
             days.update((vhost.pk, start + timedelta(n)) for n in range((end - start).days + 1))
     with connection.cursor() as cursor:
         cursor.execute(
-            """INSERT INTO ingest_vhostday (vhost_id, day, generation, summarised)
+            """INSERT INTO ingest_vhostday AS d (vhost_id, day, generation, summarised)
                SELECT *, 1, 0 FROM unnest(%s::bigint[], %s::date[])
-               ON CONFLICT (vhost_id, day) DO UPDATE SET generation = ingest_vhostday.generation + 1""",
+               ON CONFLICT (vhost_id, day) DO UPDATE SET generation = d.generation + 1,
+                   stale_since = CASE WHEN d.generation > d.summarised THEN d.stale_since ELSE now() END""",
             [[vhost for vhost, _ in days], [day.isoformat() for _, day in days]],
         )
 
@@ -158,4 +160,6 @@ def make_stale(spans: Iterable[tuple[Route, datetime, datetime]]) -> None:
 def rebuild(vhosts: QuerySet[Vhost], first: date = date.min, last: date = date.max) -> None:
     """Make days stale, so that they are summarised again."""
     with locks.ledger():
-        VhostDay.objects.filter(vhost__in=vhosts, day__range=(first, last)).update(generation=F("generation") + 1)
+        VhostDay.objects.filter(vhost__in=vhosts, day__range=(first, last)).update(
+            generation=F("generation") + 1, stale_since=Case(When(STALE, then="stale_since"), default=Now())
+        )

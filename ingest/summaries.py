@@ -11,7 +11,7 @@ from datetime import date
 from django.db import connection
 from django.db.models import Model, Q
 
-from ingest import locks, overlaps, packing, planning, restoring, routing
+from ingest import labelling, locks, overlaps, packing, planning, restoring, routing
 from ingest.dimensions import MAX_KEYS, STORED
 from ingest.keys import OTHER
 from ingest.models import STALE, DailyList, DailySummary, Installation, VhostDay, data_store
@@ -50,6 +50,7 @@ class Done:
 def summarise_stale(only: Q | None = None, progress: Callable[[int, int], None] | None = None) -> Done:
     """Rebuild the stale vhost-days. Those that grow stale meanwhile wait for the next call."""
     routing.reconcile()
+    labelling.reconcile()
     with locks.ledger():
         overlaps.settle()
         days = list(VhostDay.objects.filter(STALE, only or Q()))
@@ -105,12 +106,18 @@ def commit(rebuilt: Rebuilt) -> None:
     units = rebuilt.plan.units
     with locks.ledger(), connection.cursor() as cursor:
         cursor.execute(
-            """UPDATE ingest_vhostday d SET summarised = new.generation, changed = clock_timestamp(), frozen = false
+            """UPDATE ingest_vhostday d SET summarised = new.generation, changed = clock_timestamp(), frozen = false,
+                   stale_since = %s
                FROM unnest(%s::bigint[], %s::date[], %s::bigint[])
                    WITH ORDINALITY new(vhost_id, day, generation, n)
                WHERE (d.vhost_id, d.day) = (new.vhost_id, new.day) AND d.summarised < new.generation
                RETURNING n - 1""",
-            [[u.vhost_id for u in units], [u.day.isoformat() for u in units], [u.generation for u in units]],
+            [
+                rebuilt.plan.made,
+                [u.vhost_id for u in units],
+                [u.day.isoformat() for u in units],
+                [u.generation for u in units],
+            ],
         )
         fresh = {n for (n,) in cursor.fetchall()}
         days = [[units[n].vhost_id for n in fresh], [units[n].day.isoformat() for n in fresh]]

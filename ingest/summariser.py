@@ -12,11 +12,12 @@ from polars import col
 from ingest import exclusions, filters
 from ingest.columns import Columns, base_column
 from ingest.dimensions import DIMENSIONS, EXCLUDED, FLAGS, LISTINGS, LOGGED, MAX_KEYS, MEASURES, Base, Listing
+from ingest.distinct import encode
 from ingest.enrich.clients import before_proxies, stable_ids
 from ingest.filters import Condition
 from ingest.grouping import added_up
 from ingest.hits import DECIDING_FACTS, Hits, Setting
-from ingest.keys import OTHER, SEPARATOR
+from ingest.keys import OTHER, SEPARATOR, SEVERAL
 from ingest.once import once
 from ingest.rules import Counting
 
@@ -196,6 +197,10 @@ def _listed(listing: Listing, groups: pl.DataFrame, columns: Columns, bases: int
     coded = [columns[dimension] for dimension in listing.by]
     if bases > len({dimension.base for dimension in listing.by}) or any(each.meaning for each in listing.by):
         groups, coded = added_up(groups, coded)  # several groups have come to mean the same
+    for number in (number for number, dimension in enumerate(listing.by) if dimension.several):
+        keys = coded[number].texts().str.split(SEVERAL).to_frame("key").with_row_index().explode("key")
+        coded = [encode(keys["key"]) if n == number else each.take(keys["index"]) for n, each in enumerate(coded)]
+        groups, coded = added_up(groups[keys["index"]], coded)
     parts = [
         column.texts() if dimension.blank is None else column.texts().fill_null(dimension.blank)
         for dimension, column in zip(listing.by, coded, strict=True)
@@ -207,7 +212,7 @@ def _listed(listing: Listing, groups: pl.DataFrame, columns: Columns, bases: int
 def _logged(hits: Hits) -> pl.DataFrame:
     """How many requests have each fact that a section needs. All have a `time`."""
     names = sorted({dimension.needs for dimension in DIMENSIONS.values()} - {""} | {"time"})
-    facts = {name: hits.server.codes if name == "server" else hits.fact(name) for name in names}
+    facts = {name: getattr(hits, name).codes if name in ("server", "labels") else hits.fact(name) for name in names}
     present = {name: fact.is_not_null() for name, fact in facts.items() if fact.null_count() < hits.count}
     some = [name for name, flags in present.items() if not flags.all()]
     counts, _ = added_up(pl.DataFrame({"unit": hits.unit} | {name: present[name] for name in some}), [], count=True)

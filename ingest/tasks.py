@@ -9,7 +9,8 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from ingest import checking, collecting, loading, locks, pruning, runs, splitting, summaries, upkeep
-from ingest.models import Run, Source
+from ingest.feeds import taking
+from ingest.models import STALE, Run, Source, VhostDay
 from ingest.results import LoadResult
 
 logger = logging.getLogger(__name__)
@@ -18,7 +19,7 @@ _said: set[str] = set()  # a lasting trouble is logged once, not at every sweep
 
 @shared_task
 def sweep() -> None:
-    """Load what is new at the watched paths, check the servers' days, and rebuild the stale days."""
+    """Load what is new at the watched paths, check the servers' days, and rebuild the stale days that have ended."""
     with locks.held("sweep", wait=False) as ours:
         if not ours:
             return
@@ -29,11 +30,38 @@ def sweep() -> None:
             _log(result)
         with runs.recorded(Run(subject="Check and summarise", steps=["check", "summarise"])) as record:
             checking.check()
-            record.begin("summarise")
-            done = summaries.summarise_stale(progress=record.progress)
-            record.counts["vhost-days summarised"] = done.days
-            _say_once(done.hints())
+            record.counts["vhost-days summarised"] = _summarise(record, ~_current())
         _say_once(record.errors)
+
+
+@shared_task
+def take_feeds() -> None:
+    """It runs every few seconds, so only trouble leaves a record."""
+    with runs.recorded(Run(subject="Load what servers sent")) as record:
+        taking.take()
+    _say_once(record.errors)
+
+
+@shared_task
+def keep_current() -> None:
+    """Today has a task of its own, so that no backlog delays it. Lines that come during a rebuild share the next."""
+    with locks.held("keep current", wait=False) as ours:
+        if ours and VhostDay.objects.filter(STALE, _current()).exists():
+            with runs.recorded(Run(subject="Summarise today", steps=["summarise"])) as record:
+                _summarise(record, _current())
+            _say_once(record.errors)
+
+
+def _current() -> Q:
+    """The days that are today in some zone."""
+    return Q(day__gte=(timezone.now() - timedelta(hours=12)).date())
+
+
+def _summarise(record: runs.Recorder, days: Q) -> int:
+    record.begin("summarise")
+    done = summaries.summarise_stale(days, record.progress)
+    _say_once(done.hints())
+    return done.days
 
 
 @shared_task
@@ -55,6 +83,8 @@ def tidy() -> None:
     with locks.held("tidy", wait=False) as ours:
         if not ours:
             return
+        with runs.recorded(Run(subject="Join small files")):
+            upkeep.compact_all()
         collecting.secure()
         with runs.recorded(Run(subject="Split and tidy", steps=["split"])) as record:
             record.begin("split")

@@ -7,8 +7,8 @@ from datetime import date, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from ingest import detail, locks
-from ingest.models import DetailFile, Portion, Run, SeenFile, Unlisted, data_store
+from ingest import detail, joining, locks
+from ingest.models import DetailFile, Feed, Portion, Receipt, Run, SeenFile, Unlisted, data_store
 
 SMALL_ROWS, SMALL_BYTES = 10_000, 3 << 20
 FEWEST_TO_JOIN, MOST_TO_JOIN = 16, 64
@@ -16,11 +16,17 @@ GRACE = timedelta(hours=24)  # far longer than any reader of an older manifest, 
 SEEN_FILES_KEPT, RUNS_KEPT = timedelta(days=400), timedelta(days=35)
 
 
-def tidy() -> None:
+def compact_all() -> None:
     while compact():
         pass
+    joining.join_small_segments()
+
+
+def tidy() -> None:
     remove_unlisted()
     SeenFile.objects.filter(seen__lt=timezone.now() - SEEN_FILES_KEPT).delete()
+    Feed.objects.filter(heard__lt=timezone.now() - SEEN_FILES_KEPT, shipments=None).delete()
+    Receipt.objects.filter(arrived__lt=timezone.now() - RUNS_KEPT).delete()
     Run.objects.filter(state=Run.State.DONE, started__lt=timezone.now() - RUNS_KEPT).exclude(
         pk__in=Run.objects.order_by("subject", "-pk").distinct("subject").values("pk")
     ).delete()

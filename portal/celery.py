@@ -20,6 +20,8 @@ app.conf.update(
         task: {"task": task, "schedule": seconds, "options": {"expires": 10 * seconds}}
         for task, seconds in {
             "ingest.tasks.sweep": settings.SWEEP_SECONDS,
+            "ingest.tasks.take_feeds": settings.SWEEP_SECONDS / 2,
+            "ingest.tasks.keep_current": settings.SWEEP_SECONDS / 2,
             "ingest.tasks.look_at_sources": settings.SWEEP_SECONDS,
             "ingest.tasks.tidy": 30 * settings.SWEEP_SECONDS,
             "reports.tasks.keep_schedules": 3 * settings.SWEEP_SECONDS,

@@ -21,6 +21,7 @@ usage: daybook COMMAND [options]
 
   up [PATH…]        run the portal, and keep loading the logs at each PATH
   ingest PATH…      load logs once
+  ship              send a web server's logs to the portal as they are written
   inspect FILE      show how a log would be read, and store nothing
   forget PATH…      take a log out again
   rebuild           summarise days again
@@ -31,11 +32,11 @@ usage: daybook COMMAND [options]
   backup FOLDER     copy the whole installation
   restore FOLDER    fill an empty installation from a backup or an archive
   adduser EMAIL     create a login for staff or for a customer
-  token EMAIL       print a new API token
+  token EMAIL       print a new API token; with --server, one for sending logs
   sqlrole NAME      create a read-only database role for BI tools
   changepassword    set a person's password
   migrate           bring the database up to this version
-  web, worker, scheduler
+  web, worker, scheduler, intake
                     run one part of the portal, as a container does
 
 `daybook COMMAND --help` describes a command. Django's own commands work too: see `daybook help`."""
@@ -50,6 +51,10 @@ def main() -> None:
             print(USAGE)
         case ["--version"]:
             print(f"daybook {version('daybook')}")
+        case ["ship", *arguments]:
+            from ingest.shipper import command as shipper
+
+            sys.exit(shipper.main(arguments))
         case [command, *_]:
             os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
             tuning.apply()

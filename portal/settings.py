@@ -47,6 +47,11 @@ PUBLIC_URL = env.str("DAYBOOK_URL", "").rstrip("/")
 
 HOST = env.str("DAYBOOK_HOST", "127.0.0.1")
 PORT = env.int("DAYBOOK_PORT", 8000)
+INTAKE_HOST, INTAKE_PORT = env.str("DAYBOOK_INTAKE_HOST", "127.0.0.1"), env.int("DAYBOOK_INTAKE_PORT", 0)
+INTAKE_CERT, INTAKE_KEY = env.str("DAYBOOK_INTAKE_CERT", ""), env.str("DAYBOOK_INTAKE_KEY", "")
+if not INTAKE_PORT and (INTAKE_CERT or "DAYBOOK_INTAKE_HOST" in os.environ):
+    raise ValueError("an intake on its own address needs DAYBOOK_INTAKE_PORT")
+INTAKE_WAITING_BYTES = env.int("DAYBOOK_INTAKE_WAITING_MB", 1000) * 10**6
 DEBUG = env.bool("DAYBOOK_DEBUG", False)
 SECRET_KEY = env.str("SECRET_KEY", "") or home.kept_secret(
     DATA_FOLDER / "secret-key", lambda: secrets.token_urlsafe(50)

@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.contrib import admin
 from django.contrib.auth import views as auth
 from django.urls import include, path
@@ -23,3 +24,5 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("healthz", views.health, name="health"),
 ]
+if not settings.INTAKE_PORT:
+    urlpatterns.append(path("", include("ingest.feeds.urls")))

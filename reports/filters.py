@@ -10,7 +10,7 @@ import polars as pl
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from ingest.dimensions import DIMENSIONS, Dimension
+from ingest.dimensions import DIMENSIONS, ONE_LABEL, Dimension
 from ingest.enrich import clients, targets
 from ingest.filters import Condition
 from ingest.keys import DIRECT, UNKNOWN
@@ -98,16 +98,18 @@ def parse(texts: Iterable[str]) -> tuple[Filter, ...]:
 def dimension_named(name: str) -> Dimension:
     """By its own name, or its section's."""
     wanted = name.strip().lower().replace("-", "_")
+    if ONE_LABEL.fullmatch(wanted):
+        return DIMENSIONS[wanted]
     for dimension in DIMENSIONS.values():
         if wanted and wanted in (dimension.name, dimension.section):
             return dimension
     message = _("There is no dimension “%(name)s”. Choose from: %(choices)s.")
-    raise BadQuery(message % {"name": name, "choices": ", ".join(DIMENSIONS)})
+    raise BadQuery(message % {"name": name, "choices": ", ".join([*DIMENSIONS, "label.NAME"])})
 
 
 def split(text: str) -> tuple[str, ...]:
     """Its dimension, operator and value as they were written, or nothing."""
-    found = re.fullmatch(r"([\w -]+)(==|!?[=~])(.+)", printable(text))
+    found = re.fullmatch(r"([\w .-]+)(==|!?[=~])(.+)", printable(text))
     return found.groups() if found else ()
 
 

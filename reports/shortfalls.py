@@ -24,6 +24,7 @@ _FACTS = {
     "bytes": gettext_lazy("sizes"),
     "response_ms": gettext_lazy("response times"),
     "server": gettext_lazy("server names"),
+    "labels": gettext_lazy("labels"),
     "user": gettext_lazy("user names"),
     "method": gettext_lazy("methods"),
     "protocol": gettext_lazy("protocols"),

@@ -1,7 +1,7 @@
 from django.urls import path
 
 from reports.archive import views as archive
-from reports.dashboard import notes, parts, views
+from reports.dashboard import live, notes, parts, views
 
 urlpatterns = [
     path("", views.home, name="dashboard"),
@@ -9,6 +9,7 @@ urlpatterns = [
     path("notes", notes.pin, name="pin-note"),
     path("notes/<int:id>/delete", notes.remove, name="remove-note"),
     path("parts/card/<name>", parts.card, name="card"),
+    path("parts/live", live.state, name="live"),
     path("parts/sites", parts.sites, name="sites"),
     path("parts/values", parts.values, name="values"),
     path("parts/arrived", parts.arrived, name="arrived"),

@@ -13,12 +13,14 @@ from types import SimpleNamespace
 
 import maxminddb
 
+from ingest.models import Server
 from tests.logs import FIREFOX
 
 FORMAT = (
     '$host:$server_port $remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent "$http_referer" '
     '"$http_user_agent" rt=$request_time $ssl_protocol $upstream_cache_status "$sent_http_content_type"'
 )
+LABELS = {"web1": "datacenter=US", "web2": "rack=7"}
 START = datetime(2023, 12, 25, tzinfo=UTC)
 _WEBKIT = "AppleWebKit/537.36 (KHTML, like Gecko)"
 _SAFARI = "like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/17.2 Mobile/15E148 Safari/604.1"
@@ -159,7 +161,8 @@ def _hit(rng, time, vhost, host, agent, link):
         tls=rng.choice([None, "TLSv1.2", "TLSv1.3"]),
         cache=rng.choice([None, "HIT", "MISS"]),
         content_type="text/html" if path in PAGES else "application/octet-stream",
-        server=rng.choice(["web1", "web2"]),
+        server=(server := rng.choice(list(LABELS))),
+        label=LABELS[server],
         vhost=vhost,
         response_time=_step(TIMES, ms),
     )
@@ -215,6 +218,7 @@ def _place(host):
 
 
 def load(logs, found):
-    for server in ("web1", "web2"):
+    for server, label in LABELS.items():
+        Server.objects.create(name=server, labels=dict([label.split("=")]))
         logs.write(f"{server}/access.log", *(hit.line for hit in found if hit.server == server))
     return logs.load(f"{logs.folder}/{{server}}/access.log", format=FORMAT)

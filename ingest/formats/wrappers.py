@@ -56,6 +56,12 @@ def _docker(lines: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def _agent(lines: pl.DataFrame) -> pl.DataFrame:
+    """Vector has the line in `message`, and Fluent Bit in `log`."""
+    entries = jsonlines.decode(lines["line"], {"message": pl.String, "log": pl.String})
+    return lines.with_columns(line=pl.coalesce(*entries, "line").str.strip_chars_end("\r\n"))
+
+
 def _cri(lines: pl.DataFrame) -> pl.DataFrame:
     partial = lines["line"].str.contains(rf"^{_ISO} std(?:out|err) P ")
     stream = lines["line"].str.head(50).str.contains(" stderr ", literal=True)
@@ -105,6 +111,7 @@ FORMATS = [Format("untimed", rf'^[^ ]+ - [^ ]+ "[A-Z]+ [^"]*"{ncsa.RESULT}(?: |$
 _QUOTED = rf'^"[^"]* {ncsa.STAMP} ".*"$'
 WRAPPERS = [
     Wrapper("docker", r'^\{"log": ?"', _docker),
+    Wrapper("agent", r'^\{.*"(?:message|log)": ?"[^"]{20}', _agent),
     Wrapper("cri", _CRI, _cri),
     Wrapper("syslog", _SYSLOG, _syslog),
     Wrapper("colours", _COLOUR, lambda lines: lines.with_columns(col("line").str.replace_all(_COLOUR, ""))),

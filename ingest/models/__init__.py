@@ -1,5 +1,6 @@
 """The tables of servers and sources, of the ledger, and of the daily summaries."""
 
+from ingest.models.feeds import Feed, Receipt, ServerToken, Shipment
 from ingest.models.ledger import (
     DetailFile,
     Installation,
@@ -25,12 +26,14 @@ __all__ = [
     "DailySummary",
     "DetailFile",
     "EmptyLog",
+    "Feed",
     "Installation",
     "Log",
     "Overlap",
     "Portion",
     "Portions",
     "RawPiece",
+    "Receipt",
     "RejectedLine",
     "Route",
     "Run",
@@ -38,7 +41,9 @@ __all__ = [
     "Segment",
     "Server",
     "ServerDay",
+    "ServerToken",
     "ServicePeriod",
+    "Shipment",
     "Source",
     "Unlisted",
     "VhostDay",

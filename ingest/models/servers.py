@@ -5,10 +5,13 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Q
 
+from ingest.shipper import wire
+
 
 class Server(models.Model):
     name = models.CharField(max_length=100, unique=True)
     labels = models.JSONField(default=dict, blank=True, help_text='Such as {"datacenter": "US"}.')
+    applied_labels = models.JSONField(default=dict, editable=False)  # those that its days were summarised with
     checked = models.DateTimeField(null=True, editable=False)  # null has all its days checked again
 
     class Meta:
@@ -18,9 +21,10 @@ class Server(models.Model):
         return self.name
 
     def clean(self) -> None:
-        self.labels = self.labels or {}
-        if not isinstance(self.labels, dict) or not all(isinstance(value, str) for value in self.labels.values()):
-            raise ValidationError({"labels": 'Write names and texts, like {"datacenter": "US"}.'})
+        try:
+            self.labels = wire.checked_labels(self.labels or {})
+        except wire.BadBatch as error:
+            raise ValidationError({"labels": f'Write them like {{"datacenter": "US"}}: {error}.'}) from None
 
 
 class ServicePeriod(models.Model):

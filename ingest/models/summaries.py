@@ -2,6 +2,7 @@
 
 from django.db import models
 from django.db.models import F, Q
+from django.db.models.functions import Now
 
 from customers.models import Vhost
 
@@ -16,6 +17,7 @@ class VhostDay(models.Model):
     day = models.DateField()
     generation = models.BigIntegerField()
     summarised = models.BigIntegerField()
+    stale_since = models.DateTimeField(db_default=Now())  # while it is stale: its summary has all from before then
     split = models.BigIntegerField(db_default=0)  # the generation that its `RawPiece`s were made from
     frozen = models.BooleanField(db_default=False)  # it was stale, and its logs are no longer kept
     changed = models.DateTimeField(null=True, db_index=True)  # when its summary was last replaced

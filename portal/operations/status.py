@@ -11,7 +11,7 @@ from django.db.models import Q, Sum
 
 from customers.models import Vhost
 from ingest import checking
-from ingest.models import STALE, Log, Run, Source, VhostDay
+from ingest.models import STALE, Log, Run, Shipment, Source, VhostDay
 from portal.models import Incident
 from portal.operations import troubles
 from reports import units
@@ -63,6 +63,9 @@ def _figures() -> list[Figure]:
     disk = shutil.disk_usage(settings.DATA_FOLDER)
     return [
         Figure("stale_days", "Vhost-days to summarise", VhostDay.objects.filter(STALE).count()),
+        Figure(
+            "waiting_bytes", "Sent, and yet to be loaded", Shipment.objects.aggregate(n=Sum("size", default=0))["n"]
+        ),
         Figure(
             "pending_reports", "Reports to make", StoredReport.objects.filter(state__in=StoredReport.PENDING).count()
         ),

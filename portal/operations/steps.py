@@ -6,6 +6,7 @@ from datetime import date
 from django.db.models import Q
 
 from ingest import checking, collecting, locks, runs, splitting, summaries
+from ingest.feeds import taking
 from ingest.models import Run, Source
 from ingest.runs import Recorder
 from reports.archive import making
@@ -20,6 +21,8 @@ def _collect(record: Recorder) -> None:
     sources = (
         Source.objects.filter(pk=record.run.source_id) if record.run.source_id else Source.objects.filter(enabled=True)
     )
+    if not record.run.source_id:
+        record.add(taking.take(wait=True))
     for part in [*map(collecting.collect, sources.values_list("pk", flat=True)), collecting.secure(wait=True)]:
         if part:
             record.counts.update(part.counts)

@@ -10,7 +10,8 @@ from django.db.models import Q, Sum
 from django.utils import timezone
 
 from ingest import checking
-from ingest.models import Log, Run, Source
+from ingest.feeds import taking
+from ingest.models import Feed, Log, Run, Source
 from reports.gaps import describe_days
 from reports.models import Edition, StoredReport
 
@@ -18,11 +19,12 @@ FAILURES_BORNE = 3  # in a row, by a source or a mail, before anyone is told
 RUNS_WATCHED = timedelta(1)  # a failed run that nobody repeats stops being news
 LEAST_REJECTS, REJECT_SHARE, REJECT_JUMP = 100, 0.01, 5
 LEAST_FREE = 0.05
+LONGEST_WAIT = timedelta(minutes=30)
 Troubles = Iterator[tuple[str, str]]
 
 
 def present() -> dict[str, str]:
-    return {key: text for find in (_missing_logs, _failures, _rejects, _disk) for key, text in find()}
+    return {key: text for find in (_missing_logs, _failures, _feeds, _rejects, _disk) for key, text in find()}
 
 
 def is_same_gap(key: str, other: str) -> bool:
@@ -60,6 +62,14 @@ def _failures() -> Troubles:
         yield "mail", f"Scheduled reports don't go out, such as {edition}: {edition.error}"
     for stored in StoredReport.objects.filter(state=StoredReport.State.FAILED, vhost__isnull=False)[:1]:
         yield "reports", f"Scheduled reports fail, such as that on {stored.vhost} for {stored}: {stored.message}"
+
+
+def _feeds() -> Troubles:
+    held = Feed.objects.exclude(problem="").select_related("server").order_by("server_id", "pk").distinct("server_id")
+    for feed in held.defer("beginning"):
+        yield f"feed {feed.server}", f"Lines from {feed} are held, as {feed.problem}. See “Feeds” in the admin."
+    if (since := taking.waiting_since()) and since < timezone.now() - LONGEST_WAIT:
+        yield "feeds", f"Lines that servers sent at {timezone.localtime(since):%F %R} are not loaded yet."
 
 
 def _rejects() -> Troubles:

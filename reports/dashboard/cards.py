@@ -125,6 +125,7 @@ CARDS = {
         Tab(_("Cache"), "cache", "requests", _("Whether a cache had the answer.")),
         Tab(_("Content types"), "content_types", "requests", _("What the server said its answers were.")),
         Tab(_("Servers"), "servers", "requests", _("The machines that answered.")),
+        Tab(_("Labels"), "labels", "requests", _("What those machines are marked with, such as their data centre.")),
         Tab(_("Sites"), "vhosts", "requests", _("The sites in this report.")),
     ),
 }

@@ -11,7 +11,7 @@ from customers.access import visible_vhosts
 from customers.models import User
 from ingest.dimensions import MEASURES
 from reports import query, report, shortfalls
-from reports.dashboard import cards, landing, notes, rows, timeline
+from reports.dashboard import cards, landing, live, notes, rows, timeline
 from reports.dashboard.bar import bar
 from reports.dashboard.figures import figures
 from reports.dashboard.selection import Selection, selecting
@@ -32,9 +32,11 @@ def dashboard(request: HttpRequest, selection: Selection) -> HttpResponse:
     if not selection.grants:
         return render(request, "dashboard/waiting.html")
     asked = selection.query()
-    step = timeline.step_for(asked)
+    step, current = timeline.step_for(asked), live.of(selection, asked)
     now = report.run(replace(asked, sections=(step.section,), compared=True))
-    context: dict[str, Any] = {"bar": bar(selection, asked), "notes": now.shortfalls.notes()}
+    if current and selection.data:  # it says as of when
+        now.shortfalls.pending_days = [day for day in now.shortfalls.pending_days if day < selection.today]
+    context: dict[str, Any] = {"bar": bar(selection, asked), "live": current, "notes": now.shortfalls.notes()}
     if selection.data is None:
         return render(request, "dashboard/waiting.html", context)
     overlaid = selection.comparison in ("previous", "year")

@@ -19,6 +19,7 @@ def listed():
 def test_small_detail_files_are_joined_and_the_old_ones_go_after_the_grace_period(logs, monkeypatch):
     for size in range(1, 21):
         logs.load(logs.write("a.log", numbered(0, size)[:-5]))
+    upkeep.compact_all()
     upkeep.tidy()
     assert DetailFile.objects.count() == 1
     assert stored() > listed()

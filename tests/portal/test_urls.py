@@ -17,13 +17,15 @@ GUARDED = {
     "sites": [[]],
     "values": [[]],
     "arrived": [[]],
+    "live": [[]],
     "api:report": [[]],
 }
 PERSONAL = {"logout", "password", "archive", "new-report", "api:vhosts"}  # they show nothing of another's
 # tests/reports/test_archive.py and test_notes.py have their outsiders' cases.
 TESTED_APART = {"stored-report": [uuid4()], "delete-report": [uuid4()], "pin-note": [], "remove-note": [1]}
 FOR_STAFF = {"operations": [], "retry-run": [1], "gap": [1], "metrics": []}
-PUBLIC = {"login", "health", "api:api-root", "api:openapi-json", "api:openapi-view"}
+FOR_SERVERS = {"intake-ship": [], "intake-lines": [], "intake-load": ["a-label"]}
+PUBLIC = {"login", "shipper", "health", "api:api-root", "api:openapi-json", "api:openapi-view"}
 
 
 def url_names(patterns, prefix=""):
@@ -42,7 +44,14 @@ def responses(client, user, *vhosts):
 
 
 def test_every_url_has_a_rule():
-    assert set(url_names(get_resolver().url_patterns)) == {*GUARDED, *PERSONAL, *TESTED_APART, *FOR_STAFF, *PUBLIC}
+    assert set(url_names(get_resolver().url_patterns)) == {
+        *GUARDED,
+        *PERSONAL,
+        *TESTED_APART,
+        *FOR_STAFF,
+        *FOR_SERVERS,
+        *PUBLIC,
+    }
 
 
 def test_nobody_gets_past_the_login(cast, client):
@@ -90,6 +99,14 @@ def test_operations_are_closed_to_customers(cast, client):
     headers = {"Authorization": f"Bearer {tokens.issue(cast.owner)}"}
     for name, arguments in FOR_STAFF.items():
         assert client.get(reverse(name, args=arguments), headers=headers).status_code in (401, 404)
+
+
+def test_the_intake_takes_no_persons_token_or_login(cast, client):
+    client.force_login(cast.staff)
+    headers = {"Authorization": f"Bearer {tokens.issue(cast.staff)}"}
+    for name, arguments in FOR_SERVERS.items():
+        ask = client.get if arguments else client.post
+        assert ask(reverse(name, args=arguments), headers=headers).status_code == 401
 
 
 def test_the_admin_is_closed_to_customers(cast, client):

@@ -23,7 +23,7 @@ PLAIN = {
     **{f"{name}s": name for name in ("page", "path", "file_type", "size", "download", "redirect", "failure")},
     **{f"{name}s": name for name in ("referrer_site", "referrer", "browser", "browser_version", "system", "device")},
     **{f"{name}s": name for name in ("host", "network", "user", "region", "bot", "bot_kind", "ai_crawler")},
-    **{f"{name}s": name for name in ("method", "protocol", "content_type", "server", "vhost")},
+    **{f"{name}s": name for name in ("method", "protocol", "content_type", "server", "label", "vhost")},
 }
 OF_VISITS = ("entry_page", "exit_page", "channel", "source", "search_term", "campaign", "utm_source", "utm_medium")
 OF_VISITS += ("utm_content", "utm_term", "visit_length", "visit_depth")

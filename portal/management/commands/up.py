@@ -16,6 +16,7 @@ from ingest.models import Installation, Log
 from portal import first_logins, sample, services, supervisor
 from portal.embedded import ensure_started
 from portal.embedded.server import ServiceError
+from portal.management.commands import intake
 from portal.supervisor import Child
 
 logger = logging.getLogger(__name__)
@@ -34,7 +35,12 @@ class Command(Subcommand):
 
     def handle(self, *args: Any, paths: list[str], host: str, port: int, **options: Any) -> None:
         load_options(options)
-        _require_free(host, port)
+        _require_free(host, port, "--port (or PORT= after `make run`)")
+        parts = [["web", f"--host={host}", f"--port={port}"], ["worker"], ["scheduler"]]
+        if settings.INTAKE_PORT:
+            _require_free(settings.INTAKE_HOST, settings.INTAKE_PORT, "DAYBOOK_INTAKE_PORT")
+            intake.tls()
+            parts.append(["intake"])
         watched = _sample_paths(paths) if options["sample"] else _real_paths(paths or settings.WATCHED_PATHS)
         logins = first_logins.current(sample.CUSTOMER_VHOSTS if options["sample"] else [])
         environment = {"DAYBOOK_LOGS": os.pathsep.join(watched), "DAYBOOK_DATA": str(settings.DATA_FOLDER)}
@@ -42,7 +48,7 @@ class Command(Subcommand):
         children: list[Child] = []
         with suppress(KeyboardInterrupt), ExitStack() as stack:
             stack.callback(supervisor.stop, children)
-            for part in (["web", f"--host={host}", f"--port={port}"], ["worker"], ["scheduler"]):
+            for part in parts:
                 children.append(Child(part, environment))
             _wait_until_serving(children[0], host, port)
             self._welcome(supervisor.address(host, port), logins, watched)
@@ -77,13 +83,13 @@ def _real_paths(paths: list[str]) -> list[str]:
     return [str(Path(path).expanduser().absolute()) for path in paths]
 
 
-def _require_free(host: str, port: int) -> None:
+def _require_free(host: str, port: int, setting: str) -> None:
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
         raise CommandError(
             f"Can't listen on {supervisor.address(host, port)}: {os.strerror(error.errno or 0)}. "
-            "Pick another port with --port (or PORT= after `make run`)."
+            f"Pick another port with {setting}."
         ) from error
 
 

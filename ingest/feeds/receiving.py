@@ -1,0 +1,118 @@
+"""Storing what servers send. When a function here returns, the bytes are durable."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models import Sum
+from django.db.models.functions import Length
+from django.utils import timezone
+
+from ingest import formats
+from ingest.models import Feed, Receipt, Server, ServerToken, Shipment
+from ingest.reading import BLOCK_BYTES, zstd
+from ingest.shipper.wire import Part
+
+_DESCRIPTION = ("path", "vhost", "vhost_outranks", "labels", "format", "zone", "altered")
+
+
+class Refused(Exception):
+    """Nothing of the request was stored."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def receive_parts(token: ServerToken, parts: list[Part]) -> list[int]:
+    """From a shipper. Returns how many bytes of each part's log have been received."""
+    servers = {name: origin(token, name) for name in {part.server for part in parts}}
+    with _writing_as(*servers.values()):
+        known = Feed.objects.filter(server__in=servers.values(), name__in={part.log for part in parts})
+        feeds = {(feed.server_id, feed.name): feed for feed in known.defer("beginning")}
+        shipments, offsets = [], []
+        for part in parts:
+            server = servers[part.server]
+            feed = feeds.setdefault((server.pk, part.log), Feed(server=server, name=part.log))
+            shipments += _add(feed, part, token)
+            offsets.append(feed.received)
+        _save(list(feeds.values()), shipments)
+    return offsets
+
+
+def receive_lines(token: ServerToken, part: Part, label: str) -> tuple[Receipt, bool]:
+    """From another agent. Also says whether the label had arrived before.
+
+    Lines that are sent alike, in one format and on one day, make one feed. Those in no format go on with the latest.
+    """
+    server, digest = origin(token, part.server), hashlib.sha256(part.data).hexdigest()
+    stream = _hash([sorted(part.labels.items()), *(getattr(part, name) for name in _DESCRIPTION if name != "labels")])
+    layout = formats.detect(part.data[:BLOCK_BYTES], part.format)
+    with _writing_as(server):
+        if label and (receipt := Receipt.objects.filter(server=server, label=label).first()):
+            if receipt.sha256 != digest:
+                raise Refused(409, f"Other lines were loaded as “{label}”. Give these a label of their own.")
+            return receipt, True
+        feeds, name = server.feeds.defer("beginning"), _hash([stream, str(layout), timezone.localdate()])
+        feed = (feeds.filter(name=name) if layout else feeds.filter(stream=stream).order_by("-heard")).first()
+        feed = feed or Feed(server=server, name=name, stream=stream)
+        receipt = Receipt(server=server, label=label, sha256=digest, lines=part.data.count(b"\n"), offset=feed.received)
+        _save([feed], _add(feed, replace(part, offset=feed.received), token))
+        receipt.feed = feed
+        if label:
+            receipt.save()
+    return receipt, False
+
+
+def origin(token: ServerToken, name: str) -> Server:
+    if name in ("", token.server.name):
+        return token.server
+    if server := token.relays_for.filter(name=name).first():
+        return server
+    raise Refused(403, f"This token is that of {token.server}, and may not write as {name}.")
+
+
+@contextmanager
+def _writing_as(*servers: Server) -> Iterator[None]:
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute(
+                """SELECT set_config('synchronous_commit', 'on', true)
+                   WHERE current_setting('synchronous_commit') = 'off';
+                   SELECT pg_advisory_xact_lock(hashtext('daybook feeds'), id) FROM unnest(%s::int[]) id""",
+                [sorted(server.pk for server in servers)],
+            )
+        waiting = Shipment.objects.filter(feed__server__in=servers).values_list("feed__server__name")
+        for name, size in waiting.annotate(total=Sum(Length("packed"))):
+            if size > settings.INTAKE_WAITING_BYTES:
+                raise Refused(503, f"Too much of {name} is waiting to be loaded. Send this again later.")
+        yield
+
+
+def _add(feed: Feed, part: Part, token: ServerToken) -> list[Shipment]:
+    """What a sender leaves blank stays as it was, since staff may have filled it in."""
+    for name in _DESCRIPTION:
+        setattr(feed, name, getattr(part, name) or getattr(feed, name))
+    feed.token, feed.heard = token, timezone.now()
+    after_gap = part.offset > feed.received
+    if (after_gap and not part.gap) or not (data := part.data[max(0, feed.received - part.offset) :]):
+        return []
+    feed.received = part.end
+    shipment = Shipment(feed=feed, offset=part.end - len(data), size=len(data), after_gap=after_gap)
+    shipment.packed = zstd.compress(data, 1)
+    return [] if feed.ignored else [shipment]
+
+
+def _save(feeds: list[Feed], shipments: list[Shipment]) -> None:
+    fields = [*_DESCRIPTION, "token", "heard", "received"]
+    for feed in feeds:
+        feed.pk, feed.beginning = None, b""  # one statement then adds the new ones and changes the others
+    Feed.objects.bulk_create(feeds, update_conflicts=True, unique_fields=["server", "name"], update_fields=fields)
+    Shipment.objects.bulk_create(shipments)
+
+
+def _hash(values: list[object]) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()

@@ -1,0 +1,151 @@
+"""Loading the shipments that wait.
+
+A feed's bytes are matched with the known logs by content, as a file's are. So it does no harm if its file is collected
+too, or if a worker dies between committing the lines and deleting their shipments.
+"""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import chain, groupby
+from typing import IO
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Exists, F, OuterRef
+
+from ingest import archive, locks, matching, mixing, opening
+from ingest.finding import Found
+from ingest.formats import Layout
+from ingest.intake import Intake
+from ingest.loading import FileLoad
+from ingest.matching import Match, Start
+from ingest.models import Feed, Log, Segment, Shipment, data_store
+from ingest.naming import Names
+from ingest.opening import Options, Unloadable
+from ingest.reading import Content, zstd
+from ingest.results import FileResult, LoadResult
+from ingest.routing import Router
+
+FEED_BYTES, ROUND_BYTES = 64 << 20, 512 << 20  # so that no feed's backlog keeps the others waiting
+BEGINNING_BYTES = 16 << 10
+
+
+def take(*, wait: bool = False) -> LoadResult:
+    """Load all that had arrived when this began. The vhost-days that it falls on are stale afterwards."""
+    result = LoadResult()
+    with locks.held("feeds", wait=wait) as ours:
+        newest = Shipment.objects.order_by("-pk").values_list("pk", flat=True).first() or 0
+        due = Feed.objects.filter(Exists(Shipment.objects.filter(feed=OuterRef("pk"), pk__lte=newest)))
+        while ours and (feeds := due.filter(received__gt=F("tried")).select_related("server").in_bulk()):
+            result.files += _round(feeds)
+    return result
+
+
+def waiting_since() -> datetime | None:
+    """When the oldest lines arrived that a worker has yet to look at."""
+    due = Shipment.objects.filter(feed__received__gt=F("feed__tried"), feed__problem="", offset__gte=F("feed__tried"))
+    return due.order_by("pk").values_list("arrived", flat=True).first()
+
+
+def _round(feeds: dict[int, Feed]) -> list[FileResult]:
+    waiting = Shipment.objects.filter(feed__in=feeds).defer("packed").order_by("feed", "offset")
+    queues = sorted((list(own) for _, own in groupby(waiting, lambda each: each.feed_id)), key=lambda own: own[0].pk)
+    loads, room, router = [], ROUND_BYTES, Router()
+    with Intake(router, committed=lambda batch: None) as intake:
+        for queue in queues:
+            feed, shipments = feeds[queue[0].feed_id], _first_of(queue)
+            found = Found(
+                str(feed), vhost=feed.vhost if feed.vhost_outranks else "", labels=feed.labels, altered=feed.altered
+            )
+            loads.append(load := _FeedLoad(found, Options(), intake, router, feed=feed, shipments=shipments))
+            load.run()
+            if (room := room - sum(shipment.size for shipment in shipments)) < 0:
+                break
+    _record(loads)
+    return [load.result for load in loads if load.match]
+
+
+def _first_of(queue: list[Shipment]) -> list[Shipment]:
+    for count, shipment in enumerate(queue):
+        if count and (shipment.after_gap or shipment.offset - queue[0].offset >= FEED_BYTES):
+            return queue[:count]
+    return queue
+
+
+def _record(loads: list["_FeedLoad"]) -> None:
+    """Each by itself, as the intake writes to these rows too, and neither may hold one while it waits for another."""
+    for load in loads:
+        feed, changes = Feed.objects.filter(pk=load.feed.pk), {"beginning": load.feed.beginning, "problem": ""}
+        with transaction.atomic():
+            if match := load.match:
+                feed.update(**changes, log=match.log, log_size=load.base + match.rest.size, insisted=False)
+                Shipment.objects.filter(pk__in=[shipment.pk for shipment in load.shipments]).delete()
+            else:
+                feed.update(tried=load.feed.received, problem=load.result.message)
+
+
+@dataclass(kw_only=True)
+class _FeedLoad(FileLoad):
+    feed: Feed
+    shipments: list[Shipment]
+    base: int = 0  # where in the log the bytes begin that are read
+    match: Match | None = None  # once they are loaded
+    is_copy = False
+
+    def load(self) -> None:
+        feed = self.feed
+        try:
+            self.options = Options(feed.server.name, feed.vhost, feed.format, feed.zone, again=feed.insisted)
+        except ValueError as error:
+            raise Unloadable(str(error)) from None
+        earlier: Iterable[bytes] = []
+        if (log := Log.objects.filter(pk=feed.log_id or 0).first()) and not self.shipments[0].after_gap:
+            start, names = Start(log.head, bytes(log.lead)), opening.names_of(self.found, self.options)
+            self.intake.lock(start, names)
+            log.refresh_from_db()
+            segments = log.segments.filter(start__lt=feed.log_size).order_by("start")
+            if log.forgotten and not feed.insisted:
+                raise Unloadable("its log was forgotten")
+            if not log.forgotten and self._goes_on(log, segments.last(), start, names):
+                return
+            if not segments.filter(key="").exists():
+                earlier = self._loaded_part(list(segments))
+        with self._file(earlier) as file:
+            self.base, self.feed.beginning = 0, b""
+            self.load_whole(file)  # headers alone wait for their first line
+
+    def _goes_on(self, log: Log, last: Segment | None, start: Start, names: Names) -> bool:
+        """The usual case, which reads nothing again but the rest of a segment that was collected meanwhile."""
+        within = [last] if last and last.start + last.size > self.feed.log_size else []
+        if not all(segment.key for segment in within):
+            return False
+        self.base = within[0].start if within else self.feed.log_size
+        with self._file(self._loaded_part(within)) as file:
+            content = Content(file, midway=self.base > 0)
+            block = content.beginning()
+            if match := matching.follow(content, log, self.base):
+                self.append(file, match, start, bytes(self.feed.beginning) + block, names)
+        return match is not None
+
+    def _loaded_part(self, segments: list[Segment]) -> Iterator[bytes]:
+        for segment in segments:
+            yield zstd.compress(archive.read(data_store(), segment.key)[: self.feed.log_size - segment.start], 1)
+
+    @contextmanager
+    def _file(self, earlier: Iterable[bytes]) -> Iterator[IO[bytes]]:
+        waiting = Shipment.objects.filter(pk__in=[shipment.pk for shipment in self.shipments]).order_by("offset")
+        with tempfile.TemporaryFile(dir=settings.DATA_FOLDER) as file:
+            file.writelines(chain(earlier, waiting.values_list("packed", flat=True)))
+            file.flush()
+            yield file
+
+    def append(self, file: IO[bytes], match: Match, start: Start, block: bytes, names: Names) -> None:
+        super().append(file, match, start, block, names)
+        self.match, self.feed.beginning = match, block[: block.rfind(b"\n", 0, BEGINNING_BYTES) + 1]
+
+    def admit(self, file: IO[bytes], match: Match, log: Log, layout: Layout) -> None:
+        if log.altered and match.log is None and not self.feed.insisted:
+            mixing.refuse_beside_files(file, log, layout)

@@ -1,0 +1,42 @@
+"""Serving the portal, or its intake alone, with gunicorn."""
+
+import os
+from typing import Any
+
+from django.core.wsgi import get_wsgi_application
+from django.db import connections
+from django.urls import get_resolver
+from gunicorn.app.base import BaseApplication
+
+
+class WebServer(BaseApplication):  # type: ignore[misc]
+    def __init__(self, bind: str, **more: Any) -> None:
+        self._settings = {
+            "bind": bind,
+            "workers": min(4, max(2, os.cpu_count() or 1)),
+            "threads": 4,
+            "graceful_timeout": 3,
+            "loglevel": "warning",
+            "limit_request_line": 8190,
+            "control_socket_disable": True,
+        } | more
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._settings.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        """Runs in each worker after the fork, which Polars' threads would not survive."""
+        get_resolver().url_patterns  # noqa: B018 (imports the views before the first request)
+        return get_wsgi_application()
+
+    def serve(self) -> None:
+        connections.close_all()
+        master = os.getpid()
+        try:
+            self.run()
+        except SystemExit as exit:
+            if os.getpid() != master:  # a forked worker must not unwind into the master's clean-up
+                os._exit(exit.code if isinstance(exit.code, int) else 0)
+            raise

@@ -1,0 +1,194 @@
+"""A shipped log counts once, whatever is resent, collected or cut off."""
+
+import random
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from ingest import archive, joining, ledger, replaying, upkeep
+from ingest.feeds import taking
+from ingest.formats import MAX_LINE_BYTES
+from ingest.models import Feed, Log, Segment, ServerToken, Shipment, data_store
+from ingest.shipper import wire
+from portal.operations import troubles
+from tests.logs import line, numbered
+from tests.sending import Sender, take
+
+
+@pytest.fixture
+def web1(logs):
+    return Sender("web1")
+
+
+def archived():
+    return b"".join(archive.read(data_store(), each.key) for each in Segment.objects.order_by("log", "start")).decode()
+
+
+def test_lines_are_kept_before_the_answer_and_counted_after(logs, web1):
+    text = numbered(0, 10)
+    assert web1.ship(text, vhost="a.example") == len(text)
+    assert Shipment.objects.count() == 1
+    take()
+    assert logs.section("servers", "a.example") == {"web1": 10}
+    assert (archived(), Shipment.objects.count()) == (text, 0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_mix_of_resending_collecting_and_crashing(logs, web1, monkeypatch, seed):
+    rng = random.Random(seed)
+    lines = [line(f"/{n // 2}", n // 2) for n in range(60)]  # each twice
+    sent = 0
+    while sent < len(lines):
+        first, last = rng.randint(max(0, sent - 5), sent), min(len(lines), sent + rng.randint(0, 9))
+        assert web1.ship("".join(lines[first:last]), len("".join(lines[:first]))) == len("".join(lines[:last]))
+        sent, text = last, "".join(lines)
+        match rng.choice(["collect", "take", "crash", "join", "wait"]):
+            case "collect":
+                logs.load(
+                    logs.write("access.log", text[: rng.randint(300, len("".join(lines[: sent + 6])))]), server="web1"
+                )
+            case "take":
+                taking.take()
+            case "crash":
+                with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+                    patch.setattr(taking, "_record", lambda loads: 1 / 0)
+                    taking.take()
+                    raise ZeroDivisionError
+            case "join":
+                monkeypatch.setattr(joining, "GROWING", (2, 1 << 20))
+                joining.join_small_segments()
+    take()
+    assert (archived(), Log.objects.count()) == (text, 1)
+    assert logs.counts(logs.write("access.log.1.gz", text), server="web1") == (0, 60, 0)
+    assert logs.section("paths") == {f"/{n}": 2 for n in range(30)}
+
+
+def test_a_shipper_that_lost_its_state_sends_nothing_new(logs, web1):
+    for log in "ab":
+        web1.ship(numbered(0, 5), log=log)
+        take()
+    web1.ship(numbered(5, 8), len(numbered(0, 5)), log="b")
+    take()
+    assert logs.requests() == 8
+
+
+def test_two_files_that_begin_alike_both_arrive(logs, web1):
+    start = line("/both")
+    for log in "ab":
+        web1.ship(start, log=log)
+    take()
+    for log in "ab":
+        web1.ship(line(f"/{log}", 1), len(start), log=log)
+        take()
+    assert logs.counts(logs.write("b.log", start, line("/b", 1)), server="web1") == (0, 2, 0)
+    assert {"/a": 1, "/b": 1}.items() < logs.section("paths").items()
+
+
+def test_nuls_marks_and_endless_lines_are_read_as_in_the_file(logs, web1):
+    parts = [b"\xef\xbb\xbf" + line("/1").encode(), b"\0" * 50 + line("/2").encode()]
+    parts += [b"BZh" + b"x" * 2 * MAX_LINE_BYTES + b"\n", line("/3").encode()]
+    for number, part in enumerate(parts):
+        web1.ship(part, len(b"".join(parts[:number])))
+        take()
+    assert logs.counts(logs.write("access.log", *parts), server="web1") == (0, 4, 0)
+    assert (logs.requests(), Log.objects.count()) == (3, 1)
+
+
+def test_headers_wait_for_a_line_and_hold_for_later_ones(logs, web1):
+    parts = [
+        "#Fields: date time c-ip cs-uri-stem sc-status\n",
+        *(f"2024-03-12 10:00:0{n} 192.0.2.1 /{n} 200\n" for n in "12"),
+    ]
+    for number, part in enumerate(parts):
+        web1.ship(part, len("".join(parts[:number])))
+        take()
+        assert not troubles.present()
+    assert logs.section("paths") == {"/1": 1, "/2": 1}
+
+
+def test_a_gap_is_taken_only_when_the_sender_says_so(logs, web1):
+    start, lost, rest = numbered(0, 10), numbered(10, 20), numbered(20, 30)
+    web1.ship(start)
+    assert web1.ship(rest, len(start + lost)) == len(start)
+    assert web1.ship(rest, len(start + lost), gap=True) == len(start + lost + rest)
+    take()
+    assert logs.requests() == 20
+    logs.load(logs.write("access.log", start, lost, rest), server="web1")
+    assert logs.requests() == 30
+
+
+def test_a_token_writes_only_as_its_servers(logs, web1):
+    relay, part = Sender("relay", ["web2"]), wire.Part("web2", "a" * 32, 0, line().encode())
+    assert web1.post(part).status_code == 403
+    assert relay.post(part, wire.Part("web1", "b" * 32, 0, line().encode())).status_code == 403
+    assert not Shipment.objects.exists()
+    assert relay.post(part).status_code == 200
+    take()
+    assert logs.section("servers") == {"web2": 1}
+    ServerToken.objects.filter(server__name="relay").delete()
+    assert relay.post(part).status_code == 401
+
+
+def test_a_full_intake_pushes_back_on_that_server_alone(logs, web1, settings):
+    settings.INTAKE_WAITING_BYTES = 10
+    part = wire.Part("", "a" * 32, web1.ship(line("/1")), line("/2").encode())
+    assert (web1.post(part).status_code, web1.post(part).headers["Retry-After"]) == (503, "10")
+    assert Sender("web2").ship(line("/3"))
+    take()
+    assert web1.post(part).status_code == 200
+
+
+def test_what_cant_be_read_is_held_until_staff_mend_it(logs, web1, admin_client):
+    web1.ship("2024-03-12T10:00:00Z|/odd\n")
+    web1.ship(line(), log="b", zone="Mars/Olympus")
+    web1.ship(line("/fine"), log="c")
+    take()
+    assert "in no known format" in troubles.present()["feed web1"]
+    odd, martian, _ = Feed.objects.order_by("name")
+    assert "no time zone" in martian.problem
+    assert "no known format" in admin_client.get("/admin/ingest/feed/").text
+    admin_client.post(f"/admin/ingest/feed/{odd.pk}/change/", {"format": "$time_iso8601|$uri"})
+    admin_client.post("/admin/ingest/feed/", {"action": "ignore", "_selected_action": [martian.pk]})
+    assert web1.ship(line(), len(line()), log="b") == 2 * len(line())
+    take()
+    assert logs.section("paths") == {"/odd": 1, "/fine": 1}
+    assert not troubles.present()
+    assert not Shipment.objects.exists()
+
+
+def test_a_forgotten_log_stays_out_until_staff_insist(logs, web1, admin_client):
+    sent = web1.ship(numbered(0, 5))
+    take()
+    ledger.forget(list(Log.objects.all()))
+    web1.ship(numbered(5, 7), sent)
+    take()
+    assert logs.requests() == 0
+    admin_client.post("/admin/ingest/feed/", {"action": "insist", "_selected_action": [Feed.objects.get().pk]})
+    take()
+    assert logs.requests() == 7
+
+
+def test_small_files_are_joined_and_still_replay(logs, web1, settings, monkeypatch):
+    for n in range(20):
+        web1.ship(line(f"/{n}", n), len(numbered(0, n)), labels={"rack": "7"})
+        taking.take()
+    upkeep.compact_all()
+    assert (Segment.objects.count(), archived()) == (1, numbered(0, 20))
+    web1.ship(line("/20", 20), len(numbered(0, 20)))
+    take()
+    Log.objects.update(updated=timezone.now() - timedelta(hours=2))
+    upkeep.compact_all()
+    monkeypatch.setattr(upkeep, "GRACE", timedelta())
+    upkeep.remove_unlisted()
+    assert len(list(settings.DATA_FOLDER.rglob("*.log.zst"))) == 1
+    ledger.remove_tombstone(Log.objects.get())
+    assert replaying.replay(settings.DATA_FOLDER / "archive").total("loaded") == 21
+    assert Log.objects.get().labels == {"rack": "7"}
+
+
+def test_the_admin_shows_a_new_token_once(logs, web1, admin_client):
+    page = admin_client.post("/admin/ingest/servertoken/add/", {"server": ServerToken.objects.get().server_id})
+    web1.client.defaults["HTTP_AUTHORIZATION"] = f"Bearer {page.context['secret']}"
+    assert web1.ship(line())
+    assert page.context["secret"] not in admin_client.get("/admin/ingest/servertoken/").text
