@@ -70,7 +70,7 @@ def current(hits: pl.DataFrame, logs: Iterable[LogState]) -> pl.DataFrame:
 def counted(hits: pl.DataFrame, logs: list[LogState]) -> pl.DataFrame:
     """The current hits of the logs that still count, less those that another log accounts for."""
     live = [log.id for log in logs if not log.forgotten]
-    if not set(hits["log"].unique()) <= set(live):
+    if not set(hits["log"].rle().struct.field("value").unique()) <= set(live):
         hits = hits.filter(col("log").is_in(live))
     return without_repeats(current(hits, logs), logs)
 

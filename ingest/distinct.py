@@ -39,11 +39,19 @@ class Coded(NamedTuple):
         return Coded(self.keys.gather(used), placed(count_to(used.len()), used, self.keys.len()).gather(self.codes))
 
 
+def new_table() -> pl.Categorical:
+    """Of distinct values. It is freed with the last column that uses it."""
+    return pl.Categorical(pl.Categories.random())
+
+
 def encode(values: pl.Series) -> Coded:
+    """A column that is categorical already may bring keys that no row has."""
     if values.null_count() == values.len():
-        return Coded(values.clear(), pl.Series(values.name, dtype=pl.UInt32).clear(values.len()))
-    kind = pl.Categorical(pl.Categories.random())  # a table of its own, freed with the result
-    categorical = values.cast(kind)
+        return Coded(
+            pl.Series(values.name, dtype=pl.String), pl.Series(values.name, dtype=pl.UInt32).clear(values.len())
+        )
+    kind = values.dtype if isinstance(values.dtype, pl.Categorical) else new_table()
+    categorical = values.cast(kind)  # it keeps the table alive
     codes = categorical.to_physical().rechunk()
     # `Categories.to_series` would loop in Python.
     return Coded(count_to(cast(int, codes.max()) + 1).cat.to(kind).cast(pl.String).alias(values.name), codes)

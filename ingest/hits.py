@@ -158,7 +158,8 @@ class Hits:
 
     @once
     def _get(self) -> pl.Series:
-        return (self.fact("method") == "GET").fill_null(True)  # with a path but no method, the format logs none
+        """With a path but no method, the format logs none."""
+        return encode(self.fact("method")).test(lambda methods: methods == "GET", null=True)
 
     @property
     def downloaded(self) -> pl.Series:

@@ -13,7 +13,7 @@ from polars import col
 from customers import names
 from customers.models import Vhost
 from ingest import detail, manifest, routing
-from ingest.distinct import encode, looked_up
+from ingest.distinct import encode, looked_up, new_table
 from ingest.hits import Setting
 from ingest.keys import SEVERAL
 from ingest.models import DetailFile, Portion, Route, VhostDay
@@ -24,6 +24,7 @@ BATCH_ROWS = 1_200_000  # of lines up to LINE_BYTES: longer ones count for more
 LINE_BYTES = 400
 BATCH_UNITS = 5000
 SLOTS, SLOT_MICROSECONDS = 288, 300_000_000  # five minutes
+_REPETITIVE = ("address", "agent", "method", "protocol", "tls", "cache", "content_type")
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Plan:
     @property
     def parts(self) -> int:
         """More than one if it is a single vhost-day that is too large to summarise at once."""
-        return 1 + self.rows // BATCH_ROWS if self.rows > 1.5 * BATCH_ROWS else 1
+        return 1 + self.rows // BATCH_ROWS if self.rows > 1.5 * BATCH_ROWS and len(self.units) == 1 else 1
 
     @property
     def setting(self) -> Setting:
@@ -60,8 +61,11 @@ class Plan:
         return (replace(self, files=set(files[start : start + step])) for start in range(0, len(files), step))
 
 
-def plan(days: list[VhostDay], *, bounded: bool = True) -> list[Plan]:
-    """Batches of bounded size. Call this under `locks.ledger` or in one snapshot, with the days read in the same."""
+def plan(days: list[VhostDay], *, bounded: bool = True, narrow: bool = False) -> list[Plan]:
+    """Batches of bounded size. Call this under `locks.ledger` or in one snapshot, with the days read in the same.
+
+    Where few columns are read (`narrow`), larger batches fit, and values that recur are worked out less often.
+    """
     vhosts = Vhost.objects.in_bulk({day.vhost_id for day in days})
     rules = routing.rules_of(vhosts.values())
     days = sorted(days, key=lambda day: (day.day, vhosts[day.vhost_id].name))  # as the detail is laid out
@@ -71,7 +75,7 @@ def plan(days: list[VhostDay], *, bounded: bool = True) -> list[Plan]:
     for route in Route.objects.all() if unassigned_id else Route.objects.filter(vhost__in=vhosts):
         for vhost_id in {route.vhost_id, unassigned_id if route.since else None}:
             routes[vhost_id].append(route)
-    plans = list(_batches(units, routes, BATCH_ROWS if bounded else math.inf))
+    plans = list(_batches(units, routes, BATCH_ROWS if bounded else math.inf, narrow))
     states = {log.id: log for log in manifest.log_states(i for p in plans for f in p.files for i in f.log_ids)}
     for batch in plans:
         batch.logs = [states[pk] for pk in {pk for file in batch.files for pk in file.log_ids} & states.keys()]
@@ -82,7 +86,9 @@ def plan(days: list[VhostDay], *, bounded: bool = True) -> list[Plan]:
     return plans
 
 
-def _batches(units: list[Unit], routes: dict[int | None, list[Route]], most_rows: float) -> Iterator[Plan]:
+def _batches(
+    units: list[Unit], routes: dict[int | None, list[Route]], most_rows: float, narrow: bool
+) -> Iterator[Plan]:
     route_ids = {route.pk for unit in units for route in routes[unit.vhost_id]}
     portions = Portion.objects.filter(day__in={day for unit in units for day in unit.utc_days()})
     files, rows = defaultdict(list), Counter[tuple[int, date]]()
@@ -93,11 +99,12 @@ def _batches(units: list[Unit], routes: dict[int | None, list[Route]], most_rows
                 rows[route_id, portion.day] += count * max(
                     1, portion.file.text_bytes // portion.file.rows // LINE_BYTES
                 )
+    sizes = [max(sum(rows[route.pk, day] for route in routes[u.vhost_id]) for day in u.utc_days()) for u in units]
+    if narrow and sizes:  # still one for each of two threads
+        most_rows = min(2 * most_rows, max(most_rows, (sum(sizes) + max(sizes)) / 2))
     batch = Plan()
-    for unit in units:
-        utc_days = unit.utc_days()
-        places = [(route.pk, day) for route in routes[unit.vhost_id] for day in utc_days]
-        size = max(sum(rows[route.pk, day] for route in routes[unit.vhost_id]) for day in utc_days)
+    for unit, size in zip(units, sizes, strict=True):
+        places = [(route.pk, day) for day in unit.utc_days() for route in routes[unit.vhost_id]]
         if batch.units and (batch.rows + size > most_rows or len(batch.units) == BATCH_UNITS):
             yield batch
             batch = Plan()
@@ -111,8 +118,11 @@ def _batches(units: list[Unit], routes: dict[int | None, list[Route]], most_rows
         yield batch
 
 
-def read(store: Store, batch: Plan, facts: list[str]) -> pl.DataFrame:
-    """The hits of the plan's units, each with its `unit`, `log` and `slot`. This needs no database."""
+def read(store: Store, batch: Plan, facts: list[str], *, coded: bool = False) -> pl.DataFrame:
+    """The hits of the plan's units, each with its `unit`, `log` and `slot`. This needs no database.
+
+    `coded` has the facts that repeat most come as categoricals, which Parquet's own dictionaries make nearly free.
+    """
     firsts, lasts = zip(*(unit.instants() for unit in batch.units), strict=True)
     wanted = col("vhost").is_in([route.name for route in batch.routes]) | col("vhost").is_null()
     if outranking := [log.id for log in batch.logs if log.vhost_outranks]:
@@ -120,7 +130,9 @@ def read(store: Store, batch: Plan, facts: list[str]) -> pl.DataFrame:
     scan = detail.scan(store, sorted(file.key for file in batch.files))
     hits = scan.filter(col("time").is_between(min(firsts), max(lasts)), batch.unmixed or wanted)
     ledgers = ["log", "cut_at", *["line"] * any(log.repeats for log in batch.logs), *["vhost"] * (not batch.unmixed)]
-    frame = detail.counted(hits.select(*dict.fromkeys([*ledgers, *facts])).collect(), batch.logs)
+    hits = hits.select(*dict.fromkeys([*ledgers, *facts]))
+    hits = hits.cast({name: new_table() for name in facts if coded and name in _REPETITIVE})
+    frame = detail.counted(hits.collect(), batch.logs)
     frame = frame.select("log", *facts, vhost=_vhost_numbers(frame, batch))
     by_zone: dict[str, list[tuple[int, Unit]]] = defaultdict(list)
     for number, unit in enumerate(batch.units):

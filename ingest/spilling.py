@@ -42,7 +42,7 @@ class Piles:
 def frames(store: Store, plan: Plan, facts: list[str]) -> Iterator[pl.DataFrame]:
     """The plan's hits: at once, or in parts that each hold all the hits of their clients."""
     if plan.parts == 1:
-        yield planning.read(store, plan, facts)
+        yield planning.read(store, plan, facts, coded=True)
         return
     facts, trusted = sorted({*facts, "address", "forwarded_for"}), plan.units[0].rules.counting.patterns("trust proxy")
     with tempfile.TemporaryDirectory(prefix="daybook-") as scratch:

@@ -95,7 +95,7 @@ class FromDetail:
         }
         self._totals = [pl.DataFrame(schema=_DAYS)]
         self._ids = {kind: [pl.DataFrame(schema={"day": pl.Date, "id": pl.UInt64})] for kind in ID_SETS}
-        plans = plans_for(vhost_days)
+        plans = plans_for(vhost_days, narrow=len(wanted.lists) <= 2)
         for done, (plan, made) in enumerate(zip(plans, _counters.map(partial(_count, wanted), plans), strict=True)):
             self._add(plan, made)
             if progress:
@@ -135,8 +135,8 @@ def settle_ledger() -> None:
             overlaps.settle()
 
 
-def plans_for(vhost_days: Q) -> list[Plan]:
-    plans = planning.plan(list(VhostDay.objects.filter(vhost_days)))
+def plans_for(vhost_days: Q, *, narrow: bool = False) -> list[Plan]:
+    plans = planning.plan(list(VhostDay.objects.filter(vhost_days)), narrow=narrow)
     if gone := [unit.day for plan in plans for unit in plan.pruned_units]:
         message = _("Single requests are no longer kept for %(day)s and before, so those days can't be filtered.")
         raise BadQuery(message % {"day": max(gone)})

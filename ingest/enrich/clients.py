@@ -37,7 +37,7 @@ def before_proxies(hits: pl.DataFrame, trusted: list[str]) -> pl.Series:
     """The logged address or, behind a proxy, the client that the forwarded-for list gives."""
     if hits["forwarded_for"].null_count() == hits.height:
         return hits["address"]
-    chains = hits.select(col("forwarded_for").fill_null("") + ";" + col("address").fill_null(""))
+    chains = hits.select(col("forwarded_for").fill_null("") + ";" + col("address").cast(pl.String).fill_null(""))
     return per_distinct(chains.to_series(), lambda distinct: _choose(distinct, trusted)).to_series()
 
 

@@ -29,6 +29,7 @@ _LAYOUTS: dict[str, list[tuple[str | int, ...]]] = {
 }
 _NAMES = ("country", "region", "city")
 _RECORDS_TRIED = 500
+_AT_ONCE = 200  # their records then stay in the processor's cache, and other threads wait little for Python
 
 
 class Database:
@@ -53,10 +54,10 @@ class Database:
         rows = clients.is_address(addresses, version_6=self._has_version_6).arg_true()
         rows = rows.gather(addresses.gather(rows).arg_sort())  # neighbours are found nearly twice as quickly
         asked = addresses.gather(rows).to_list()
-        found = {
-            fact: self._reader.get_many_path(asked, self._paths[fact]) if fact in self._paths else [None] * len(asked)
-            for fact in facts
-        }
+        found: dict[str, list[Any]] = {fact: [] if fact in self._paths else [None] * len(asked) for fact in facts}
+        for start in range(0, len(asked), _AT_ONCE):
+            for fact in facts.keys() & self._paths.keys():
+                found[fact] += self._reader.get_many_path(asked[start : start + _AT_ONCE], self._paths[fact])
         places = placed(pl.int_range(rows.len(), eager=True), rows, addresses.len())
         return pl.DataFrame(found, schema=facts, strict=False).select(pl.all().gather(places))
 

@@ -76,4 +76,5 @@ def _described(hits: Hits) -> pl.DataFrame:
         return [columns[DIMENSIONS[name]].texts().alias(name) for name in names]
 
     who = texts("day", "vhost", "server", "host")
-    return pl.DataFrame([hits.fact("time"), *who, *map(hits.fact, AS_LOGGED), *texts(*UNDERSTOOD)])
+    rows = pl.DataFrame([hits.fact("time"), *who, *map(hits.fact, AS_LOGGED), *texts(*UNDERSTOOD)])
+    return rows.with_columns(pl.selectors.categorical().cast(pl.String))

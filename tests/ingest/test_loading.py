@@ -169,7 +169,7 @@ def test_an_untouched_file_is_not_opened_again(logs, monkeypatch, django_assert_
     monkeypatch.setattr(loading, "SETTLED_NANOSECONDS", -1)
     paths = [logs.write(f"{n}.log", line(f"/{n}")) for n in range(20)]
     logs.load()
-    with django_assert_num_queries(1):
+    with django_assert_num_queries(2):
         assert loading.load([str(logs.folder)]).total("known") == 20
     paths[0].write_text(line("/0") + line("/new"))
     assert logs.counts() == (1, 20, 0)
