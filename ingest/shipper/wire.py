@@ -8,7 +8,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 VERSION = 1
@@ -134,6 +134,18 @@ def checked_labels(labels: object) -> dict[str, str]:
     return dict(labels)
 
 
+def is_text(text: object, name: str) -> bool:
+    """Whether a part's field of that name may hold it."""
+    return isinstance(text, str) and len(text) <= LONGEST[name] and text.replace("\t", " ").isprintable()
+
+
+def unheld(part: Part, held: int) -> Part | None:
+    """What a receiver that holds so many bytes of the log takes of a part, if anything."""
+    if part.end <= held or (part.offset > held and not part.gap):
+        return None
+    return replace(part, offset=held, data=part.data[held - part.offset :]) if held > part.offset else part
+
+
 def _part(entry: object, content: bytes, start: int) -> Part:
     """Unknown keys are passed over, so that a newer shipper can add some."""
     if not isinstance(entry, dict):
@@ -146,7 +158,7 @@ def _part(entry: object, content: bytes, start: int) -> Part:
     known: dict[str, Any] = {"labels": checked_labels(entry.get("labels", {}))}
     for name, longest in LONGEST.items():
         known[name] = text = entry.get(name, "")
-        if not isinstance(text, str) or len(text) > longest or not text.replace("\t", " ").isprintable():
+        if not is_text(text, name):
             raise BadBatch(f'"{name}" must be text of at most {longest} printable characters')
     for name in ("vhost_outranks", "altered", "gap"):
         known[name] = entry.get(name, False)
