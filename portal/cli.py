@@ -52,9 +52,9 @@ def main() -> None:
         case ["--version"]:
             print(f"daybook {version('daybook')}")
         case ["ship", *arguments]:
-            from ingest.shipper import command as shipper
+            from ingest.shipper.command import main as ship
 
-            sys.exit(shipper.main(arguments))
+            sys.exit(ship(arguments))
         case [command, *_]:
             os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
             tuning.apply()

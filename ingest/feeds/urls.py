@@ -8,3 +8,5 @@ urlpatterns = [
     path("intake/v1/loads/<label>", views.load, name="intake-load"),
     path("intake/v1/daybook-ship", views.shipper, name="shipper"),
 ]
+# These serve where the intake has an address of its own.
+handler404, handler500 = views.not_found, views.failed

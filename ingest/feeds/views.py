@@ -90,6 +90,14 @@ def shipper(request: HttpRequest) -> HttpResponse:
     return HttpResponse(bundle.single_file(), content_type="application/octet-stream", headers=headers)
 
 
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return JsonResponse({"error": "The intake has no such address."}, status=404)
+
+
+def failed(request: HttpRequest) -> HttpResponse:
+    return JsonResponse({"error": "Daybook failed. The server's log says why."}, status=500)
+
+
 def _token_of(request: HttpRequest) -> ServerToken:
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer" and (token := tokens.bearer(secret.strip())):

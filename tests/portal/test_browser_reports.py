@@ -120,3 +120,20 @@ def test_no_page_has_a_serious_finding_in_light_or_dark_or_on_a_phone(page):
                 address
             )
             assert page.evaluate("document.documentElement.scrollWidth") == width, address
+
+
+def test_todays_dashboard_refreshes_itself(page, daybook, tmp_path):
+    page.goto(f"{page.url}&period=today")
+    expect(page.locator("#live")).to_contain_text("Live, as of")
+    before = int(page.locator("#requests b").inner_text())
+    page.evaluate("window.notReloaded = true")
+    (tmp_path / "live.log").write_text(line("/just-now", datetime.now(UTC), vhost="a.example") * 40)
+    token = daybook.run("token", "--server", "web9").stdout.strip()
+    address = page.url.partition("/?")[0]
+    daybook.run(
+        "ship", "--once", "--state", tmp_path / "state", "--to", address, tmp_path / "live.log", DAYBOOK_TOKEN=token
+    )
+    expect(page.locator("#requests b")).to_have_text(str(before + 40), timeout=60_000)
+    page.locator("#content").scroll_into_view_if_needed()
+    expect(page.locator("#content")).to_contain_text("/just-now")
+    assert page.evaluate("window.notReloaded")
