@@ -1,7 +1,6 @@
 """Finding the files that a pattern names, and what rotation has made of them."""
 
 import fnmatch
-import glob
 import os
 import re
 import stat
@@ -55,11 +54,10 @@ class Search:
             yield from self._within(pattern, input, "", "", set())
             return
         if os.path.lexists(pattern) or not _WILDCARD.search(pattern):
-            names, folders = re.compile(re.escape(pattern)), [str(Path(pattern).parent)]
+            names, folders = re.compile(re.escape(pattern)), iter([str(Path(pattern).parent)])
         else:
             pattern = re.sub(r"/\*\*$", "/**/*", pattern)
-            parents = re.sub(r"\{(server|vhost)\}", "?*", pattern.rpartition("/")[0]) + "/"
-            names, folders = re.compile(_as_regex(pattern)), sorted(glob.glob(parents, recursive=True))  # noqa: PTH207
+            names, folders = re.compile(_as_regex(pattern)), self._folders("/", pattern.split("/")[1:-1], set())
         hidden, seen = Path(pattern).name.startswith("."), set[str]()
         for folder in folders:
             for entry in self._entries(folder, hidden):
@@ -73,6 +71,23 @@ class Search:
                     yield from self._within(entry.path, input, server, vhost, seen)
                 elif found := self._file(entry, why, input, server, vhost):
                     yield found
+
+    def _folders(self, folder: str, parts: list[str], seen: set[str]) -> Iterator[str]:
+        """Not with `glob`, which is silent about folders that it can't read, and follows links in circles."""
+        if not parts:
+            yield folder
+        elif not _WILDCARD.search(parts[0]):
+            yield from self._folders(f"{folder.rstrip('/')}/{parts[0]}", parts[1:], seen)
+        elif parts[0] != "**":
+            names = re.compile(_as_regex(parts[0]))
+            for entry in self._entries(folder, hidden=parts[0].startswith(".")):
+                if names.fullmatch(entry.name) and _is_folder(entry):
+                    yield from self._folders(entry.path, parts[1:], seen)
+        elif (real := os.path.realpath(folder)) not in seen:
+            seen.add(real)
+            yield from self._folders(folder, parts[1:], set())
+            for entry in filter(_is_folder, self._entries(folder, hidden=False)):
+                yield from self._folders(entry.path, parts, seen)
 
     def _within(self, folder: str, input: Input, server: str, vhost: str, seen: set[str]) -> Iterator[Found]:
         if (real := os.path.realpath(folder)) in seen:  # a link that leads in a circle

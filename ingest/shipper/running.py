@@ -39,7 +39,8 @@ class Shipper:
             thread.start()
         for thread, courier in zip(threads, self.couriers, strict=True):
             thread.join()
-            result = f"{'would send' if self.state.dry else 'sent'} {courier.lines:,} lines ({courier.bytes:,} bytes)"
+            lines = "1 line" if courier.lines == 1 else f"{courier.lines:,} lines"
+            result = f"{'would send' if self.state.dry else 'sent'} {lines} ({courier.bytes:,} bytes)"
             rest = f"; {waiting:,} bytes wait" if (waiting := courier.waiting()) else ""
             print(f"{printable(courier.destination.to)}: {result}{rest}", flush=True)
         return int(self.follower.failed or any(courier.failed for courier in self.couriers))
