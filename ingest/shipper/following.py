@@ -102,7 +102,8 @@ class Follower:
             try:
                 with Content(found.path, found.inode) as content:
                     if not (patient and content.packed and found.inode in moving):
-                        self._hold(found.inode, self._examine(found, content, now))
+                        history = found.why is Why.ROTATED and found.input.pattern not in self.patterns
+                        self._hold(found.inode, self._examine(found, content, now, history))
             except (Changed, FileNotFoundError):
                 continue
             except Unreadable as error:
@@ -147,14 +148,14 @@ class Follower:
     def _bare(self, found: Found, due: float) -> Holder:
         return Holder(found.inode, found.path, found.size, found.modified, found.changed, *self._names(found), due)
 
-    def _examine(self, found: Found, content: Content, now: float) -> Holder | None:
-        history = found.why is Why.ROTATED and found.input.pattern not in self.patterns
+    def _examine(self, found: Found, content: Content, now: float, history: bool) -> Holder | None:
+        """Of what may be `history`, the beginning is enough to know it again."""
         whole, full = content.fingerprints(_SAMPLE if history else None)
         quiet = ROTATED_QUIET_SECONDS if unrotated(found.path) != found.path else LIVE_QUIET_SECONDS
         written = content.facts.st_mtime
         due = written + quiet if full and not content.packed else 0
         fingerprint = full if full and due <= now and not history else whole
-        holder = self._bare(found, now if history or abs(now - written) < _TICK_SECONDS else due if due > now else 0)
+        holder = self._bare(found, now if abs(now - written) < _TICK_SECONDS else due if due > now else 0)
         if not fingerprint:
             return None if found.why is Why.RENAMED else holder
         if self.config.sync and not content.packed and now - written < _UNSYNCED_SECONDS:
@@ -163,6 +164,8 @@ class Follower:
         log = self._recognise(holder, content, fingerprint)
         if not content.packed and content.window(fingerprint.length) != fingerprint.tail:
             raise Changed  # or a log that was cut just now would pass for a new one
+        if history and log and not log.history:
+            return self._examine(found, content, now, history=False)
         if not log and found.why is Why.RENAMED:
             return None
         if not log:
@@ -171,8 +174,6 @@ class Follower:
             self._add(log := Log(secrets.token_hex(16), fingerprint, path, *names, history, found.modified))
         if log.history and found.why is Why.NAMED:
             log.history = False
-        if log.history:
-            holder = holder._replace(due=0)
         if found.why is not Why.RENAMED and holder.vhost:
             log.vhost, log.vhost_outranks = holder.vhost, bool(found.vhost)
         length = fingerprint.length

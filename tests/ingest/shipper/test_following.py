@@ -69,6 +69,14 @@ def test_what_was_rotated_before_the_first_run_goes_only_if_it_is_named(site):
     assert site.ship(path=f"{site.log}*") == lines(2000, 2010) + lines(0, 2000)
 
 
+def test_a_known_log_is_finished_under_a_new_pattern(site):
+    append(site.log, lines(0, 2000))
+    site.ship()
+    append(site.log, lines(2000, 2010)).rename(f"{site.log}.1")
+    assert site.ship(path=site.logs / "*.log") == lines(0, 2010)
+    assert site.printed.err == ""
+
+
 def test_a_file_is_followed_to_any_name_but_its_inode_proves_nothing(site):
     append(site.log, lines(0, 5))
     site.ship()
