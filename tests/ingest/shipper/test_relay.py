@@ -7,7 +7,7 @@ import subprocess
 import time
 from contextlib import closing
 
-from ingest.shipper import wire
+from ingest.shipper import spool, wire
 from tests.ingest.shipper.sites import append, lines, received, unordered
 from tests.processes import eventually, free_port, get, needed
 
@@ -108,6 +108,21 @@ def test_a_full_spool_pushes_back_and_drops_nothing(site, portal):
     site.start("--config", relay.config)
     site.start("--state", site.state, "--to", relay.url, site.log)
     eventually(lambda: portal.data == received(site.out) == lines(0, 1000))
+
+
+def test_a_spool_keeps_old_lines_until_a_destination_takes_them(site, portal, monkeypatch):
+    portal.objection = lambda parts: 503
+    relay = Relay(site, f'destinations = [{{ to = "{portal.url}" }}]').ready()
+    assert relay.send(0, b"a\n") == 2
+    relay.process.kill()
+    monkeypatch.setattr(spool, "FORGET_SECONDS", 0)
+    settings = relay.config.read_text()
+    relay.config.write_text(settings.replace(f'"{portal.url}"', '"out", when = { dc = "US" }'))
+    assert "it stays in the spool" in site.run("--once", "--config", relay.config).err
+    relay.config.write_text(settings.replace(portal.url, "out"))
+    for _ in range(2):
+        site.run("--once", "--config", relay.config)
+        assert received(site.out) == b"a\n"
 
 
 def test_https_is_verified(site, portal):
