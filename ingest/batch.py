@@ -4,14 +4,17 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from itertools import chain
+from typing import cast
 
 import polars as pl
 from polars import col
 
 from ingest import archive, detail, formats
 from ingest.alignment import MARK, MARKED_HIT
-from ingest.formats.base import NO_REQUEST, Format, rejected
-from ingest.models import Log, Segment
+from ingest.errorlogs import comparing, parsing, placing, storing
+from ingest.formats.base import ERROR, NO_REQUEST, Format, rejected
+from ingest.formats.errors import first_open_line
+from ingest.models import EventFile, Log, Segment
 from ingest.naming import Names
 from ingest.results import FileResult, Reject
 from ingest.store import Store
@@ -42,6 +45,10 @@ class Piece:
     lines: int = 0
     unterminated: bool = False
 
+    @property
+    def holds_errors(self) -> bool:
+        return self.layout.format.kind == self.log.kind == ERROR
+
 
 @dataclass
 class StoredPiece:
@@ -52,6 +59,7 @@ class StoredPiece:
     marks: list[tuple[datetime, str, int]] = field(default_factory=list)  # of its first hits
     have_vhosts: bool = False
     covers: tuple[datetime, datetime] | None = None
+    sites: set[str] = field(default_factory=set)  # of its events
 
 
 @dataclass
@@ -59,14 +67,47 @@ class StoredBatch:
     name: str
     pieces: list[StoredPiece]
     hits: pl.DataFrame
+    events: pl.DataFrame
+    event_file: EventFile | None = None  # has those that are not open
 
 
-def keys_of(name: str) -> tuple[str, str]:
+def keys_of(name: str) -> tuple[str, ...]:
     """All that the batch of this name may write."""
-    return archive.keys_of(name), detail.key_of(name)
+    return archive.keys_of(name), detail.key_of(name), storing.keys_of(name)
 
 
 def store_batch(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
+    of_errors = [piece for piece in pieces if piece.holds_errors]
+    of_hits = [piece for piece in pieces if not piece.holds_errors]
+    stored, hits = _store_hits(store, name, of_hits) if of_hits else ([], pl.DataFrame(schema=detail.SCHEMA))
+    last = {piece.log.pk: piece for piece in of_errors}
+    frames = [storing.none()]
+    for number, piece in enumerate(of_errors, len(of_hits)):
+        each, events = _store_errors(store, f"{name}-{number}", piece)
+        stored.append(each)
+        frames.append(events if last[piece.log.pk] is piece else events.filter(~col("open")))
+    events = pl.concat(frames)
+    if (closed := events.filter(~col("open"))).height < storing.FEWEST_IN_A_FILE:
+        return StoredBatch(name, stored, hits, events)
+    return StoredBatch(name, stored, hits, events, storing.write(store, name, closed))
+
+
+def _store_errors(store: Store, name: str, piece: Piece) -> tuple[StoredPiece, pl.DataFrame]:
+    """Its segment counts lines as hits, so that what is read adds up as for any log."""
+    parsed = parsing.parse(piece.layout, piece.headers, piece.blocks, piece.first_line, piece.written)
+    is_open = col("line") >= first_open_line(piece.headers_after, piece.first_line + piece.lines - piece.unterminated)
+    events = parsed.events.with_columns(log=pl.lit(piece.log.pk, pl.UInt32), open=is_open).select(*parsing.SCHEMA)
+    times = (events["time"].min(), events["time"].max()) if events.height else None
+    segment = _segment(store, name, piece, events["time"][0] if times else None, parsed.lines, 0)
+    stored = StoredPiece(piece, segment, [], cast("tuple[datetime, datetime] | None", times))
+    stored.sites = {placing.FOLDER if "/" in site else site for site in events["site"].unique()}
+    stored.have_vhosts = bool(stored.sites - placing.NAMELESS)
+    if first_open_line(piece.headers, piece.first_line) == 1:  # the log's first event is among these
+        stored.marks = events.head(MARKED_HIT).select("time", comparing.MARK, "line").rows()
+    return stored, events
+
+
+def _store_hits(store: Store, name: str, pieces: list[Piece]) -> tuple[list[StoredPiece], pl.DataFrame]:
     """Small files are parsed together: a call into Polars costs the same for ten lines as for a thousand."""
     kinds: dict[object, list[tuple[int, Piece]]] = {}
     for number, piece in enumerate(pieces):
@@ -100,7 +141,7 @@ def store_batch(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
     ]
     if hits.height:
         detail.write(store, detail.key_of(name), hits)
-    return StoredBatch(name, stored, hits)
+    return stored, hits
 
 
 def _parse_apart(numbered: list[tuple[int, Piece]]) -> list[tuple[pl.DataFrame, pl.DataFrame]]:
@@ -143,7 +184,8 @@ def parse(numbered: list[tuple[int, Piece]]) -> tuple[pl.DataFrame, pl.DataFrame
     return hits.drop("reason", "copies"), rejects
 
 
-def _archive(store: Store, name: str, piece: Piece, facts: dict | None, rejects: pl.DataFrame) -> StoredPiece:
+def _segment(store: Store, name: str, piece: Piece, first: datetime | None, hits: int, rejected: int) -> Segment:
+    """Archives the piece's bytes."""
     blocks, piece.blocks, checksum = piece.blocks, [], hashlib.sha256()
     for block in blocks:
         checksum.update(block)
@@ -164,19 +206,24 @@ def _archive(store: Store, name: str, piece: Piece, facts: dict | None, rejects:
         "labels": piece.log.labels,
         "altered": piece.log.altered,
     }
-    day = (facts["first"] if facts else datetime.now(UTC)).date()
-    segment = Segment(
+    day = (first or datetime.now(UTC)).date()
+    return Segment(
         log_id=piece.log.pk,
         start=piece.start,
         size=piece.size,
         first_line=piece.first_line,
         lines=piece.lines,
-        hits=facts["len"] if facts else 0,
-        rejected=rejects.height,
+        hits=hits,
+        rejected=rejected,
         unterminated=piece.unterminated,
         sha256=digest,
         key=archive.write(store, name, blocks, day, server, place),
     )
+
+
+def _archive(store: Store, name: str, piece: Piece, facts: dict | None, rejects: pl.DataFrame) -> StoredPiece:
+    first, hits = (facts["first"], facts["len"]) if facts else (None, 0)
+    segment = _segment(store, name, piece, first, hits, rejects.height)
     samples = [
         Reject(
             line,

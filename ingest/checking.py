@@ -8,6 +8,7 @@ from django.utils import timezone
 from customers.models import Vhost
 from ingest import locks
 from ingest.coverage import Coverage, Span
+from ingest.formats.base import ACCESS
 from ingest.models import EmptyLog, Log, Route, Server, ServerDay
 
 SERVED_BEFORE = timedelta(30)  # a gap concerns the vhosts that the server served this long before
@@ -52,7 +53,8 @@ def check(*, again: bool = False) -> None:
 
 
 def _check_server(server: Server, again: bool) -> None:
-    now, logs = timezone.now(), Log.objects.filter(server=server, forgotten=False, first_time__isnull=False)
+    now = timezone.now()
+    logs = Log.objects.filter(server=server, kind=ACCESS, forgotten=False, first_time__isnull=False)
     since = None
     if server.checked and not again:
         oldest = logs.filter(updated__gte=server.checked).aggregate(time=Min("first_time"))["time"]

@@ -9,7 +9,20 @@ from django.db import connection
 from ingest import archive, detail, locks, manifest, overlaps
 from ingest.alignment import MARKED_HIT
 from ingest.batch import REJECTS_KEPT, StoredBatch, StoredPiece, keys_of
-from ingest.models import DetailFile, Log, Overlap, RejectedLine, SeenFile, Segment, Server, Unlisted, data_store
+from ingest.errorlogs import placing, storing
+from ingest.formats.base import ACCESS, ERROR
+from ingest.models import (
+    DetailFile,
+    Log,
+    Overlap,
+    RecentEvent,
+    RejectedLine,
+    SeenFile,
+    Segment,
+    Server,
+    Unlisted,
+    data_store,
+)
 from ingest.naming import Names
 from ingest.results import FileResult
 from ingest.routing import Router
@@ -41,6 +54,7 @@ def adopt(log: Log, names: Names, lines: int, router: Router) -> None:
         log.named_lines = max(log.named_lines, lines)
         if names.give(log):
             manifest.reindex(log, router)
+            _route_errors([log], router)
         else:
             log.save(update_fields=["named_lines"])
         overlaps.unsettle({log.pk})
@@ -119,13 +133,35 @@ def commit(batch: StoredBatch, router: Router) -> None:
         RejectedLine.objects.bulk_create(rejects)
         marked = [log for pk, log in logs.items() if (log.mark_time, log.mark) != marks[pk]]
         if file:
-            overlaps.notice(batch.hits, file, marked)
+            overlaps.notice(batch.hits, file, [log for log in marked if log.kind == ACCESS])
+        if of_errors := [log for log in logs.values() if log.kind == ERROR]:
+            _route_errors(of_errors, router)
+            recent = batch.events.filter("open") if batch.event_file else batch.events
+            storing.add(batch.name, [log.pk for log in of_errors], batch.event_file, recent)
+            overlaps.notice_events(batch.events, [log for log in marked if log.kind == ERROR])
     for stored in batch.pieces:
         result, segment, replaced = stored.piece.result, stored.segment, stored.piece.replaces
         result.loaded += segment.hits
         result.rejected += segment.rejected
         result.rejects += stored.rejects[: REJECTS_SHOWN - len(result.rejects)]
         result.count_as_known(replaced.hits if replaced else 0)
+
+
+def _route_errors(logs: list[Log], router: Router) -> None:
+    """Events find their vhosts by routes too. `Log.route_ids` stays empty, as it stands for traffic."""
+    wanted = {
+        name for log in logs if log.kind == ERROR for name in [log.vhost, *([] if log.vhost_outranks else log.sites)]
+    }
+    if wanted := wanted - placing.NAMELESS:
+        router.routes_for(sorted(wanted))
+
+
+def _turn_into_access_log(log: Log) -> None:
+    """A container's log opens with its server's notices, and shows what it is with the first request."""
+    RecentEvent.objects.filter(log=log).delete()
+    overlaps.involving({log.pk}).delete()
+    log.kind, log.sites, log.hits, log.repeated, log.lines_have_vhosts = ACCESS, [], 0, 0, False
+    log.first_time = log.last_time = log.mark_time = None
 
 
 def _append(log: Log, stored: StoredPiece) -> list[RejectedLine]:
@@ -139,9 +175,13 @@ def _append(log: Log, stored: StoredPiece) -> list[RejectedLine]:
         old.delete()
     if log.size != segment.start:
         raise AssertionError(f"log {log.pk} holds {log.size} bytes, and can't go on at {segment.start}")
+    if log.kind == ERROR and not piece.holds_errors:
+        _turn_into_access_log(log)
+        log.format = str(piece.layout)
     kept = stored.rejects[: max(0, REJECTS_KEPT - log.rejected)]
-    if unmarked := stored.marks[: max(0, MARKED_HIT - log.hits)]:
+    if unmarked := stored.marks if piece.holds_errors else stored.marks[: max(0, MARKED_HIT - log.hits)]:
         log.mark_time, log.mark, log.mark_line = unmarked[-1]
+    log.sites = sorted({*log.sites, *stored.sites})
     log.lines_have_vhosts |= stored.have_vhosts
     log.given_format, log.given_zone = piece.given_format, piece.layout.zones.given
     log.headers = piece.headers_after

@@ -1,11 +1,13 @@
 """Renaming and merging vhosts. Both come down to aliases, so no log is read again."""
 
+from typing import cast
+
 from django.core.exceptions import ValidationError
 
 from customers import names
 from customers.models import Alias, Vhost
 from ingest import locks, routing
-from ingest.models import Log, Route
+from ingest.models import DocumentRoot, Log, Route
 
 
 def keep_old_name(vhost: Vhost, old_name: str) -> None:
@@ -24,6 +26,9 @@ def merge(vhosts: list[Vhost], into: Vhost, *, transfer: bool = False) -> None:
         route_ids = list(Route.objects.filter(vhost__in=others).values_list("pk", flat=True))
         if Log.objects.filter(pruned_until__isnull=False, route_ids__overlap=route_ids).exists():
             raise ValidationError("Some of their logs are no longer kept, so merging would lose those days.")
+        for root in DocumentRoot.objects.filter(vhost__in=others).select_related("vhost"):
+            since = None if transfer else routing.withheld_until(root.since, cast(Vhost, root.vhost), into)
+            DocumentRoot.objects.filter(pk=root.pk).update(vhost=into, first_vhost=into.pk, since=since)
         Alias.objects.filter(vhost__in=others).update(vhost=into)
         Alias.objects.bulk_create(Alias(vhost=into, name=vhost.name) for vhost in others)
         routing.reconcile()

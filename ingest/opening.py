@@ -22,7 +22,7 @@ from ingest.naming import Names
 from ingest.results import State
 from ingest.text import printable
 
-NO_FIT = ("it doesn't fit the format", "it is no access log")
+NO_FIT = ("it doesn't fit the format", "it is no access or error log")
 
 
 class Unloadable(Exception):

@@ -16,6 +16,8 @@ from polars import col
 
 from ingest import alignment, detail, manifest, restoring
 from ingest.alignment import Run
+from ingest.errorlogs import comparing, storing
+from ingest.formats.base import ACCESS, ERROR
 from ingest.models import DetailFile, Log, Overlap, data_store
 from ingest.naming import Names, Spellings
 
@@ -25,17 +27,34 @@ Spans = list[tuple[int, int]]
 
 def notice(hits: pl.DataFrame, file: DetailFile, marked: list[Log]) -> None:
     """Record which pairs of logs a new detail file calls into question. `settle` compares them."""
-    times = hits["time"]
-    guests = Log.objects.filter(mark_time__range=(times.min(), times.max()))
-    found = _sightings(hits.lazy(), list(guests.only("mark_time", "mark", "mark_line")))
+    found = _sightings(hits.lazy(), _marked_among(hits["time"], ACCESS))
     if marked:
         days = {log.mark_time.date() for log in marked if log.mark_time}
         older = DetailFile.objects.filter(portions__day__in=days).exclude(pk=file.pk).distinct()
         found += _sightings(detail.scan(data_store(), [each.key for each in restoring.restore(older)]), marked)
+    _record(found, set(file.log_ids))
+
+
+def notice_events(events: pl.DataFrame, marked: list[Log]) -> None:
+    """The same for the events of error logs, once they are stored."""
+    if events.is_empty():
+        return
+    found = _sightings(events.lazy(), _marked_among(events["time"], ERROR), comparing.MARK)
+    if instants := {log.mark_time for log in marked if log.mark_time}:
+        found += _sightings(storing.at(instants), marked, comparing.MARK)
+    _record(found, set(events["log"].unique()))
+
+
+def _marked_among(times: pl.Series, kind: str) -> list[Log]:
+    logs = Log.objects.filter(mark_time__range=(times.min(), times.max()), kind=kind)
+    return list(logs.only("mark_time", "mark", "mark_line"))
+
+
+def _record(found: list[tuple[int, int, int]], grown: set[int]) -> None:
     Overlap.objects.bulk_create(
         [Overlap(host_id=host, guest_id=guest) for host, guest in _under_fitting_names(found)], ignore_conflicts=True
     )
-    unsettle(set(file.log_ids))
+    unsettle(grown)
 
 
 def unsettle(log_ids: set[int]) -> None:
@@ -76,7 +95,8 @@ def recount(logs: dict[int, Log]) -> dict[int, int]:
     """Bring each log's count of repeats up to date, and make stale the days of those where it changed."""
     changes = {}
     for state in manifest.log_states(logs):
-        log, repeated = logs[state.id], 0
+        log = logs[state.id]
+        repeated = comparing.repeated_lines(log, state) if log.kind == ERROR and state.repeats else 0
         for file in manifest.files_of(log) if state.repeats else []:
             hits = detail.current(manifest.hits_of(log, file).select("log", "line", "cut_at").collect(), [state])
             repeated += hits.height - detail.without_repeats(hits, [state]).height
@@ -107,8 +127,10 @@ def _repeats(
     return in_host, in_guest
 
 
-def _sightings(hits: pl.LazyFrame, guests: list[Log]) -> list[tuple[int, int, int]]:
+def _sightings(hits: pl.LazyFrame, guests: list[Log], mark: pl.Expr = alignment.MARK) -> list[tuple[int, int, int]]:
     """Host, guest and the host's line, wherever a guest's marked hit turns up again."""
+    if not guests:
+        return []
     marks = pl.DataFrame(
         [(log.pk, log.mark_time, log.mark, log.mark_line) for log in guests],
         schema={"guest": pl.UInt32, "time": detail.SCHEMA["time"], "mark": pl.String, "mark_line": pl.UInt32},
@@ -116,7 +138,7 @@ def _sightings(hits: pl.LazyFrame, guests: list[Log]) -> list[tuple[int, int, in
     )
     found = (
         hits.filter(col("time").is_in(marks["time"].implode()))
-        .select("log", "line", "time", mark=alignment.MARK)
+        .select("log", "line", "time", mark=mark)
         .join(marks.lazy(), on=["time", "mark"])
         .filter((col("log") != col("guest")) | (col("line") > col("mark_line") + 1))
     )
@@ -136,6 +158,8 @@ def _under_fitting_names(sightings: list[tuple[int, int, int]]) -> set[tuple[int
 def _compare(overlaps: list[Overlap], logs: dict[int, Log]) -> None:
     @lru_cache(maxsize=4)
     def rows(log: Log) -> pl.DataFrame:
+        if log.kind == ERROR:
+            return comparing.comparable(log)
         state = [detail.LogState(log.pk, log.size)]
         parts = (manifest.hits_of(log, file).collect() for file in manifest.files_of(log))
         none = pl.DataFrame(schema=detail.SCHEMA)  # all of its detail may be pruned

@@ -1,4 +1,4 @@
-"""Deleting raw logs and detail that are older than the operator keeps. Summaries and the ledger stay."""
+"""Deleting raw logs, detail and error events that are older than the operator keeps. Summaries and the ledger stay."""
 
 from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta
@@ -9,6 +9,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from ingest import collecting, detail, locks, manifest, splitting
+from ingest.errorlogs import storing
 from ingest.models import STALE, DetailFile, Log, Overlap, Portion, RawPiece, Segment, Unlisted, VhostDay, data_store
 
 STAYS_RESTORED = timedelta(1)
@@ -29,6 +30,13 @@ def prune(*, dry_run: bool = False) -> Counter[str]:
             counts["archive files pruned"] = segments.count()
             if not dry_run:
                 _prune_raw(segments)
+    # Events are detail, and also the raw text, so either limit applies.
+    if days := min(filter(None, [settings.KEEP_DAYS["raw"], settings.KEEP_DAYS["detail"]]), default=0):
+        start = datetime.combine(timezone.localdate() - timedelta(min(days, 36_500) + 1), time.min, UTC)
+        if events := storing.older_than(start):
+            counts["error events pruned"] = events
+            if not dry_run:
+                storing.prune(start)
     return counts
 
 

@@ -9,6 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from ingest import archive, batch, detail, formats
+from ingest.formats.base import ERROR
 from ingest.models import DetailFile, Log, Unlisted, data_store
 from ingest.naming import Names
 from ingest.reading import BLOCK_BYTES, zstd
@@ -66,6 +67,9 @@ def _pieces(log: Log, first: int, last: int) -> Iterator[batch.Piece]:
         data, zones = zstd.decompress(packed), formats.Zones(log.given_zone, archive.facts_in(packed)["zone"])
         if not (layout := layout or formats.detect(data[:BLOCK_BYTES], log.given_format, zones)):
             raise Gone
+        if layout.format.kind == ERROR:  # the notices before a container's first request
+            layout = None
+            continue
         if wanted:
             written = (log.last_time or log.updated).date()
             piece = batch.Piece(log, Names(), layout, "", FileResult(""), written, segment.start, segment.first_line)

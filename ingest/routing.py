@@ -104,18 +104,17 @@ def _apply(changes: list[tuple[Route, Vhost, str]]) -> None:
     make_days_stale(moved, Portion.objects.all())
     for route, vhost, digest in changes:
         if vhost != route.vhost:
-            route.since = _withheld_until(route, vhost)
+            route.since = withheld_until(route.since, route.vhost, vhost)
         route.vhost, route.rules = vhost, digest
     Route.objects.bulk_update([route for route, _, _ in changes], ["vhost", "rules", "since"], batch_size=500)
     make_days_stale([route.pk for route, _, _ in changes], Portion.objects.all())
 
 
-def _withheld_until(route: Route, to: Vhost) -> datetime | None:
+def withheld_until(since: datetime | None, old: Vhost, to: Vhost) -> datetime | None:
     """A name takes along only those hits that its new vhost's customer could already see."""
-    old = route.vhost
     if old.holder not in (None, to.holder):
         return timezone.now()
-    return max(filter(None, [route.since, old.visible_at]), default=None)
+    return max(filter(None, [since, old.visible_at]), default=None)
 
 
 def transfer(route_ids: list[int]) -> None:

@@ -16,6 +16,7 @@ import polars as pl
 from django.db.models import F, Max, Q, QuerySet
 
 from ingest import archive, locks, overlaps, planning, restoring, routing
+from ingest.formats.base import ACCESS
 from ingest.models import Log, RawPiece, Segment, Unlisted, VhostDay, data_store
 from ingest.planning import Plan
 from ingest.reading import zstd
@@ -45,7 +46,7 @@ def split_stale(only: Q, progress: Callable[[int, int], None] | None = None) -> 
 
 def last_pruned_day(logs: QuerySet[Log]) -> date:
     """In whatever zone, the days after it have all their lines."""
-    time = logs.aggregate(time=Max("pruned_until"))["time"]
+    time = logs.filter(kind=ACCESS).aggregate(time=Max("pruned_until"))["time"]
     return (time + timedelta(hours=14)).date() if time else date.min
 
 

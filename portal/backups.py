@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db import connection
 
 from customers.models import User, Vhost
-from ingest.models import DetailFile, Installation, Log, RawPiece, Segment, VhostDay, data_store
+from ingest.models import DetailFile, EventFile, Installation, Log, RawPiece, Segment, VhostDay, data_store
 from ingest.store import Folder
 from portal import home, services
 from portal.embedded.postgres import program_folders
@@ -22,6 +22,7 @@ from reports.report import snapshot
 
 VERSION = 1
 MARK, DUMP = "backup.json", "database.dump"
+FOLDERS = ("archive", "detail", "errors", "reports")
 
 
 def back_up(target: Path) -> int:
@@ -49,7 +50,7 @@ def back_up(target: Path) -> int:
     if (own_settings := settings.DATA_FOLDER / home.SETTINGS_FILE).exists():
         folder.write_all(home.SETTINGS_FILE, [own_settings.read_bytes()])
     (target / "draft").replace(target / DUMP)
-    for path in [path for kind in ("archive", "detail", "reports") for path in (target / kind).rglob("*.*")]:
+    for path in [path for kind in FOLDERS for path in (target / kind).rglob("*.*")]:
         if path.is_file() and str(path.relative_to(target)) not in keys:
             path.unlink()  # what is pruned or erased leaves the backup too
     if missing:
@@ -65,7 +66,7 @@ def restore(source: Path) -> None:
         raise ServiceError(f"{source} was made by a later version of Daybook.")
     if User.objects.exists() or Vhost.objects.exists() or Log.objects.exists():
         raise ServiceError("This installation has people or logs already. Restore into an empty one.")
-    for path in (path for kind in ("archive", "detail", "reports") for path in (source / kind).rglob("*.*")):
+    for path in (path for kind in FOLDERS for path in (source / kind).rglob("*.*")):
         if path.is_file():
             data_store().write(str(path.relative_to(source)), path.read_bytes())
     tables = ", ".join(map(connection.ops.quote_name, connection.introspection.table_names()))
@@ -87,7 +88,7 @@ def restore(source: Path) -> None:
 
 
 def _listed_keys() -> set[str]:
-    models = (Segment, DetailFile, StoredReport)
+    models = (Segment, DetailFile, EventFile, StoredReport)
     return {key for model in models for key in model.objects.exclude(key="").values_list("key", flat=True)}
 
 

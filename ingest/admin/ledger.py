@@ -29,7 +29,7 @@ class LogAdmin(ReadOnlyAdmin):
     list_display = ("id", "path", "hits", "rejects", "forgotten", "server", "vhost", "last_time")
     list_display_links = ["path"]
     fields = (*list_display, "first_time", "repeated", "format", "given_format", "given_zone", "size", "updated")
-    list_filter = ["server", "format", "forgotten"]
+    list_filter = ["kind", "server", "format", "forgotten"]
     actions = ["forget"]
     list_select_related = ["server"]
     search_fields = ["path", "vhost"]

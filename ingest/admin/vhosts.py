@@ -15,6 +15,7 @@ from django.utils.http import urlencode
 from customers.models import Alias, Rule, Vhost
 from ingest import merging, routing
 from ingest.admin.confirming import confirm
+from ingest.models import DocumentRoot
 
 
 class AliasInline(admin.TabularInline):
@@ -24,6 +25,11 @@ class AliasInline(admin.TabularInline):
 
 class RuleInline(admin.TabularInline):
     model = Rule
+    extra = 1
+
+
+class DocumentRootInline(admin.TabularInline):
+    model = DocumentRoot
     extra = 1
 
 
@@ -52,7 +58,7 @@ class VhostAdmin(admin.ModelAdmin):
     list_select_related = ["customer"]
     search_fields = ["name", "aliases__name", "customer__name"]
     autocomplete_fields = ["customer"]
-    inlines = [AliasInline, RuleInline]
+    inlines = [AliasInline, RuleInline, DocumentRootInline]
     actions = ["merge", "rebuild"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Vhost]:

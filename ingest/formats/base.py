@@ -86,6 +86,7 @@ class Format:
     refusal: str = ""  # why such a file is not loaded
     refine: Callable[[list[str]], "Format | None"] | None = None  # a closer look at a file's first lines
     kind: str = ACCESS
+    unfinished: Callable[[Any, bytes, bytes], bytes] | None = None  # does the work of `Layout.headers_after`
 
 
 def by_pattern(pattern: str, finish: Cut | None = None) -> Cut:

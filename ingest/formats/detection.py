@@ -9,7 +9,7 @@ from itertools import islice
 
 import polars as pl
 
-from ingest.formats import balancers, columns, jsonlines, ncsa, templates, wrappers
+from ingest.formats import balancers, columns, errors, jsonlines, ncsa, templates, wrappers
 from ingest.formats.base import BadFormat, Format, Zones
 from ingest.formats.layout import Layout
 from ingest.formats.wrappers import WRAPPERS, Wrapper
@@ -17,10 +17,12 @@ from ingest.formats.wrappers import WRAPPERS, Wrapper
 FORMATS: dict[str, Format] = {
     f.name: f for module in (columns, jsonlines, balancers, ncsa, wrappers) for f in module.FORMATS
 }
-VERSION = 1  # raise it with each new format, so that files skipped as unknown get another look
+VERSION = 2  # raise it with each new format, so that files skipped as unknown get another look
 SAMPLES = (24, 5000)  # lines; the second only if the first tells nothing
 SAMPLE_LINE_BYTES = 40_000
 MAX_WRAPPERS = 4
+LEAST_KNOWN = 0.25  # of the events of an error log
+CARRIERS = ("docker", "cri", "syslog")  # the wrappers that are unmistakable around any text
 
 
 @lru_cache(maxsize=64)
@@ -28,23 +30,50 @@ def chosen(text: str) -> Format:
     """What an operator gave as a format: a name, a JSON map, or a string from a server's configuration."""
     if text.strip().lower() in FORMATS:
         return FORMATS[text.strip().lower()]
+    if text.strip().lower() == errors.FORMAT.name:
+        return errors.FORMAT
     if text.startswith("json:"):
         return jsonlines.mapped("json", text.removeprefix("json:"))
     if templates.is_template(text):
         return templates.compiled(text)
     raise BadFormat(
-        f"There is no format “{text}”. Give one of {', '.join(FORMATS)}; or json:FIELD=KEY,…; "
+        f"There is no format “{text}”. Give one of {', '.join(FORMATS)}, error; or json:FIELD=KEY,…; "
         "or an Apache LogFormat or nginx log_format."
     )
 
 
 def detect(block: bytes, format: str = "", zones: Zones = Zones()) -> Layout | None:  # noqa: B008
-    """The layout that fits most lines. If a format is given, only its wrappers are looked for."""
+    """The layout that fits most lines. Of the formats of access logs, only one that is given is looked for.
+
+    A container's log has errors among its requests, so a single request makes an access log.
+    """
     given = chosen(format) if format else None
+    if given is not errors.FORMAT and (layout := _of_access_log(block, given, zones)):
+        return layout
+    return _of_error_log(block, zones, forced=given is errors.FORMAT)
+
+
+def _sample(block: bytes, count: int) -> list[str]:
+    lines = islice(io.BytesIO(block), count)
+    return [line[:SAMPLE_LINE_BYTES].decode(errors="backslashreplace").rstrip("\r\n") for line in lines]
+
+
+def _of_error_log(block: bytes, zones: Zones, *, forced: bool) -> Layout | None:
+    lines = _sample(block, SAMPLES[-1] // 10)
+    shares = {chain: errors.share_known(inner) for chain, inner in _unwrappings(lines, ())}
+    chain = max(shares, key=shares.__getitem__)
+    if not shares[chain]:
+        chain = tuple(w for w in WRAPPERS if w.name in CARRIERS and lines and re.search(w.signature, lines[0]))[:1]
+    return Layout(errors.FORMAT, chain, zones) if forced or max(shares.values()) >= LEAST_KNOWN else None
+
+
+def _of_access_log(block: bytes, given: Format | None, zones: Zones) -> Layout | None:
     for count in SAMPLES:
-        sample = islice(io.BytesIO(block), count)
-        lines = [line[:SAMPLE_LINE_BYTES].decode(errors="backslashreplace").rstrip("\r\n") for line in sample]
-        fits = [(*(_try(given, inner) if given else _best(inner)), chain) for chain, inner in _unwrappings(lines, ())]
+        lines = _sample(block, count)
+        fits = [
+            (*(_try(given, inner) if given else _best(errors.without_quoted(inner))), chain)
+            for chain, inner in _unwrappings(lines, ())
+        ]
         votes, best, chain = max(fits, key=lambda fit: (fit[0], len(fit[2])))
         if votes and best:
             return Layout(best, chain, zones)

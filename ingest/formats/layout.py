@@ -64,6 +64,8 @@ class Layout:
 
     def headers_after(self, headers: bytes, data: bytes) -> bytes:
         """The header lines in force after `data`, given those before it. They let a part of a log parse alone."""
+        if self.format.unfinished:
+            return self.format.unfinished(self, headers, data)
         if not self.format.headers:
             return b""
         if not (found := list(_header_lines(data))):

@@ -82,7 +82,7 @@ def _quoted(lines: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _wrapper_time() -> pl.Expr:
+def wrapper_time() -> pl.Expr:
     """The wrapper's time. Old syslog has no year: it is the latest that doesn't come after the file was `written`."""
     start = col("wrapper_time")
     stamp = start.str.extract(rf"^(?:<[0-9]+>)?({_BSD})")
@@ -96,7 +96,7 @@ def _wrapper_time() -> pl.Expr:
 def _cut_untimed(lines: pl.DataFrame) -> pl.DataFrame:
     if "wrapper_time" not in lines:
         return rejected(lines, "it has no time")
-    time = lines.select(_wrapper_time()).to_series()
+    time = lines.select(wrapper_time()).to_series()
     return ncsa.cut_without_time(lines).with_columns(time=pl.when(col("time") == "").then(time))
 
 

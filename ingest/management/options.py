@@ -10,7 +10,7 @@ from ingest.opening import Options
 _HELP = {
     "vhost": "the vhost of lines that name none",
     "server": "the server that wrote these logs",
-    "format": "a format's name, a LogFormat or log_format, or json:FIELD=KEY,…; default: recognised per file",
+    "format": "a format's name, error, a LogFormat or log_format, or json:FIELD=KEY,…; default: recognised per file",
     "zone": "the time zone of times without an offset; default: TIME_ZONE",
 }
 

@@ -1,5 +1,6 @@
 """The tables of servers and sources, of the ledger, and of the daily summaries."""
 
+from ingest.models.errors import DocumentRoot, EventFile, RecentEvent
 from ingest.models.ledger import (
     DetailFile,
     Installation,
@@ -24,13 +25,16 @@ __all__ = [
     "DailyList",
     "DailySummary",
     "DetailFile",
+    "DocumentRoot",
     "EmptyLog",
+    "EventFile",
     "Installation",
     "Log",
     "Overlap",
     "Portion",
     "Portions",
     "RawPiece",
+    "RecentEvent",
     "RejectedLine",
     "Route",
     "Run",

@@ -10,7 +10,7 @@ from django.db import models
 from django.db.models import Q
 
 from customers.models import Vhost
-from ingest.formats.base import ACCESS
+from ingest.formats.base import ACCESS, ERROR
 from ingest.models.servers import Server
 from ingest.store import Store, place_at
 
@@ -41,7 +41,7 @@ class Log(models.Model):
     format = models.TextField()
     given_format = models.TextField(blank=True)  # with the zone, what a later load that gives none goes by
     given_zone = models.CharField(max_length=64, blank=True)
-    headers = models.BinaryField(default=bytes)  # the header lines in force at its end
+    headers = models.BinaryField(default=bytes)  # the header lines in force at its end, or its open events
     forgotten = models.BooleanField(default=False, help_text="Its lines don't count, and aren't loaded again.")
     path = models.TextField("last loaded from")
     server = models.ForeignKey(Server, models.PROTECT, null=True, blank=True)
@@ -67,16 +67,22 @@ class Log(models.Model):
     ends = ArrayField(models.BigIntegerField(), default=list)  # the last lines of the latest shorter copies
     damaged = models.BooleanField(default=False)  # its end came from a damaged file, and may be garbage
     route_ids = ArrayField(models.BigIntegerField(), default=list)
+    # Of an error log: the kinds of site that its events have (`errorlogs.placing`), with all folders as one.
+    sites = ArrayField(models.TextField(), default=list)
     pruned_until = models.DateTimeField(null=True)  # the segments up to here are gone from the archive, and have no key
     updated = models.DateTimeField("last grew", auto_now=True)
 
     class Meta:
-        indexes = [models.Index(fields=["last_time"], condition=Q(rejected__gt=0), name="logs_with_rejects")]
+        indexes = [
+            models.Index(fields=["last_time"], condition=Q(rejected__gt=0), name="logs_with_rejects"),
+            models.Index(fields=["last_time"], condition=Q(kind=ERROR), name="error_logs"),
+        ]
 
     def __str__(self) -> str:
         names = [f"{kind} {name}" for kind, name in (("server", self.server), ("vhost", self.vhost)) if name]
         days = [f"{self.first_time:%F} to {self.last_time:%F}"] if self.first_time else []
-        return f"log {self.pk}: " + ", ".join([self.path, *names, f"{self.hits - self.repeated:,} requests", *days])
+        count = f"{self.hits - self.repeated:,} {'requests' if self.kind == ACCESS else 'lines of errors'}"
+        return f"log {self.pk}: " + ", ".join([self.path, *names, count, *days])
 
 
 class Segment(models.Model):

@@ -10,6 +10,7 @@ from django.db.models import Q, Sum
 from django.utils import timezone
 
 from ingest import checking
+from ingest.formats.base import ACCESS
 from ingest.models import Log, Run, Source
 from reports.gaps import describe_days
 from reports.models import Edition, StoredReport
@@ -64,7 +65,7 @@ def _failures() -> Troubles:
 
 def _rejects() -> Troubles:
     """A server's logs of the last two days, against those of the month before. A format that changed shows here."""
-    now, logs = timezone.now(), Log.objects.filter(forgotten=False)
+    now, logs = timezone.now(), Log.objects.filter(forgotten=False, kind=ACCESS)
     recent, before = (
         {
             server: (rejected, rejected / max(1, hits + rejected))

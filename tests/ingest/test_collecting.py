@@ -138,4 +138,4 @@ def test_a_source_without_files_or_with_an_unreadable_access_log_says_so(logs):
     logs.write("error.log", "no request\n")
     assert (collect(source), source.error) == (0, "")
     logs.write("access.log", "no request\n")
-    assert (collect(source), source.error.rpartition("/")[2]) == (0, "access.log: it is no access log")
+    assert (collect(source), source.error.rpartition("/")[2]) == (0, "access.log: it is no access or error log")

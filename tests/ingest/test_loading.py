@@ -13,7 +13,7 @@ from ingest.models import Log, RejectedLine, Segment, data_store
 from ingest.reading import zstd
 from tests.logs import line, numbered
 
-ERROR_LOG = "2024/03/12 10:00:00 [notice] 7#7: signal process started\n"
+NO_LOG = "Restart nginx on Tuesday.\n"
 
 
 @pytest.mark.parametrize(
@@ -67,14 +67,14 @@ def test_a_line_past_the_limit_is_rejected_alone(logs):
 def test_a_folder_skips_what_is_no_log_and_names_it(logs):
     logs.write("access.log", line())
     logs.write("empty.log")
-    logs.write("error.log.2.gz", ERROR_LOG)
+    logs.write("notes.2.gz", NO_LOG)
     logs.write(".access.log.tmp", line("/half-copied"))
     os.mkfifo(logs.folder / "pipe")
     (logs.folder / "loop").symlink_to(logs.folder)
     assert {file.path.rpartition("/")[2]: (file.state, file.message) for file in logs.load().files} == {
         "access.log": ("read", ""),
         "empty.log": ("skipped", "it is empty"),
-        "error.log.2.gz": ("skipped", "it is no access log"),
+        "notes.2.gz": ("skipped", "it is no access or error log"),
         "pipe": ("skipped", "it is no regular file"),
     }
 
@@ -85,7 +85,7 @@ def test_the_data_folder_is_left_out_of_a_search_that_passes_by_it(logs, tmp_pat
 
 
 def test_a_missing_or_unknown_file_fails_while_the_others_load(logs):
-    paths = [logs.folder / "missing", logs.write("error.log", ERROR_LOG), logs.folder / "*.none"]
+    paths = [logs.folder / "missing", logs.write("notes", NO_LOG), logs.folder / "*.none"]
     missing, unknown, unmatched = logs.load(*paths, logs.write("a.log", line())).failures
     assert missing.message == "no such file or directory"
     assert "no known format" in unknown.message

@@ -19,7 +19,7 @@ FILES_LISTED = 40
 
 
 class Command(Subcommand):
-    help = "Load access logs, and return when their summaries are committed. Only what is new is added."
+    help = "Load access and error logs, and return when their summaries are committed. Only what is new is added."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(

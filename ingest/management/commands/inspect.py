@@ -1,6 +1,6 @@
 import json
 from collections import Counter
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
@@ -8,7 +8,9 @@ from polars import col
 
 from customers.management.base import Subcommand
 from ingest import finding, formats, opening
-from ingest.formats.base import FACTS, NO_REQUEST
+from ingest.errorlogs import describing, parsing
+from ingest.formats.base import ERROR, FACTS, NO_REQUEST
+from ingest.formats.errors import first_open_line
 from ingest.management.options import add_load_options, load_options
 from ingest.opening import Options, Unloadable
 from ingest.reading import Content
@@ -44,6 +46,8 @@ def _inspect(found: finding.Found, options: Options, shown: int) -> dict[str, An
         if not content.beginning().strip():
             raise Unloadable(f"it is damaged ({content.damage})" if content.damage else "it is empty")
         layout, headers, line = opening.layout_of(found, content.beginning(), options.format, options.zone), b"", 1
+        if layout.format.kind == ERROR:
+            return _inspect_errors(content, layout, opening.last_written(file).date(), shown)
         for block in content:
             texts, before = formats.split_lines([headers + block]), headers.count(b"\n")
             rows = layout.parse(texts.to_frame().with_columns(file=0, written=opening.last_written(file).date()))
@@ -58,8 +62,25 @@ def _inspect(found: finding.Found, options: Options, shown: int) -> dict[str, An
     return {"format": str(layout), **counts, "damage": content.damage, "hits": hits, "rejects": rejects}
 
 
+def _inspect_errors(content: Content, layout: formats.Layout, written: date, shown: int) -> dict[str, Any]:
+    first: dict[int, dict[str, Any]] = {}
+    headers, line, lines, events, still_open = b"", 1, 0, 0, 0
+    for block in content:
+        parsed = parsing.parse(layout, headers, [block], line, written)
+        headers, line = layout.headers_after(headers, block), line + block.count(b"\n")
+        still_open = int((parsed.events["line"] >= first_open_line(headers, line)).sum())
+        lines, events = lines + parsed.lines, events + parsed.events.height - still_open
+        for event in parsed.events.head(shown).select("line", "time", "level", "site", "text").iter_rows(named=True):
+            details = describing.details_of(event.pop("text"))
+            first[event["line"]] = {**{name: value or None for name, value in event.items()}, **details}
+    counts = {"parsed": lines, "events": events + still_open, "rejected": 0, "reasons": {}}
+    hits = list(first.values())[:shown]
+    return {"format": str(layout), **counts, "damage": content.damage, "hits": hits, "rejects": []}
+
+
 def _as_text(found: dict[str, Any]) -> str:
     lines = [f"Format: {found['format']}", f"{found['parsed']:,} parsed, {found['rejected']:,} rejected"]
+    lines += [f"It is an error log. Events: {found['events']:,}"] if "events" in found else []
     lines += [f"  {count:,}, as {reason}" for reason, count in found["reasons"].items()]
     lines += [f"The file is damaged ({found['damage']}), and is read up to there."] * bool(found["damage"])
     for hit in found["hits"]:

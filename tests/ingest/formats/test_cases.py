@@ -211,7 +211,7 @@ def test_the_ssl_request_log_is_named_with_its_reason_and_not_loaded(logs):
 )
 def test_windows_other_logs_are_no_access_logs(logs, fields):
     logs.write("a.log", f"#Fields: date time {fields}\n{DAY} a b c d e\n")
-    assert logs.load().files[0].message == "it is no access log"
+    assert logs.load().files[0].message == "it is no access or error log"
 
 
 def test_the_readers_locale_makes_no_difference(daybook):

@@ -1,0 +1,1 @@
+"""Error logs from the parser on: events, where each belongs, and their store."""

@@ -1,0 +1,125 @@
+"""The store of events. Few at a time go to a table, and from there in bulk to immutable Parquet files."""
+
+import io
+import uuid
+from collections.abc import Collection, Iterable
+from datetime import datetime, timedelta
+from typing import cast
+
+import polars as pl
+from django.db import connection
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+from polars import col
+
+from ingest import locks
+from ingest.errorlogs.parsing import SCHEMA
+from ingest.formats.base import ERROR
+from ingest.models import EventFile, Log, RecentEvent, Unlisted, data_store
+from ingest.store import Store
+
+FOLDER = "errors"
+VERSION = 1
+FEWEST_IN_A_FILE = 4000
+SMALL_FILE, FEWEST_TO_JOIN = 40_000, 12
+ENDED_AFTER = timedelta(2)  # a log whose last event is older will hardly grow
+_ARRAYS = ("int", "bigint", "int", "int", "bool", "timestamptz", "text", "text", "bigint", "text", "text")
+_COLUMNS = ", ".join(f'"{name}"' for name in SCHEMA).replace('"log"', "log_id")
+
+
+def none() -> pl.DataFrame:
+    return pl.DataFrame(schema=SCHEMA)
+
+
+def keys_of(batch: str) -> str:
+    """A glob of the keys that one batch writes."""
+    return f"{FOLDER}/{batch[:2]}/{batch}-*"
+
+
+def write(store: Store, batch: str, events: pl.DataFrame) -> EventFile:
+    """Returns the file's row, unsaved. This touches no database."""
+    key = keys_of(batch).replace("*", f"{uuid.uuid4().hex[:12]}.parquet")
+    buffer, metadata = io.BytesIO(), {"daybook_errors": str(VERSION)}
+    events.sort("time").write_parquet(buffer, compression_level=3, row_group_size=16_384, metadata=metadata)
+    store.write(key, buffer.getbuffer())
+    return EventFile(
+        key=key,
+        rows=events.height,
+        first_time=cast(datetime, events["time"].min()),
+        last_time=cast(datetime, events["time"].max()),
+        log_ids=sorted(events["log"].unique()),
+        open_ids=sorted(events["log"].filter(events["open"]).unique()),
+    )
+
+
+def scan(files: Iterable[EventFile]) -> pl.LazyFrame:
+    paths = [data_store().path(file.key) for file in files]
+    return pl.scan_parquet(paths, schema=SCHEMA, glob=False, hive_partitioning=False) if paths else none().lazy()
+
+
+def frame_of(rows: QuerySet[RecentEvent]) -> pl.DataFrame:
+    return pl.DataFrame(list(rows.values_list(*SCHEMA)), SCHEMA, orient="row")
+
+
+def of_log(log: Log) -> pl.LazyFrame:
+    filed = scan(EventFile.objects.filter(log_ids__contains=[log.pk])).filter(col("log") == log.pk)
+    return pl.concat([filed, frame_of(RecentEvent.objects.filter(log=log)).lazy()])
+
+
+def at(instants: Collection[datetime]) -> pl.LazyFrame:
+    """All the events at these instants, and perhaps others."""
+    files = EventFile.objects.filter(first_time__lte=max(instants), last_time__gte=min(instants))
+    holding = [file for file in files if any(file.first_time <= instant <= file.last_time for instant in instants)]
+    return pl.concat([scan(holding), frame_of(RecentEvent.objects.filter(time__in=instants)).lazy()])
+
+
+def add(batch: str, log_ids: list[int], file: EventFile | None, recent: pl.DataFrame) -> None:
+    """The events of a batch, in place of those that were open in its logs. Call it under `locks.ledger`."""
+    RecentEvent.objects.filter(log__in=log_ids, open=True).delete()
+    for old in EventFile.objects.filter(open_ids__overlap=log_ids):
+        _replace(batch, [old], scan([old]).filter(~(col("open") & col("log").is_in(log_ids))).collect())
+    if file:
+        file.save()
+    arrays = ", ".join(f"%s::{kind}[]" for kind in _ARRAYS)
+    with connection.cursor() as cursor:
+        values = [column.to_list() for column in recent]
+        cursor.execute(f"INSERT INTO ingest_recentevent ({_COLUMNS}) SELECT * FROM unnest({arrays})", values)
+    _file_away(batch)
+
+
+def _file_away(batch: str) -> None:
+    """Move the table's events to a file once there are enough, and join small files."""
+    rows = RecentEvent.objects.filter(Q(open=False) | Q(log__last_time__lt=timezone.now() - ENDED_AFTER))
+    if rows.count() < FEWEST_IN_A_FILE:
+        return
+    small = list(EventFile.objects.filter(rows__lt=SMALL_FILE).order_by("last_time")[:FEWEST_TO_JOIN])
+    ids = list(rows.values_list("pk", flat=True))
+    moved = RecentEvent.objects.filter(pk__in=ids)
+    _replace(batch, [], frame_of(moved))
+    moved.delete()
+    if len(small) == FEWEST_TO_JOIN:
+        _replace(batch, small, scan(small).collect())
+
+
+def older_than(limit: datetime) -> int:
+    filed = scan(EventFile.objects.filter(first_time__lt=limit)).filter(col("time") < limit)
+    return int(filed.select(pl.len()).collect().item()) + RecentEvent.objects.filter(time__lt=limit).count()
+
+
+def prune(limit: datetime) -> None:
+    RecentEvent.objects.filter(time__lt=limit).delete()
+    for pk in EventFile.objects.filter(first_time__lt=limit).values_list("pk", flat=True):
+        Unlisted.add(keys_of(batch := uuid.uuid4().hex))
+        with locks.ledger():
+            old = list(EventFile.objects.filter(pk=pk))
+            _replace(batch, old, scan(old).filter(col("time") >= limit).collect())
+            Unlisted.keep(keys_of(batch))
+
+
+def _replace(batch: str, old: list[EventFile], events: pl.DataFrame) -> None:
+    """The events of logs that have left the ledger go too. The old files stay a while, for those reading them."""
+    kept = Log.objects.filter(pk__in=events["log"].unique().to_list(), kind=ERROR).values_list("pk", flat=True)
+    if (events := events.filter(col("log").is_in(list(kept)))).height:
+        write(data_store(), batch, events).save()
+    EventFile.objects.filter(pk__in=[file.pk for file in old]).delete()
+    Unlisted.add(*(file.key for file in old))

@@ -1,0 +1,90 @@
+"""Where the events of error logs are kept, and the folders by which some are placed."""
+
+import posixpath
+import re
+from typing import Any
+
+from django.contrib.postgres.fields import ArrayField
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from customers.models import Vhost
+from ingest.errorlogs.placing import DEEPEST
+from ingest.models.ledger import Log
+
+
+class RecentEvent(models.Model):
+    """An event that is in no file yet. The fields are those of `ingest.errorlogs.parsing.SCHEMA`."""
+
+    log = models.ForeignKey(Log, models.CASCADE, related_name="+", db_index=False)
+    line = models.BigIntegerField()
+    lines = models.IntegerField()
+    copies = models.IntegerField()
+    open = models.BooleanField()
+    time = models.DateTimeField()
+    level = models.TextField()
+    site = models.TextField()
+    group = models.BigIntegerField()
+    pattern = models.TextField()
+    text = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["log", "line"], name="one_event_per_line")]
+
+
+class EventFile(models.Model):
+    """The manifest of the stored events. A file that isn't listed here doesn't exist."""
+
+    key = models.TextField()
+    rows = models.IntegerField()
+    first_time = models.DateTimeField()
+    last_time = models.DateTimeField(db_index=True)
+    log_ids = ArrayField(models.IntegerField())
+    open_ids = ArrayField(models.IntegerField())  # the logs whose last events it holds, as they seemed to have ended
+
+
+class DocumentRoot(models.Model):
+    """One that is removed or changed stays without a vhost, as a record that its folder was in use."""
+
+    vhost = models.ForeignKey(Vhost, models.SET_NULL, null=True, related_name="document_roots")
+    first_vhost = models.BigIntegerField(editable=False)
+    path = models.CharField(
+        max_length=500, help_text="Errors about files below this folder are this vhost's, such as /var/www/shop."
+    )
+    since = models.DateTimeField(
+        "earlier errors withheld until",
+        null=True,
+        blank=True,
+        help_text="Set when the folder was another vhost's. Clear it to transfer the earlier errors too.",
+    )
+
+    def __str__(self) -> str:
+        return self.path
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """Keep the rule that a vhost doesn't inherit another's errors, whoever changes the folder."""
+        stored = DocumentRoot.objects.filter(pk=self.pk).first()
+        if not stored or (stored.path, stored.vhost_id) != (self.path, self.vhost_id):
+            if stored:
+                DocumentRoot.objects.bulk_create([DocumentRoot(first_vhost=stored.first_vhost, path=stored.path)])
+            self.first_vhost = self.vhost_id or 0
+            if self._overlapping().exclude(first_vhost=self.first_vhost).exists():
+                self.since = timezone.now()
+        super().save(*args, **kwargs)
+
+    def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
+        return DocumentRoot.objects.filter(pk=self.pk).update(vhost=None), {}
+
+    def clean(self) -> None:
+        """A visitor to the outer of two nested roots could name any file in the inner one."""
+        self.path = posixpath.normpath(self.path)
+        if not re.fullmatch(rf"(?:/[^/\s:]+){{1,{DEEPEST}}}", self.path) or not self.path.isprintable():
+            raise ValidationError({"path": "Write a full path without spaces or colons, like /var/www/shop."})
+        if other := self._overlapping().exclude(vhost=None).exclude(vhost=self.vhost_id or 0).first():
+            raise ValidationError({"path": f"It overlaps {other}, a document root of {other.vhost}."})
+
+    def _overlapping(self) -> "models.QuerySet[DocumentRoot]":
+        outer = [self.path[: slash.start()] for slash in re.finditer("/|$", self.path)]
+        return DocumentRoot.objects.filter(Q(path__in=outer) | Q(path__startswith=f"{self.path}/")).exclude(pk=self.pk)
