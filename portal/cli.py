@@ -25,6 +25,7 @@ usage: daybook COMMAND [options]
   forget PATH…      take a log out again
   rebuild           summarise days again
   report            print a report for vhosts and a range of days
+  tail              print the newest events of the error logs
   run [STEP…]       collect, check, split, summarise and report, now
   status            say what is wrong, with an exit code for monitors
   prune             delete what is older than you keep; see --dry-run

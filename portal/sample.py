@@ -1,35 +1,49 @@
-"""The sample logs that `up --sample` shows: two servers and four sites, up to the present moment."""
+"""The sample logs that `up --sample` shows: two servers and four sites, with their errors, up to the present moment."""
 
 import glob
 import math
 import random
+import re
 from datetime import UTC, date, datetime, timedelta
 from itertools import takewhile
 from pathlib import Path
 
-from portal import traffic
+from portal import sample_errors, traffic
 
 VHOSTS = ["news.example.com", "sport.example.com", "shop.example.net", "club.example.org"]
 CUSTOMER_VHOSTS = VHOSTS[:2]
 DAYS = 62
 SERVERS = 2
+_PAGE_SENT = re.compile(r'("GET /[^. ]* HTTP/[0-9.]+") 200 [0-9]+')
 
 
 def write_until_now(folder: Path) -> str:
     """Returns the pattern of the files. A later call lets them grow, as real logs would."""
     now = datetime.now(UTC)
-    written = sorted(path.name for path in folder.glob(f"web{SERVERS}/*.log"))
+    written = sorted(path.name for path in folder.glob(f"web{SERVERS}/2*.log"))
     for day in (now.date() - timedelta(back) for back in reversed(range(DAYS))):
         if written and f"{day}.log" < written[-1]:
             continue
         until = (now - datetime.combine(day, datetime.min.time(), UTC)).total_seconds()
         lines = traffic.day_of_lines(day, _lines_on(day), VHOSTS, SERVERS, seed=1)
+        lines = _with_outage(day, lines)
         lines = list(takewhile(lambda line: line[0] <= until, lines))  # noqa: B023
         for server in range(SERVERS):
             path = folder / f"web{server + 1}" / f"{day}.log"
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text("".join(_timed(text) for _, writer, text in lines if writer == server))
+            own = [text for _, writer, text in lines if writer == server]
+            path.with_name(f"error-{day}.log").write_text("".join(map(sample_errors.error_for, own)))
+            path.write_text("".join(map(_timed, own)))
     return f"{glob.escape(str(folder))}/{{server}}/*.log"
+
+
+def _with_outage(day: date, lines: list[tuple[int, int, str]]) -> list[tuple[int, int, str]]:
+    """Every eleventh day, pages fail for most of an hour."""
+    start = (9 + day.toordinal() % 7) * 3600 if day.toordinal() % 11 == 0 else math.inf
+    return [
+        (second, server, _PAGE_SENT.sub(r"\1 502 350", text) if start <= second < start + 3000 else text)
+        for second, server, text in lines
+    ]
 
 
 def _timed(line: str) -> str:

@@ -20,10 +20,14 @@ from customers import tokens
 from customers.access import UnknownVhost, guard, visible_vhosts
 from customers.models import User
 from reports import query, renderers, report, schemas
+from reports.errorlog import overview
+from reports.errorlog import query as error_query
+from reports.errorlog.search import Search
 from reports.renderers.data import as_dict
 from reports.responses import file_response
 
 logger = logging.getLogger(__name__)
+MOST_EVENTS = 1000
 
 
 class TokenAuth(HttpBearer):
@@ -65,6 +69,37 @@ def get_vhosts(request: Any, page: Query[schemas.Page]) -> dict[str, Any]:
         {"name": v.name, "time_zone": v.zone, "customer": v.customer and v.customer.name} for v in vhosts[start:end]
     ]
     return {"vhosts": rows, "count": count, "next_offset": end if end < count else None}
+
+
+@api.get("/errors", url_name="errors", summary="Error-log events", response={200: schemas.Events, **_ERRORS})
+def get_errors(request: Any, asked: Query[schemas.EventsQuery]) -> dict[str, Any]:
+    """From all servers, the newest first."""
+    search, limit = _error_search(request.auth, asked)
+    events = search.newest(limit + 1, error_query.parse_place(asked.before))
+    next_before = str(events[limit - 1].place) if events[limit:] else None
+    return {"events": [event.as_dict() for event in events[:limit]], "next_before": next_before}
+
+
+@api.get("/errors/groups", url_name="error-groups", summary="Grouped errors", response={200: schemas.Groups, **_ERRORS})
+def get_error_groups(request: Any, asked: Query[schemas.GroupsQuery]) -> dict[str, Any]:
+    """The repeats of each error, the most frequent first."""
+    search, limit = _error_search(request.auth, asked)
+    offset = query.parse_count(asked.offset or "0", _("offset"), least=0)
+    counted = overview.of(search, limit, offset)
+    return {
+        "groups": counted.groups,
+        "count": counted.group_count,
+        "events": counted.total,
+        "steps": [start.replace(tzinfo=search.query.sites.zone) for start in counted.starts[:-1]],
+        "next_offset": offset + limit if offset + limit < counted.group_count else None,
+    }
+
+
+def _error_search(user: User, asked: schemas.ErrorQuery) -> tuple[Search, int]:
+    sites = error_query.Sites.of(user, asked.vhost, unplaced=asked.unplaced)
+    chosen = {"levels": asked.level, "servers": asked.server, "files": asked.file}
+    parsed = error_query.parse(sites, asked.first, asked.last, search=asked.search, group=asked.group, **chosen)
+    return Search(parsed), min(MOST_EVENTS, query.parse_count(asked.limit or "100", _("limit")))
 
 
 def _error(request: HttpRequest, status: int, detail: str) -> HttpResponse:

@@ -1,11 +1,12 @@
 """What the API takes and gives, for its OpenAPI description. `reports.query` reads the texts."""
 
-from datetime import date
+from datetime import date, datetime
 
 from ninja import Field, Schema
 from pydantic import ConfigDict
 
 from ingest.dimensions import DIMENSIONS
+from ingest.formats.errorlines import LEVELS
 from reports import query
 from reports.renderers import FORMATS
 from reports.sections import SECTIONS, USUAL
@@ -32,6 +33,67 @@ class ReportQuery(Page):
     sort: str = Field("", description=f"What lists sort by: {', '.join(query.ORDERS)}.")
     search: str = Field("", description="Keeps the rows of lists whose keys contain this.")
     format: str = Field("json", description=", ".join(FORMATS))
+
+
+class ErrorQuery(Schema):
+    vhost: list[str] = Field([], description="A vhost's name or alias. It repeats. By default: all of yours.")
+    unplaced: bool = Field(False, description="For staff: the events that belong to no vhost.")
+    first: str = Field("", alias="from", description="Like 2026-03-01, 2026-03-01T14 or 2026-03-01T14:30.")
+    last: str = Field("", alias="to", description="The same, and included. Both are in the first vhost's time zone.")
+    search: str = Field("", description="Words that must all occur, in any case. Quotes keep a phrase together.")
+    level: list[str] = Field([], description=f"It repeats: {', '.join(LEVELS)} or unknown.")
+    server: list[str] = Field([], description="It repeats.")
+    file: list[str] = Field([], description="It repeats.")
+    group: str = Field("", description="Only the repeats of one error.")
+    limit: str = Field("", description="How many to give: 100 by default, and at most 1000.")
+
+
+class EventsQuery(ErrorQuery):
+    before: str = Field("", description="Pass `next_before` here for the next page.")
+
+
+class GroupsQuery(ErrorQuery):
+    offset: str = Field("", description="Pass `next_offset` here for the next page.")
+
+
+class Event(Schema):
+    time: datetime
+    level: str
+    file: str
+    server: str
+    message: str
+    text: str = Field(description="As it was logged, with control characters percent-encoded.")
+    copies: int = Field(description="More than 1 where syslog folded repeats into one line.")
+    group: str
+    format: str | None
+    module: str | None
+    pid: int | None
+    client: str | None
+    code: str | None
+    source: str | None = Field(description="The file and line that PHP names.")
+
+
+class Events(Schema):
+    events: list[Event]
+    next_before: str | None
+
+
+class Group(Schema):
+    id: str
+    pattern: str
+    level: str
+    count: int
+    first: datetime
+    last: datetime
+    trend: list[int] = Field(description="A count for each of `steps`.")
+
+
+class Groups(Schema):
+    groups: list[Group]
+    count: int
+    events: int
+    steps: list[datetime] = Field(description="When each begins.")
+    next_offset: int | None
 
 
 class Error(Schema):

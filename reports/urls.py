@@ -2,6 +2,7 @@ from django.urls import path
 
 from reports.archive import views as archive
 from reports.dashboard import notes, parts, views
+from reports.errorlog import views as errors
 
 urlpatterns = [
     path("", views.home, name="dashboard"),
@@ -12,6 +13,13 @@ urlpatterns = [
     path("parts/sites", parts.sites, name="sites"),
     path("parts/values", parts.values, name="values"),
     path("parts/arrived", parts.arrived, name="arrived"),
+    path("parts/spikes", errors.spikes_part, name="spikes"),
+    path("errors", errors.page, name="errors"),
+    path("errors/download", errors.download, name="errors-download"),
+    path("errors/spike", errors.spike, name="errors-spike"),
+    path("errors/parts/events", errors.events_part, name="errors-events"),
+    path("errors/parts/overview", errors.overview_part, name="errors-overview"),
+    path("errors/parts/sites", errors.sites_part, name="errors-sites"),
     path("reports/", archive.archive, name="archive"),
     path("reports/new", archive.new_report, name="new-report"),
     path("reports/<uuid:id>", archive.download, name="stored-report"),

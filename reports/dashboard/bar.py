@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from django.utils.http import urlencode
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
@@ -27,6 +28,7 @@ def bar(selection: "Selection", asked: Query | None) -> dict[str, Any]:
         "sites": selection.names,
         "zones": ", ".join(dict.fromkeys(grant.vhost.zone for grant in selection.grants)),
         "link": selection.link(page=None),
+        "only_sites": urlencode({"vhost": selection.names}, doseq=True),
         "without_sites": selection.state(vhost=None, page=None),
         "without_period": selection.state(period=None, page=None, **{"from": None, "to": None}),
         "state": selection.state(page=None),

@@ -59,18 +59,26 @@ def chart(selection: Selection, report: Report, earlier: Report | None, measure:
     return series.laid_out(step.title % {"measure": units.COLUMNS[measure].title}, points, measure)
 
 
+def axis(selection: Selection, asked: Query) -> list[Point]:
+    """The chart's points, without values."""
+    if (step := step_for(asked)) is not HOUR:
+        years = {str(day.year): None for day in selection.data or ()}
+        return list(_periods(selection, asked, years, None, step))
+    return [Point(f"{hour:02}", "", f"{hour:02}:00", None) for hour in range(24)]
+
+
 def _points(selection: Selection, report: Report, measure: str, step: Step) -> list[Point]:
     if step is not HOUR:
-        return list(_periods(selection, report, measure, step))
+        values = {row["key"]: row[measure] for row in report.sections[step.section].rows}
+        return list(_periods(selection, report.query, values, 0 if measure in TOTALS else None, step))
     points = series.points_of(report.sections[step.section], report.query, measure)
     for point in points:
         point.title = f"{date_format(report.query.first, DAY.label)}, {point.label}"  # type: ignore[arg-type]
     return points
 
 
-def _periods(selection: Selection, report: Report, measure: str, step: Step) -> Iterator[Point]:
-    first, last, months = report.query.first, report.query.last, step.months
-    values = {row["key"]: row[measure] for row in report.sections[step.section].rows}
+def _periods(selection: Selection, asked: Query, values: dict, lacking: int | None, step: Step) -> Iterator[Point]:
+    first, last, months = asked.first, asked.last, step.months
     if step is YEAR and last.year - first.year > MOST_YEARS:
         years = list(map(int, values)) or [selection.today.year]
         first, last = date(min(years), 1, 1), date(max(years), 12, 31)
@@ -80,7 +88,5 @@ def _periods(selection: Selection, report: Report, measure: str, step: Step) -> 
     while days and days[0] <= last:
         key, link = days[0].isoformat()[: step.key_length], shift((max(days[0], first), min(days[1], last)))
         names = date_format(days[0], label), date_format(days[0], name)
-        yield Point(
-            key, *names, values.get(key, 0 if measure in TOTALS else None), link, unfinished=days[1] >= selection.today
-        )
+        yield Point(key, *names, values.get(key, lacking), link, unfinished=days[1] >= selection.today)
         days = periods.stepped(*days, 1)

@@ -18,10 +18,13 @@ GUARDED = {
     "values": [[]],
     "arrived": [[]],
     "api:report": [[]],
+    **{name: [[]] for name in ("errors", "errors-events", "errors-overview", "errors-sites", "spikes")},
+    **{name: [[]] for name in ("api:errors", "api:error-groups")},
 }
 PERSONAL = {"logout", "password", "archive", "new-report", "api:vhosts"}  # they show nothing of another's
 # tests/reports/test_archive.py and test_notes.py have their outsiders' cases.
 TESTED_APART = {"stored-report": [uuid4()], "delete-report": [uuid4()], "pin-note": [], "remove-note": [1]}
+TESTED_APART |= {"errors-download": [], "errors-spike": []}  # in tests/reports/test_errors.py
 FOR_STAFF = {"operations": [], "retry-run": [1], "gap": [1], "metrics": []}
 PUBLIC = {"login", "health", "api:api-root", "api:openapi-json", "api:openapi-view"}
 

@@ -1,0 +1,40 @@
+"""The error log that nginx would have written beside made-up traffic, for the sample and the benchmark."""
+
+import random
+import re
+from datetime import datetime
+
+_REQUEST = re.compile(r'([^:]+):\d+ (\S+) \S+ \S+ \[([^]]+)\] "(\w+ (/[^ ?]*)\S* [^"]+)" (404|429|5\d\d) \S+ "([^"]*)"')
+_SOCKET = "fastcgi://unix:/run/php/php-fpm.sock:"
+_READING = "while reading response header from upstream"
+_FAILURES = [
+    f"upstream timed out (110: Connection timed out) {_READING}",
+    "connect() to unix:/run/php/php-fpm.sock failed (111: Connection refused) while connecting to upstream",
+    'FastCGI sent in stderr: "PHP message: PHP Fatal error:  Allowed memory size of 134217728 bytes exhausted '
+    f'(tried to allocate {{n}} bytes) in {{root}}/src/Gallery.php on line 88" {_READING}',
+    'FastCGI sent in stderr: "PHP message: PHP Fatal error:  Uncaught PDOException: SQLSTATE[HY000] [1040] Too many '
+    "connections in {root}/src/Database.php:31\nStack trace:\n#0 {root}/src/Database.php(31): PDO->__construct()\n"
+    "#1 {root}/src/Story.php(112): Database::open()\n#2 {root}/index.php(19): Story::load({n})\n#3 {{main}}\n"
+    f'  thrown in {{root}}/src/Database.php on line 31" {_READING}',
+]
+
+
+def error_for(line: str) -> str:
+    """For a line of `portal.traffic`. Blank if its request went well."""
+    if not (found := _REQUEST.match(line)):
+        return ""
+    vhost, client, stamp, request, path, status, referrer = found.groups()
+    rng, root, level, upstream = random.Random(line), f"/var/www/{vhost}", "error", ""
+    if status == "404":
+        message = f'open() "{root}{path}" failed (2: No such file or directory)'
+    elif status == "429":
+        level, message = "warn", f'limiting requests, excess: {rng.uniform(5, 9):.3f} by zone "crawlers"'
+    else:
+        message = rng.choice(_FAILURES).format(root=root, n=rng.randrange(1 << 22))
+        upstream = f', upstream: "{_SOCKET}"'
+    time, pid = datetime.strptime(stamp, "%d/%b/%Y:%H:%M:%S %z"), 811 + rng.randrange(4)
+    return (
+        f"{time:%Y/%m/%d %H:%M:%S} [{level}] {pid}#{pid}: *{rng.randrange(10**6)} {message}, client: {client}, "
+        f'server: {vhost}, request: "{request}"{upstream}, host: "{vhost}"'
+        + (f', referrer: "{referrer}"\n' if referrer != "-" else "\n")
+    )

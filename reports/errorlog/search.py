@@ -1,0 +1,146 @@
+"""Finding events: the newest, all in order, or those that are new."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+from polars import col
+
+from ingest.errorlogs import describing, storing
+from ingest.errorlogs.parsing import SCHEMA
+from ingest.models import EventFile, RecentEvent
+from reports.errorlog import scope
+from reports.errorlog.query import UNKNOWN_LEVEL, ErrorQuery, Place
+from reports.errorlog.scope import Origin
+from reports.report import snapshot
+
+ORDER = ("time", "log", "line")
+SHOWN = (*ORDER, "lines", "copies", "level", "group", "text")
+FIRST_WAVE = 100_000  # events; each further wave of files is four times as large
+PAGE_OF_ALL = 100_000
+
+
+@dataclass(frozen=True)
+class Event:
+    origin: Origin
+    place: Place
+    lines: int
+    copies: int
+    level: str
+    group: str
+    text: str
+
+    def __str__(self) -> str:
+        """Each further line is indented, so that none can pose as another event, or be a spreadsheet's formula."""
+        text = self.text.replace("\n", "\n    ") + (f" [{self.copies} times]" if self.copies > 1 else "")
+        return f"[{self.origin.file}] [{self.origin.server}] {text}"
+
+    def as_dict(self) -> dict[str, Any]:
+        facts = {"time": self.place.time, "level": self.level, "file": self.origin.file, "server": self.origin.server}
+        return (
+            facts | describing.details_of(self.text) | {"text": self.text, "copies": self.copies, "group": self.group}
+        )
+
+
+class Search:
+    """One state of the store, narrowed to a query."""
+
+    def __init__(self, query: ErrorQuery) -> None:
+        self.query = query
+        with snapshot():
+            self._scope = scope.of(query)
+            self.origins = self._scope.origins
+            files = EventFile.objects.filter(last_time__gte=query.start, first_time__lt=query.end)
+            self._files = [file for file in files if not self.origins.keys().isdisjoint(file.log_ids)]
+            rows = RecentEvent.objects.filter(log__in=list(self.origins), time__gte=query.start, time__lt=query.end)
+            self._recent = storing.frame_of(rows)
+
+    def chosen(self) -> pl.Expr:
+        """The filters whose other choices are offered: level, server and file."""
+        query = self.query
+        logs = [
+            origin.id
+            for origin in self.origins.values()
+            if origin.server in (query.servers or [origin.server]) and origin.file in (query.files or [origin.file])
+        ]
+        levels = ["" if level == UNKNOWN_LEVEL else level for level in query.levels]
+        return col("log").is_in(logs) & (col("level").is_in(levels) if levels else True)
+
+    def matching(self, files: list[EventFile] | None = None) -> pl.LazyFrame:
+        """The reader's events, by all filters but the `chosen`. Given files, only theirs."""
+        query = self.query
+        tests = [col("log").is_in(list(self.origins)), self._scope.condition]
+        tests += [col("time").is_between(query.start, query.end, closed="left")]
+        tests += [col("group") == query.group] if query.group is not None else []
+        tests += [col("text").str.contains(f"(?i){pl.escape_regex(word)}") for word in query.words]
+        filed = storing.scan(self._files if files is None else files).filter(*tests)
+        return filed if files else pl.concat([filed, self._recent.lazy().filter(*tests)])
+
+    def newest(self, limit: int, before: Place | None = None) -> list[Event]:
+        """The newest first."""
+        return self._nearest(self._files, limit, before, back=True)
+
+    def in_order(self, firsts: dict[int, int] | None = None) -> Iterator[list[Event]]:
+        """The oldest first, in bounded memory. `firsts` keeps those from a line on, in each of some logs."""
+        files, only, after = self._files, pl.lit(True), None
+        if firsts is not None:
+            files = [file for file in files if not firsts.keys().isdisjoint(file.log_ids)]
+            only = col("line") >= col("log").replace_strict(firsts, default=None, return_dtype=pl.UInt32)
+            only &= col("line") >= min(firsts.values())  # which a file's statistics can answer
+        while events := self._nearest(files, PAGE_OF_ALL, after, back=False, only=only):
+            yield events
+            if len(events) < PAGE_OF_ALL:
+                return
+            after = events[-1].place
+
+    def still_open(self) -> list[Event]:
+        """Those that may yet gain lines."""
+        files = [file for file in self._files if file.open_ids]
+        return self._nearest(files, PAGE_OF_ALL, None, back=True, only=col("open"))
+
+    def _nearest(
+        self, files: list[EventFile], limit: int, edge: Place | None, *, back: bool, only: pl.Expr | bool = True
+    ) -> list[Event]:
+        """Files are read in waves, the nearest first, until the others can't hold a nearer event."""
+
+        def reaches(file: EventFile, time: datetime, *, back: bool) -> bool:
+            return file.first_time <= time if back else file.last_time >= time
+
+        def nearest(events: pl.LazyFrame) -> pl.LazyFrame:
+            return (
+                events.filter(self.chosen(), _beyond(edge, back=back), only)
+                .select(SHOWN)
+                .sort(ORDER, descending=back)
+                .head(limit)
+            )
+
+        files = [file for file in files if not edge or reaches(file, edge.time, back=back)]
+        files.sort(key=lambda file: file.last_time if back else file.first_time, reverse=not back)
+        found, size = nearest(self.matching([])).collect(), FIRST_WAVE
+        while files := [f for f in files if found.height < limit or reaches(f, found["time"][-1], back=not back)]:
+            wave = [files.pop()]
+            while files and sum(file.rows for file in wave) < size:
+                wave.append(files.pop())
+            more = nearest(self.matching(wave)).collect(engine="streaming")
+            found, size = pl.concat([found, more]).sort(ORDER, descending=back).head(limit), size * 4
+        return self._events(found)
+
+    def _events(self, rows: pl.DataFrame) -> list[Event]:
+        return [
+            Event(
+                self.origins[log], Place(time, log, line), lines, copies, level or UNKNOWN_LEVEL, f"{group:016x}", text
+            )
+            for time, log, line, lines, copies, level, group, text in rows.iter_rows()
+        ]
+
+
+def _beyond(place: Place | None, *, back: bool) -> pl.Expr:
+    if place is None:
+        return pl.lit(True)
+    moment, position = pl.lit(place.time, SCHEMA["time"]), col("log").cast(pl.Int64) * (1 << 32) + col("line")
+    edge = place.log << 32 | place.line
+    if back:
+        return (col("time") <= moment) & ((col("time") < moment) | (position < edge))
+    return (col("time") >= moment) & ((col("time") > moment) | (position > edge))

@@ -1,0 +1,58 @@
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from customers.access import Operator, UnknownVhost
+from customers.management.base import Subcommand
+from ingest import routing
+from ingest.formats.errorlines import LEVELS
+from ingest.text import printable
+from reports.errorlog import query
+from reports.errorlog.following import Follower
+from reports.errorlog.search import Search
+from reports.errors import BadQuery
+from reports.query import parse_count
+
+SECONDS_BETWEEN_LOOKS = 1
+
+
+class Command(Subcommand):
+    help = "Print the newest events of the error logs, from all servers in the order of time."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add = parser.add_argument
+        add("--vhost", action="extend", nargs="+", default=[], metavar="V", help="repeats; default: all events")
+        add("--unplaced", action="store_true", help="the events that belong to no vhost")
+        add("--follow", "-f", action="store_true", help="go on with the events that are loaded from now on")
+        add("--lines", "-n", default="50", metavar="N", help="how many events (default: 50)")
+        add("--search", default="", metavar="WORDS", help="all must occur; quotes keep a phrase together")
+        add("--level", action="append", default=[], metavar="A,B", help=", ".join([*LEVELS, query.UNKNOWN_LEVEL]))
+        add("--server", action="append", default=[], metavar="S", help="repeats")
+        add("--file", action="append", default=[], metavar="NAME", help="repeats")
+        add("--from", dest="first", default="", metavar="TIME", help="such as 2026-03-01 or 2026-03-01T14:30")
+        add("--to", dest="last", default="", metavar="TIME")
+
+    def handle(self, *args: Any, vhost: list[str], first: str, last: str, **options: Any) -> None:
+        def ask() -> query.ErrorQuery:
+            sites = query.Sites.of(Operator(), vhost, unplaced=options["unplaced"])
+            chosen = {f"{name}s": options[name] for name in ("level", "server", "file")}
+            return query.parse(sites, first, last, search=options["search"], **chosen)
+
+        routing.reconcile()  # no worker may be running to do it
+        try:
+            count = parse_count(options["lines"], "number of events", least=0)
+            follower = Follower(ask) if options["follow"] else None
+            search = follower.beginning if follower else Search(ask())
+            self._print(map(str, reversed(search.newest(count) if count else [])))
+            while follower:
+                time.sleep(SECONDS_BETWEEN_LOOKS)
+                self._print(follower.news())
+        except (UnknownVhost, BadQuery) as error:
+            raise CommandError(printable(str(error))) from error
+
+    def _print(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self.stdout.write(text)
+        self.stdout.flush()
