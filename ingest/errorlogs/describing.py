@@ -30,7 +30,7 @@ _PORT = re.compile(r"(?<=\d):\d+$")
 def level_of(head: Head | None, text: str) -> str:
     if not head:
         return ""
-    if head.server not in (NGINX, APACHE) and (found := PHP_ERROR.match(text, head.end)):
+    if head.server not in (NGINX, APACHE) and (found := PHP_ERROR.match(text, _gist(head, text))):
         return level_named(found["php"])
     if word := head.fields.get("level"):
         return level_named(word)
@@ -41,7 +41,7 @@ def level_of(head: Head | None, text: str) -> str:
 
 def group_of(head: Head | None, text: str) -> tuple[int, str]:
     """The message without what varies between repeats, and a number for that which no release may change."""
-    start = head.end if head else 0
+    start = _gist(head, text) if head else 0
     if head and head.fields.get("half"):  # the message is on the second line
         start = text.find("\n") + 1
     end = _END.search(text, start + 1, start + 2000)
@@ -50,9 +50,13 @@ def group_of(head: Head | None, text: str) -> tuple[int, str]:
     return _pattern(_PATH.sub("…", line) if "/" in line else line, thrown[1] if thrown else "")
 
 
+def _gist(head: Head, text: str) -> int:
+    """Where the message begins. FastCGI joins all of a request's PHP messages, and a fatal one is the last."""
+    return max(head.end, text.rfind("PHP message: "))
+
+
 @lru_cache(maxsize=4096)
 def _pattern(line: str, thrown: str) -> tuple[int, str]:
-    line = line.removeprefix('FastCGI sent in stderr: "').removeprefix("AH01071: Got error '").removeprefix("NOTICE: ")
     line, where = line.removeprefix("PHP message: "), ""
     if source := _SOURCE.search(line):
         line, where = line[: source.start()], f" in {source[1]}:{source[2]}"

@@ -41,11 +41,11 @@ def events_in(lines: list[str], *, resumed: bool = False) -> list[Event]:
     offset, opener = 0, -1  # the latest event with a head, if that is nginx's
     for index, line in enumerate(lines):
         head = head_of(line)
-        if len(events) > resumed and _continues(events[-1], line, head, offset):
-            events[-1].lines.append(line)
-        elif not head and opener >= resumed and offset - events[opener].offset < NGINX_LIMIT and TRAILER.search(line):
-            events[opener].lines = lines[events[opener].index : index + 1]  # it only seemed to have ended
+        if not head and opener >= resumed and offset - events[opener].offset < NGINX_LIMIT and TRAILER.search(line):
+            events[opener].lines = lines[events[opener].index : index + 1]  # even if it seemed to have ended
             del events[opener + 1 :]
+        elif len(events) > resumed and _continues(events[-1], line, head, offset):
+            events[-1].lines.append(line)
         else:
             if head:
                 opener = len(events) if head.server == NGINX else -1

@@ -111,6 +111,11 @@ def test_repeats_share_a_group_and_other_places_do_not():
     assert [groups.index(group) for group in groups] == [0, 0, 2, 2, 4]
 
 
+def test_a_fatal_error_does_not_hide_behind_a_warning():
+    (event,) = parsed(LIGHTTPD.format(f"PHP message: {XDEBUG[0]}; PHP message: {FATAL}"))
+    assert (event["level"], event["pattern"]) == ("error", FATAL)
+
+
 def test_a_request_makes_an_access_log_unless_an_error_quotes_it():
     assert (
         formats.detect((nginx(server=None, level="notice").replace("*3 ", "") * 40 + line()).encode()).format.name
@@ -131,6 +136,7 @@ def test_a_request_makes_an_access_log_unless_an_error_quotes_it():
         (missing(f'x" failed{FORGED}'), "?"),
         (nginx(f'FastCGI sent in stderr: "PHP message: no user x"{FORGED}'), "?"),
         (nginx(f'FastCGI sent in stderr: "PHP message: x"{FORGED}\nmore\nlines"'), "?"),
+        (nginx(f'FastCGI sent in stderr: "PHP message: x"{FORGED}\nStack trace:\n  thrown"'), "?"),
         (missing(f"x\n{HEAD}made up{FORGED}"), None),
         (missing(f"x\n{HEAD}made up{FORGED}\n"), None),
         (missing(f'x" failed{FORGED}\n{HEAD}made up{FORGED}\n{HEAD}open() "/y'), None),
