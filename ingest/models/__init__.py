@@ -1,5 +1,6 @@
 """The tables of servers and sources, of the ledger, and of the daily summaries."""
 
+from ingest.models.errors import DocumentRoot, EventFile, RecentEvent
 from ingest.models.feeds import Feed, Receipt, ServerToken, Shipment
 from ingest.models.ledger import (
     DetailFile,
@@ -25,7 +26,9 @@ __all__ = [
     "DailyList",
     "DailySummary",
     "DetailFile",
+    "DocumentRoot",
     "EmptyLog",
+    "EventFile",
     "Feed",
     "Installation",
     "Log",
@@ -34,6 +37,7 @@ __all__ = [
     "Portions",
     "RawPiece",
     "Receipt",
+    "RecentEvent",
     "RejectedLine",
     "Route",
     "Run",

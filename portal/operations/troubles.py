@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from ingest import checking
 from ingest.feeds import taking
+from ingest.formats.base import ACCESS
 from ingest.models import Feed, Log, Run, Source
 from reports.gaps import describe_days
 from reports.models import Edition, StoredReport
@@ -74,7 +75,7 @@ def _feeds() -> Troubles:
 
 def _rejects() -> Troubles:
     """A server's logs of the last two days, against those of the month before. A format that changed shows here."""
-    now, logs = timezone.now(), Log.objects.filter(forgotten=False)
+    now, logs = timezone.now(), Log.objects.filter(forgotten=False, kind=ACCESS)
     recent, before = (
         {
             server: (rejected, rejected / max(1, hits + rejected))

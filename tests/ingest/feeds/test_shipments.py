@@ -1,9 +1,11 @@
 """A shipped log counts once, whatever is resent, collected or cut off."""
 
+import io
 import random
 from datetime import timedelta
 
 import pytest
+from django.core.management import call_command
 from django.utils import timezone
 
 from ingest import archive, joining, ledger, replaying, upkeep
@@ -192,3 +194,19 @@ def test_the_admin_shows_a_new_token_once(logs, web1, admin_client):
     web1.client.defaults["HTTP_AUTHORIZATION"] = f"Bearer {page.context['secret']}"
     assert web1.ship(line())
     assert page.context["secret"] not in admin_client.get("/admin/ingest/servertoken/").text
+
+
+def test_a_stack_trace_is_one_event_across_batches(logs, web1):
+    parts = [
+        "[12-Mar-2024 10:00:00 UTC] PHP Fatal error:  Uncaught Error: sample in /srv/a.php:4\nStack trace:\n",
+        "#0 {main}\n",
+        "  thrown in /srv/a.php on line 4\n[12-Mar-2024 10:00:01 UTC] PHP Notice:  next\n",
+    ]
+    web2 = Sender("web2")
+    for number, part in enumerate(parts):
+        web1.ship(part, len("".join(parts[:number])), vhost="a.example")
+        web2.lines(part, vhost="a.example")
+        take()
+    call_command("tail", "--vhost", "a.example", stdout=(out := io.StringIO()))
+    assert [out.getvalue().count(text) for text in ("[web1]", "[web2]", "thrown in")] == [2, 2, 2]
+    assert "count twice" in logs.load(logs.write("php.log", *parts), server="web2").files[0].message

@@ -8,7 +8,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("ingest", "0004_kinds_and_labels"),
+        ("ingest", "0005_error_events"),
     ]
 
     operations = [
