@@ -8,7 +8,9 @@ from django.db.models import Max, Min, Q, QuerySet
 from django.utils import timezone
 
 from ingest import formats, opening
+from ingest.errorlogs import parsing
 from ingest.formats import Layout
+from ingest.formats.base import ERROR
 from ingest.models import Log
 from ingest.naming import Names, Spellings
 from ingest.opening import Unloadable
@@ -57,6 +59,10 @@ def _times(file: IO[bytes], layout: Layout) -> tuple[datetime, datetime] | None:
     first = content.beginning()[:SAMPLE_BYTES]
     last = b"".join(deque(content, maxlen=2))[-SAMPLE_BYTES:]
     file.seek(position)
-    lines = formats.split_lines([first, last]).to_frame()
-    times = layout.parse(lines.with_columns(file=0, written=opening.last_written(file).date()))["time"].drop_nulls()
+    blocks, written = [first + b"\n", last], opening.last_written(file).date()
+    if layout.format.kind == ERROR:
+        times = parsing.parse(layout, b"", blocks, 1, written).events["time"]
+    else:
+        lines = formats.split_lines(blocks).to_frame().with_columns(file=0, written=written)
+        times = layout.parse(lines)["time"].drop_nulls()
     return (min(times), max(times)) if times.len() else None

@@ -16,7 +16,7 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, F, OuterRef
 
-from ingest import archive, locks, matching, mixing, opening
+from ingest import archive, formats, locks, matching, mixing, opening
 from ingest.finding import Found
 from ingest.formats import Layout
 from ingest.intake import Intake
@@ -127,8 +127,14 @@ class _FeedLoad(FileLoad):
             content = Content(file, midway=self.base > 0)
             block = content.beginning()
             if match := matching.follow(content, log, self.base):
-                self.append(file, match, start, bytes(self.feed.beginning) + block, names)
+                self.append(file, match, start, self._beginning(log, block), names)
         return match is not None
+
+    def _beginning(self, log: Log, block: bytes) -> bytes:
+        """Once its first lines have settled what it is, no later line may make it something else."""
+        first = bytes(self.feed.beginning)
+        layout = len(first) > BEGINNING_BYTES // 2 and formats.detect(first, self.feed.format)
+        return first if layout and layout.format.kind == log.kind else first + block
 
     def _loaded_part(self, segments: list[Segment]) -> Iterator[bytes]:
         for segment in segments:

@@ -209,4 +209,6 @@ def test_a_stack_trace_is_one_event_across_batches(logs, web1):
         take()
     call_command("tail", "--vhost", "a.example", stdout=(out := io.StringIO()))
     assert [out.getvalue().count(text) for text in ("[web1]", "[web2]", "thrown in")] == [2, 2, 2]
-    assert "count twice" in logs.load(logs.write("php.log", *parts), server="web2").files[0].message
+    assert (
+        "count twice" in logs.load(logs.write("php.log", parts[2].partition("\n")[2]), server="web2").files[0].message
+    )
