@@ -14,6 +14,7 @@ from django.utils import timezone
 from ingest import formats
 from ingest.models import Feed, Receipt, Server, ServerToken, Shipment
 from ingest.reading import BLOCK_BYTES, zstd
+from ingest.shipper import wire
 from ingest.shipper.wire import Part
 
 _DESCRIPTION = ("path", "vhost", "vhost_outranks", "labels", "format", "zone", "altered")
@@ -97,12 +98,10 @@ def _add(feed: Feed, part: Part, token: ServerToken) -> list[Shipment]:
     for name in _DESCRIPTION:
         setattr(feed, name, getattr(part, name) or getattr(feed, name))
     feed.token, feed.heard = token, timezone.now()
-    after_gap = part.offset > feed.received
-    if (after_gap and not part.gap) or not (data := part.data[max(0, feed.received - part.offset) :]):
+    if not ((new := wire.unheld(part, feed.received)) and new.data):
         return []
-    feed.received = part.end
-    shipment = Shipment(feed=feed, offset=part.end - len(data), size=len(data), after_gap=after_gap)
-    shipment.packed = zstd.compress(data, 1)
+    shipment = Shipment(feed=feed, offset=new.offset, size=len(new.data), after_gap=new.offset > feed.received)
+    shipment.packed, feed.received = zstd.compress(new.data, 1), new.end
     return [] if feed.ignored else [shipment]
 
 
