@@ -22,6 +22,7 @@ from ingest.text import printable
 
 REJECTS_KEPT = 100  # of each log
 REJECT_LENGTH = 2000
+CLOSED = col("open_at").is_null()
 STRAY = timedelta(1)
 
 
@@ -85,9 +86,9 @@ def store_batch(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
     for number, piece in enumerate(of_errors, len(of_hits)):
         each, events = _store_errors(store, f"{name}-{number}", piece)
         stored.append(each)
-        frames.append(events if last[piece.log.pk] is piece else events.filter(~col("open")))
+        frames.append(events if last[piece.log.pk] is piece else events.filter(CLOSED))
     events = pl.concat(frames)
-    if (closed := events.filter(~col("open"))).height < storing.FEWEST_IN_A_FILE:
+    if (closed := events.filter(CLOSED)).height < storing.FEWEST_IN_A_FILE:
         return StoredBatch(name, stored, hits, events)
     return StoredBatch(name, stored, hits, events, storing.write(store, name, closed))
 
@@ -96,7 +97,8 @@ def _store_errors(store: Store, name: str, piece: Piece) -> tuple[StoredPiece, p
     """Its segment counts lines as hits, so that what is read adds up as for any log."""
     parsed = parsing.parse(piece.layout, piece.headers, piece.blocks, piece.first_line, piece.written)
     is_open = col("line") >= first_open_line(piece.headers_after, piece.first_line + piece.lines - piece.unterminated)
-    events = parsed.events.with_columns(log=pl.lit(piece.log.pk, pl.UInt32), open=is_open).select(*parsing.SCHEMA)
+    open_at = pl.when(is_open).then(pl.lit(piece.start + piece.size, pl.Int64))
+    events = parsed.events.with_columns(log=pl.lit(piece.log.pk, pl.UInt32), open_at=open_at).select(*parsing.SCHEMA)
     times = (events["time"].min(), events["time"].max()) if events.height else None
     segment = _segment(store, name, piece, events["time"][0] if times else None, parsed.lines, 0)
     stored = StoredPiece(piece, segment, [], cast("tuple[datetime, datetime] | None", times))
@@ -111,6 +113,8 @@ def _store_hits(store: Store, name: str, pieces: list[Piece]) -> tuple[list[Stor
     """Small files are parsed together: a call into Polars costs the same for ten lines as for a thousand."""
     kinds: dict[object, list[tuple[int, Piece]]] = {}
     for number, piece in enumerate(pieces):
+        if not piece.layout.format.headers:
+            piece.headers = b""  # any are the open events of what was read as an error log
         kinds.setdefault((piece.layout.format.cuts, piece.layout.wrappers, piece.layout.zones), []).append(
             (number, piece)
         )

@@ -13,17 +13,27 @@ from customers.resolving import resolve
 from ingest import detail, routing
 from ingest.batch import StoredBatch
 from ingest.enrich import clients, referrers
+from ingest.errorlogs import placing
 from ingest.text import printable
 
 SAMPLE_PER_BATCH, SAMPLE_IN_ALL = 2000, 100_000
 NEARLY_ALL, FEWEST_HITS = 0.9, 10
+UNPLACED = (
+    "Most events of the error logs name no site, so only staff see them (daybook tail --unplaced). "
+    "If a log is one site's, load it again with --vhost, or with {vhost} in its path."
+)
 
 
 class Hints:
     def __init__(self) -> None:
         self._samples: list[pl.DataFrame] = []
+        self._events = self._nameless = 0
 
     def observe(self, batch: StoredBatch) -> None:
+        unnamed = [stored.piece.log.pk for stored in batch.pieces if not stored.piece.log.vhost]
+        nameless = (col("site") == placing.NOWHERE) & col("log").is_in(unnamed)
+        self._events += batch.events.height
+        self._nameless += batch.events.filter(nameless).height if batch.events.height else 0
         if batch.hits.is_empty() or len(self._samples) * SAMPLE_PER_BATCH >= SAMPLE_IN_ALL:
             return
         logs = {s.piece.log.pk: s.piece.log for s in batch.pieces}.values()
@@ -40,12 +50,11 @@ class Hints:
         self._samples.append(pl.DataFrame.deserialize(sample.serialize()))  # a copy lets the batch's text go
 
     def advice(self, router: routing.Router) -> list[str]:
-        if not self._samples:
-            return []
-        sample = pl.concat(self._samples)
-        return list(
-            filter(None, [_no_site(sample), _other_zone(sample), _balancer(sample), _no_agents(sample), _cap(router)])
-        )
+        hints: list[str | None] = [UNPLACED] * (self._nameless >= max(FEWEST_HITS, self._events / 2))
+        if self._samples:
+            sample = pl.concat(self._samples)
+            hints += [_no_site(sample), _other_zone(sample), _balancer(sample), _no_agents(sample)]
+        return list(filter(None, [*hints, _cap(router)]))
 
 
 def _no_site(sample: pl.DataFrame) -> str | None:

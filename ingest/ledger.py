@@ -136,7 +136,7 @@ def commit(batch: StoredBatch, router: Router) -> None:
             overlaps.notice(batch.hits, file, [log for log in marked if log.kind == ACCESS])
         if of_errors := [log for log in logs.values() if log.kind == ERROR]:
             _route_errors(of_errors, router)
-            recent = batch.events.filter("open") if batch.event_file else batch.events
+            recent = batch.events.drop_nulls("open_at") if batch.event_file else batch.events
             storing.add(batch.name, [log.pk for log in of_errors], batch.event_file, recent)
             overlaps.notice_events(batch.events, [log for log in marked if log.kind == ERROR])
     for stored in batch.pieces:

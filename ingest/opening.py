@@ -64,7 +64,7 @@ def names_of(found: Found, options: Options) -> Names:
 
 def layout_of(found: Found, block: bytes, format: str, zone: str) -> formats.Layout:
     """A file of another kind is an error if it was asked for by name, and is passed over in a folder."""
-    layout = formats.detect(block, format, formats.Zones(zone, settings.TIME_ZONE))
+    layout = formats.detect(block, format, formats.Zones(zone, settings.TIME_ZONE), found.path)
     if layout and not layout.format.refusal:
         return layout
     if layout or not found.named:

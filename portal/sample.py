@@ -8,6 +8,8 @@ from datetime import UTC, date, datetime, timedelta
 from itertools import takewhile
 from pathlib import Path
 
+from django.utils import timezone
+
 from portal import sample_errors, traffic
 
 VHOSTS = ["news.example.com", "sport.example.com", "shop.example.net", "club.example.org"]
@@ -32,7 +34,8 @@ def write_until_now(folder: Path) -> str:
             path = folder / f"web{server + 1}" / f"{day}.log"
             path.parent.mkdir(parents=True, exist_ok=True)
             own = [text for _, writer, text in lines if writer == server]
-            path.with_name(f"error-{day}.log").write_text("".join(map(sample_errors.error_for, own)))
+            errors = (sample_errors.error_for(text, timezone.get_default_timezone()) for text in own)
+            path.with_name(f"error-{day}.log").write_text("".join(errors))
             path.write_text("".join(map(_timed, own)))
     return f"{glob.escape(str(folder))}/{{server}}/*.log"
 

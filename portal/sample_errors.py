@@ -2,7 +2,7 @@
 
 import random
 import re
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 
 _REQUEST = re.compile(r'([^:]+):\d+ (\S+) \S+ \S+ \[([^]]+)\] "(\w+ (/[^ ?]*)\S* [^"]+)" (404|429|5\d\d) \S+ "([^"]*)"')
 _SOCKET = "fastcgi://unix:/run/php/php-fpm.sock:"
@@ -19,7 +19,7 @@ _FAILURES = [
 ]
 
 
-def error_for(line: str) -> str:
+def error_for(line: str, zone: tzinfo = UTC) -> str:
     """For a line of `portal.traffic`. Blank if its request went well."""
     if not (found := _REQUEST.match(line)):
         return ""
@@ -32,7 +32,7 @@ def error_for(line: str) -> str:
     else:
         message = rng.choice(_FAILURES).format(root=root, n=rng.randrange(1 << 22))
         upstream = f', upstream: "{_SOCKET}"'
-    time, pid = datetime.strptime(stamp, "%d/%b/%Y:%H:%M:%S %z"), 811 + rng.randrange(4)
+    time, pid = datetime.strptime(stamp, "%d/%b/%Y:%H:%M:%S %z").astimezone(zone), 811 + rng.randrange(4)
     return (
         f"{time:%Y/%m/%d %H:%M:%S} [{level}] {pid}#{pid}: *{rng.randrange(10**6)} {message}, client: {client}, "
         f'server: {vhost}, request: "{request}"{upstream}, host: "{vhost}"'

@@ -22,7 +22,7 @@ _SOURCE = re.compile(r" in (/[^\s:]{1,500})(?: on line |:)(\d{1,9})")
 _END = re.compile(r"\n|\\n|, client: |, referer: |Stack trace:")
 _EXCEPTION = re.compile(r"^\s*((?:[\w$]+\.)*[\w$]*(?:Error|Exception))\b", re.MULTILINE)
 _PATH = re.compile(r"""(?:(?<=["'(])(?:/|\w+://)[^"')]*|(?<=: )/\S*|(?<=directory )/\S*|(?<=\[)/[^\]]*)""")
-_NUMBER = re.compile(r"(?<![\w(])(?:[0-9][0-9a-fx.:-]*|[0-9a-f-]{16,})(?<![.:-])")
+_NUMBER = re.compile(r"(?<![\w(%])(?:[0-9][0-9a-fx.:-]*|[0-9a-f-]{16,})(?<![.:-])")
 _CODE = re.compile(r"(?:\(-?\d+\)[^:]*: )?(AH\d{5}): ")
 _PORT = re.compile(r"(?<=\d):\d+$")
 

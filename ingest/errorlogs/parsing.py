@@ -20,7 +20,7 @@ SCHEMA: dict[str, Any] = {
     "line": pl.UInt32,  # its first
     "lines": pl.UInt32,  # that are not blank
     "copies": pl.UInt32,  # more than one where syslog folded them
-    "open": pl.Boolean,  # the log's next piece replaces it
+    "open_at": pl.Int64,  # set on a log's last events, which its next piece replaces: the log's size, while they hold
     "time": pl.Datetime("us", "UTC"),
     "level": pl.String,
     "site": pl.String,  # see `placing`
@@ -30,7 +30,7 @@ SCHEMA: dict[str, Any] = {
 }
 LONGEST_TEXT = 200_000
 AHEAD = timedelta(2)  # an event that is dated later would stay on top of every list
-_READ = {name: kind for name, kind in SCHEMA.items() if name not in ("log", "open", "time")}
+_READ = {name: kind for name, kind in SCHEMA.items() if name not in ("log", "open_at", "time")}
 _READ |= {"clock": pl.String, "zone": pl.String}
 _BETWEEN_BREAKS = re.compile(r"[^\n\t]+")
 _zones = cache(available_timezones)

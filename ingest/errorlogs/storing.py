@@ -22,8 +22,8 @@ FOLDER = "errors"
 VERSION = 1
 FEWEST_IN_A_FILE = 4000
 SMALL_FILE, FEWEST_TO_JOIN = 40_000, 12
-ENDED_AFTER = timedelta(2)  # a log whose last event is older will hardly grow
-_ARRAYS = ("int", "bigint", "int", "int", "bool", "timestamptz", "text", "text", "bigint", "text", "text")
+OPEN_FOR = timedelta(hours=1)  # so long, an open event stays in the table, where it is cheap to replace
+_ARRAYS = ("int", "bigint", "int", "int", "bigint", "timestamptz", "text", "text", "bigint", "text", "text")
 _COLUMNS = ", ".join(f'"{name}"' for name in SCHEMA).replace('"log"', "log_id")
 
 
@@ -37,10 +37,10 @@ def keys_of(batch: str) -> str:
 
 
 def write(store: Store, batch: str, events: pl.DataFrame) -> EventFile:
-    """Returns the file's row, unsaved. This touches no database."""
+    """Returns the file's row, unsaved. With zstd, files are 40% smaller, but a search takes half as long again."""
     key = keys_of(batch).replace("*", f"{uuid.uuid4().hex[:12]}.parquet")
     buffer, metadata = io.BytesIO(), {"daybook_errors": str(VERSION)}
-    events.sort("time").write_parquet(buffer, compression_level=3, row_group_size=16_384, metadata=metadata)
+    events.sort("time").write_parquet(buffer, compression="lz4", row_group_size=16_384, metadata=metadata)
     store.write(key, buffer.getbuffer())
     return EventFile(
         key=key,
@@ -48,7 +48,6 @@ def write(store: Store, batch: str, events: pl.DataFrame) -> EventFile:
         first_time=cast(datetime, events["time"].min()),
         last_time=cast(datetime, events["time"].max()),
         log_ids=sorted(events["log"].unique()),
-        open_ids=sorted(events["log"].filter(events["open"]).unique()),
     )
 
 
@@ -61,8 +60,15 @@ def frame_of(rows: QuerySet[RecentEvent]) -> pl.DataFrame:
     return pl.DataFrame(list(rows.values_list(*SCHEMA)), SCHEMA, orient="row")
 
 
+def current(sizes: dict[int, int]) -> pl.Expr:
+    """Drops the open events that were filed away, and whose logs have grown after all."""
+    log = pl.when(col("open_at").is_not_null()).then("log")
+    return col("open_at").eq_missing(log.replace_strict(sizes, default=None, return_dtype=pl.Int64))
+
+
 def of_log(log: Log) -> pl.LazyFrame:
-    filed = scan(EventFile.objects.filter(log_ids__contains=[log.pk])).filter(col("log") == log.pk)
+    filed = scan(EventFile.objects.filter(log_ids__contains=[log.pk]))
+    filed = filed.filter(col("log") == log.pk, current({log.pk: log.size}))
     return pl.concat([filed, frame_of(RecentEvent.objects.filter(log=log)).lazy()])
 
 
@@ -75,9 +81,7 @@ def at(instants: Collection[datetime]) -> pl.LazyFrame:
 
 def add(batch: str, log_ids: list[int], file: EventFile | None, recent: pl.DataFrame) -> None:
     """The events of a batch, in place of those that were open in its logs. Call it under `locks.ledger`."""
-    RecentEvent.objects.filter(log__in=log_ids, open=True).delete()
-    for old in EventFile.objects.filter(open_ids__overlap=log_ids):
-        _replace(batch, [old], scan([old]).filter(~(col("open") & col("log").is_in(log_ids))).collect())
+    RecentEvent.objects.filter(log__in=log_ids, open_at__isnull=False).delete()
     if file:
         file.save()
     arrays = ", ".join(f"%s::{kind}[]" for kind in _ARRAYS)
@@ -89,7 +93,7 @@ def add(batch: str, log_ids: list[int], file: EventFile | None, recent: pl.DataF
 
 def _file_away(batch: str) -> None:
     """Move the table's events to a file once there are enough, and join small files."""
-    rows = RecentEvent.objects.filter(Q(open=False) | Q(log__last_time__lt=timezone.now() - ENDED_AFTER))
+    rows = RecentEvent.objects.filter(Q(open_at=None) | Q(time__lt=timezone.now() - OPEN_FOR))
     if rows.count() < FEWEST_IN_A_FILE:
         return
     small = list(EventFile.objects.filter(rows__lt=SMALL_FILE).order_by("last_time")[:FEWEST_TO_JOIN])
@@ -118,8 +122,8 @@ def prune(limit: datetime) -> None:
 
 def _replace(batch: str, old: list[EventFile], events: pl.DataFrame) -> None:
     """The events of logs that have left the ledger go too. The old files stay a while, for those reading them."""
-    kept = Log.objects.filter(pk__in=events["log"].unique().to_list(), kind=ERROR).values_list("pk", flat=True)
-    if (events := events.filter(col("log").is_in(list(kept)))).height:
+    sizes = dict(Log.objects.filter(pk__in=events["log"].unique().to_list(), kind=ERROR).values_list("pk", "size"))
+    if (events := events.filter(col("log").is_in(list(sizes)), current(sizes))).height:
         write(data_store(), batch, events).save()
     EventFile.objects.filter(pk__in=[file.pk for file in old]).delete()
     Unlisted.add(*(file.key for file in old))

@@ -23,6 +23,7 @@ SAMPLE_LINE_BYTES = 40_000
 MAX_WRAPPERS = 4
 LEAST_KNOWN = 0.25  # of the events of an error log
 CARRIERS = ("docker", "cri", "syslog")  # the wrappers that are unmistakable around any text
+_ERROR_LOG = re.compile(r"errors?[._-]log(?![a-z])[^/]*$", re.IGNORECASE)
 
 
 @lru_cache(maxsize=64)
@@ -42,15 +43,19 @@ def chosen(text: str) -> Format:
     )
 
 
-def detect(block: bytes, format: str = "", zones: Zones = Zones()) -> Layout | None:  # noqa: B008
+def detect(block: bytes, format: str = "", zones: Zones = Zones(), name: str = "") -> Layout | None:  # noqa: B008
     """The layout that fits most lines. Of the formats of access logs, only one that is given is looked for.
 
-    A container's log has errors among its requests, so a single request makes an access log.
+    A container's log has errors among its requests, so a single request makes an access log. Not so in a file whose
+    `name` is an error log's, where a visitor may have planted it. Such a file is read even if no line is known.
     """
     given = chosen(format) if format else None
-    if given is not errors.FORMAT and (layout := _of_access_log(block, given, zones)):
+    if given is errors.FORMAT:
+        return _of_error_log(block, zones, forced=True)
+    named_so = bool(_ERROR_LOG.search(name))
+    if named_so and (layout := _of_error_log(block, zones, forced=False)):
         return layout
-    return _of_error_log(block, zones, forced=given is errors.FORMAT)
+    return _of_access_log(block, given, zones) or _of_error_log(block, zones, forced=named_so)
 
 
 def _sample(block: bytes, count: int) -> list[str]:

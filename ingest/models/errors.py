@@ -22,7 +22,7 @@ class RecentEvent(models.Model):
     line = models.BigIntegerField()
     lines = models.IntegerField()
     copies = models.IntegerField()
-    open = models.BooleanField()
+    open_at = models.BigIntegerField(null=True)
     time = models.DateTimeField()
     level = models.TextField()
     site = models.TextField()
@@ -42,7 +42,6 @@ class EventFile(models.Model):
     first_time = models.DateTimeField()
     last_time = models.DateTimeField(db_index=True)
     log_ids = ArrayField(models.IntegerField())
-    open_ids = ArrayField(models.IntegerField())  # the logs whose last events it holds, as they seemed to have ended
 
 
 class DocumentRoot(models.Model):

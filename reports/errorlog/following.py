@@ -45,5 +45,6 @@ class Follower:
                 self._firsts[pk] = first_open_line(bytes(headers), first + lines - cut)
                 self._sizes[pk] = search.origins[pk].size
         if grown:
-            self._told = {event.place[1:]: event.text for event in search.still_open()}
+            self._told = {place: text for place, text in self._told.items() if place[0] not in firsts}
+            self._told |= {event.place[1:]: event.text for event in search.still_open(set(grown))}
         return search, firsts

@@ -12,6 +12,7 @@ from django.db.models import Q
 from polars import col
 
 from customers import names
+from ingest.errorlogs import storing
 from ingest.errorlogs.placing import FOLDER, NAMELESS, NOWHERE
 from ingest.formats.base import ERROR
 from ingest.formats.times import FIRST
@@ -67,7 +68,7 @@ def of(query: ErrorQuery) -> Scope:
     condition = pl.lit(True) if sites.everything else _claimed(list(origins.values()), named, folders)
     if sites.unplaced:
         condition |= ~_claimed(list(origins.values()), *_claims(None))
-    return Scope(origins, condition & ~_repeated(origins))
+    return Scope(origins, condition & ~_repeated(origins) & storing.current({o.id: o.size for o in origins.values()}))
 
 
 def _start_of(day: date, zone: str) -> datetime:

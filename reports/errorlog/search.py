@@ -33,8 +33,8 @@ class Event:
     text: str
 
     def __str__(self) -> str:
-        """Each further line is indented, so that none can pose as another event, or be a spreadsheet's formula."""
-        text = self.text.replace("\n", "\n    ") + (f" [{self.copies} times]" if self.copies > 1 else "")
+        """Each further line is marked, so that none can pose as another event, or be a spreadsheet's formula."""
+        text = self.text.replace("\n", "\n  | ") + (f" [{self.copies} times]" if self.copies > 1 else "")
         return f"[{self.origin.file}] [{self.origin.server}] {text}"
 
     def as_dict(self) -> dict[str, Any]:
@@ -74,7 +74,7 @@ class Search:
         tests = [col("log").is_in(list(self.origins)), self._scope.condition]
         tests += [col("time").is_between(query.start, query.end, closed="left")]
         tests += [col("group") == query.group] if query.group is not None else []
-        tests += [col("text").str.contains(f"(?i){pl.escape_regex(word)}") for word in query.words]
+        tests += [_has_all(query.words)] if query.words else []
         filed = storing.scan(self._files if files is None else files).filter(*tests)
         return filed if files else pl.concat([filed, self._recent.lazy().filter(*tests)])
 
@@ -95,10 +95,11 @@ class Search:
                 return
             after = events[-1].place
 
-    def still_open(self) -> list[Event]:
-        """Those that may yet gain lines."""
-        files = [file for file in self._files if file.open_ids]
-        return self._nearest(files, PAGE_OF_ALL, None, back=True, only=col("open"))
+    def still_open(self, logs: set[int]) -> list[Event]:
+        """Those of these logs that may yet gain lines."""
+        files = [file for file in self._files if not logs.isdisjoint(file.log_ids)]
+        only = col("open_at").is_not_null() & col("log").is_in(list(logs))
+        return self._nearest(files, PAGE_OF_ALL, None, back=True, only=only)
 
     def _nearest(
         self, files: list[EventFile], limit: int, edge: Place | None, *, back: bool, only: pl.Expr | bool = True
@@ -134,6 +135,15 @@ class Search:
             )
             for time, log, line, lines, copies, level, group, text in rows.iter_rows()
         ]
+
+
+def _has_all(words: tuple[str, ...]) -> pl.Expr:
+    """Each word is looked for only in the texts that had those before it."""
+    text = col("text")
+    for word in sorted(words, key=len, reverse=True):
+        found = text.str.contains(f"(?i){pl.escape_regex(word)}")
+        text = pl.when(found).then("text")
+    return found
 
 
 def _beyond(place: Place | None, *, back: bool) -> pl.Expr:

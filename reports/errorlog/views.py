@@ -35,6 +35,7 @@ from reports.query import parse_count
 PAGE_EVENTS, PAGE_GROUPS, SITES_OFFERED = 100, 50, 100
 SPIKES_BY_KEYBOARD = 3
 FIRST_LINE = 400  # characters that show before an event is unfolded
+LONGEST_SHOWN = 30_000
 PERIODS = {
     "hour": (gettext_lazy("Last hour"), timedelta(hours=1)),
     "day": (gettext_lazy("Last 24 hours"), timedelta(1)),
@@ -233,7 +234,8 @@ def _events(asked: Asked, search: Search) -> dict[str, Any]:
 def _shown(event: Event) -> dict[str, Any]:
     facts = event.as_dict()
     start = facts["message"].partition("\n")[0][:FIRST_LINE]
-    return facts | {"id": event.place, "start": start, "more_lines": event.lines - 1}
+    text = event.text[:LONGEST_SHOWN] + _(" […] The download has the rest.") * (len(event.text) > LONGEST_SHOWN)
+    return facts | {"id": event.place, "start": start, "text": text, "more_lines": event.lines - 1}
 
 
 def _overview(asked: Asked, counted: Overview) -> dict[str, Any]:

@@ -135,7 +135,7 @@ def test_a_damaged_archive_file_and_a_failed_backup_show_and_are_tried_again(log
 def test_a_source_without_files_or_with_an_unreadable_access_log_says_so(logs):
     source = Source.objects.create(name="s", location=str(logs.folder))
     assert (collect(source), source.error) == (0, "no file there fits the pattern")
-    logs.write("error.log", "no request\n")
+    logs.write("notes.txt", "no request\n")
     assert (collect(source), source.error) == (0, "")
     logs.write("access.log", "no request\n")
     assert (collect(source), source.error.rpartition("/")[2]) == (0, "access.log: it is no access or error log")

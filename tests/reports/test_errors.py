@@ -185,7 +185,7 @@ def test_text_stays_text(cast, logs, client):
     assert out.getvalue() == client.get("/errors/download").getvalue().decode()
     first, *others = out.getvalue().splitlines()
     assert first == "[error.log] [web1] 2024/03/12 10:00:00 [error] 7#7: *3 <script>%1B]0;x%07"
-    assert [text[:9] for text in others] == ["    =1+1", "    [x.lo"]
+    assert [text[:9] for text in others] == ["  | =1+1", "  | [x.lo"]
 
 
 def test_tail_prints_the_newest_last(logs):

@@ -4,6 +4,10 @@ const SECONDS_BETWEEN_COUNTS = 15;
 let unfolded = [];
 let changed = false;
 
+document.addEventListener("htmx:beforeRequest", (event) => {
+  if (document.hidden && event.detail.target.id === "events") event.preventDefault();
+});
+
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   if (detail.target.id !== "events" || !detail.shouldSwap) return;
   // Text that is being copied must stay where it is. The next poll brings the news again.

@@ -122,6 +122,9 @@ def test_a_request_makes_an_access_log_unless_an_error_quotes_it():
         == "combined"
     )
     assert formats.detect(missing(f"x\n{line()}").encode()).format.name == "error"
+    for text in (nginx() + line(), "some notes\n"):
+        assert formats.detect(text.encode(), name="/logs/error_log.1").format.name == "error"
+    assert formats.detect(line().encode(), name="error.log").format.name == "combined"
     assert formats.detect(b"some notes\n" * 9 + nginx().encode()) is None
     assert [event["text"] for event in parsed("web | notes\n" + line(), "error")] == ["web | notes", line().strip()]
 
@@ -163,6 +166,16 @@ def test_a_visitors_text_moves_no_event(text, site):
     sites = [event["site"] for event in parsed(text)]
     assert "b.example" not in sites
     assert site is None or sites == [site]
+
+
+def test_damaged_lines_are_all_kept():
+    rng, lines = random.Random(2), "".join(text for text, *_ in SAMPLES.values()).splitlines()
+    noise = [*'"\\ \t{}[],:/é\r\x1b', "9" * 30, FORGED, " in /", "%0A", ""]
+    cuts = [(text, rng.randrange(len(text))) for text in rng.choices(lines, k=5000)]
+    damaged = [text[:at] + rng.choice(noise) + text[at + rng.choice([0, 1, 9, 999]) :] for text, at in cuts]
+    events = parsed("\n".join([*damaged, ""]), "error")
+    assert sum(event["lines"] for event in events) == sum(bool(text.strip()) for text in damaged)
+    assert all(event["time"] for event in events)
 
 
 def in_pieces(layout, pieces):
