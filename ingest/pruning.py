@@ -30,14 +30,18 @@ def prune(*, dry_run: bool = False) -> Counter[str]:
             counts["archive files pruned"] = segments.count()
             if not dry_run:
                 _prune_raw(segments)
-    # Events are detail, and also the raw text, so either limit applies.
-    if days := min(filter(None, [settings.KEEP_DAYS["raw"], settings.KEEP_DAYS["detail"]]), default=0):
+    if days := days_of_errors():
         start = datetime.combine(timezone.localdate() - timedelta(min(days, 36_500) + 1), time.min, UTC)
         if events := storing.older_than(start):
             counts["error events pruned"] = events
             if not dry_run:
                 storing.prune(start)
     return counts
+
+
+def days_of_errors() -> int:
+    """For how long events are kept, or 0. They are detail, and also the raw text, so either limit applies."""
+    return min(filter(None, [settings.KEEP_DAYS["raw"], settings.KEEP_DAYS["detail"]]), default=0)
 
 
 def _limit(kind: str) -> date | None:

@@ -34,8 +34,8 @@ def write_until_now(folder: Path) -> str:
             path = folder / f"web{server + 1}" / f"{day}.log"
             path.parent.mkdir(parents=True, exist_ok=True)
             own = [text for _, writer, text in lines if writer == server]
-            errors = (sample_errors.error_for(text, timezone.get_default_timezone()) for text in own)
-            path.with_name(f"error-{day}.log").write_text("".join(errors))
+            if errors := "".join(sample_errors.error_for(text, timezone.get_default_timezone()) for text in own):
+                path.with_name(f"error-{day}.log").write_text(errors)
             path.write_text("".join(map(_timed, own)))
     return f"{glob.escape(str(folder))}/{{server}}/*.log"
 

@@ -2,6 +2,7 @@ from django.urls import path
 
 from reports.archive import views as archive
 from reports.dashboard import notes, parts, views
+from reports.errorlog import spikes
 from reports.errorlog import views as errors
 
 urlpatterns = [
@@ -13,10 +14,10 @@ urlpatterns = [
     path("parts/sites", parts.sites, name="sites"),
     path("parts/values", parts.values, name="values"),
     path("parts/arrived", parts.arrived, name="arrived"),
-    path("parts/spikes", errors.spikes_part, name="spikes"),
+    path("parts/spikes", spikes.bars, name="spikes"),
     path("errors", errors.page, name="errors"),
     path("errors/download", errors.download, name="errors-download"),
-    path("errors/spike", errors.spike, name="errors-spike"),
+    path("errors/spike", spikes.worst_hour, name="errors-spike"),
     path("errors/parts/events", errors.events_part, name="errors-events"),
     path("errors/parts/overview", errors.overview_part, name="errors-overview"),
     path("errors/parts/sites", errors.sites_part, name="errors-sites"),

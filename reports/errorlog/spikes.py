@@ -1,15 +1,63 @@
-"""When requests failed with a 5xx, for the way from the dashboard's chart to that hour's errors."""
+"""The way from a 5xx spike on the dashboard to that hour's errors."""
 
 from collections import Counter
 from dataclasses import replace
 from datetime import date
 
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils.http import urlencode
+
 from ingest.models import DailyList
 from reports import filters, report
+from reports.dashboard import timeline
+from reports.dashboard.selection import Selection, selecting
 from reports.query import BadQuery, Query
 
+SPIKES_BY_KEYBOARD = 3
 
-def by_day(asked: Query) -> Counter[str]:
+
+@selecting
+def bars(request: HttpRequest, selection: Selection) -> HttpResponse:
+    """A bar under each point of the dashboard's chart."""
+    asked = selection.query()
+    days, start = _by_day(asked), urlencode({"vhost": selection.names}, doseq=True)
+    points = timeline.axis(selection, asked)
+    if (step := timeline.step_for(asked)) is timeline.HOUR:
+        hours = _by_hour(asked, asked.first) if days else {}
+        for point in points:
+            point.value, point.link = hours.get(point.key), _to_errors(selection, f"{asked.first}T{point.key}")
+    for point in points if step is not timeline.HOUR else []:
+        own = {day: count for day, count in days.items() if day.startswith(point.key)}
+        worst = max(own, key=own.__getitem__, default="")
+        point.value, point.link = sum(own.values()), f"{reverse('errors-spike')}?{start}&from={worst}&to={worst}"
+    worst_first = sorted((point for point in points if point.value), key=lambda point: -(point.value or 0))
+    drawn = [
+        (point, round(100 * n / len(points), 3), 100 - height, height, point in worst_first[:SPIKES_BY_KEYBOARD])
+        for n, point in enumerate(points)
+        if (height := point.value and max(8, round(100 * point.value / (worst_first[0].value or 1))))
+    ]
+    context = {"bars": drawn, "width": round(100 / len(points), 3), "total": days.total()}
+    context["all"] = _to_errors(selection, str(asked.first), str(asked.last))
+    return render(request, "errorlog/spikes.html", context)
+
+
+@selecting
+def worst_hour(request: HttpRequest, selection: Selection) -> HttpResponse:
+    """Leads to the errors of a day's worst hour."""
+    asked = selection.query()
+    hours = _by_hour(asked, asked.first).most_common(1)
+    return redirect(_to_errors(selection, f"{asked.first}T{hours[0][0]}" if hours else str(asked.first)))
+
+
+def _to_errors(selection: Selection, first: str, last: str = "") -> str:
+    return (
+        f"{reverse('errors')}?{urlencode({'vhost': selection.names, 'from': first, 'to': last or first}, doseq=True)}"
+    )
+
+
+def _by_day(asked: Query) -> Counter[str]:
     counts = Counter[str]()
     for day, rows in DailyList.objects.filter(asked.vhost_days(), dimension="status").values_list("day", "rows"):
         for status, requests, *_ in (row.split("\t") for row in rows.splitlines() if row.startswith("5")):
@@ -17,7 +65,7 @@ def by_day(asked: Query) -> Counter[str]:
     return +counts
 
 
-def by_hour(asked: Query, day: date) -> Counter[str]:
+def _by_hour(asked: Query, day: date) -> Counter[str]:
     """From the detail. Empty if that is no longer kept."""
     failed = Query(asked.grants, day, day, ("hour_of_day",), filters=filters.parse(["status=5*"]), totals=False)
     try:

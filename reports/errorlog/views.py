@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from django.http import HttpRequest, HttpResponse, QueryDict, StreamingHttpResponse
 from django.http.response import HttpResponseBase
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.formats import date_format
@@ -21,11 +21,11 @@ from django.views.decorators.http import require_safe
 
 from customers.access import UnknownVhost, visible_vhosts
 from customers.models import User
+from ingest import pruning
 from reports.charts import series
 from reports.charts.series import Point
-from reports.dashboard import timeline
-from reports.dashboard.selection import Selection, no_such_site, selecting
-from reports.errorlog import overview, query, spikes
+from reports.dashboard.selection import no_such_site
+from reports.errorlog import overview, query
 from reports.errorlog.overview import Overview
 from reports.errorlog.query import ErrorQuery, Sites
 from reports.errorlog.search import Event, Search
@@ -33,7 +33,6 @@ from reports.errors import BadQuery
 from reports.query import parse_count
 
 PAGE_EVENTS, PAGE_GROUPS, SITES_OFFERED = 100, 50, 100
-SPIKES_BY_KEYBOARD = 3
 FIRST_LINE = 400  # characters that show before an event is unfolded
 LONGEST_SHOWN = 30_000
 PERIODS = {
@@ -141,45 +140,6 @@ def download(request: HttpRequest, asked: Asked) -> HttpResponseBase:
     return response
 
 
-@selecting
-def spikes_part(request: HttpRequest, selection: Selection) -> HttpResponse:
-    """A bar under each point of the dashboard's chart."""
-    asked = selection.query()
-    days, start = spikes.by_day(asked), urlencode({"vhost": selection.names}, doseq=True)
-    points = timeline.axis(selection, asked)
-    if (step := timeline.step_for(asked)) is timeline.HOUR:
-        hours = spikes.by_hour(asked, asked.first) if days else {}
-        for point in points:
-            point.value, point.link = hours.get(point.key), _to_errors(selection, f"{asked.first}T{point.key}")
-    for point in points if step is not timeline.HOUR else []:
-        own = {day: count for day, count in days.items() if day.startswith(point.key)}
-        worst = max(own, key=own.__getitem__, default="")
-        point.value, point.link = sum(own.values()), f"{reverse('errors-spike')}?{start}&from={worst}&to={worst}"
-    worst_first = sorted((point for point in points if point.value), key=lambda point: -(point.value or 0))
-    bars = [
-        (point, round(100 * n / len(points), 3), 100 - height, height, point in worst_first[:SPIKES_BY_KEYBOARD])
-        for n, point in enumerate(points)
-        if (height := point.value and max(8, round(100 * point.value / (worst_first[0].value or 1))))
-    ]
-    context = {"bars": bars, "width": round(100 / len(points), 3), "total": days.total()}
-    context["all"] = _to_errors(selection, str(asked.first), str(asked.last))
-    return render(request, "errorlog/spikes.html", context)
-
-
-@selecting
-def spike(request: HttpRequest, selection: Selection) -> HttpResponse:
-    """Leads to the errors of a day's worst hour."""
-    asked = selection.query()
-    hours = spikes.by_hour(asked, asked.first).most_common(1)
-    return redirect(_to_errors(selection, f"{asked.first}T{hours[0][0]}" if hours else str(asked.first)))
-
-
-def _to_errors(selection: Selection, first: str, last: str = "") -> str:
-    return (
-        f"{reverse('errors')}?{urlencode({'vhost': selection.names, 'from': first, 'to': last or first}, doseq=True)}"
-    )
-
-
 def _frame(asked: Asked) -> dict[str, Any]:
     get, sites = asked.parameters.get, asked.sites
     names = [grant.vhost.name for grant in sites.grants] if get("vhost") else []
@@ -191,6 +151,7 @@ def _frame(asked: Asked) -> dict[str, Any]:
         "names": names,
         "title": " + ".join([*names, *[_("No site")] * ("unplaced" in asked.parameters)]) or _("All sites"),
         "zone": sites.zone.key,
+        "kept_days": pruning.days_of_errors(),
         "hidden_before": [(grant.vhost.name, grant.since) for grant in sites.grants if grant.since > date.min],
         "state": f"?{urlencode(asked.state())}",
         "all_sites": asked.link(vhost=None, unplaced=None),
