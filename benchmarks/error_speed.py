@@ -18,9 +18,10 @@ SEARCHES = {
     "no search": {},
     "a word that never occurs": {"search": "zebra"},
     "a number that never occurs": {"search": "404.404"},
-    "a common word and one that never occurs": {"search": "client zebra"},
+    "common words and one that never occurs": {"search": "client request server zebra"},
     "a word in the oldest event alone": {"search": "needle"},
     "a word in every event": {"search": "client"},
+    "three words in every event": {"search": "client request server"},
     "a word and a level": {"search": "upstream", "level": "error"},
 }
 

@@ -102,7 +102,7 @@ class _FileLoad:
         if start is None:
             # An empty error log, or that of one vhost among many, says nothing of the server's traffic.
             server = opening.names_of(self.found, self.options).server
-            if server and not self.found.vhost and "err" not in Path(self.found.path).name.lower():
+            if server and not self.found.vhost and not opening.may_hold_errors(self.found):
                 self.look_again = checking.note_empty(server, opening.last_written(file))
             raise Unloadable("it has only headers" if block.strip() else "it is empty", State.SKIPPED)
 

@@ -11,6 +11,7 @@ from polars import col
 from ingest.errorlogs import describing, storing
 from ingest.errorlogs.parsing import SCHEMA
 from ingest.models import EventFile, RecentEvent
+from ingest.once import once
 from reports.errorlog import scope
 from reports.errorlog.query import UNKNOWN_LEVEL, ErrorQuery, Place
 from reports.errorlog.scope import Origin
@@ -19,6 +20,7 @@ from reports.report import snapshot
 ORDER = ("time", "log", "line")
 SHOWN = (*ORDER, "lines", "copies", "level", "group", "text")
 FIRST_WAVE = 100_000  # events; each further wave of files is four times as large
+SAMPLE = 4000
 PAGE_OF_ALL = 100_000
 
 
@@ -74,9 +76,21 @@ class Search:
         tests = [col("log").is_in(list(self.origins)), self._scope.condition]
         tests += [col("time").is_between(query.start, query.end, closed="left")]
         tests += [col("group") == query.group] if query.group is not None else []
-        tests += [_has_all(query.words)] if query.words else []
+        tests += [self._has_words] if query.words else []
         filed = storing.scan(self._files if files is None else files).filter(*tests)
         return filed if files else pl.concat([filed, self._recent.lazy().filter(*tests)])
+
+    @once
+    def _has_words(self) -> pl.Expr:
+        """Each word is looked for only in the texts that had those before it, so the rarest goes first."""
+        patterns, text = [f"(?i){pl.escape_regex(word)}" for word in self.query.words], col("text")
+        if patterns[1:]:
+            sample = storing.scan(self._files[-1:]).select("text").head(SAMPLE).collect()["text"]
+            patterns.sort(key=lambda pattern: sample.str.contains(pattern).sum())
+        for pattern in patterns:
+            found = text.str.contains(pattern)
+            text = pl.when(found).then("text")
+        return found
 
     def newest(self, limit: int, before: Place | None = None) -> list[Event]:
         """The newest first."""
@@ -135,15 +149,6 @@ class Search:
             )
             for time, log, line, lines, copies, level, group, text in rows.iter_rows()
         ]
-
-
-def _has_all(words: tuple[str, ...]) -> pl.Expr:
-    """Each word is looked for only in the texts that had those before it."""
-    text = col("text")
-    for word in sorted(words, key=len, reverse=True):
-        found = text.str.contains(f"(?i){pl.escape_regex(word)}")
-        text = pl.when(found).then("text")
-    return found
 
 
 def _beyond(place: Place | None, *, back: bool) -> pl.Expr:
