@@ -19,11 +19,11 @@ def staff(cast, client):
 def change(staff, vhost_name, aliases=(), **fields):
     """Submit a vhost's form, and let the worker's sweep follow."""
     vhost = Vhost.objects.get(name=vhost_name)
-    form = {"name": vhost.name, "customer": vhost.customer_id or "", **fields}
+    form = {"name": vhost.name, "customer": vhost.customer_id or ""}
     form |= {"aliases-TOTAL_FORMS": len(aliases), "aliases-INITIAL_FORMS": 0}
     form |= {f"{rows}-{n}_FORMS": 0 for rows in ("rules", "document_roots") for n in ("TOTAL", "INITIAL")}
     form |= {f"aliases-{n}-name": name for n, name in enumerate(aliases)}
-    response = staff.post(reverse("admin:customers_vhost_change", args=[vhost.pk]), form)
+    response = staff.post(reverse("admin:customers_vhost_change", args=[vhost.pk]), form | fields)
     summarise_stale()
     return response
 
@@ -183,3 +183,11 @@ def test_staff_create_a_login_with_its_membership(staff):
     assert staff.post(reverse("admin:customers_user_add"), form).status_code == 302
     assert staff.login(username="new@example.com", password="rather-long-word")
     assert [staff.get("/", {"vhost": name}).status_code for name in ("a.example", "b.example")] == [404, 200]
+
+
+def test_staff_set_a_document_root_but_none_inside_another_vhosts(staff):
+    def add_root(name, path):
+        return change(staff, name, **{"document_roots-TOTAL_FORMS": 1, "document_roots-0-path": path})
+
+    assert add_root("a.example", "/www/a/").status_code == 302
+    assert "It overlaps /www/a, a document root of a.example." in add_root("rival.example", "/www/a/b").text
