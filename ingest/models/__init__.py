@@ -1,6 +1,7 @@
 """The tables of servers and sources, of the ledger, and of the daily summaries."""
 
 from ingest.models.errors import DocumentRoot, EventFile, RecentEvent
+from ingest.models.feeds import Feed, Receipt, ServerToken, Shipment
 from ingest.models.ledger import (
     DetailFile,
     Installation,
@@ -28,12 +29,14 @@ __all__ = [
     "DocumentRoot",
     "EmptyLog",
     "EventFile",
+    "Feed",
     "Installation",
     "Log",
     "Overlap",
     "Portion",
     "Portions",
     "RawPiece",
+    "Receipt",
     "RecentEvent",
     "RejectedLine",
     "Route",
@@ -42,7 +45,9 @@ __all__ = [
     "Segment",
     "Server",
     "ServerDay",
+    "ServerToken",
     "ServicePeriod",
+    "Shipment",
     "Source",
     "Unlisted",
     "VhostDay",
