@@ -11,6 +11,7 @@ from polars import col
 from ingest.errorlogs import describing, storing
 from ingest.errorlogs.parsing import SCHEMA
 from ingest.models import EventFile, RecentEvent
+from ingest.once import once
 from reports.errorlog import scope
 from reports.errorlog.query import UNKNOWN_LEVEL, ErrorQuery, Place
 from reports.errorlog.scope import Origin
@@ -19,6 +20,7 @@ from reports.report import snapshot
 ORDER = ("time", "log", "line")
 SHOWN = (*ORDER, "lines", "copies", "level", "group", "text")
 FIRST_WAVE = 100_000  # events; each further wave of files is four times as large
+SAMPLE = 4000
 PAGE_OF_ALL = 100_000
 
 
@@ -33,8 +35,8 @@ class Event:
     text: str
 
     def __str__(self) -> str:
-        """Each further line is indented, so that none can pose as another event, or be a spreadsheet's formula."""
-        text = self.text.replace("\n", "\n    ") + (f" [{self.copies} times]" if self.copies > 1 else "")
+        """Each further line is marked, so that none can pose as another event, or be a spreadsheet's formula."""
+        text = self.text.replace("\n", "\n  | ") + (f" [{self.copies} times]" if self.copies > 1 else "")
         return f"[{self.origin.file}] [{self.origin.server}] {text}"
 
     def as_dict(self) -> dict[str, Any]:
@@ -74,9 +76,21 @@ class Search:
         tests = [col("log").is_in(list(self.origins)), self._scope.condition]
         tests += [col("time").is_between(query.start, query.end, closed="left")]
         tests += [col("group") == query.group] if query.group is not None else []
-        tests += [col("text").str.contains(f"(?i){pl.escape_regex(word)}") for word in query.words]
+        tests += [self._has_words] if query.words else []
         filed = storing.scan(self._files if files is None else files).filter(*tests)
         return filed if files else pl.concat([filed, self._recent.lazy().filter(*tests)])
+
+    @once
+    def _has_words(self) -> pl.Expr:
+        """Each word is looked for only in the texts that had those before it, so the rarest goes first."""
+        patterns, text = [f"(?i){pl.escape_regex(word)}" for word in self.query.words], col("text")
+        if patterns[1:]:
+            sample = storing.scan(self._files[-1:]).select("text").head(SAMPLE).collect()["text"]
+            patterns.sort(key=lambda pattern: sample.str.contains(pattern).sum())
+        for pattern in patterns:
+            found = text.str.contains(pattern)
+            text = pl.when(found).then("text")
+        return found
 
     def newest(self, limit: int, before: Place | None = None) -> list[Event]:
         """The newest first."""
@@ -95,10 +109,11 @@ class Search:
                 return
             after = events[-1].place
 
-    def still_open(self) -> list[Event]:
-        """Those that may yet gain lines."""
-        files = [file for file in self._files if file.open_ids]
-        return self._nearest(files, PAGE_OF_ALL, None, back=True, only=col("open"))
+    def still_open(self, logs: set[int]) -> list[Event]:
+        """Those of these logs that may yet gain lines."""
+        files = [file for file in self._files if not logs.isdisjoint(file.log_ids)]
+        only = col("open_at").is_not_null() & col("log").is_in(list(logs))
+        return self._nearest(files, PAGE_OF_ALL, None, back=True, only=only)
 
     def _nearest(
         self, files: list[EventFile], limit: int, edge: Place | None, *, back: bool, only: pl.Expr | bool = True
