@@ -208,6 +208,33 @@ class Rule(models.Model):
             raise ValidationError({"pattern": "A path begins with / or *, and has no query."})
 
 
+class EventPath(models.Model):
+    """Where a vhost's apps and pages report actions, and what they call each parameter."""
+
+    vhost = models.OneToOneField(Vhost, models.CASCADE, related_name="event_path")
+    path = models.CharField(max_length=500, help_text="Such as /e. A * stands for any text.")
+    action = models.CharField("parameter of the action", max_length=64, default="action", blank=True)
+    platform = models.CharField("of the platform", max_length=64, default="platform", blank=True)
+    device = models.CharField("of the device", max_length=64, default="device", blank=True)
+    user = models.CharField("of the user's id", max_length=64, default="user_id", blank=True)
+    values = models.CharField("of values", max_length=500, default="v1, v2", blank=True, help_text="Up to 10.")
+
+    def __str__(self) -> str:
+        return self.path
+
+    def value_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(re.findall(r"[^\s,;]+", self.values)))
+
+    def clean(self) -> None:
+        if self.path[:1] not in "/*" or "?" in self.path or not self.path.isprintable():
+            raise ValidationError({"path": "A path begins with / or *, and has no query."})
+        if len(self.value_names()) > 10:
+            raise ValidationError({"values": "Name up to 10 parameters."})
+        for name in (self.action, self.platform, self.device, self.user, *self.value_names()):
+            if not name.isprintable() or re.search(r"[\s&=?#]", name):
+                raise ValidationError(f"“{name}” is no parameter's name. Write just the name, like user_id.")
+
+
 class UserManager(BaseUserManager["User"]):
     def get_by_natural_key(self, username: str | None) -> "User":
         return self.get(email__iexact=username)

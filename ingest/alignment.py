@@ -11,7 +11,7 @@ import polars as pl
 from polars import col
 
 # With the time, enough of a hit to find it elsewhere, and nothing that a line cut off late would lack.
-MARK = pl.concat_str("address", "target", "status", separator=" ", ignore_nulls=True)
+MARK = pl.concat_str("address", "target", "status", "page_load", separator=" ", ignore_nulls=True)
 # A log is looked for by its second hit, once it has one. Many logs open with the same monitor's request, and
 # `cat` glues a first line to a last one that has no newline.
 MARKED_HIT = 2
@@ -65,9 +65,9 @@ def comparable(hits: pl.DataFrame) -> pl.DataFrame:
         "time",
         cut=col("cut_at").is_not_null(),
         beginning=pl.struct("time", MARK).hash(),
-        ending=pl.struct("time", "target", "status", "bytes", "agent").hash(),
+        ending=pl.struct("time", "target", "status", "bytes", "agent", "measures").hash(),
         facts=pl.struct(_COMPARED).hash(),
-        length=pl.sum_horizontal(col("target", "referrer", "agent").str.len_bytes()),
+        length=pl.sum_horizontal(col("target", "referrer", "agent", "measures").str.len_bytes()),
     )
 
 

@@ -1,15 +1,16 @@
 """The values that dimensions have, for hits or for groups of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from urllib.parse import quote
 
 import polars as pl
 
 from ingest.dimensions import Base, Dimension
-from ingest.distinct import Coded
+from ingest.distinct import Coded, encode
+from ingest.grouping import added_up
 from ingest.hits import Hits
-from ingest.keys import OTHER
+from ingest.keys import OTHER, SEPARATOR, SEVERAL
 from ingest.rules import Counting
 
 
@@ -44,3 +45,17 @@ def base_column(hits: Hits, rows: pl.Series | None, base: Base) -> Coded:
     if base.of_visit:
         rows = hits.visit_number if rows is None else hits.visit_number.gather(rows)
     return column if rows is None else column.take(rows)
+
+
+def keyed(groups: pl.DataFrame, by: Sequence[Dimension], coded: list[Coded]) -> pl.DataFrame:
+    """The groups with their `key`, less those that lack a part of it."""
+    for number in (number for number, dimension in enumerate(by) if dimension.several):
+        keys = coded[number].texts().str.split(SEVERAL).to_frame("key").with_row_index().explode("key")
+        coded = [encode(keys["key"]) if n == number else each.take(keys["index"]) for n, each in enumerate(coded)]
+        groups, coded = added_up(groups[keys["index"]], coded)
+    parts = [
+        column.texts() if dimension.blank is None else column.texts().fill_null(dimension.blank)
+        for dimension, column in zip(by, coded, strict=True)
+    ]
+    key = parts[0] if len(parts) == 1 else pl.concat_str(parts, separator=SEPARATOR)
+    return groups.with_columns(key=key).drop_nulls("key").select("unit", "key", pl.exclude("unit", "key"))

@@ -4,18 +4,19 @@ One that names a section is also summarised and stored, and so offered in every 
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
 
-from ingest.enrich import agents, parameters, places, referrers, scales, targets
+from ingest.enrich import agents, events, measures, parameters, places, referrers, scales, targets
 from ingest.keys import BOTS, DIRECT, NONE, NOT_LOGGED, UNKNOWN
 from ingest.text import all_printable
 
 # What every row carries. Each adds up over days and vhosts.
 MEASURES = ("requests", "bytes", "pages", "visits", "bot_requests")
+BEACON, EVENT = "beacon", "event"
 MAX_KEYS = 200_000  # of one list on one vhost-day; the rest are added up as OTHER
 
 
@@ -68,14 +69,19 @@ class Listing:
     where: str = ""
     timed: bool = False  # its rows also add up `microseconds` of response time
     needs: str = ""
+    signal: str = ""  # BEACON or EVENT: it counts measures or events, as `ingest.signals` does
+    stored: bool = True  # or else it is counted from the detail when it is asked for
 
     @property
     def flags(self) -> frozenset[str]:
-        return frozenset({self.where, *(dimension.where for dimension in self.by)} - {""})
+        return frozenset({self.where, self.signal, *(dimension.where for dimension in self.by)} - {""})
 
     @property
     def measures(self) -> tuple[str, ...]:
-        return (*MEASURES, "microseconds") if self.timed else MEASURES
+        return (*(("count",) if self.signal else MEASURES), *["microseconds"] * self.timed)
+
+    def measures_among(self, wanted: Collection[str]) -> list[str]:
+        return [name for name in self.measures if name in wanted or name not in MEASURES]
 
 
 # The yes-or-no columns of `Hits`. The summariser adds "visit": the one page at which each visit is counted.
@@ -94,6 +100,8 @@ FLAGS = {
         Base("from_own_site", ("referrer",)),
         Base("missing", ("status",)),
         Base("timed", ("response_ms",)),
+        Base(BEACON, ("timed_page", "measures")),
+        Base(EVENT, ("timed_page", "target")),
     ]
 }
 PAGE_FLAGS = {"page", "page_with_query", "visit"}  # only pages have these
@@ -135,6 +143,7 @@ _SPOT = D("", _PLACE, places.surroundings_of), D("", _CLIENT, places.coordinates
 _TAGGED = D("", _of_visit("entry_target"), lambda each: each.set(~each.str.contains("(?i)utm_"), None))
 _ENTRY_LINK = _of_visit("entry_link")
 _ENTRY_SITE = D("", _ENTRY_LINK, referrers.site_of)
+_event = partial(D, of=Base("event_target", FLAGS[EVENT].facts), where=EVENT, needs=EVENT, blank=NONE, by_rules=True)
 _path = partial(D, of=_PATH, exact_case=True)
 _by_agent, _by_referrer = partial(D, needs="agent"), partial(D, needs="referrer")
 
@@ -147,6 +156,7 @@ _GROUPS = {
         "hour": D(_("Hour"), _MINUTE, _first(2), "hour_of_day", _("Hours of the day"),
                   choices=tuple(f"{hour:02}" for hour in range(24))),
         "minute": D(_("Five minutes"), _MINUTE, None, "five_minutes_of_day", _("Five minutes of the day")),
+        "exact_minute": D(_("Minute"), Base("exact_minute")),
     },
     _("Content"): {
         "page": _path(_("Page"), section="pages", plural=_("Pages"), where="page"),
@@ -229,6 +239,19 @@ _GROUPS = {
                                 Base("response_time", ("response_ms",), few=True),
                                 "response_time_ranges", _("Response time ranges"), "response_ms"),
     },
+    _("Timings"): {
+        "measure": D(_("Measure"), _fact("measures", few=False), measures.names_of, where=BEACON, needs="timed_page",
+                     several=True),
+        "timed_page": D(_("Timed page"), _fact("timed_page", few=False), parameters.page_name_of, where=BEACON,
+                        needs="timed_page", exact_case=True),
+    },
+    _("Events"): {
+        "event_action": _event(_("Action"), meaning=partial(events.parameter_of, "action")),
+        "event_platform": _event(_("Platform"), meaning=partial(events.parameter_of, "platform")),
+        "event_device": _event(_("Event’s device"), meaning=partial(events.parameter_of, "device")),
+        "event_value": _event(_("Value"), meaning=events.values_of, several=True),
+        "event_user": _event(_("Event’s user"), meaning=partial(events.parameter_of, "user"), exact_case=True),
+    },
 }
 # fmt: on
 GROUPS = {title: [replace(each, name=name) for name, each in group.items()] for title, group in _GROUPS.items()}
@@ -251,6 +274,15 @@ def _by(*names: str) -> tuple[Dimension, ...]:
     return tuple(DIMENSIONS[name] for name in names)
 
 
+def _histograms(name: str, *by: str, stored: bool = True) -> Listing:
+    named = tuple(replace(each, blank=UNKNOWN) for each in _by(*by))
+    return Listing(name, "", named, timed=True, signal=BEACON, stored=stored)
+
+
+def _by_user(name: str, *by: str) -> Listing:
+    return Listing(name, "", _by(*by, "event_user"), signal=EVENT)
+
+
 LISTINGS = {
     listing.name: listing
     for listing in [
@@ -266,8 +298,17 @@ LISTINGS = {
         Listing("ai_crawler_paths", _("What AI crawlers fetched"), _by("path"), "ai_crawler", needs="agent"),
         Listing("slowest_paths", _("Slowest paths"), _by("path"), "timed", timed=True, needs="response_ms"),
         Listing("response_histogram", "", (D("", Base("response_bucket", ("response_ms",))),), "timed"),
+        _histograms("timings"),
+        _histograms("timings_hourly", "hour"),
+        _histograms("timings_by_minute", "exact_minute", stored=False),  # it may have a row for every tenth measure
+        _histograms("timings_by_page", "timed_page"),
+        *(_histograms(f"timings_by_{name}", name) for name in ("browser", "device", "country", "server")),
+        *(_by_user(f"event_{name}s", f"event_{name}") for name in ("action", "platform", "device")),
+        _by_user("event_values", "event_action", "event_value"),
+        _by_user("event_countries", "country"),
+        _by_user("event_cities", "city"),
     ]
 }
 # Two more lists are stored: what each rule took away, and how many requests have each fact.
 EXCLUDED, LOGGED = "excluded", "logged"
-STORED = [*LISTINGS, EXCLUDED, LOGGED]
+STORED = [*(name for name, listing in LISTINGS.items() if listing.stored), EXCLUDED, LOGGED]

@@ -1,7 +1,9 @@
 """Which hits a report's filters keep. Bots and visits are decided first, as if there were no filter."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import and_
 
 import polars as pl
 
@@ -59,6 +61,31 @@ def matching(
     if found is None or decided:
         return hits, found
     return hits.narrowed(found.arg_true()), None  # nothing more depends on the other hits
+
+
+def signals_among(hits: Hits, rows: pl.Series, conditions: Sequence[Condition]) -> pl.Series:
+    """Those of some beacons or events that match. For pages and visits, each goes by its visitor's latest page."""
+    if rows.is_empty() or not conditions:
+        return rows
+    of_pages = [each for each in conditions if replace(each, negated=False).only_pages]
+    if (found := _all_hold(hits, (each for each in conditions if each not in of_pages))) is not None:
+        rows = rows.filter(found.gather(rows))
+    if of_pages:
+        every = pl.DataFrame({"visitor": hits.visitor, "time": hits.fact("time")}).with_row_index()
+        latest = (
+            every[rows]
+            .sort("time")
+            .join_asof(
+                every[hits.visits.pages["row"]].sort("time", maintain_order=True),
+                on="time",
+                by="visitor",
+                check_sortedness=False,
+            )
+        )
+        rows, columns = latest["index"], Columns.of(hits)
+        holds = [each.holds(hits, columns).gather(latest["index_right"]).fill_null(each.negated) for each in of_pages]
+        rows = rows.filter(reduce(and_, holds))
+    return rows
 
 
 def _narrowed(hits: Hits, found: pl.Series | None, kept: pl.Series) -> tuple[Hits, pl.Series | None]:

@@ -19,7 +19,7 @@ from ingest.text import all_printable
 
 SCANNER_FAILURES = 50
 # What bots, pages and visits are decided from. The referrer also orders pages of one instant, and tells strict bots.
-DECIDING_FACTS = ("time", "address", "agent", "method", "target", "status")
+DECIDING_FACTS = ("time", "address", "agent", "method", "target", "status", "timed_page")
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,13 @@ class Hits:
         keys = [f"{hour:02}:{minute:02}" for hour in range(24) for minute in range(0, 60, 5)]
         return Coded(pl.Series(keys), self.fact("slot").cast(pl.UInt32))
 
+    @property
+    def exact_minute(self) -> Coded:
+        keys = [f"{hour:02}:{minute:02}" for hour in range(24) for minute in range(60)]
+        return Coded(
+            pl.Series(keys), self.fact("slot").cast(pl.UInt32) * 5 + (self.fact("time").dt.minute() % 5).cast(pl.UInt32)
+        )
+
     @once
     def server(self) -> Coded:
         return self._of_log(self.setting.servers)
@@ -114,7 +121,24 @@ class Hits:
 
     @once
     def page_like(self) -> pl.Series:
-        return self._rewritten.test(lambda paths: targets.is_page_like(paths, self.counting))
+        return self._rewritten.test(lambda paths: targets.is_page_like(paths, self.counting)) & ~(
+            self.beacon | self.event
+        )
+
+    @once
+    def beacon(self) -> pl.Series:
+        facts = self._frame["timed_page"]
+        return self.fact("timed_page").is_not_null() if facts.count() else pl.repeat(False, self.count, eager=True)
+
+    @once
+    def event(self) -> pl.Series:
+        if not (events := self.counting.events):
+            return pl.repeat(False, self.count, eager=True)
+        return self._asked.test(lambda paths: wildcards.matching(paths, [targets.decoded(events.path)])) & ~self.beacon
+
+    @property
+    def event_target(self) -> Coded:
+        return self.target.only(self.event)
 
     @once
     def probe(self) -> pl.Series:

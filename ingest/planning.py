@@ -24,7 +24,7 @@ BATCH_ROWS = 1_200_000  # of lines up to LINE_BYTES: longer ones count for more
 LINE_BYTES = 400
 BATCH_UNITS = 5000
 SLOTS, SLOT_MICROSECONDS = 288, 300_000_000  # five minutes
-_REPETITIVE = ("address", "agent", "method", "protocol", "tls", "cache", "content_type")
+_REPETITIVE = ("address", "agent", "method", "protocol", "tls", "cache", "content_type", "timed_page")
 
 
 @dataclass

@@ -13,12 +13,12 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from customers import names
-from customers.models import Alias, Vhost
+from customers.models import Alias, EventPath, Vhost
 from customers.models import Rule as StoredRule
 from customers.resolving import resolve
 from ingest import locks
 from ingest.models import STALE, DailyList, DailySummary, Portion, Portions, Route, VhostDay
-from ingest.rules import Counting, Rule, Rules
+from ingest.rules import Counting, Events, Rule, Rules
 
 
 def rules_of(vhosts: Iterable[Vhost]) -> dict[int, Rules]:
@@ -29,11 +29,16 @@ def rules_of(vhosts: Iterable[Vhost]) -> dict[int, Rules]:
         aliases[vhost_id].append(name)
     for rule in StoredRule.objects.filter(Q(vhost__in=by_id) | Q(vhost=None)):
         rules[rule.vhost_id].append(Rule(rule.kind, rule.pattern, rule.replacement))
+    events = {
+        each.vhost_id: Events(each.path, each.action, each.platform, each.device, each.user, each.value_names())
+        for each in EventPath.objects.filter(vhost__in=by_id)
+    }
+    databases = settings.PLACES_MMDB, settings.ASN_MMDB
     return {
         pk: Rules(
             vhost.zone,
             (vhost.name, *aliases[pk]),
-            Counting((*rules[pk], *rules[None]), vhost.strict_bots, settings.PLACES_MMDB, settings.ASN_MMDB),
+            Counting((*rules[pk], *rules[None]), vhost.strict_bots, *databases, events.get(pk)),
         )
         for pk, vhost in by_id.items()
     }

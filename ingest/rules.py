@@ -1,7 +1,7 @@
 """What a vhost's summaries depend on besides its hits. Nothing here imports Django."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
@@ -17,6 +17,18 @@ class Rule:
 
 
 @dataclass(frozen=True)
+class Events:
+    """The path at which a vhost takes events, and the names of their parameters."""
+
+    path: str
+    action: str
+    platform: str
+    device: str
+    user: str
+    values: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Counting:
     """How hits are counted. Vhosts that agree in this are summarised together."""
 
@@ -24,6 +36,7 @@ class Counting:
     strict_bots: bool = False
     places: str = ""  # the operator's own .mmdb files
     networks: str = ""
+    events: Events | None = None
 
     def of_kind(self, *kinds: str) -> list[Rule]:
         return [rule for rule in self.rules if rule.kind in kinds]
@@ -41,7 +54,8 @@ class Rules:
     def digest(self) -> str:
         rules = [(rule.kind, rule.pattern, rule.replacement) for rule in self.counting.rules]
         counting = (rules, self.counting.strict_bots, self.counting.places, self.counting.networks)
-        return hashlib.sha256(repr((SUMMARY_VERSION, self.zone, self.own_names, counting)).encode()).hexdigest()
+        events = self.counting.events and astuple(self.counting.events)
+        return hashlib.sha256(repr((SUMMARY_VERSION, self.zone, self.own_names, counting, events)).encode()).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,13 @@ import polars as pl
 from polars import col
 
 from ingest import planning
+from ingest.bounding import belonging_together, bounded
 from ingest.distinct import encode
 from ingest.enrich import clients
 from ingest.keys import NOT_LOGGED
 from ingest.planning import Plan
 from ingest.store import Store
-from ingest.summariser import Summaries, Wanted, bounded, summarise
+from ingest.summariser import Summaries, Wanted, summarise
 
 
 class Piles:
@@ -60,19 +61,19 @@ def summarise_bounded(store: Store, plan: Plan, wanted: Wanted) -> Summaries:
     parts = (summarise(frame, plan.setting, wanted) for frame in frames(store, plan, wanted.facts(plan.setting)))
     done = [next(parts)]
     if plan.parts == 1:
-        return replace(done[0], lists={name: bounded(rows) for name, rows in done[0].lists.items()})
+        return replace(done[0], lists={name: bounded(name, rows) for name, rows in done[0].lists.items()})
     with tempfile.TemporaryDirectory(prefix="daybook-") as scratch:
         lists = {name: Piles(Path(scratch), plan.parts) for name in done[0].lists}
         for part in parts:
             for name, rows in part.lists.items():
-                lists[name].add(rows, rows["key"].hash())
+                lists[name].add(rows, belonging_together(name, rows))
             done.append(replace(part, lists=done[0].lists))
         whole = Summaries.joined(done)
         whole.totals = whole.totals.group_by("unit").sum()
         for name, piles in lists.items():
             for pile in piles:
-                rows = pl.concat([whole.lists[name], pile.group_by("unit", "key").sum()], how="diagonal")
-                whole.lists[name] = _copied(bounded(rows))
+                rows = pl.concat([whole.lists[name], pile], how="diagonal").group_by("unit", "key").sum()
+                whole.lists[name] = _copied(bounded(name, rows))
         return whole
 
 

@@ -11,8 +11,8 @@ from datetime import date
 from django.db import connection
 from django.db.models import Model, Q
 
-from ingest import labelling, locks, overlaps, packing, planning, restoring, routing
-from ingest.dimensions import MAX_KEYS, STORED
+from ingest import labelling, locks, overlaps, packing, planning, restoring, routing, signals
+from ingest.dimensions import LOGGED, MAX_KEYS, STORED
 from ingest.keys import OTHER
 from ingest.models import STALE, DailyList, DailySummary, Installation, VhostDay, data_store
 from ingest.planning import Plan
@@ -32,19 +32,22 @@ class Rebuilt:
     summaries: dict[int, Row]
     lists: list[tuple[int, Row]]
     cut_lists: int
+    rejected_measures: int
 
 
 @dataclass
 class Done:
     days: int = 0
     cut_lists: int = 0
+    rejected_measures: int = 0
 
     def hints(self) -> list[str]:
         text = (
             f"A list keeps {MAX_KEYS:,} rows for each vhost and day. In {self.cut_lists:,} of them the rarest are "
             f"added up as “{OTHER}”. Totals stay exact, and a rewrite rule can gather such paths."
         )
-        return [text] if self.cut_lists else []
+        rejected = f"Of the beacons' measures on these days, {self.rejected_measures:,} are rejected as bad."
+        return [text] * bool(self.cut_lists) + [rejected] * bool(self.rejected_measures)
 
 
 def summarise_stale(only: Q | None = None, progress: Callable[[int, int], None] | None = None) -> Done:
@@ -71,6 +74,7 @@ def summarise_stale(only: Q | None = None, progress: Callable[[int, int], None] 
             commit(rebuilt)
             done.days += len(rebuilt.plan.units)
             done.cut_lists += rebuilt.cut_lists
+            done.rejected_measures += rebuilt.rejected_measures
             if progress:
                 progress(done.days, len(days))
     return done
@@ -98,7 +102,8 @@ def rebuild(plan: Plan, id_key: bytes) -> Rebuilt:
         for name, rows in made.lists.items()
         for n, packed in packing.pack_lists(name, rows)
     ]
-    return Rebuilt(plan, summaries, lists, sum(int((rows["key"] == OTHER).sum()) for rows in made.lists.values()))
+    cut = sum(int((rows["key"] == OTHER).sum()) for rows in made.lists.values())
+    return Rebuilt(plan, summaries, lists, cut, int(made.lists[LOGGED].filter(key=signals.REJECTED)["requests"].sum()))
 
 
 def commit(rebuilt: Rebuilt) -> None:

@@ -9,15 +9,24 @@ from operator import and_
 import polars as pl
 from polars import col
 
-from ingest import exclusions, filters
-from ingest.columns import Columns, base_column
-from ingest.dimensions import DIMENSIONS, EXCLUDED, FLAGS, LISTINGS, LOGGED, MAX_KEYS, MEASURES, Base, Listing
-from ingest.distinct import encode
+from ingest import exclusions, filters, signals
+from ingest.columns import Columns, base_column, keyed
+from ingest.dimensions import (
+    BEACON,
+    DIMENSIONS,
+    EVENT,
+    EXCLUDED,
+    FLAGS,
+    LISTINGS,
+    LOGGED,
+    MEASURES,
+    Base,
+    Listing,
+)
 from ingest.enrich.clients import before_proxies, stable_ids
 from ingest.filters import Condition
 from ingest.grouping import added_up
 from ingest.hits import DECIDING_FACTS, Hits, Setting
-from ingest.keys import OTHER, SEPARATOR, SEVERAL
 from ingest.once import once
 from ingest.rules import Counting
 
@@ -29,12 +38,15 @@ _FLAG_OF = {"pages": "page", "visits": "visit", "bot_requests": "bot"}
 class Wanted:
     """By default, all that a stored summary holds."""
 
-    lists: tuple[Listing, ...] = tuple(LISTINGS.values())
+    lists: tuple[Listing, ...] = tuple(listing for listing in LISTINGS.values() if listing.stored)
     measures: tuple[str, ...] = MEASURES
     totals: bool = True  # with all measures, and the ids
     conditions: tuple[Condition, ...] = ()
     id_key: bytes | None = None  # without it, the ids are quicker to make, and fit only to be counted at once
     by_unit: frozenset[str] | None = None  # the lists that keep their units apart, if not all do
+
+    def of(self, signal: str = "") -> list[Listing]:
+        return [listing for listing in self.lists if listing.signal == signal]
 
     @once
     def bases(self) -> set[Base]:
@@ -91,12 +103,22 @@ def summarise(frame: pl.DataFrame, setting: Setting, wanted: Wanted) -> Summarie
     """`frame` is as for `Hits`, but with the addresses as logged. It holds all the hits of each client in it."""
     parts = []
     for hits, excluded in counted(frame, setting):
-        hits, found = filters.matching(hits, wanted.conditions, decided=wanted.decided, pages_only=wanted.pages_only)
-        parts.append(made := _Summariser(hits, found, wanted).summaries())
+        made = Summaries({})
+        if wanted.totals or wanted.of():
+            kept, found = filters.matching(
+                hits, wanted.conditions, decided=wanted.decided, pages_only=wanted.pages_only
+            )
+            made = _Summariser(kept, found, wanted).summaries()
+        for signal, lists_of in {BEACON: signals.timings, EVENT: signals.events}.items():
+            if listings := wanted.of(signal):
+                made.lists |= lists_of(hits, listings, wanted.conditions)
+        rejected = made.lists.pop(signals.REJECTED, pl.DataFrame())
         if wanted.id_key:
-            for name, rows in {EXCLUDED: excluded, LOGGED: _logged(hits)}.items():
+            logged = pl.concat([_logged(hits), rejected], how="diagonal_relaxed")
+            for name, rows in {EXCLUDED: excluded, LOGGED: logged}.items():
                 missing = (pl.lit(0).alias(measure) for measure in MEASURES if measure not in rows)
                 made.lists[name] = rows.with_columns(missing).select("unit", "key", col(MEASURES).cast(pl.Int64))
+        parts.append(made)
     return Summaries.joined(parts)
 
 
@@ -125,13 +147,13 @@ class _Summariser:
         if "bytes" in wanted.measures:
             values["bytes"] = hits.fact("bytes").fill_null(0)
         values |= {name: self._flag(flag) for name, flag in _FLAG_OF.items() if name in wanted.measures}
-        if any(listing.timed for listing in wanted.lists):
+        if any(listing.timed for listing in wanted.of()):
             values["microseconds"] = (hits.fact("response_ms") * 1000).round().cast(pl.Int64)
         self._values = pl.DataFrame(values).rechunk()
 
     def summaries(self) -> Summaries:
         made, alike = Summaries({}), defaultdict(list)
-        for listing in self._wanted.lists:
+        for listing in self._wanted.of():
             by_unit = self._wanted.by_unit is None or listing.name in self._wanted.by_unit
             bases = tuple(dict.fromkeys(dimension.base for dimension in listing.by))
             alike[
@@ -197,39 +219,17 @@ def _listed(listing: Listing, groups: pl.DataFrame, columns: Columns, bases: int
     coded = [columns[dimension] for dimension in listing.by]
     if bases > len({dimension.base for dimension in listing.by}) or any(each.meaning for each in listing.by):
         groups, coded = added_up(groups, coded)  # several groups have come to mean the same
-    for number in (number for number, dimension in enumerate(listing.by) if dimension.several):
-        keys = coded[number].texts().str.split(SEVERAL).to_frame("key").with_row_index().explode("key")
-        coded = [encode(keys["key"]) if n == number else each.take(keys["index"]) for n, each in enumerate(coded)]
-        groups, coded = added_up(groups[keys["index"]], coded)
-    parts = [
-        column.texts() if dimension.blank is None else column.texts().fill_null(dimension.blank)
-        for dimension, column in zip(listing.by, coded, strict=True)
-    ]
-    key = parts[0] if len(parts) == 1 else pl.concat_str(parts, separator=SEPARATOR)
-    return groups.with_columns(key=key).drop_nulls("key").select("unit", "key", pl.exclude("unit", "key"))
+    return keyed(groups, listing.by, coded)
 
 
 def _logged(hits: Hits) -> pl.DataFrame:
     """How many requests have each fact that a section needs. All have a `time`."""
     names = sorted({dimension.needs for dimension in DIMENSIONS.values()} - {""} | {"time"})
-    facts = {name: getattr(hits, name).codes if name in ("server", "labels") else hits.fact(name) for name in names}
+    derived = {"server": hits.server.codes, "labels": hits.labels.codes, EVENT: hits.event.replace(False, None)}
+    facts = {name: derived[name] if name in derived else hits.fact(name) for name in names}
     present = {name: fact.is_not_null() for name, fact in facts.items() if fact.null_count() < hits.count}
     some = [name for name, flags in present.items() if not flags.all()]
     counts, _ = added_up(pl.DataFrame({"unit": hits.unit} | {name: present[name] for name in some}), [], count=True)
     counts = counts.select("unit", *(col(name if name in some else "requests").alias(name) for name in present))
     rows = counts.unpivot(index="unit", variable_name="key", value_name="requests").cast({"requests": pl.Int64})
     return rows.filter(col("requests") > 0)
-
-
-def bounded(rows: pl.DataFrame) -> pl.DataFrame:
-    """Each unit's top rows, and the rest added up as OTHER."""
-    if rows.height <= MAX_KEYS:
-        return rows
-    long = rows["unit"].value_counts().filter(col("count") > MAX_KEYS)["unit"].to_list()
-    parts = [rows.filter(~col("unit").is_in(long))]
-    for unit in long:
-        all_rows = rows.filter(unit=unit)
-        top = all_rows.filter(col("key") != OTHER).top_k(MAX_KEYS, by=["requests", "key"], reverse=[False, True])
-        rest = all_rows.drop("unit", "key").sum() - top.drop("unit", "key").sum()
-        parts += [top, rest.with_columns(unit=unit, key=pl.lit(OTHER)).select(rows.columns).cast(rows.schema)]
-    return pl.concat(parts)

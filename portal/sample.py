@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 from itertools import takewhile
 from pathlib import Path
 
-from portal import sample_errors, traffic
+from portal import sample_errors, sample_signals, traffic
 
 VHOSTS = ["news.example.com", "sport.example.com", "shop.example.net", "club.example.org"]
 CUSTOMER_VHOSTS = VHOSTS[:2]
@@ -26,7 +26,7 @@ def write_until_now(folder: Path) -> str:
             continue
         until = (now - datetime.combine(day, datetime.min.time(), UTC)).total_seconds()
         lines = traffic.day_of_lines(day, _lines_on(day), VHOSTS, SERVERS, seed=1)
-        lines = _with_outage(day, lines)
+        lines = sample_signals.added_to(_with_outage(day, lines))
         lines = list(takewhile(lambda line: line[0] <= until, lines))  # noqa: B023
         for server in range(SERVERS):
             path = folder / f"web{server + 1}" / f"{day}.log"

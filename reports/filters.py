@@ -34,6 +34,7 @@ _TIMES = {
     "month": (_MONTH, "2026-03"),
     "day": (f"{_MONTH}-(?:0[1-9]|[12][0-9]|3[01])", "2026-03-01"),
     "minute": ("(?:[01][0-9]|2[0-3]):[0-5][05]", "14:00, 14:05"),
+    "exact_minute": ("(?:[01][0-9]|2[0-3]):[0-5][0-9]", "14:01"),
 }
 
 
@@ -141,7 +142,7 @@ def _as_key(dimension: Dimension, value: str) -> str:
         case "region" | "city":
             place, comma, country = value.rpartition(", ")
             value = place + comma + (_countries() if comma else spellings).get(country.lower(), country)
-        case "day" | "month" | "minute":
+        case "day" | "month" | "minute" | "exact_minute":
             shape, example = _TIMES[dimension.name]
         case "directory":
             value = "/" * (value[0] != "/") + value + "/" * (value[-1] != "/")

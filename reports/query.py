@@ -18,7 +18,7 @@ from reports.sections import SECTIONS, USUAL, lists
 from reports.sections.kind import Kind
 
 DEFAULT_LIMIT = 20
-ORDERS = (*MEASURES, "mean_ms", "total_ms")
+ORDERS = (*MEASURES, "mean_ms", "total_ms", "count", "users", "mean", "p50", "p75", "p95", "p99")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Query:
     order: str = ""  # the column that lists sort by, where they have it
     search: str = ""
     among: tuple[str, ...] = ()  # only the rows with these keys
+    measure: str = ""  # only these timings. Unlike a filter, it needs no detail
     paged: bool = False  # sections with an order of their own are sorted, searched and limited too
     filters: tuple[Filter, ...] = ()
     by: tuple[str, ...] = ()  # dimensions, which add the section "breakdown"

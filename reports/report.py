@@ -1,6 +1,6 @@
 """The one function that answers a query."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -11,12 +11,14 @@ from django.db import connection, transaction
 from django.utils.translation import gettext as _
 from polars import col
 
+from ingest import signals
 from ingest.dimensions import DIMENSIONS, EXCLUDED, LOGGED, MEASURES
 from ingest.distinct import rewrite
 from ingest.enrich.targets import decoded
 from ingest.keys import OTHER, SEPARATOR
 from ingest.summariser import Wanted
 from reports import filters, labels, shortfalls, sources, units
+from reports.errors import BadQuery
 from reports.query import Query
 from reports.sections import lists, times
 from reports.sections.kind import Kind, Material
@@ -72,23 +74,27 @@ class Report:
     totals: Row = field(default_factory=dict)  # TOTALS, and those of the visits
     shortfalls: Shortfalls = field(default_factory=Shortfalls)
     ended_totals: Row = field(default_factory=dict)  # without today, if the query is to be compared and reaches it
+    logged: dict[str, int] = field(default_factory=dict)  # with the totals: how many requests have each fact
     extra: dict[str, Section] = field(default_factory=dict)
 
 
 def run(query: Query, progress: Progress | None = None) -> Report:
     kinds = query.kinds()
-    if query.filters or query.by:
+    if query.filters or any(map(_needs_detail, kinds)):
         sources.settle_ledger()
     with snapshot():
         stored = Stored(query.vhost_days(), [query.only] if query.only else MEASURES)
-        source = _source(query, kinds, stored, progress)
-        vhosts = {grant.vhost.pk: grant.vhost.name for grant in query.grants}
-        material = Material(source, stored, lambda: _day_before(query), query.first, query.last_ended, vhosts)
         logged = cache(lambda: dict(Stored(query.vhost_days(), ["requests"]).rows(LOGGED).iter_rows()))
+        remarks = {kind.name: _remark(query, kind, logged) for kind in kinds}
+        counted = [kind for kind in kinds if not remarks[kind.name][1] or kind.name in query.extra]
+        source = _source(query, counted, stored, progress)
+        vhosts = {grant.vhost.pk: grant.vhost.name for grant in query.grants}
+        day_before = cache(lambda: _day_before(query, counted))
+        material = Material(source, stored, day_before, query.first, query.last_ended, vhosts, query.measure)
         report = Report(query, {})
         for kind in kinds:
-            note, unavailable = shortfalls.unlogged(kind.needs, logged()) if kind.needs else ("", False)
-            own = material if query.filters or kind.name == lists.BREAKDOWN else replace(material, source=stored)
+            note, unavailable = remarks[kind.name]
+            own = material if query.filters or _needs_detail(kind) else replace(material, source=stored)
             if kind.name in query.extra:
                 report.extra[kind.name] = Section(kind, kind.rows(own).to_dicts())
             if kind.name in (*query.sections, lists.BREAKDOWN):
@@ -100,6 +106,7 @@ def run(query: Query, progress: Progress | None = None) -> Report:
             if query.first <= query.last_ended < query.last and query.compared:
                 parts = times.totals_by(source if query.filters else stored, col("day") <= query.last_ended)
                 report.ended_totals = next(parts.filter("key").iter_rows(named=True), dict.fromkeys(totals.columns, 0))
+            report.logged = logged()
             report.shortfalls = _shortfalls(report, stored, logged())
     return report
 
@@ -114,10 +121,29 @@ def snapshot() -> Iterator[None]:
         yield
 
 
+def _needs_detail(kind: Kind) -> bool:
+    return kind.name == lists.BREAKDOWN or bool(kind.listing and not kind.listing.stored)
+
+
+def _remark(query: Query, kind: Kind, logged: Callable[[], dict[str, int]]) -> tuple[str, bool]:
+    """What there is to say of a section before it is counted, and whether that is all."""
+    note, unavailable = shortfalls.unlogged(kind.needs, logged()) if kind.needs else ("", False)
+    if unavailable:
+        return note, True
+    if kind.most_days and query.days > kind.most_days:
+        return _("This is made for ranges of up to %(days)s days.") % {"days": kind.most_days}, True
+    if kind.listing and not kind.listing.stored:
+        try:
+            sources.plans_for(query.vhost_days())
+        except BadQuery as error:
+            return str(error), True
+    return note, False
+
+
 def _source(query: Query, kinds: list[Kind], stored: Source, progress: Progress | None = None) -> Source:
-    if not (query.filters or query.by):
+    kinds = [kind for kind in kinds if query.filters or _needs_detail(kind)]
+    if not (kinds or (query.filters and query.totals)):
         return stored
-    kinds = [kind for kind in kinds if query.filters or kind.name == lists.BREAKDOWN]
     totals = bool(query.filters) and (query.totals or any(kind.totals for kind in kinds))
     wanted = Wanted(
         tuple({kind.listing: None for kind in kinds if kind.listing}),
@@ -129,35 +155,40 @@ def _source(query: Query, kinds: list[Kind], stored: Source, progress: Progress 
     return FromDetail(query.vhost_days(), wanted, progress)
 
 
-def _day_before(query: Query) -> tuple[Source, Source] | None:
+def _day_before(query: Query, kinds: list[Kind]) -> tuple[Source, Source] | None:
     before = replace(query, last=query.first, by=(), totals=True).period_before()
     if before is None:
         return None
-    return _source(before, [], stored := Stored(before.vhost_days())), stored
+    return _source(
+        before, [kind for kind in kinds if kind.name == "event_retention"], stored := Stored(before.vhost_days())
+    ), stored
 
 
 def _section(query: Query, kind: Kind, rows: pl.DataFrame) -> Section:
-    is_cut = OTHER in rows["key"]
+    is_cut = OTHER in rows["key"] or ("cut" in rows and bool(rows["cut"].any()))
+    rows = rows.drop("cut", strict=False)
     if not (kind.order or query.paged):
-        return Section(kind, rows.to_dicts(), rows.height)
+        return Section(kind, _with_parts(kind, rows.to_dicts()), rows.height, is_cut=is_cut)
     if query.search:
         texts = _as_shown(kind, rows["key"]).str.to_lowercase()
         rows = rows.filter(texts.str.contains_any([query.search.lower(), decoded(query.search).lower()]))
     if query.among:
         rows = rows.filter(col("key").str.replace_all(SEPARATOR, BETWEEN_PARTS, literal=True).is_in(query.among))
-    if query.only:
+    if query.only in rows:
         rows = rows.filter(col(query.only) > 0)
     numbers = [name for name in rows.columns if name in units.COLUMNS]
     order = next((name for name in (query.order, kind.order, query.only) if name in numbers), "")
     top = rows.lazy().sort(order, "key", descending=[True, False], nulls_last=True) if order else rows.lazy()
     top = top.head(min(rows.height, query.offset + query.limit))
-    found = top.collect().slice(query.offset).to_dicts()
-    if len(kind.parts) > 1:
-        for row in found:
-            keys = row["key"].split(SEPARATOR)
-            parts = keys if len(keys) > 1 else keys * len(kind.parts)
-            row |= {"key": BETWEEN_PARTS.join(keys), "parts": dict(zip(kind.parts, parts, strict=True))}
-    return Section(kind, found, rows.height, order, is_cut)
+    return Section(kind, _with_parts(kind, top.collect().slice(query.offset).to_dicts()), rows.height, order, is_cut)
+
+
+def _with_parts(kind: Kind, rows: list[Row]) -> list[Row]:
+    for row in rows if len(kind.parts) > 1 else []:
+        keys = row["key"].split(SEPARATOR)
+        parts = keys if len(keys) > 1 else keys * len(kind.parts)
+        row |= {"key": BETWEEN_PARTS.join(keys), "parts": dict(zip(kind.parts, parts, strict=True))}
+    return rows
 
 
 def _as_shown(kind: Kind, keys: pl.Series) -> pl.Series:
@@ -173,6 +204,7 @@ def _as_shown(kind: Kind, keys: pl.Series) -> pl.Series:
 def _shortfalls(report: Report, stored: Source, logged: dict[str, int]) -> Shortfalls:
     found = shortfalls.of(report.query)
     found.excluded_requests = int(stored.rows(EXCLUDED)["requests"].sum())
+    found.rejected_measures = logged.get(signals.REJECTED, 0)
     found.cut_sections = [section.title for section in report.sections.values() if section.is_cut]
     facts = dict.fromkeys(["address", "bytes", *(DIMENSIONS[each.dimension].needs for each in report.query.filters)])
     found.unlogged = [note for fact in facts if (note := shortfalls.unlogged(fact, logged)[0])]

@@ -25,6 +25,8 @@ _FACTS = {
     "response_ms": gettext_lazy("response times"),
     "server": gettext_lazy("server names"),
     "labels": gettext_lazy("labels"),
+    "timed_page": gettext_lazy("timing beacons"),
+    "event": gettext_lazy("events"),
     "user": gettext_lazy("user names"),
     "method": gettext_lazy("methods"),
     "protocol": gettext_lazy("protocols"),
@@ -41,6 +43,7 @@ class Shortfalls:
     frozen_days: list[date] = field(default_factory=list)
     pending_days: list[date] = field(default_factory=list)
     rejected_lines: int = 0
+    rejected_measures: int = 0
     excluded_requests: int = 0
     cut_sections: list[str] = field(default_factory=list)
     hidden_before: dict[str, date] = field(default_factory=dict)  # by vhost
@@ -66,6 +69,13 @@ class Shortfalls:
                 lines,
             )
             notes.append(text % {"count": number(lines)})
+        if measures := self.rejected_measures:
+            text = ngettext(
+                "%(count)s measure in the timing beacons was bad, and is not counted.",
+                "%(count)s measures in the timing beacons were bad, and are not counted.",
+                measures,
+            )
+            notes.append(text % {"count": number(measures)})
         if requests := self.excluded_requests:
             text = ngettext(
                 "%(count)s request is left out by the rules set for this site.",

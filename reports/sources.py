@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 from polars import col
 
 from ingest import locks, overlaps, packing, planning, spilling
-from ingest.dimensions import MEASURES
+from ingest.dimensions import LISTINGS, MEASURES
 from ingest.models import DailyList, DailySummary, Overlap, VhostDay, data_store
 from ingest.once import once
 from ingest.planning import Plan
@@ -60,7 +60,7 @@ class Stored:
 
     def rows(self, name: str, *, by_day: bool = False) -> pl.DataFrame:
         if (name, by_day) not in self._rows:
-            measures = [*self._measures, *(each for each in packing.measures_of(name) if each not in MEASURES)]
+            measures = LISTINGS[name].measures_among(self._measures) if name in LISTINGS else self._measures
             merged: list[pl.DataFrame] = []
             for days, packed in self._packed(name):
                 rows = packing.unpack_lists(name, packed, measures)
@@ -89,7 +89,7 @@ class FromDetail:
         self._wanted = wanted
         self._lists = {
             listing.name: pl.DataFrame(schema={"key": pl.String, "day": pl.Date}).with_columns(
-                pl.lit(0, pl.Int64).alias(name) for name in [*wanted.measures, *listing.measures[len(MEASURES) :]]
+                pl.lit(0, pl.Int64).alias(name) for name in listing.measures_among(wanted.measures)
             )
             for listing in wanted.lists
         }

@@ -13,6 +13,7 @@ class Cell:
     text: str
     sorted: bool
     shade: int = 0
+    change: object = None  # from an earlier period
 
 
 @dataclass
@@ -45,7 +46,7 @@ def table(section: Section, columns: Sequence[str] = (), rows: list[Row] | None 
         Line(
             row,
             section.labels(row),
-            [_cell(row, column, column == order) for column in columns],
+            [_cell(row, column, column == order, _measure(section, row)) for column in columns],
             round(100 * (row[barred] or 0) / top, 1),
             row.get("depth", 0),
         )
@@ -54,9 +55,13 @@ def table(section: Section, columns: Sequence[str] = (), rows: list[Row] | None 
     return Table(section.kind.headings, columns, [str(units.COLUMNS[column].title) for column in columns], lines)
 
 
-def _cell(row: Row, column: str, is_sorted: bool) -> Cell:
+def _measure(section: Section, row: Row) -> str:
+    return dict(zip(section.kind.parts, section.keys(row), strict=False)).get("measure", "")
+
+
+def _cell(row: Row, column: str, is_sorted: bool, measure: str) -> Cell:
     """Those who came back are shown as a share."""
-    value, text = row[column], units.amount(row[column], column)
+    value, text = row[column], units.amount(row[column], units.written_as(column, measure))
     if column.startswith("after_") and value is not None:
         return Cell(units.percent(100 * value / row["visitors"]), is_sorted, shade(value, row["visitors"]))
     if column.startswith("returning_") and value is not None and (everyone := row[column.removeprefix("returning_")]):

@@ -62,10 +62,27 @@ COLUMNS = {
     "returning_hosts": Column(gettext_lazy("Hosts from the day before")),
     "mean_ms": Column(gettext_lazy("Mean time"), milliseconds),
     "total_ms": Column(gettext_lazy("Total time"), milliseconds),
-    **{f"p{n}": Column(f"p{n}", milliseconds) for n in (50, 95, 99)},
+    **{f"p{n}": Column(f"p{n}", milliseconds, milliseconds) for n in (50, 75, 95, 99)},
+    "mean": Column(gettext_lazy("Mean"), milliseconds),
+    "count": Column(gettext_lazy("Count")),
+    "share": Column(gettext_lazy("Share"), percent),
+    "good": Column(gettext_lazy("Good"), percent),
+    "fair": Column(gettext_lazy("Fair"), percent),
+    "poor": Column(gettext_lazy("Poor"), percent),
+    "users": Column(gettext_lazy("Users")),
+    "returning_users": Column(gettext_lazy("Users from the day before")),
+    # CLS has no unit. It is sent and stored in thousandths.
+    "score": Column(
+        gettext_lazy("Score"), lambda value: number(value / 1000, 3), lambda value: number(value / 1000, 3)
+    ),
     **{f"after_{n}": Column(format_lazy("+{}", n)) for n in range(1, COHORT_STEPS + 1)},
 }
 HEADLINE = tuple(COLUMNS)[:9]
+
+
+def written_as(column: str, measure: str) -> str:
+    """The column whose unit a timing's statistic has."""
+    return "score" if measure == "CLS" and COLUMNS[column].written is milliseconds else column
 
 
 def amount(value: float | None, column: str) -> str:

@@ -1,12 +1,14 @@
 from django.urls import path
 
 from reports.archive import views as archive
-from reports.dashboard import live, notes, parts, views
+from reports.dashboard import live, notes, parts, speed, views
 from reports.errorlog import views as errors
 
 urlpatterns = [
     path("", views.home, name="dashboard"),
     path("list/<name>", views.full_list, name="list"),
+    path("timings", speed.page, name="timings"),
+    path("timings/setup", speed.setup, name="timings-setup"),
     path("notes", notes.pin, name="pin-note"),
     path("notes/<int:id>/delete", notes.remove, name="remove-note"),
     path("parts/card/<name>", parts.card, name="card"),

@@ -130,6 +130,7 @@ def _hit(rng, time, vhost, host, agent, link):
         weekday=str(time.isoweekday()),
         hour=f"{time:%H}",
         minute=f"{time:%H}:{time.minute // 5 * 5:02}",
+        exact_minute=f"{time:%H:%M}",
         path=path,
         page=path if is_page else None,
         directory="/".join(path.split("/")[:2]) + "/" if path.count("/") > 1 else "/",

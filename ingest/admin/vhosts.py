@@ -12,7 +12,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.http import urlencode
 
-from customers.models import Alias, Rule, Vhost
+from customers.models import Alias, EventPath, Rule, Vhost
 from ingest import merging, routing
 from ingest.admin.confirming import confirm
 from ingest.models import DocumentRoot
@@ -31,6 +31,10 @@ class RuleInline(admin.TabularInline):
 class DocumentRootInline(admin.TabularInline):
     model = DocumentRoot
     extra = 1
+
+
+class EventPathInline(admin.StackedInline):
+    model = EventPath
 
 
 class RebuildForm(forms.Form):
@@ -58,7 +62,7 @@ class VhostAdmin(admin.ModelAdmin):
     list_select_related = ["customer"]
     search_fields = ["name", "aliases__name", "customer__name"]
     autocomplete_fields = ["customer"]
-    inlines = [AliasInline, RuleInline, DocumentRootInline]
+    inlines = [AliasInline, RuleInline, DocumentRootInline, EventPathInline]
     actions = ["merge", "rebuild"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Vhost]:

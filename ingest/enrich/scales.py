@@ -1,8 +1,10 @@
 """Numbers as keys: ranges that people read, and a fine histogram for percentiles."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain, pairwise
 
 import polars as pl
 
@@ -36,24 +38,27 @@ VISIT_LENGTHS = Scale(
 )
 VISIT_DEPTHS = Scale({"1": 1, "2": 2, "3": 3, "4": 4, "5": 5, "6-10": 10, "11-20": 20, "over 20": math.inf})
 
-_GROWTH = 1.015  # from one bucket to the next, so that a bucket's middle is within 0.75% of all that it holds
+# The most that is good, and that is fair, as Google defines them. CLS is in thousandths.
+VITALS = {"LCP": (2500, 4000), "INP": (200, 500), "CLS": (100, 250), "FCP": (1800, 3000), "TTFB": (800, 1800)}
+
+_GROWTH = 1.009  # from one bucket to the next, so that all that a bucket holds are within 1% of each other
 _LEAST, _MOST = 1e-7, 1e12
 
 
 def histogram(numbers: pl.Series) -> Coded:
     """Each number's bucket, whose key is its middle. Stored summaries hold these keys."""
-    buckets = ((numbers / _LEAST).clip(lower_bound=1).log() / math.log(_GROWTH)).ceil()
-    return Coded(_middles(), buckets.cast(pl.UInt32))
+    return _buckets().coded(numbers)
 
 
-def percentile(counts: pl.DataFrame, percent: int) -> float:
-    """By nearest rank, from the `key` and `requests` of a histogram."""
-    rows = counts.with_columns(pl.col("key").cast(pl.Float64)).sort("key")
-    reached = rows["requests"].cum_sum() * 100 >= int(rows["requests"].sum()) * percent
-    return float(rows["key"].filter(reached)[0])
+def percentiles(percents: Iterable[int]) -> dict[str, pl.Expr]:
+    """By nearest rank, from the `ms` and `count` of buckets that are in order."""
+    reached = pl.col("count").cum_sum() * 100
+    return {f"p{n}": pl.col("ms").filter(reached >= pl.col("count").sum() * n).first() for n in percents}
 
 
 @cache
-def _middles() -> pl.Series:
-    count = math.ceil(math.log(_MOST / _LEAST, _GROWTH))
-    return pl.Series(["0", *(f"{_LEAST * _GROWTH ** (n + 0.5):.4g}" for n in range(count))])
+def _buckets() -> Scale:
+    """None lies across a limit that reports count up to."""
+    limits = {*RESPONSE_TIMES.steps.values(), *chain(*VITALS.values())} - {math.inf}
+    tops = sorted(limits | {_LEAST * _GROWTH**n for n in range(math.ceil(math.log(_MOST / _LEAST, _GROWTH)) + 1)})
+    return Scale({"0": _LEAST} | {f"{math.sqrt(low * high):.5g}": high for low, high in pairwise(tops)})

@@ -30,6 +30,10 @@ FACTS: dict[str, Any] = {
     "tls": pl.String,
     "cache": pl.String,
     "content_type": pl.String,
+    # Of a timing beacon. Each has a `timed_page`.
+    "page_load": pl.String,
+    "timed_page": pl.String,
+    "measures": pl.String,
 }
 MILLISECONDS_IN = {"seconds": 1e3, "milliseconds": 1.0, "microseconds": 1e-3, "nanoseconds": 1e-6}
 # What a cut may name. Most are facts as they stand; `request` is the whole request line, and `end`

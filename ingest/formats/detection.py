@@ -9,15 +9,15 @@ from itertools import islice
 
 import polars as pl
 
-from ingest.formats import balancers, columns, errors, jsonlines, ncsa, templates, wrappers
+from ingest.formats import balancers, beacons, columns, errors, jsonlines, ncsa, templates, wrappers
 from ingest.formats.base import BadFormat, Format, Zones
 from ingest.formats.layout import Layout
 from ingest.formats.wrappers import WRAPPERS, Wrapper
 
 FORMATS: dict[str, Format] = {
-    f.name: f for module in (columns, jsonlines, balancers, ncsa, wrappers) for f in module.FORMATS
+    f.name: f for module in (columns, jsonlines, balancers, beacons, ncsa, wrappers) for f in module.FORMATS
 }
-VERSION = 2  # raise it with each new format, so that files skipped as unknown get another look
+VERSION = 1  # raise it with each new format, so that files skipped as unknown get another look
 SAMPLES = (24, 5000)  # lines; the second only if the first tells nothing
 SAMPLE_LINE_BYTES = 40_000
 MAX_WRAPPERS = 4

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 from polars import col
 
-from ingest.formats import facts
+from ingest.formats import beacons, facts
 from ingest.formats.base import FACTS, NO_REQUEST, Format, Zones, overlay
 from ingest.formats.wrappers import Wrapper
 
@@ -53,7 +53,7 @@ class Layout:
         for cut in thorough:
             if (odd := rows["reason"].is_not_null().arg_true()).len():
                 rows = overlay(rows, odd, facts.read(cut(lines[odd]), self.format, self.zones))
-        reason = rows["reason"]
+        rows, reason = beacons.set_apart(rows), rows["reason"]
         if (odd := reason.is_not_null().arg_true()).len():
             reason = reason.scatter(odd.filter(lines["line"].gather(odd).str.contains(_BLANK_OR_COMMENT)), NO_REQUEST)
         return rows.select(

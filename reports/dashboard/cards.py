@@ -23,13 +23,14 @@ class Tab:
 class Card:
     title: str | Promise
     tabs: dict[str, Tab]
+    needs: str = ""  # a fact without which it isn't shown
 
     def tab_name(self, chosen: str | None) -> str:
         return chosen if chosen in self.tabs else next(iter(self.tabs))
 
 
-def _card(title: str | Promise, *tabs: Tab) -> Card:
-    return Card(title, {"map" if tab.look == "map" else tab.section: tab for tab in tabs})
+def _card(title: str | Promise, *tabs: Tab, needs: str = "") -> Card:
+    return Card(title, {"map" if tab.look == "map" else tab.section: tab for tab in tabs}, needs)
 
 
 # fmt: off
@@ -72,6 +73,24 @@ CARDS = {
         Tab(_("Systems"), "systems", "visits", _("What their phones and computers run on.")),
         Tab(_("Types"), "devices", "visits", _("Phones, tablets or desktop computers.")),
         Tab(_("Versions"), "browser_versions", "visits", _("Browsers by their major version.")),
+    ),
+    "timings": _card(
+        _("Speed"),
+        Tab(_("Timings"), "timings", "", _("What visitors’ browsers measured. 3 in 4 took at most p75."), "table"),
+        Tab(_("Web Vitals"), "web_vitals", "", _("The share of page loads that Google would rate so."), "table"),
+        needs="timed_page",
+    ),
+    "events": _card(
+        _("Events"),
+        Tab(_("Actions"), "event_actions", "", _("What people did, as your apps and pages reported it."), "table"),
+        Tab(_("Platforms"), "event_platforms", "", _("The platforms that reported events."), "table"),
+        Tab(_("Devices"), "event_devices", "", _("The devices that reported events."), "table"),
+        Tab(_("Values"), "event_values", "", _("The values that came with each action."), "table"),
+        Tab(_("Countries"), "event_countries", "", _("Where events came from, by internet address."), "table"),
+        Tab(_("Cities"), "event_cities", "", _("An address often tells only the nearest large city."), "table"),
+        Tab(_("Days"), "events_daily", "", _("Each day’s events, and their different users."), "table"),
+        Tab(_("Next day"), "event_retention", "", _("Each day’s users who came the day before too."), "table"),
+        needs="event",
     ),
     "time": _card(
         _("When people read"),

@@ -102,6 +102,8 @@ def _drawn(selection: Selection, tab: Tab, answer: Report, section: Section) -> 
 
 def _latest(section: Section) -> list[report.Row]:
     """The last cohort has had no time to come back."""
+    if section.order:
+        return section.rows[: cards.ROWS - 1]
     known = [row for row in section.rows if row.get("after_1", 0) is not None] or section.rows
     return known[1 - cards.ROWS :]
 

@@ -27,7 +27,9 @@ def _link(selection: Selection, section: Section, row: Row) -> str:
     keys = dict(zip(kind.parts, section.keys(row), strict=False))
     if kind.name == "vhosts":
         return selection.link_to_dashboard(vhost=row["key"])
-    if not keys or any(key in (OTHER, NONE, "") and key != DIMENSIONS[name].blank for name, key in keys.items()):
+    if not keys or keys.keys() - DIMENSIONS.keys():
+        return ""
+    if any(key in (OTHER, NONE, "") and key != DIMENSIONS[name].blank for name, key in keys.items()):
         return ""
     if len(row["key"].encode()) > LONGEST_LINKED:
         return ""

@@ -48,7 +48,7 @@ def dashboard(request: HttpRequest, selection: Selection) -> HttpResponse:
         "plotted": plotted,
         "chart": timeline.chart(selection, now, before if overlaid else None, plotted, pinned),
         "pinned": pinned,
-        "cards": cards.CARDS,
+        "cards": {name: card for name, card in cards.CARDS.items() if now.logged.get(card.needs, not card.needs)},
         "data": None if now.totals["requests"] or asked.filters else selection.data,
         "unmatched": bool(asked.filters) and not now.totals["requests"],
         "all_time": selection.link_to_preset("all"),

@@ -21,7 +21,7 @@ SELECT v.name::text AS vhost, l.day, l.dimension::text, coalesce(key[1], '') AS 
 FROM ingest_dailylist l JOIN customers_vhost v ON v.id = l.vhost_id,
     string_to_table(rtrim(l.rows, E'\n'), E'\n') line, string_to_array(line, E'\t') field,
     string_to_array(field[1], chr(31)) key
-WHERE l.dimension NOT IN ('logged', 'cities');
+WHERE l.dimension NOT IN ('logged', 'cities') AND l.dimension !~ '^(timings|event_)';
 
 CREATE VIEW reporting.places AS
 SELECT v.name::text AS vhost, l.day, nullif(key[2], '') AS country, nullif(key[3], '') AS region,

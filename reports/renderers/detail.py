@@ -26,6 +26,7 @@ from reports.renderers.data import FORMULA
 from reports.sources import Progress
 
 AS_LOGGED = "user method target protocol status bytes referrer agent response_ms tls cache content_type".split()  # noqa: SIM905
+AS_LOGGED += ["page_load", "timed_page", "measures"]
 UNDERSTOOD = ("path", "country", "region", "city", "browser", "system", "device", "bot")
 
 
@@ -50,7 +51,7 @@ def _requests(query: Query, progress: Progress | None, *, for_spreadsheets: bool
     with tempfile.TemporaryDirectory(prefix="daybook-") as scratch:
         parts: list[Path] = []
         for done, plan in enumerate(plans, 1):
-            for frame in spilling.frames(data_store(), plan, Wanted().facts(plan.setting)):
+            for frame in spilling.frames(data_store(), plan, [*Wanted().facts(plan.setting), "page_load"]):
                 rows = pl.concat(_rows(frame, plan.setting, query)).sort("time", "vhost", maintain_order=True)
                 if for_spreadsheets:
                     rows = rows.with_columns(map(all_printable, rows.select(col(pl.String))))

@@ -73,8 +73,9 @@ def _chapters(report: Report) -> list[Chapter]:
 def _chapter(report: Report, name: str, section: Section) -> Chapter:
     rows, remark = section.as_read(), words.remark(section, len(section.rows))
     measure = "pages" if report.totals["pages"] else "requests"
-    if section.kind.axis and len(rows) > MOST_TIMES:
-        rows = sorted(rows, key=lambda row: -row[measure])[: report.query.limit]
+    if (section.kind.axis or section.kind.by_day) and len(rows) > MOST_TIMES:
+        busy = measure if section.kind.axis else section.kind.columns[0]
+        rows = sorted(rows, key=lambda row: -row[busy])[: report.query.limit]
         text = _("The busiest %(shown)s of %(count)s rows. Spreadsheets and JSON hold them all.")
         remark = text % {"shown": units.number(len(rows)), "count": units.number(section.count)}
     chapter = Chapter(name, section.title, remark, tables.table(section, rows=[] if name == "hour_of_week" else rows))

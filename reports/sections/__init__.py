@@ -1,10 +1,10 @@
 """Every section that a report can have, in the order and the groups in which they are offered."""
 
 from ingest import dimensions
-from reports.sections import lists, retention, times
+from reports.sections import events, lists, retention, times, timings
 from reports.sections.kind import Kind
 
-_KINDS = {kind.name: kind for kind in [*lists.KINDS, *times.KINDS, *retention.KINDS]}
+_KINDS = {kind.name: kind for kind in [*lists.KINDS, *times.KINDS, *retention.KINDS, *timings.KINDS, *events.KINDS]}
 # The sections that are not simply a dimension's own, by the dimension that they follow.
 _AFTER = {
     "month": "yearly quarterly monthly",
@@ -19,6 +19,8 @@ _AFTER = {
     "ai_crawler": "ai_crawler_paths",
     "vhost": "vhosts",
     "response_time": "response_times slowest_paths excluded",
+    "measure": " ".join(kind.name for kind in timings.KINDS),
+    "event_action": " ".join(kind.name for kind in events.KINDS),
 }
 GROUPS: dict[str, list[Kind]] = {
     title: [_KINDS[name] for each in group for name in f"{each.section} {_AFTER.get(each.name, '')}".split()]

@@ -21,13 +21,16 @@ class Material:
     first: date
     last: date  # of its days that have ended
     vhosts: dict[int, str]
+    measure: str = ""  # the only one of the timings that is wanted
 
 
 @dataclass(frozen=True)
 class Kind:
     name: str
     title: str
-    rows: Callable[[Material], pl.DataFrame]  # `key`, and numbers
+    rows: Callable[
+        [Material], pl.DataFrame
+    ]  # `key`, numbers, and perhaps `cut`, if a row lacks what was too much to keep
     parts: tuple[str, ...] = ()  # the dimensions that its keys are of
     heading: str = ""  # of its keys, if they are of no dimension
     columns: tuple[str, ...] = PLAIN  # those that people are shown
@@ -35,6 +38,7 @@ class Kind:
     needs: str = ""  # a fact that not every format logs
     note: str = ""
     axis: Callable[[date, date], list[str]] | None = None  # by time: all keys of a range, unless they are too many
+    most_days: int = 0  # of a range that it is made for
     # What it reads from its source:
     listing: Listing | None = None
     by_day: bool = False
@@ -42,4 +46,8 @@ class Kind:
 
     @property
     def headings(self) -> list[str]:
-        return [_(DIMENSIONS[name].title) for name in self.parts] if not self.heading else [_(self.heading)]
+        return (
+            [_("Range") if name == "range" else _(DIMENSIONS[name].title) for name in self.parts]
+            if not self.heading
+            else [_(self.heading)]
+        )

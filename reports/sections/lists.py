@@ -90,8 +90,8 @@ def _with_times(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _percentiles(histogram: pl.DataFrame) -> pl.DataFrame:
-    found = {f"p{n}": scales.percentile(histogram, n) if histogram.height else None for n in (50, 95, 99)}
-    return pl.DataFrame({"key": "all", "requests": histogram["requests"].sum(), **found}).head(histogram.height)
+    buckets = histogram.select(ms=col("key").cast(pl.Float64), count="requests").sort("ms")
+    return buckets.group_by(key=pl.lit("all")).agg(requests=col("count").sum(), **scales.percentiles((50, 95, 99)))
 
 
 def _engagement(material: Material) -> pl.DataFrame:

@@ -15,14 +15,21 @@ _AFTER = tuple(f"after_{n}" for n in range(1, COHORT_STEPS + 1))
 
 
 def _retention(material: Material) -> pl.DataFrame:
-    before, stored_before = material.day_before() or (None, None)
-    logged = pl.concat(source.days for source in (material.stored, stored_before) if source).select(_period(1) + 1)
-    rows = material.source.days.select(period=_period(1)).unique()
-    for kind in ID_SETS:
-        ids = pl.concat(source.ids(kind) for source in (material.source, before) if source)
+    sources = [source for source in (material.source, (material.day_before() or (None,))[0]) if source]
+    return returning(
+        material, material.source.days, {kind: pl.concat(s.ids(kind) for s in sources) for kind in ID_SETS}
+    )
+
+
+def returning(material: Material, days: pl.DataFrame, sets: dict[str, pl.DataFrame]) -> pl.DataFrame:
+    """For each `day`: how many ids each set has, and how many of them it had the day before."""
+    stored = [material.stored, *(material.day_before() or ())[1:]]
+    logged = pl.concat(source.days for source in stored).select(_period(1) + 1)
+    rows = days.select(period=_period(1)).unique()
+    for kind, ids in sets.items():
         sizes, pairs = _returns(ids, days=1, steps=1)
-        returning = pairs.select(col("period") + 1, col("count").alias(f"returning_{kind}"))
-        rows = rows.join(sizes.rename({"count": kind}), "period", "left").join(returning, "period", "left")
+        again = pairs.select(col("period") + 1, col("count").alias(f"returning_{kind}"))
+        rows = rows.join(sizes.rename({"count": kind}), "period", "left").join(again, "period", "left")
     known = col("period").is_in(logged.to_series().implode())  # of a day without any requests, nothing is
     return _keyed(rows.fill_null(0).with_columns(pl.when(known).then(col("^returning_.*$"))), 1, "%F")
 

@@ -4,7 +4,7 @@ from datetime import date
 import pytest
 
 from customers.models import Vhost
-from ingest import loading, locks, planning, routing, summaries, summariser
+from ingest import bounding, loading, locks, planning, routing, summaries
 from ingest.models import Installation, VhostDay
 from portal import traffic
 from tests import reference
@@ -36,7 +36,7 @@ def test_generated_traffic_equals_an_independent_count_in_any_order(logs, settin
 
 
 def test_a_day_too_large_for_memory_gets_the_same_summary_in_parts(logs, monkeypatch):
-    monkeypatch.setattr(summariser, "MAX_KEYS", 300)
+    monkeypatch.setattr(bounding, "MAX_KEYS", 300)
     traffic.write_logs(logs.folder, date(2026, 3, 7), 1, 6000, VHOSTS[:1])
     for file in logs.folder.glob("*/*"):
         logs.load(file)

@@ -18,6 +18,8 @@ GUARDED = {
     "values": [[]],
     "arrived": [[]],
     "live": [[]],
+    "timings": [[]],
+    "timings-setup": [[]],
     "api:report": [[]],
     **{name: [[]] for name in ("errors", "errors-events", "errors-overview", "errors-sites", "spikes")},
     **{name: [[]] for name in ("api:errors", "api:error-groups")},

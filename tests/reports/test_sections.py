@@ -8,17 +8,19 @@ import pytest
 
 from customers.access import Operator, guard
 from customers.models import Rule, Vhost
-from ingest import planning, summaries
-from ingest.dimensions import DIMENSIONS
+from ingest import dimensions, planning, summaries
 from reports import query, report
 from reports.query import BadQuery
-from reports.sections import SECTIONS
+from reports.sections import GROUPS, SECTIONS
 from tests import made_up
 from tests.logs import DAY, line
 from tests.reports import counting
 
 FIRST, LAST = date(2023, 12, 27), date(2024, 1, 12)
 DAYS = {str(made_up.START.date() + timedelta(n)) for n in range(20)}
+# Those of beacons and events have their counts in test_timings.py and test_events.py.
+APART = {kind.name for group in ("Timings", "Events") for kind in GROUPS[group]}
+DIMENSIONS = [name for name, each in dimensions.DIMENSIONS.items() if each.needs not in ("timed_page", "event")]
 RANGE = {"first": FIRST, "last": LAST}
 
 
@@ -54,13 +56,13 @@ def check_all(answer, matching):
     exact = {f"p{n}": counting.percentile(hits, n) for n in (50, 95, 99)}
     (times,) = sections.pop("response_times")
     assert (times.pop("key"), times.pop("requests"), times) == ("all", len(hits), pytest.approx(exact, rel=0.01))
-    assert sections == {"excluded": []}  # so a new section fails here until it has a count
+    assert sections == {name: [] for name in ["excluded", *APART]}  # so a new section fails here until it has a count
 
 
 def test_every_section(logs, hits):
     answer = logs.report(sections=["all"], **RANGE)
     check_all(answer, hits)
-    assert [name for name, rows in answer["sections"].items() if not rows] == ["excluded"]
+    assert {name for name, rows in answer["sections"].items() if not rows} == {"excluded", *APART}
     for name, rows in answer["sections"].items():
         if order := SECTIONS[name].order:
             assert [row[order] for row in rows] == sorted((row[order] for row in rows), reverse=True)

@@ -45,7 +45,17 @@ class Command(Subcommand):
         if options["json"]:
             files = [{**asdict(file), "read": file.read} for file in result.files]
             counts = {count: result.total(count) for count in COUNTS}
-            self.stdout.write(json.dumps({**counts, "vhost_days": days, "files": files, "hints": result.hints}))
+            self.stdout.write(
+                json.dumps(
+                    {
+                        **counts,
+                        "rejected_measures": done.rejected_measures,
+                        "vhost_days": days,
+                        "files": files,
+                        "hints": result.hints,
+                    }
+                )
+            )
         else:
             self._describe(result, f"{days:,} vhost-day{'s' * (days != 1)}", time.monotonic() - started)
         for file in result.failures:

@@ -10,6 +10,7 @@ from django.conf import settings
 from django.core.management import CommandError, CommandParser
 
 from customers.management.base import Subcommand
+from customers.models import EventPath, Vhost
 from ingest import finding
 from ingest.management.options import add_load_options, load_options
 from ingest.models import Installation, Log
@@ -69,6 +70,7 @@ def _sample_paths(paths: list[str]) -> list[str]:
         raise CommandError("Sample traffic never mixes with real logs. Give it a DAYBOOK_DATA of its own.")
     installation.holds_sample = True
     installation.save()
+    EventPath.objects.get_or_create(vhost=Vhost.objects.get_or_create(name=sample.VHOSTS[0])[0], path="/e")
     return [sample.write_until_now(settings.DATA_FOLDER / "sample-logs")]
 
 

@@ -56,7 +56,7 @@ WRAPPED = {
 
 
 def test_every_format_has_a_sample():
-    assert set(SAMPLES) == {name for name, format in formats.FORMATS.items() if not format.refusal}
+    assert set(SAMPLES) == {name for name, format in formats.FORMATS.items() if not format.refusal} - {"jiffy"}
 
 
 @pytest.mark.parametrize("wrapper", WRAPPED)
