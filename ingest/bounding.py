@@ -1,6 +1,7 @@
 """Keeping a vhost-day's lists to a size that can be stored. What is cut is added up as OTHER, so totals stay exact."""
 
 from collections.abc import Callable
+from functools import partial
 
 import polars as pl
 from polars import col
@@ -10,24 +11,34 @@ from ingest.keys import OTHER, SEPARATOR
 
 MOST_MEASURES = 100  # names, in one list
 MOST_USER_ROWS = 1_000_000  # of one list of events: a row for each user of each key
-_PARTS = col("key").str.split(SEPARATOR)
-_MEASURE = _PARTS.list.get(-2)
+_OTHER = pl.lit(OTHER)
 Cut = Callable[[pl.DataFrame], pl.DataFrame]
 
 
 def bounded(name: str, rows: pl.DataFrame) -> pl.DataFrame:
-    signal = LISTINGS[name].signal if name in LISTINGS else ""
-    if signal == BEACON:
-        return _each_long(_each_long(rows, MOST_MEASURES, _fewer_measures), MAX_KEYS, _fewer_histograms)
-    if signal == EVENT:
-        return _each_long(rows, MOST_USER_ROWS, _fewer_users)
+    listing = LISTINGS.get(name)
+    if listing and listing.signal == BEACON:
+        rows = _each_long(rows, MOST_MEASURES, partial(_fewer_measures, len(listing.by)))
+        return _each_long(rows, MAX_KEYS, _fewer_histograms) if listing.by else rows
+    if listing and listing.signal == EVENT:
+        return _each_long(rows, MOST_USER_ROWS, partial(_fewer_users, len(listing.by)))
     return _each_long(rows, MAX_KEYS, _top_rows)
 
 
 def belonging_together(name: str, rows: pl.DataFrame) -> pl.Series:
     """Hashes that are equal for the rows that must be cut as one."""
-    is_histogram = name in LISTINGS and LISTINGS[name].signal == BEACON
-    return rows.select(_MEASURE if is_histogram else "key").to_series().hash()
+    listing = LISTINGS.get(name)
+    if listing and listing.signal == BEACON:
+        return rows.select(_parts(len(listing.by) + 2)[-2]).to_series().hash()
+    return rows["key"].hash()
+
+
+def _parts(count: int) -> list[pl.Expr]:
+    return [col("key").str.splitn(SEPARATOR, count).struct[n] for n in range(count)]
+
+
+def _key(*parts: pl.Expr) -> pl.Expr:
+    return pl.concat_str(parts, separator=SEPARATOR)
 
 
 def _each_long(rows: pl.DataFrame, most: int, cut: Cut) -> pl.DataFrame:
@@ -43,37 +54,32 @@ def _top_rows(rows: pl.DataFrame) -> pl.DataFrame:
     return top.vstack(rest.with_columns(unit=rows["unit"][0], key=pl.lit(OTHER)).select(rows.columns).cast(rows.schema))
 
 
-def _fewer_measures(rows: pl.DataFrame) -> pl.DataFrame:
-    other = pl.concat_list(_PARTS.list.head(_PARTS.list.len() - 2), pl.lit(OTHER), _PARTS.list.last())
-    return _folded(rows, _MEASURE, pl.int_range(pl.len()) < MOST_MEASURES, other.list.join(SEPARATOR))
+def _fewer_measures(dimensions: int, rows: pl.DataFrame) -> pl.DataFrame:
+    *values, measure, bucket = _parts(dimensions + 2)
+    return _folded(rows, measure, col("rank") < MOST_MEASURES, _key(*values, _OTHER, bucket))
 
 
 def _fewer_histograms(rows: pl.DataFrame) -> pl.DataFrame:
     """Each is kept whole or not at all, so that its percentiles are right."""
-    histogram = _PARTS.list.head(2).list.join(SEPARATOR)
-    other = OTHER + SEPARATOR + _PARTS.list.tail(2).list.join(SEPARATOR)
-    if rows["key"][0].count(SEPARATOR) < 2:  # by measure alone, and those are few
-        return rows
-    return _folded(rows, histogram, col("rows").cum_sum() <= MAX_KEYS, other)
+    histogram = col("key").str.strip_chars_end("0123456789.e+-")
+    return _folded(rows, histogram, col("rows").cum_sum() <= MAX_KEYS, _key(_OTHER, _parts(2)[1]))
 
 
-def _fewer_users(rows: pl.DataFrame) -> pl.DataFrame:
+def _fewer_users(count: int, rows: pl.DataFrame) -> pl.DataFrame:
     """First the rarest users lose their names, and then the rarest keys."""
-    fits = pl.int_range(pl.len()) < MOST_USER_ROWS
-    without_user = _PARTS.list.head(_PARTS.list.len() - 1).list.join(SEPARATOR) + SEPARATOR + OTHER
-    rows = _folded(rows, col("key"), fits, without_user)
+    rows = _folded(rows, col("key"), col("rank") < MOST_USER_ROWS, _key(*_parts(count)[:-1], _OTHER))
     nameless = col("key").str.ends_with(SEPARATOR + OTHER)
-    others = pl.lit(SEPARATOR.join([OTHER] * (rows["key"][0].count(SEPARATOR) + 1)))
-    rest = _folded(rows.filter(nameless), col("key"), pl.int_range(pl.len()) < MAX_KEYS, others)
+    rest = _folded(rows.filter(nameless), col("key"), col("rank") < MAX_KEYS, _key(*[_OTHER] * count))
     return rows.filter(~nameless).vstack(rest)
 
 
 def _folded(rows: pl.DataFrame, group: pl.Expr, fits: pl.Expr, other_key: pl.Expr) -> pl.DataFrame:
     """The rows of the groups that don't fit, from the most counted down, take the other key."""
     rows = rows.with_columns(group=group)
-    groups = rows.filter(col("key") != other_key).group_by("group").agg(col("count").sum(), rows=pl.len())
-    rare = groups.sort("count", "group", descending=[True, False]).filter(~fits)["group"]
-    if rare.is_empty():
-        return rows.drop("group")
-    key = pl.when(col("group").is_in(rare.implode())).then(other_key).otherwise("key")
-    return rows.with_columns(key=key).drop("group").group_by("unit", "key").sum()
+    groups = rows.group_by("group").agg(col("count").sum(), col("key").first(), rows=pl.len())
+    groups = groups.filter(col("key") != other_key).sort("count", "group", descending=[True, False])
+    is_rare = rows["group"].is_in(groups.with_row_index("rank").filter(~fits)["group"].implode())
+    rows = rows.drop("group")
+    if not is_rare.any():
+        return rows
+    return rows.filter(~is_rare).vstack(rows.filter(is_rare).with_columns(key=other_key)).group_by("unit", "key").sum()

@@ -1,14 +1,14 @@
 """The lists of what pages and apps report about themselves: timing beacons, and events. No Django here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import polars as pl
 from polars import col
 
 from ingest import filters
 from ingest.columns import Columns, keyed
-from ingest.dimensions import DIMENSIONS, Listing
-from ingest.distinct import Coded, encode
+from ingest.dimensions import DIMENSIONS, Base, Dimension, Listing
+from ingest.distinct import Coded, encode, new_table
 from ingest.enrich import measures, scales
 from ingest.filters import Condition
 from ingest.grouping import added_up
@@ -16,7 +16,8 @@ from ingest.hits import Hits
 from ingest.keys import SEPARATOR
 
 REJECTED = "rejected measures"  # a key in the list of what was logged
-BEACONS_AT_ONCE = 400_000
+BEACONS_AT_ONCE = 100_000
+_BUCKET = Dimension("", Base("bucket"))
 
 
 def events(hits: Hits, listings: Sequence[Listing], conditions: Sequence[Condition]) -> dict[str, pl.DataFrame]:
@@ -35,38 +36,32 @@ def timings(hits: Hits, listings: Sequence[Listing], conditions: Sequence[Condit
     ]
     rows = filters.signals_among(hits, hits.beacon.arg_true(), others)
     made = {each.name: _none(each) for each in listings}
-    rejected = [pl.DataFrame(schema={"unit": pl.UInt32, "requests": pl.UInt32})]
-    columns, parts = Columns.of(hits, rows), {each: list[pl.DataFrame]() for each in listings}
-    for beacons, values, buckets, bad in _measures(hits, rows, named):
-        rejected.append(bad.value_counts(name="requests"))
-        for listing in listings:
-            parts[listing].append(_histogram(listing, values, [columns[d].take(beacons) for d in listing.by], buckets))
-    for listing in listings if rows.len() else []:
-        made[listing.name] = pl.concat(parts.pop(listing)).group_by("unit", "key").sum()
-    return made | {REJECTED: pl.concat(rejected).group_by("unit").sum().with_columns(key=pl.lit(REJECTED))}
+    if rows.is_empty():
+        return made
+    columns = Columns.of(hits, rows)
+    values, beacons, buckets, bad = _measures(hits, rows, named)
+    for listing in listings:
+        groups, coded = added_up(values, [*(columns[each].take(beacons) for each in listing.by), buckets], count=True)
+        found = keyed(groups, [*listing.by, _BUCKET], coded).rename({"requests": "count"})
+        made[listing.name] = found.select("unit", "key", *listing.measures)
+    return made | {REJECTED: bad.value_counts(name="requests").with_columns(key=pl.lit(REJECTED))}
 
 
-def _measures(
-    hits: Hits, rows: pl.Series, named: list[Condition]
-) -> Iterator[tuple[pl.Series, pl.DataFrame, Coded, pl.Series]]:
-    """Of the good ones: their beacons among `rows`, their values, names and buckets. Of the bad, their units."""
+def _measures(hits: Hits, rows: pl.Series, named: list[Condition]) -> tuple[pl.DataFrame, pl.Series, Coded, pl.Series]:
+    """Of the good ones: their values, their beacons among `rows`, their names and buckets. Of the bad, the units."""
+    good, bad, table = [], [], new_table()
     for start in range(0, rows.len(), BEACONS_AT_ONCE):
         some = rows.slice(start, BEACONS_AT_ONCE)
         distinct, codes, owners = measures.each_of(hits.fact("measures").gather(some))
         units, wanted = hits.unit.gather(some).gather(owners), distinct["name"].is_not_null()
-        bad = units.filter(~wanted.gather(codes))
+        bad.append(units.filter(~wanted.gather(codes)))
         for condition in named:
             wanted &= distinct["name"].str.contains(condition.pattern) != condition.negated
-        kept, codes = (kept := wanted.gather(codes)), codes.filter(kept)
-        buckets = encode(distinct["name"] + SEPARATOR + scales.histogram(distinct["microseconds"] / 1000).texts())
-        values = pl.DataFrame([units.filter(kept), distinct["microseconds"].gather(codes)])
-        yield owners.filter(kept) + start, values, buckets.take(codes), bad
-
-
-def _histogram(listing: Listing, values: pl.DataFrame, by: list[Coded], buckets: Coded) -> pl.DataFrame:
-    groups, coded = added_up(values, [*by, buckets], count=True)
-    rows = keyed(groups, [*listing.by, DIMENSIONS["timed_page"]], coded).rename({"requests": "count"})
-    return rows.select("unit", "key", *listing.measures)
+        bucket = distinct["name"] + SEPARATOR + scales.histogram(distinct["microseconds"] / 1000).texts()
+        each = distinct.select("microseconds", bucket=bucket.cast(table))[codes]
+        good.append(each.with_columns(unit=units, beacon=owners + start).filter(wanted.gather(codes)))
+    found = pl.concat(good)
+    return found.select("unit", "microseconds"), found["beacon"], encode(found["bucket"]), pl.concat(bad)
 
 
 def _counted(listing: Listing, values: pl.DataFrame, columns: Columns) -> pl.DataFrame:

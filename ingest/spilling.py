@@ -36,8 +36,8 @@ class Piles:
             files.append(self._folder / f"{pile}-{len(files)}.parquet")
             part.write_parquet(files[-1], compression="lz4", statistics=False)
 
-    def __iter__(self) -> Iterator[pl.DataFrame]:
-        return (pl.read_parquet(files, glob=False) for files in self._files.values())
+    def __iter__(self) -> Iterator[pl.LazyFrame]:
+        return (pl.scan_parquet(files, glob=False) for files in self._files.values())
 
 
 def frames(store: Store, plan: Plan, facts: list[str]) -> Iterator[pl.DataFrame]:
@@ -53,7 +53,7 @@ def frames(store: Store, plan: Plan, facts: list[str]) -> Iterator[pl.DataFrame]
             addresses = encode(clients.before_proxies(hits, trusted).fill_null(NOT_LOGGED))
             piles.add(hits, clients.normalised(addresses.keys).hash().gather(addresses.codes))
         yield hits.clear()  # there is always one
-        yield from piles
+        yield from (pile.collect() for pile in piles)
 
 
 def summarise_bounded(store: Store, plan: Plan, wanted: Wanted) -> Summaries:
@@ -72,8 +72,8 @@ def summarise_bounded(store: Store, plan: Plan, wanted: Wanted) -> Summaries:
         whole.totals = whole.totals.group_by("unit").sum()
         for name, piles in lists.items():
             for pile in piles:
-                rows = pl.concat([whole.lists[name], pile], how="diagonal").group_by("unit", "key").sum()
-                whole.lists[name] = _copied(bounded(name, rows))
+                merged = pl.concat([whole.lists[name].lazy(), pile], how="diagonal").group_by("unit", "key").sum()
+                whole.lists[name] = _copied(bounded(name, merged.collect(engine="streaming")))
         return whole
 
 

@@ -10,7 +10,8 @@ from ingest.formats.base import Format, by_pattern, overlay, split
 from ingest.formats.ncsa import ESCAPED, STAMP
 from ingest.keys import NONE
 
-_FACTS = {"page_load": "uid", "timed_page": "pn", "measures": "ets"}
+MOST_PARAMETERS = 20
+_FACTS = {"page_load": "uid=", "timed_page": "pn=", "measures": "ets="}
 _PATTERN = (
     rf'^(?P<address>[^ ]+) \[(?P<time>[^\]]*)\] "(?P<target>(?:\?{ESCAPED})?)"(?: (?P<status>[0-9]{{3}}|-))?'
     rf'(?: "(?P<referrer>{ESCAPED})" "(?P<agent>{ESCAPED})"(?: "(?P<vhost>[^"]*)")?)? *$'
@@ -22,9 +23,11 @@ def set_apart(facts: pl.DataFrame) -> pl.DataFrame:
     if "target" not in facts or (rows := facts["target"].str.contains("ets=", literal=True).arg_true()).is_empty():
         return facts
     parts = split(facts["target"].gather(rows), "?", "target", "query")
-    query = "&" + parts["query"]
-    found = pl.DataFrame(
-        split(split(query, f"&{name}=", "_", "rest")["rest"], "&", fact, "_")[fact] for fact, name in _FACTS.items()
+    count = 1 + min(MOST_PARAMETERS, parts.select(col("query").str.count_matches("&", literal=True).max()).item() or 0)
+    pairs = parts["query"].str.splitn("&", count + 1).struct.unnest()[:, :count]
+    found = pairs.select(
+        pl.coalesce(pl.when(pl.all().str.starts_with(name)).then(pl.all().str.strip_prefix(name))).alias(fact)
+        for fact, name in _FACTS.items()
     )
     is_beacon = found["page_load"].is_not_null() & found["measures"].is_not_null()
     found = found.with_columns(col("timed_page").replace("", None).fill_null(NONE), parts["target"].replace("", None))
