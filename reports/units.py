@@ -39,6 +39,10 @@ def milliseconds(value: float) -> str:
     return f"{number(amount, 0 if amount >= 100 else 1 if amount >= 10 else 2)}\N{NO-BREAK SPACE}{unit}"
 
 
+def round_time(value: float) -> str:
+    return _scaled(value, [_("ms"), _("s")], gap="\N{NO-BREAK SPACE}")
+
+
 @dataclass(frozen=True)
 class Column:
     title: str | Promise
@@ -62,10 +66,10 @@ COLUMNS = {
     "returning_hosts": Column(gettext_lazy("Hosts from the day before")),
     "mean_ms": Column(gettext_lazy("Mean time"), milliseconds),
     "total_ms": Column(gettext_lazy("Total time"), milliseconds),
-    **{f"p{n}": Column(f"p{n}", milliseconds, milliseconds) for n in (50, 75, 95, 99)},
+    **{f"p{n}": Column(f"p{n}", milliseconds, round_time) for n in (50, 75, 95, 99)},
     "mean": Column(gettext_lazy("Mean"), milliseconds),
     "count": Column(gettext_lazy("Count")),
-    "share": Column(gettext_lazy("Share"), percent),
+    "share": Column(gettext_lazy("Share"), percent, percent),
     "good": Column(gettext_lazy("Good"), percent),
     "fair": Column(gettext_lazy("Fair"), percent),
     "poor": Column(gettext_lazy("Poor"), percent),

@@ -158,7 +158,7 @@ def _chart(selection: Selection, detail: Report, step: str, plotted: str, measur
 def _distribution(detail: Report, measure: str) -> Chart:
     shares = {row["parts"]["range"]: row["share"] for row in detail.sections["timing_distribution"].rows}
     points = [Point(key, "", key, shares.get(key, 0)) for key in scales.RESPONSE_TIMES.steps]
-    unit = units.COLUMNS[units.written_as("p75", measure)].written
+    unit = units.COLUMNS[units.written_as("p75", measure)].on_axis
     for point, top in zip(points, scales.RESPONSE_TIMES.steps.values(), strict=True):
         point.label = point.title = f"≤ {unit(top)}" if point is not points[-1] else _("more")
     return series.laid_out(_("Distribution of %(measure)s") % {"measure": measure}, points, "share", columns=True)
