@@ -13,12 +13,13 @@ import polars as pl
 from polars import col
 
 from ingest import planning
+from ingest.bounding import belonging_together, bounded
 from ingest.distinct import encode
 from ingest.enrich import clients
 from ingest.keys import NOT_LOGGED
 from ingest.planning import Plan
 from ingest.store import Store
-from ingest.summariser import Summaries, Wanted, bounded, summarise
+from ingest.summariser import Summaries, Wanted, summarise
 
 
 class Piles:
@@ -35,8 +36,8 @@ class Piles:
             files.append(self._folder / f"{pile}-{len(files)}.parquet")
             part.write_parquet(files[-1], compression="lz4", statistics=False)
 
-    def __iter__(self) -> Iterator[pl.DataFrame]:
-        return (pl.read_parquet(files, glob=False) for files in self._files.values())
+    def __iter__(self) -> Iterator[pl.LazyFrame]:
+        return (pl.scan_parquet(files, glob=False) for files in self._files.values())
 
 
 def frames(store: Store, plan: Plan, facts: list[str]) -> Iterator[pl.DataFrame]:
@@ -52,7 +53,7 @@ def frames(store: Store, plan: Plan, facts: list[str]) -> Iterator[pl.DataFrame]
             addresses = encode(clients.before_proxies(hits, trusted).fill_null(NOT_LOGGED))
             piles.add(hits, clients.normalised(addresses.keys).hash().gather(addresses.codes))
         yield hits.clear()  # there is always one
-        yield from piles
+        yield from (pile.collect() for pile in piles)
 
 
 def summarise_bounded(store: Store, plan: Plan, wanted: Wanted) -> Summaries:
@@ -60,19 +61,19 @@ def summarise_bounded(store: Store, plan: Plan, wanted: Wanted) -> Summaries:
     parts = (summarise(frame, plan.setting, wanted) for frame in frames(store, plan, wanted.facts(plan.setting)))
     done = [next(parts)]
     if plan.parts == 1:
-        return replace(done[0], lists={name: bounded(rows) for name, rows in done[0].lists.items()})
+        return replace(done[0], lists={name: bounded(name, rows) for name, rows in done[0].lists.items()})
     with tempfile.TemporaryDirectory(prefix="daybook-") as scratch:
         lists = {name: Piles(Path(scratch), plan.parts) for name in done[0].lists}
         for part in parts:
             for name, rows in part.lists.items():
-                lists[name].add(rows, rows["key"].hash())
+                lists[name].add(rows, belonging_together(name, rows))
             done.append(replace(part, lists=done[0].lists))
         whole = Summaries.joined(done)
         whole.totals = whole.totals.group_by("unit").sum()
         for name, piles in lists.items():
             for pile in piles:
-                rows = pl.concat([whole.lists[name], pile.group_by("unit", "key").sum()], how="diagonal")
-                whole.lists[name] = _copied(bounded(rows))
+                merged = pl.concat([whole.lists[name].lazy(), pile], how="diagonal").group_by("unit", "key").sum()
+                whole.lists[name] = _copied(bounded(name, merged.collect(engine="streaming")))
         return whole
 
 
