@@ -31,6 +31,9 @@ def merge(vhosts: list[Vhost], into: Vhost, *, transfer: bool = False) -> None:
             DocumentRoot.objects.filter(pk=root.pk).update(vhost=into, first_vhost=into.pk, since=since)
         Alias.objects.filter(vhost__in=others).update(vhost=into)
         Alias.objects.bulk_create(Alias(vhost=into, name=vhost.name) for vhost in others)
+        if transfer:  # what else hangs on their days, such as figures, then follows too
+            moved = Vhost.objects.filter(pk__in=[vhost.pk for vhost in others])
+            moved.update(holder=into.holder, visible_from=None, visible_at=None)
         routing.reconcile()
         into.clean()  # its new aliases may overlap another customer's names
         if transfer:

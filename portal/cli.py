@@ -26,6 +26,8 @@ usage: daybook COMMAND [options]
   forget PATH…      take a log out again
   rebuild           summarise days again
   report            print a report for vhosts and a range of days
+  figures FILE      store daily business figures, such as revenue
+  usage             print each customer's usage in a month, for billing
   tail              print the newest events of the error logs
   run [STEP…]       collect, check, split, summarise and report, now
   status            say what is wrong, with an exit code for monitors

@@ -25,7 +25,7 @@ def write_until_now(folder: Path) -> str:
         if written and f"{day}.log" < written[-1]:
             continue
         until = (now - datetime.combine(day, datetime.min.time(), UTC)).total_seconds()
-        lines = traffic.day_of_lines(day, _lines_on(day), VHOSTS, SERVERS, seed=1)
+        lines = traffic.day_of_lines(day, lines_on(day), VHOSTS, SERVERS, seed=1)
         lines = _with_outage(day, lines)
         lines = list(takewhile(lambda line: line[0] <= until, lines))  # noqa: B023
         for server in range(SERVERS):
@@ -52,7 +52,7 @@ def _timed(line: str) -> str:
     return f"{line.rstrip()} rt={usual * random.Random(line).lognormvariate(0, 0.7):.3f}\n"
 
 
-def _lines_on(day: date) -> int:
+def lines_on(day: date) -> int:
     """Quiet weekends, a slow swell, and now and then a story that takes off."""
     rng = random.Random(day.toordinal())
     weekly = 0.72 if day.weekday() >= 5 else 1

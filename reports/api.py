@@ -20,6 +20,7 @@ from customers import tokens
 from customers.access import UnknownVhost, guard, visible_vhosts
 from customers.models import User
 from reports import query, renderers, report, schemas
+from reports.business.api import router as business
 from reports.errorlog import overview
 from reports.errorlog import query as error_query
 from reports.errorlog.search import Search
@@ -46,6 +47,7 @@ api = NinjaAPI(
     auth=TokenAuth(),
     docs=Docs(settings={"validatorUrl": None}),
 )
+api.add_router("", business)
 _ERRORS = dict.fromkeys([400, 401, 404], schemas.Error)
 
 
@@ -130,21 +132,21 @@ def _unknown(request: HttpRequest) -> HttpResponse:
     return _error(request, 404, _("The API has no such address. See /api/v1/docs."))
 
 
-def _public(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+def _public(view: Callable[..., HttpResponse], methods: list[str]) -> Callable[..., HttpResponse]:
     """Each operation checks its token, so none needs the login that every other view does."""
 
     @login_not_required
     @never_cache
     @csrf_exempt
     @wraps(view)
-    def only_get(request: HttpRequest, **parts: Any) -> HttpResponse:
-        if request.method == "GET":
+    def checked(request: HttpRequest, **parts: Any) -> HttpResponse:
+        if request.method in methods:
             return view(request, **parts)
-        response = _error(request, 405, _("The API takes only GET."))
-        response["Allow"] = "GET"
+        response = _error(request, 405, _("This address takes only %(methods)s.") % {"methods": ", ".join(methods)})
+        response["Allow"] = ", ".join(methods)
         return response
 
-    return only_get
+    return checked
 
 
 def urls() -> tuple[list[Any], str, str]:
@@ -152,5 +154,5 @@ def urls() -> tuple[list[Any], str, str]:
     patterns = [*(each for each in patterns if each.name != "api-root"), re_path("", _unknown, name="api-root")]  # type: ignore[union-attr]
     for pattern in patterns:
         if isinstance(pattern, URLPattern):
-            pattern.callback = _public(pattern.callback)
+            pattern.callback = _public(pattern.callback, ["GET", *["POST", "DELETE"] * (pattern.name == "figures")])
     return patterns, app, namespace

@@ -1,7 +1,8 @@
-"""Notes on charts, schedules, and the archive of reports."""
+"""Notes on charts, business figures, schedules, and the archive of reports."""
 
 import uuid
 from collections.abc import Iterable
+from datetime import date
 from typing import Any
 
 from django.conf import settings
@@ -10,6 +11,8 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
 from customers.models import Customer, Vhost, zone_choices
+from customers.resolving import resolve
+from ingest import routing
 
 
 def follow_merge(collector: Any, field: models.Field, rows: Iterable["Note | StoredReport"], using: str) -> None:
@@ -32,6 +35,43 @@ class Note(models.Model):
 
     def __str__(self) -> str:
         return f"{self.day}: {self.text}"
+
+
+def follow_hits(collector: Any, field: models.Field, rows: models.QuerySet["BusinessFigure"], using: str) -> None:
+    """A merged vhost's figures go where its hits go: to its heir or, if they were another customer's, to staff."""
+    for vhost in Vhost.objects.filter(pk__in=rows.values("vhost")):
+        own, heir = rows.filter(vhost=vhost), resolve([vhost.name])[vhost.name]
+        if heir == vhost:
+            models.CASCADE(collector, field, own, using)
+            continue
+        allowed = models.Q(day__gte=vhost.first_visible_day() if vhost.holder in (None, heir.holder) else date.max)
+        collector.add_field_update(field, heir, own.filter(allowed))
+        if (withheld := own.exclude(allowed)).exists():
+            collector.add_field_update(field, routing.unassigned(), withheld)
+
+
+class BusinessFigure(models.Model):
+    """One figure of a vhost's day. After a merge there may be several rows of it, which add up."""
+
+    DIGITS, DECIMALS = 15, 6
+
+    vhost = models.ForeignKey(Vhost, follow_hits, db_index=False, related_name="+")
+    day = models.DateField()
+    name = models.TextField()
+    value = models.DecimalField(max_digits=DIGITS + DECIMALS + 3, decimal_places=DECIMALS)  # with room for sums
+
+    class Meta:
+        indexes = [models.Index(fields=["vhost", "day", "name"], name="figures_by_day")]
+
+
+class Upload(models.Model):
+    """A file of figures, between its preview and its confirmation."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    created = models.DateTimeField(auto_now_add=True)
+    name = models.TextField()
+    data = models.BinaryField()
 
 
 class Schedule(models.Model):

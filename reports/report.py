@@ -83,11 +83,14 @@ def run(query: Query, progress: Progress | None = None) -> Report:
         stored = Stored(query.vhost_days(), [query.only] if query.only else MEASURES)
         source = _source(query, kinds, stored, progress)
         vhosts = {grant.vhost.pk: grant.vhost.name for grant in query.grants}
-        material = Material(source, stored, lambda: _day_before(query), query.first, query.last_ended, vhosts)
+        material = Material(
+            source, stored, lambda: _day_before(query), query.first, query.last_ended, vhosts, query.vhost_days()
+        )
         logged = cache(lambda: dict(Stored(query.vhost_days(), ["requests"]).rows(LOGGED).iter_rows()))
         report = Report(query, {})
         for kind in kinds:
             note, unavailable = shortfalls.unlogged(kind.needs, logged()) if kind.needs else ("", False)
+            note = note or (_(kind.filtered_note) if query.filters and kind.filtered_note else "")
             own = material if query.filters or kind.name == lists.BREAKDOWN else replace(material, source=stored)
             if kind.name in query.extra:
                 report.extra[kind.name] = Section(kind, kind.rows(own).to_dicts())

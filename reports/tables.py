@@ -40,13 +40,13 @@ def table(section: Section, columns: Sequence[str] = (), rows: list[Row] | None 
     columns = columns or list(dict.fromkeys(filter(None, [*section.kind.columns, order])))
     rows = section.as_read() if rows is None else rows
     barred = order if order in columns else columns[0]
-    top = max((row[barred] or 0 for row in rows), default=0) or 1
+    top = max((abs(row[barred] or 0) for row in rows), default=0) or 1
     lines = [
         Line(
             row,
             section.labels(row),
             [_cell(row, column, column == order) for column in columns],
-            round(100 * (row[barred] or 0) / top, 1),
+            round(100 * abs(row[barred] or 0) / top, 1),
             row.get("depth", 0),
         )
         for row in rows

@@ -1,5 +1,6 @@
 """The columns of a report, and their numbers as people read them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -39,6 +40,20 @@ def milliseconds(value: float) -> str:
     return f"{number(amount, 0 if amount >= 100 else 1 if amount >= 10 else 2)}\N{NO-BREAK SPACE}{unit}"
 
 
+def figure(value: float) -> str:
+    """Whole, or with two decimals, or with as many as it takes to show three digits of a small one."""
+    places = len(f"{value:.6f}".rstrip("0").partition(".")[2])
+    return number(value, places and max(2, min(places, 2 - math.floor(math.log10(abs(value))))))
+
+
+def figure_on_axis(value: float) -> str:
+    return "-" * (value < 0) + (short if abs(value) >= 1000 else figure)(abs(value))
+
+
+def bit_rate(value: float) -> str:
+    return _scaled(value, [_("bit/s"), _("kbit/s"), _("Mbit/s"), _("Gbit/s")], gap="\N{NO-BREAK SPACE}")
+
+
 @dataclass(frozen=True)
 class Column:
     title: str | Promise
@@ -60,6 +75,10 @@ COLUMNS = {
     "pages_per_visit": Column(gettext_lazy("Pages per visit"), lambda value: number(value, 1)),
     "returning_visitors": Column(gettext_lazy("Visitors from the day before")),
     "returning_hosts": Column(gettext_lazy("Hosts from the day before")),
+    "value": Column(gettext_lazy("Value"), figure, figure_on_axis),
+    "days": Column(gettext_lazy("Days")),
+    "per_1000_pages": Column(gettext_lazy("Per 1,000 pages"), figure, figure_on_axis),
+    "per_1000_visits": Column(gettext_lazy("Per 1,000 visits"), figure, figure_on_axis),
     "mean_ms": Column(gettext_lazy("Mean time"), milliseconds),
     "total_ms": Column(gettext_lazy("Total time"), milliseconds),
     **{f"p{n}": Column(f"p{n}", milliseconds) for n in (50, 95, 99)},

@@ -1,4 +1,4 @@
-from django.urls import path
+from django.urls import include, path
 
 from reports.archive import views as archive
 from reports.dashboard import live, notes, parts, views
@@ -21,6 +21,7 @@ urlpatterns = [
     path("errors/parts/events", errors.events_part, name="errors-events"),
     path("errors/parts/overview", errors.overview_part, name="errors-overview"),
     path("errors/parts/sites", errors.sites_part, name="errors-sites"),
+    path("business/", include("reports.business.views")),
     path("reports/", archive.archive, name="archive"),
     path("reports/new", archive.new_report, name="new-report"),
     path("reports/<uuid:id>", archive.download, name="stored-report"),

@@ -59,7 +59,7 @@ def figures(selection: Selection, now: Report, before: Report | None) -> list[Fi
 def change(now: float | None, before: float | None, measure: str) -> Change:
     if not before or now is None:
         return Change()
-    percent = round(100 * (now - before) / before)
+    percent = round(100 * (now - before) / abs(before))
     liked = percent * _WANTED.get(measure, 0)
     return Change(
         _("%(number)s%%") % {"number": units.number(abs(percent))},

@@ -11,6 +11,7 @@ from customers.access import visible_vhosts
 from customers.models import User
 from ingest.dimensions import MEASURES
 from reports import query, report, shortfalls
+from reports.business import panel
 from reports.dashboard import cards, landing, live, notes, rows, timeline
 from reports.dashboard.bar import bar
 from reports.dashboard.figures import figures
@@ -53,6 +54,7 @@ def dashboard(request: HttpRequest, selection: Selection) -> HttpResponse:
         "unmatched": bool(asked.filters) and not now.totals["requests"],
         "all_time": selection.link_to_preset("all"),
     }
+    context["business"] = panel.of(selection, asked, context["chart"])
     return render(request, "dashboard/page.html", context)
 
 

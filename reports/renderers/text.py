@@ -15,7 +15,11 @@ def write(report: Report, file: IO[bytes]) -> None:
         parts.append(
             [_("No request matches.") if report.query.filters else _("There were no requests in this period.")]
         )
-    if report.totals["requests"] or report.shortfalls.excluded_requests:
+    if (
+        report.totals["requests"]
+        or report.shortfalls.excluded_requests
+        or any(s.rows for s in report.sections.values())
+    ):
         parts += map(_table, report.sections.values())
         parts.append([f"{credit} ({words.DB_IP})"] if (credit := words.credit(report)) else [])
     file.write(("\n\n".join("\n".join(lines) for lines in parts if lines) + "\n").encode())

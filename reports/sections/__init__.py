@@ -1,7 +1,7 @@
 """Every section that a report can have, in the order and the groups in which they are offered."""
 
 from ingest import dimensions
-from reports.sections import lists, retention, times
+from reports.sections import business, lists, retention, times
 from reports.sections.kind import Kind
 
 _KINDS = {kind.name: kind for kind in [*lists.KINDS, *times.KINDS, *retention.KINDS]}
@@ -24,6 +24,7 @@ GROUPS: dict[str, list[Kind]] = {
     title: [_KINDS[name] for each in group for name in f"{each.section} {_AFTER.get(each.name, '')}".split()]
     for title, group in dimensions.GROUPS.items()
 }
+GROUPS[business.GROUP] = business.KINDS
 SECTIONS = {kind.name: kind for group in GROUPS.values() for kind in group}
 USUAL = (
     *("daily", "hour_of_day", "pages", "paths", "failures", "sources", "referrer_sites", "browsers", "systems"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 import polars as pl
+from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from ingest.dimensions import DIMENSIONS, Listing
@@ -21,6 +22,7 @@ class Material:
     first: date
     last: date  # of its days that have ended
     vhosts: dict[int, str]
+    vhost_days: Q
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Kind:
     order: str = "requests"  # blank if its rows have an order of their own, and then it ignores the limit
     needs: str = ""  # a fact that not every format logs
     note: str = ""
+    filtered_note: str = ""  # said instead, in a report with filters
     axis: Callable[[date, date], list[str]] | None = None  # by time: all keys of a range, unless they are too many
     # What it reads from its source:
     listing: Listing | None = None

@@ -8,6 +8,7 @@ from reports.renderers import words
 register = template.Library()
 register.filter(units.number)
 register.filter(units.size)
+register.filter(units.figure)
 register.simple_tag(words.uses_db_ip)
 
 

@@ -27,6 +27,8 @@ PERSONAL = {"logout", "password", "archive", "new-report", "api:vhosts"}  # they
 TESTED_APART = {"stored-report": [uuid4()], "delete-report": [uuid4()], "pin-note": [], "remove-note": [1]}
 TESTED_APART |= {"errors-download": [], "errors-spike": []}  # in tests/reports/test_errors.py
 FOR_STAFF = {"operations": [], "retry-run": [1], "gap": [1], "metrics": []}
+FOR_STAFF |= {"figures-preview": [uuid4()]}
+FOR_STAFF |= {name: [] for name in ("figures", "figures-remove", "usage", "api:figures", "api:usage")}
 FOR_SERVERS = {"intake-ship": [], "intake-lines": [], "intake-load": ["a-label"]}
 PUBLIC = {"login", "shipper", "health", "api:api-root", "api:openapi-json", "api:openapi-view"}
 

@@ -19,6 +19,7 @@ from tests.reports import counting
 
 FIRST, LAST = date(2023, 12, 27), date(2024, 1, 12)
 DAYS = {str(made_up.START.date() + timedelta(n)) for n in range(20)}
+BUSINESS = ("business", "business_daily", "business_monthly", "business_yearly")
 RANGE = {"first": FIRST, "last": LAST}
 
 
@@ -54,13 +55,14 @@ def check_all(answer, matching):
     exact = {f"p{n}": counting.percentile(hits, n) for n in (50, 95, 99)}
     (times,) = sections.pop("response_times")
     assert (times.pop("key"), times.pop("requests"), times) == ("all", len(hits), pytest.approx(exact, rel=0.01))
+    assert [sections.pop(name) for name in BUSINESS] == [[]] * 4  # tests/reports/business has their counts
     assert sections == {"excluded": []}  # so a new section fails here until it has a count
 
 
 def test_every_section(logs, hits):
     answer = logs.report(sections=["all"], **RANGE)
     check_all(answer, hits)
-    assert [name for name, rows in answer["sections"].items() if not rows] == ["excluded"]
+    assert [name for name, rows in answer["sections"].items() if not rows and name not in BUSINESS] == ["excluded"]
     for name, rows in answer["sections"].items():
         if order := SECTIONS[name].order:
             assert [row[order] for row in rows] == sorted((row[order] for row in rows), reverse=True)

@@ -13,7 +13,7 @@ from customers.management.base import Subcommand
 from ingest import finding
 from ingest.management.options import add_load_options, load_options
 from ingest.models import Installation, Log
-from portal import first_logins, sample, services, supervisor
+from portal import first_logins, sample, sample_figures, services, supervisor
 from portal.embedded import ensure_started
 from portal.embedded.server import ServiceError
 from portal.management.commands import intake
@@ -69,6 +69,7 @@ def _sample_paths(paths: list[str]) -> list[str]:
         raise CommandError("Sample traffic never mixes with real logs. Give it a DAYBOOK_DATA of its own.")
     installation.holds_sample = True
     installation.save()
+    sample_figures.store_until_yesterday()
     return [sample.write_until_now(settings.DATA_FOLDER / "sample-logs")]
 
 

@@ -1,0 +1,1 @@
+"""Business figures beside the traffic, and monthly usage for billing."""

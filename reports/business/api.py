@@ -1,0 +1,94 @@
+"""The API's operations for staff: figures and monthly usage."""
+
+from dataclasses import asdict
+from typing import Any
+
+from ninja import Field, Query, Router, Schema
+from ninja.errors import HttpError
+
+from customers.access import guard
+from reports import schemas
+from reports.business import billing, reading, sheets, storing, usage
+from reports.errors import BadQuery
+from reports.models import BusinessFigure
+
+router = Router(tags=["For staff"])
+_ANSWERS = {200: dict[str, Any], **dict.fromkeys([400, 401, 404], schemas.Error)}
+_FILE = {"type": "string", "format": "binary"}
+_ROWS = {"rows": [{"day": "2026-03-01", "vhost": "a.example.com", "revenue": 12.5}]}
+_BODIES = {
+    "application/json": {"schema": {"type": "object"}, "example": _ROWS},
+    "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _FILE}}},
+    "application/octet-stream": {"schema": _FILE},
+}
+
+
+class Sending(Schema):
+    preview: bool = Field(False, description="Only say what would change.")
+    vhost: str = Field("", description="For rows that name none.")
+    dates: str = Field("", description=f"For days like 03/04/2026: {', '.join(reading.CHOICES['dates'])}.")
+    decimal: str = Field("", description="For numbers like 1,234: point or comma.")
+    encoding: str = Field("", description=", ".join(reading.CHOICES["encoding"]))
+    sheet: str = Field("", description="Read only this sheet.")
+    ignore: str = Field("", description="Columns to leave out, separated by commas.")
+
+
+class Removal(Schema):
+    preview: bool = Field(False, description="Only count them.")
+    vhost: str = Field("", description="Required.")
+    figure: str = Field("", description="By default: all of them.")
+    first: str = Field("", alias="from", description="Required.")
+    last: str = Field("", alias="to", description="Required, and included.")
+
+
+@router.get("/figures", url_name="figures", summary="A vhost's stored figures", response=_ANSWERS)
+def get_figures(request: Any, vhost: str = "") -> dict[str, Any]:
+    """For their values, ask for a report with the section `business_daily`."""
+    _for_staff(request)
+    rows = storing.inventory(BusinessFigure.objects.filter(vhost=guard(request.auth, [vhost])[0].vhost))
+    return {"figures": [{"figure": row["name"], **{n: row[n] for n in ("first", "last", "days")}} for row in rows]}
+
+
+@router.post(
+    "/figures",
+    url_name="figures",
+    summary="Store figures",
+    response=_ANSWERS,
+    openapi_extra={"requestBody": {"content": _BODIES, "required": True}},
+)
+def post_figures(request: Any, asked: Query[Sending]) -> dict[str, Any]:
+    """JSON rows, or a CSV or XLSX file. All of it is stored or none, in place of those figures on those days."""
+    _for_staff(request, Sending)
+    sheets.check_size("The request", int(request.headers.get("Content-Length") or 0) - 1000)  # less a form's wrapping
+    if request.content_type != "multipart/form-data":
+        name, data = "The request", request.read(sheets.MOST_BYTES + 1)
+    elif list(request.FILES) == ["file"] and len(request.FILES.getlist("file")) == 1 and not request.POST:
+        name, data = request.FILES["file"].name, request.FILES["file"].read()
+    else:
+        raise BadQuery("Send one file, in the field “file”, and put any options in the address.")
+    return asdict(storing.take(name, data, reading.Options.of(asked.model_dump()), preview=asked.preview))
+
+
+@router.delete("/figures", url_name="figures", summary="Remove figures", response=_ANSWERS)
+def delete_figures(request: Any, asked: Query[Removal]) -> dict[str, Any]:
+    _for_staff(request, Removal)
+    rows = storing.selected(request.auth, asked.vhost, asked.figure, asked.first, asked.last)
+    return {"removed": rows.count() if asked.preview else rows.delete()[0], "stored": not asked.preview}
+
+
+@router.get("/usage", url_name="usage", summary="Each customer's usage in a month", response=_ANSWERS)
+def get_usage(request: Any, month: str = "", search: str = "", format: str = "json") -> Any:
+    """`month` is like 2026-03, by default the last one. `search` is part of a name. `format`: json, csv or xlsx."""
+    _for_staff(request)
+    first, format = usage.parse_month(month), billing.format_named(format)
+    found = usage.of(first, usage.accounts_in(first, search))
+    return found.as_dict() if format == "json" else billing.response(found, format)
+
+
+def _for_staff(request: Any, parameters: type[Schema] | None = None) -> None:
+    """Where something is changed, a misspelt `preview` or `figure` must not pass unnoticed."""
+    if not request.auth.sees_all_reports:
+        raise HttpError(404, "This address is for staff tokens.")
+    known = [field.alias or name for name, field in parameters.model_fields.items()] if parameters else request.GET
+    if unknown := [name for name in request.GET if name not in known]:
+        raise BadQuery(f"There is no parameter “{unknown[0]}”. Choose from: {', '.join(known)}.")
