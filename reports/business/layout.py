@@ -12,7 +12,7 @@ LONGEST_NAME = 80
 _HEADINGS = {
     "day": "day, date, datum, tag, jour, fecha, día, dia, data, giorno, dag, dato, дата, 日付, 日期",
     "vhost": "vhost, v host, virtual host, site, host, hostname, host name, domain, website, web site",
-    "figure": "figure, metric, measure, name, kennzahl",
+    "figure": "figure, metric, measure, kpi, name, kennzahl",
     "value": "value, amount, wert, valeur, valor",
 }
 _TOTAL = re.compile(r"(^| )(sub ?)?(totals?|totale|totaal|sum|summe|gesamt\w*|somme|suma|итого|合計|合计)( |:|$)", re.I)

@@ -34,7 +34,7 @@ class Options:
     def of(cls, given: Mapping[str, Any]) -> "Options":
         texts = {each.name: (given.get(each.name) or "").strip() for each in fields(cls)}
         for name, choices in CHOICES.items():
-            texts[name] = texts[name].lower().replace("-", "_")
+            texts[name] = texts[name].lower()
             if texts[name] not in ("", *choices):
                 raise BadQuery(f"“{name}” can't be {quoted(texts[name])}. Choose from: {', '.join(choices)}.")
         return cls(**texts)

@@ -13,15 +13,12 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any, NamedTuple
 
-import charset_normalizer
-
 from ingest.text import printable
 from reports.errors import BadQuery
 
 MOST_BYTES, MOST_UNPACKED_BYTES, MOST_CELLS = 10_000_000, 60_000_000, 1_000_000
 HEAD_ROWS = 50  # among which the column names must stand
-ENCODINGS = ("utf_8", "utf_16", "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "mac_roman")
-_TOLD_APART = list(ENCODINGS[:3])  # a few names are too little text to tell the others by
+ENCODINGS = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "macroman")
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 FORMULA = "=…"
 Cell = str | Decimal | date  # an empty one is ""
@@ -65,15 +62,16 @@ def read(name: str, data: bytes, encoding: str, is_header: Callable[[Row], bool]
         return _workbook(name, data)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise BadFile(name, "it is an old Excel file (.xls), or has a password. Save it as plain XLSX or as CSV.")
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=[encoding] if encoding else _TOLD_APART, threshold=1)
-    if (best := decoded.best()) is None:
-        raise BadFile(name, "its text can't be read. Save it as XLSX or as CSV in UTF-8, or set “encoding”.")
-    if (text := str(best)).lstrip().startswith(("{", "[")):
+    from bs4 import UnicodeDammit  # like openpyxl, slow to import and seldom needed
+
+    # A few names are too little text to guess an encoding from, so they are tried in a fixed order.
+    decoded = UnicodeDammit(data, user_encodings=[encoding] if encoding else ["utf-8", "windows-1252"])
+    if (text := decoded.unicode_markup or "").lstrip().startswith(("{", "[")):
         return [_json(name, text)]
     for separator, word in _SEPARATORS.items():
         if any(map(is_header, islice(_lines(name, text, separator, strict=False), HEAD_ROWS))):
-            form = f"CSV with {word}, in {best.encoding.replace('_', '-').upper()}"
-            return [Sheet("", _limited(_lines(name, text, separator, strict=True)), form)]
+            form = f"CSV with {word}, in {str(decoded.original_encoding).upper()}"
+            return [Sheet("", _limited(_lines(name, text, separator, strict=True), MOST_CELLS), form)]
     return []
 
 
@@ -105,7 +103,7 @@ def _json(name: str, text: str) -> Sheet:
         Row(f"{name}, row {number}", [_cell(record[key]) if key in record else Unsaid() for key in keys])
         for number, record in enumerate(records, 1)
     )
-    return Sheet("", [Row(name, list(map(_cell, keys))), *_limited(rows)], "JSON")
+    return Sheet("", [Row(name, list(map(_cell, keys))), *_limited(rows, MOST_CELLS)], "JSON")
 
 
 def _workbook(name: str, data: bytes) -> list[Sheet]:
@@ -125,7 +123,7 @@ def _workbook(name: str, data: bytes) -> list[Sheet]:
 
 
 def _sheets(name: str, data: bytes, *, results: bool) -> list[Sheet]:
-    import openpyxl  # slow to import, and few requests need it
+    import openpyxl
 
     book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=results, keep_links=False)
     sheets, room = [], MOST_CELLS
@@ -168,7 +166,7 @@ def _cell(value: object) -> Cell:
     return " ".join(text.replace("\0", "").replace("\ufeff", "").replace("\u200b", "").split())
 
 
-def _limited(rows: Iterator[Row], room: int = MOST_CELLS, empty_too: bool = False) -> list[Row]:
+def _limited(rows: Iterator[Row], room: int, empty_too: bool = False) -> list[Row]:
     kept = []
     for row in rows:
         if (room := room - len(row.cells)) < 0:
