@@ -20,7 +20,7 @@ def looks_like_one(cell: Cell) -> bool:
     return isinstance(cell, date) or (isinstance(cell, str) and bool(_readings(cell)))
 
 
-def read(places: dict[Cell, str], order: str) -> tuple[dict[Cell, date], str]:
+def read(places: dict[Cell, str], order: str, last: date) -> tuple[dict[Cell, date], str]:
     """From the place where each cell first stands: the day of each, and how they were read."""
     readings = {cell: _readings(cell) for cell in places}
     fitting, witness = [order] if order else list(ORDERS), ""
@@ -34,6 +34,8 @@ def read(places: dict[Cell, str], order: str) -> tuple[dict[Cell, date], str]:
             raise BadFile(places[cell], problem)
         if left != fitting:
             fitting, witness = left, f"{quoted(cell)} ({places[cell]})"
+    if fitting[1:] and "ymd" in fitting and any(found["ymd"] > last for found in readings.values()):
+        fitting.remove("ymd")  # which would otherwise fit every 13/03/26
     if len(fitting) > 1 and "dmy" in fitting and all(re.match(r"\d+\.", str(c)) for c in _unclear(readings, fitting)):
         fitting = ["dmy"]  # no country writes the month first with points
     for cell in _unclear(readings, fitting):

@@ -30,6 +30,7 @@ class Tile:
     row: Row
     value: Reading
     ratio: Reading | None
+    uneven: tuple[int, int] | None  # the days that have it in the two periods, if a change may be due to that
 
 
 @dataclass
@@ -60,9 +61,12 @@ def of(selection: Selection, asked: Query, traffic: Chart) -> Panel | None:
             has_chart and (name, column) == (chosen, plotted),
         )
 
-    tiles = [
-        Tile(row, reading(n, "value"), None if row[RATIO] is None else reading(n, RATIO)) for n, row in rows.items()
-    ]
+    def tile(name: str, row: Row) -> Tile:
+        days = now.get(name, {}).get("days", 0), before.get(name, {}).get("days", 0)
+        ratio = None if row[RATIO] is None else reading(name, RATIO)
+        return Tile(row, reading(name, "value"), ratio, days if all(days) and days[0] != days[1] else None)
+
+    tiles = [tile(name, row) for name, row in rows.items()]
     chart = _chart(selection, asked, chosen, plotted, traffic) if has_chart else None
     return Panel(tiles, section.note, chart, selection.link(figure=None, ratio=None))
 

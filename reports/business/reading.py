@@ -85,8 +85,8 @@ def _values(entries: list[Entry], options: Options) -> tuple[list[Given], dict[s
     places: dict[sheets.Cell, str] = {}
     for entry in entries:
         places.setdefault(entry.day, entry.place)
-    day_of, dates = days.read(places, options.dates)
     last = timezone.localdate() + timedelta(1)  # it may be tomorrow where the vhost is
+    day_of, dates = days.read(places, options.dates, last)
     for cell, day in day_of.items():
         if not FIRST_DAY <= day <= last:
             when = "in the future" if day > last else f"before {FIRST_DAY.year}"

@@ -171,6 +171,7 @@ def test_the_dashboard_plots_and_compares_them(cast, client):
     panel = client.get("/", asked).context["business"]
     (tile,) = panel.tiles
     assert (tile.value.text, tile.value.change.text, tile.ratio.text) == ("0.15", "50%", "200")
+    assert tile.uneven == (2, 1)
     points = [(point.value, point.earlier.value, point.beside.value) for point in panel.chart.points]
     assert points == [(-0.05, 0.1, 0), (0.2, None, 1), (None, None, 0)]
     assert all(0 <= point.y <= 100 for point in panel.chart.points) and panel.chart.zero < 100

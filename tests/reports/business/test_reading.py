@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 import xlsxwriter
 
-from reports.business import reading, sheets
+from reports.business import days, reading, sheets
 from reports.business.reading import Options
 from reports.errors import BadQuery
 
@@ -120,6 +120,13 @@ def test_an_ambiguity_is_named_and_an_option_settles_it():
 def test_a_bad_row_is_named(rows, message):
     with pytest.raises(BadQuery, match=message):
         read(CLEAN + rows)
+
+
+def test_a_short_year_comes_first_only_if_it_can():
+    short = "day,vhost,x\n13/03/24,a.example,1\n"
+    with pytest.raises(BadQuery, match=r"or 2013-03-24 \(ymd\)"):
+        read(short)
+    assert len(days.read({"13/03/24": "", "31/03/24": ""}, "", last=date(2024, 4, 1))[0]) == 2
 
 
 def test_a_site_named_like_a_totals_row_is_none():
