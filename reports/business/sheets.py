@@ -58,6 +58,8 @@ def check_size(name: str, size: int) -> None:
 def read(name: str, data: bytes, encoding: str, is_header: Callable[[Row], bool]) -> list[Sheet]:
     """The content tells the format, whatever the name."""
     check_size(name, len(data))
+    if not data:
+        raise BadFile(name, "it is empty. Export it again.")
     if data.startswith(b"PK\x03\x04"):
         return _workbook(name, data)
     if data.startswith(b"\xd0\xcf\x11\xe0"):

@@ -142,7 +142,7 @@ def test_workbooks_that_cannot_be_trusted():
     share = workbook(lambda book, sheet: sheet.write("D4", 0.05, book.add_format({"num_format": "0%"})))
     twice = workbook(lambda book, sheet: sheet.write("B4", date(2024, 3, 4)))
     cases = {"row 2: a formula has no": unworked.getvalue(), "is a share": share, "set “sheet”": twice}
-    cases |= {"damaged": twice[:999], "old Excel": b"\xd0\xcf\x11\xe0", "none of its first": b""}
+    cases |= {"damaged": twice[:999], "old Excel": b"\xd0\xcf\x11\xe0", "is empty": b"", "none of its first": b"a,b"}
     for message, data in cases.items():
         with pytest.raises(BadQuery, match=message):
             read(data)
