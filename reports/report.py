@@ -90,7 +90,9 @@ def run(query: Query, progress: Progress | None = None) -> Report:
         source = _source(query, counted, stored, progress)
         vhosts = {grant.vhost.pk: grant.vhost.name for grant in query.grants}
         day_before = cache(lambda: _day_before(query, counted))
-        material = Material(source, stored, day_before, query.first, query.last_ended, vhosts, query.measure)
+        material = Material(
+            source, stored, day_before, query.first, query.last_ended, vhosts, query.vhost_days(), query.measure
+        )
         report = Report(query, {})
         for kind in kinds:
             note, unavailable = remarks[kind.name]
@@ -137,7 +139,7 @@ def _remark(query: Query, kind: Kind, logged: Callable[[], dict[str, int]]) -> t
             sources.plans_for(query.vhost_days())
         except BadQuery as error:
             return str(error), True
-    return note, False
+    return note or (_(kind.filtered_note) if query.filters and kind.filtered_note else ""), False
 
 
 def _source(query: Query, kinds: list[Kind], stored: Source, progress: Progress | None = None) -> Source:

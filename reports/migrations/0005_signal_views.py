@@ -32,5 +32,5 @@ SELECT v.name::text AS vhost, l.day, l.dimension::text, key[1] AS value,
 
 
 class Migration(migrations.Migration):
-    dependencies = [("reports", "0003_nightly")]
+    dependencies = [("reports", "0004_business_figures")]
     operations = [migrations.RunSQL([VIEWS], "DROP VIEW reporting.timings, reporting.timing_buckets, reporting.events")]

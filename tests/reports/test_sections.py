@@ -18,8 +18,8 @@ from tests.reports import counting
 
 FIRST, LAST = date(2023, 12, 27), date(2024, 1, 12)
 DAYS = {str(made_up.START.date() + timedelta(n)) for n in range(20)}
-# Those of beacons and events have their counts in test_timings.py and test_events.py.
-APART = {kind.name for group in ("Timings", "Events") for kind in GROUPS[group]}
+# These have their counts in test_timings.py, test_events.py and business/.
+APART = {kind.name for group in ("Timings", "Events", "Business") for kind in GROUPS[group]}
 DIMENSIONS = [name for name, each in dimensions.DIMENSIONS.items() if each.needs not in ("timed_page", "event")]
 RANGE = {"first": FIRST, "last": LAST}
 

@@ -14,7 +14,7 @@ from customers.models import EventPath, Vhost
 from ingest import finding
 from ingest.management.options import add_load_options, load_options
 from ingest.models import Installation, Log
-from portal import first_logins, sample, services, supervisor
+from portal import first_logins, sample, sample_figures, services, supervisor
 from portal.embedded import ensure_started
 from portal.embedded.server import ServiceError
 from portal.management.commands import intake
@@ -71,6 +71,7 @@ def _sample_paths(paths: list[str]) -> list[str]:
     installation.holds_sample = True
     installation.save()
     EventPath.objects.get_or_create(vhost=Vhost.objects.get_or_create(name=sample.VHOSTS[0])[0], path="/e")
+    sample_figures.store_until_yesterday()
     return [sample.write_until_now(settings.DATA_FOLDER / "sample-logs")]
 
 
