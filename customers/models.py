@@ -3,10 +3,9 @@
 import ipaddress
 import re
 from datetime import date, datetime, time, timedelta
-from functools import cache
 from itertools import product
 from typing import Any, ClassVar
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -19,9 +18,8 @@ from django.utils.translation import gettext_lazy as _
 from customers import names
 
 
-@cache
 def zone_choices() -> list[tuple[str, str]]:
-    return [(zone, zone) for zone in sorted(available_timezones() - {"Factory", "localtime"})]
+    return [(zone, zone) for zone in sorted(names.zones())]
 
 
 class HostNameField(models.CharField):

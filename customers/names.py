@@ -1,6 +1,8 @@
-"""What a vhost may be called. Names in logs come from clients, so one spelling is kept of each."""
+"""What a vhost and its zone may be called. Names in logs come from clients, so one spelling is kept of each."""
 
 import re
+from functools import cache
+from zoneinfo import available_timezones
 
 DEFAULT = "default"  # takes the lines that name no vhost
 UNASSIGNED = "unassigned"  # takes the lines that no other vhost may have; never a customer's
@@ -8,6 +10,12 @@ UNASSIGNED = "unassigned"  # takes the lines that no other vhost may have; never
 # Both patterns mean the same to Python and to Polars.
 DOT_AND_PORT = r"\.?(:[0-9]*)?$"
 VALID = r"^([a-z0-9_][a-z0-9_.-]{0,252}|\[[0-9a-f:.]{2,45}\])$"
+
+
+@cache
+def zones() -> frozenset[str]:
+    """The time zones, less two that Python lists and Polars refuses."""
+    return frozenset(available_timezones() - {"Factory", "localtime"})
 
 
 def normalise(name: str) -> str:

@@ -43,6 +43,7 @@ class Run:
     guest: Side
     hits: int
     telling: bool  # chance wouldn't repeat these lines
+    brief: bool  # they are all of one second
     back: float  # how many seconds time steps back where the logs part
 
     @classmethod
@@ -159,11 +160,13 @@ def _run(host: pl.DataFrame, guest: pl.DataFrame, length: int, start: int, skip:
         elif length and ours["length"] < theirs["length"]:
             guest_fragments.append(theirs["line"])
     distinct = host["facts"].slice(start, min(length, 1000)).n_unique()
+    brief = times.dt.truncate("1s").n_unique() <= 1
     return Run(
         _side(host, start, length, ours, host_fragments),
         _side(guest, skip, length, theirs, guest_fragments),
         hits=length,
-        telling=times.dt.truncate("1s").n_unique() > 1 or distinct >= TELLING_LINES,
+        telling=not brief or distinct >= TELLING_LINES,
+        brief=brief,
         back=(times[-1] - after.min()).total_seconds() if length and after.len() else 0,
     )
 

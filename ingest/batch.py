@@ -24,6 +24,7 @@ REJECTS_KEPT = 100  # of each log
 REJECT_LENGTH = 2000
 CLOSED = col("open_at").is_null()
 STRAY = timedelta(1)
+_PARSER_FAILED = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 @dataclass
@@ -95,7 +96,11 @@ def store_batch(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
 
 def _store_errors(store: Store, name: str, piece: Piece) -> tuple[StoredPiece, pl.DataFrame]:
     """Its segment counts lines as hits, so that what is read adds up as for any log."""
-    parsed = parsing.parse(piece.layout, piece.headers, piece.blocks, piece.first_line, piece.written)
+    try:
+        parsed = parsing.parse(piece.layout, piece.headers, piece.blocks, piece.first_line, piece.written)
+    except _PARSER_FAILED as error:
+        reject = Reject(piece.first_line, _failure(error), "")
+        return StoredPiece(piece, _segment(store, name, piece, None, 0, piece.lines), [reject]), storing.none()
     is_open = col("line") >= first_open_line(piece.headers_after, piece.first_line + piece.lines - piece.unterminated)
     open_at = pl.when(is_open).then(pl.lit(piece.start + piece.size, pl.Int64))
     events = parsed.events.with_columns(log=pl.lit(piece.log.pk, pl.UInt32), open_at=open_at).select(*parsing.SCHEMA)
@@ -152,12 +157,16 @@ def _parse_apart(numbered: list[tuple[int, Piece]]) -> list[tuple[pl.DataFrame, 
     """Should the parser itself fail on a piece, that piece's lines are rejected, and the others load."""
     try:
         return [parse(numbered)]
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+    except _PARSER_FAILED as error:
         if len(numbered) > 1:
             return [frames for pair in numbered for frames in _parse_apart([pair])]
-        (number, piece), reason = numbered[0], printable(f"Daybook failed on this part of the file ({error})"[:200])
+        (number, piece), reason = numbered[0], _failure(error)
         failed = Format("", "", (lambda lines: rejected(lines, reason),))
         return [parse([(number, replace(piece, layout=formats.Layout(failed)))])]
+
+
+def _failure(error: BaseException) -> str:
+    return printable(f"Daybook failed on this part of the file ({error})"[:200])
 
 
 def parse(numbered: list[tuple[int, Piece]]) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -209,6 +218,7 @@ def _segment(store: Store, name: str, piece: Piece, first: datetime | None, hits
         "path": piece.result.path,
         "labels": piece.log.labels,
         "altered": piece.log.altered,
+        "shipped": piece.log.shipped,
     }
     day = (first or datetime.now(UTC)).date()
     return Segment(

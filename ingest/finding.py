@@ -24,7 +24,8 @@ class Found:
     facts: "RemoteFacts | None" = field(default=None, repr=False)
     # Of a log that a server sent.
     labels: dict[str, str] = field(default_factory=dict, repr=False)
-    altered: bool = field(default=False, repr=False)
+    altered: str = field(default="", repr=False)
+    shipped: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True)

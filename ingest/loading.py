@@ -136,7 +136,7 @@ class FileLoad:
         self.result.format, self.result.known = str(layout), match.known
         if log is None:
             log = ledger.new_log(head=start.head, lead=start.lead, kind=layout.format.kind, format=str(layout))
-            log.labels, log.altered = self.found.labels, self.found.altered
+            log.labels, log.altered, log.shipped = self.found.labels, self.found.altered, self.found.shipped
             names.give(log)
         elif names and (names.add_to(Names.of(log)) != Names.of(log) or match.lines > log.named_lines):
             ledger.adopt(log, names, match.lines, self.router)
@@ -163,7 +163,7 @@ class FileLoad:
 
     def admit(self, file: IO[bytes], match: Match, log: Log, layout: formats.Layout) -> None:
         """The last word before anything is added to the log."""
-        if log.server_id in self.beside_feeds and not self.found.altered and match.rest.peek():
+        if log.server_id in self.beside_feeds and not self.found.shipped and match.rest.peek():
             mixing.refuse_beside_feed(file, log, layout)
 
 

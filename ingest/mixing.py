@@ -12,20 +12,22 @@ from ingest.errorlogs import parsing
 from ingest.formats import Layout
 from ingest.formats.base import ERROR
 from ingest.models import Log
+from ingest.models.feeds import PLAIN
 from ingest.naming import Names, Spellings
 from ingest.opening import Unloadable
 from ingest.reading import Content
 
 SAMPLE_BYTES = 1 << 16
+_ALTERED = ~Q(altered="")
 
 
 def servers_with_altered_logs() -> set[int]:
-    return set(Log.objects.filter(altered=True, forgotten=False).values_list("server", flat=True).distinct())
+    return set(Log.objects.filter(_ALTERED, forgotten=False).values_list("server", flat=True).distinct())
 
 
 def refuse_beside_feed(file: IO[bytes], log: Log, layout: Layout) -> None:
     """While its token holds, a feed may yet send the lines of any later time."""
-    feeds = _rivals(log, Q(altered=True))
+    feeds = _rivals(log, _ALTERED)
     span = feeds.aggregate(first=Min("first_time"), last=Max("last_time"))
     if not (span["first"] and (times := _times(file, layout)) and times[1] >= span["first"]):
         return
@@ -37,11 +39,16 @@ def refuse_beside_feed(file: IO[bytes], log: Log, layout: Layout) -> None:
         )
 
 
-def refuse_beside_files(file: IO[bytes], log: Log, layout: Layout) -> None:
-    if times := _times(file, layout):
-        collected = Q(altered=False, feeds=None, first_time__lte=times[1], last_time__gt=times[0])
-        if rival := _rivals(log, collected).first():
-            raise Unloadable(f"it is from the same time as the collected file {rival.path}, and may count twice")
+def refuse_new_feed(file: IO[bytes], log: Log, layout: Layout, path: str) -> None:
+    """A shipper's other files have other lines. Those of a collected file or another agent might be any."""
+    same_lines = Q(path=path) | Q(shipped=False) | Q(altered=PLAIN) if log.altered != PLAIN else Q()
+    rivals = _rivals(log, same_lines & ~Q(altered=log.altered))
+    if rivals.exists() and (times := _times(file, layout)):
+        overlapping = Q(first_time__lte=times[1], last_time__gt=times[0]) | Q(first_time=times[0])
+        if rival := rivals.filter(overlapping).first():
+            raise Unloadable(
+                f"it may have the same lines as log {rival.pk} ({rival.path}), and can't be matched with it"
+            )
 
 
 def _rivals(log: Log, which: Q) -> QuerySet[Log]:

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
-from zoneinfo import available_timezones
 
 from django.conf import settings
 
@@ -47,7 +46,7 @@ class Options:
     def __post_init__(self) -> None:
         if self.vhost and not vhost_names.is_valid(vhost_names.normalise(self.vhost)):
             raise ValueError(f"The vhost {self.vhost!r} is not a host name. Write it like shop.example.com.")
-        if self.zone and self.zone not in available_timezones():
+        if self.zone and self.zone not in vhost_names.zones():
             raise ValueError(f"There is no time zone {self.zone!r}. Write it like Europe/Berlin.")
         if self.format:
             formats.chosen(self.format)

@@ -112,6 +112,8 @@ def _repeats(
 ) -> tuple[Spans, Spans]:
     """The host's lines that count elsewhere, and the guest's."""
     runs = [run for run in map(Run.of, overlap.runs) if Names.at(host, run.host.first).fit(Names.of(guest), spellings)]
+    if host.shipped and guest.shipped:  # two files as they were written: under load, a second's requests do come again
+        runs = [run for run in runs if run.opens_both or not run.brief]
     if host == guest:
         return [(run.host.first, run.host.last) for run in runs], []
     parts_from_start = any(run.opens_both and run.host.next and run.guest.next for run in runs)

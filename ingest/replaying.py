@@ -43,6 +43,7 @@ def replay(folder: Path, progress: loading.Progress | None = None) -> LoadResult
                 facts=remote,
                 labels=newest["labels"],
                 altered=newest["altered"],
+                shipped=newest["shipped"],
             )
         )
     for options, files in loads.items():

@@ -1,7 +1,7 @@
 """What a report lacks, so that it can say so."""
 
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
 from django.db.models import F, Q, Sum
@@ -11,6 +11,8 @@ from django.utils.formats import date_format
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
+from ingest.feeds import taking
+from ingest.formats.base import ACCESS
 from ingest.models import STALE, Log, Route, VhostDay
 from reports import gaps
 from reports.gaps import Gap
@@ -42,6 +44,7 @@ class Shortfalls:
     gaps: list[Gap] = field(default_factory=list)
     frozen_days: list[date] = field(default_factory=list)
     pending_days: list[date] = field(default_factory=list)
+    held_servers: list[str] = field(default_factory=list)
     rejected_lines: int = 0
     rejected_measures: int = 0
     excluded_requests: int = 0
@@ -62,6 +65,8 @@ class Shortfalls:
                 days,
             )
             notes.append(text % {"count": number(days), "day": date_format(self.pending_days[0])})
+        for server in self.held_servers:
+            notes.append(_("Some lines that %(server)s sent could not be loaded yet.") % {"server": server})
         if lines := self.rejected_lines:
             text = ngettext(
                 "%(count)s line in the logs that cover this period could not be read, and is not counted.",
@@ -109,9 +114,23 @@ def of(query: Query) -> Shortfalls:
         gaps.of(query),
         [day for day, frozen in days if frozen],
         [day for day, frozen in days if not frozen],
+        _held_servers(query),
         _rejected_lines(query),
         hidden_before={grant.vhost.name: grant.since for grant in query.grants if grant.since > query.first},
     )
+
+
+def _held_servers(query: Query) -> list[str]:
+    """Held lines have no vhost or time yet. They go by their server's other logs, and by when they arrived."""
+    feeds = taking.held().filter(log__isnull=True) | taking.held().filter(log__forgotten=False, log__kind=ACCESS)
+    feeds = feeds.filter(shipments__arrived__date__lte=query.last + timedelta(query.last < date.max))
+    if not (servers := set(feeds.filter(heard__date__gte=query.first).values_list("server__name", "vhost"))):
+        return []
+    routes = Route.objects.filter(vhost__in=[grant.vhost for grant in query.grants])
+    names = set(routes.values_list("name", flat=True)) | {grant.vhost.name for grant in query.grants}
+    serving = Log.objects.filter(server__name__in=[name for name, _ in servers], route_ids__overlap=routes.values("pk"))
+    usual = set(serving.values_list("server__name", flat=True))
+    return sorted({server for server, vhost in servers if (vhost in names if vhost else server in usual)})
 
 
 def _rejected_lines(query: Query) -> int:

@@ -16,10 +16,12 @@ class Sender:
     def post(self, *parts):
         return self.client.post(wire.PATH, wire.encode(parts), content_type="application/octet-stream")
 
-    def ship(self, text, offset=0, log="a", server="", **fields):
+    def ship(self, text, offset=0, log="a", server="", path="", **fields):
         """Returns how much of the log the portal has."""
         data = text if isinstance(text, bytes) else text.encode()
-        return self.post(wire.Part(server, log * 32, offset, data, "/var/log/a.log", **fields)).json()["offsets"][0]
+        return self.post(wire.Part(server, log * 32, offset, data, path or f"/var/log/{log}.log", **fields)).json()[
+            "offsets"
+        ][0]
 
     def lines(self, body, headers=None, **parameters):
         address = f"/intake/v1/lines?{urlencode(parameters)}"

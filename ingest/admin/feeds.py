@@ -35,7 +35,7 @@ class ServerTokenAdmin(admin.ModelAdmin):
 @admin.register(Feed)
 class FeedAdmin(admin.ModelAdmin):
     list_display = ["path", "server", "heard", "received", "waiting", "problem", "ignored"]
-    list_filter = [("problem", admin.EmptyFieldListFilter), "altered", "server"]
+    list_filter = [("problem", admin.EmptyFieldListFilter), "server"]
     search_fields = ["path", "server__name"]
     readonly_fields = ["server", "path", "labels", "altered", "heard", "received", "log", "problem", "ignored"]
     fields = [*readonly_fields, "vhost", "format", "zone"]
@@ -65,7 +65,9 @@ class FeedAdmin(admin.ModelAdmin):
         Feed.objects.filter(pk__in=chosen.values("pk")).update(tried=0, insisted=True)
         messages.success(request, "A worker tries them again in a moment.")
 
-    @admin.action(description="Throw away selected held feeds, and all that they send later", permissions=["change"])
+    @admin.action(
+        description="Throw away selected held feeds, and all that those files send later", permissions=["change"]
+    )
     def ignore(self, request: HttpRequest, chosen: QuerySet[Feed]) -> None:
         held = list(chosen.exclude(problem="").values_list("pk", flat=True))
         Feed.objects.filter(pk__in=held).update(ignored=True, problem="")

@@ -3,13 +3,12 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from functools import cache
 from typing import Any
-from zoneinfo import available_timezones
 
 import polars as pl
 from polars import col
 
+from customers import names
 from ingest.errorlogs import describing, placing
 from ingest.formats import Layout, errors, times, wrappers
 from ingest.formats.errors import NGINX_LIMIT, Event
@@ -33,7 +32,6 @@ AHEAD = timedelta(2)  # an event that is dated later would stay on top of every 
 _READ = {name: kind for name, kind in SCHEMA.items() if name not in ("log", "open_at", "time")}
 _READ |= {"clock": pl.String, "zone": pl.String}
 _BETWEEN_BREAKS = re.compile(r"[^\n\t]+")
-_zones = cache(available_timezones)
 
 
 @dataclass
@@ -78,7 +76,7 @@ def _row(event: Event, copies: list[int | None] | None, unterminated: bool) -> l
         *describing.group_of(head, text),
         text,
         head and head.clock(),
-        zone if zone and zone in _zones() else None,
+        zone if zone and zone in names.zones() else None,
     ]
 
 

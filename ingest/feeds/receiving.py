@@ -37,7 +37,7 @@ def receive_parts(token: ServerToken, parts: list[Part]) -> list[int]:
         shipments, offsets = [], []
         for part in parts:
             server = servers[part.server]
-            feed = feeds.setdefault((server.pk, part.log), Feed(server=server, name=part.log))
+            feed = feeds[server.pk, part.log] = feeds.get((server.pk, part.log)) or _new_feed(server, part.log, part)
             shipments += _add(feed, part, token)
             offsets.append(feed.received)
         _save(list(feeds.values()), shipments)
@@ -59,7 +59,7 @@ def receive_lines(token: ServerToken, part: Part, label: str) -> tuple[Receipt, 
             return receipt, True
         feeds, name = server.feeds.defer("beginning"), _hash([stream, str(layout), timezone.localdate()])
         feed = (feeds.filter(name=name) if layout else feeds.filter(stream=stream).order_by("-heard")).first()
-        feed = feed or Feed(server=server, name=name, stream=stream)
+        feed = feed or _new_feed(server, name, part, stream)
         receipt = Receipt(server=server, label=label, sha256=digest, lines=part.data.count(b"\n"), offset=feed.received)
         _save([feed], _add(feed, replace(part, offset=feed.received), token))
         receipt.feed = feed
@@ -86,18 +86,33 @@ def _writing_as(*servers: Server) -> Iterator[None]:
                    SELECT pg_advisory_xact_lock(hashtext('daybook feeds'), id) FROM unnest(%s::int[]) id""",
                 [sorted(server.pk for server in servers)],
             )
-        waiting = Shipment.objects.filter(feed__server__in=servers).values_list("feed__server__name")
+        waiting = Shipment.objects.filter(feed__server__in=servers, feed__problem="").values_list("feed__server__name")
         for name, size in waiting.annotate(total=Sum(Length("packed"))):
             if size > settings.INTAKE_WAITING_BYTES:
                 raise Refused(503, f"Too much of {name} is waiting to be loaded. Send this again later.")
         yield
 
 
+def _new_feed(server: Server, name: str, part: Part, stream: str = "") -> Feed:
+    """What staff decided for a file holds for its next rotation too."""
+    feed = Feed(server=server, name=name, stream=stream)
+    alike = server.feeds.filter(path=part.path, stream=stream, altered=part.altered)
+    if before := alike.order_by("pk").defer("beginning").last():
+        for field in (*_DESCRIPTION, "described", "ignored"):
+            setattr(feed, field, getattr(before, field))
+    return feed
+
+
 def _add(feed: Feed, part: Part, token: ServerToken) -> list[Shipment]:
-    """What a sender leaves blank stays as it was, since staff may have filled it in."""
-    for name in _DESCRIPTION:
-        setattr(feed, name, getattr(part, name) or getattr(feed, name))
-    feed.token, feed.heard = token, timezone.now()
+    """Staff's corrections stay until the sender says something new."""
+    if feed.problem and _held_bytes(feed) > settings.INTAKE_WAITING_BYTES / 10:
+        # A shipper then sets just this log aside. Other agents try again only after a 503.
+        raise Refused(503 if feed.stream else 409, f"{feed} is held, as {feed.problem}.")
+    described = {name: getattr(part, name) for name in _DESCRIPTION}
+    for name, value in described.items():
+        if value != feed.described.get(name):
+            setattr(feed, name, value)
+    feed.described, feed.token, feed.heard = described, token, timezone.now()
     if not ((new := wire.unheld(part, feed.received)) and new.data):
         return []
     shipment = Shipment(feed=feed, offset=new.offset, size=len(new.data), after_gap=new.offset > feed.received)
@@ -105,8 +120,12 @@ def _add(feed: Feed, part: Part, token: ServerToken) -> list[Shipment]:
     return [] if feed.ignored else [shipment]
 
 
+def _held_bytes(feed: Feed) -> int:
+    return int(feed.shipments.aggregate(total=Sum(Length("packed"), default=0))["total"])
+
+
 def _save(feeds: list[Feed], shipments: list[Shipment]) -> None:
-    fields = [*_DESCRIPTION, "token", "heard", "received"]
+    fields = [*_DESCRIPTION, "described", "token", "heard", "received"]
     for feed in feeds:
         feed.pk, feed.beginning = None, b""  # one statement then adds the new ones and changes the others
     Feed.objects.bulk_create(feeds, update_conflicts=True, unique_fields=["server", "name"], update_fields=fields)

@@ -4,6 +4,7 @@ A feed's bytes are matched with the known logs by content, as a file's are. So i
 too, or if a worker dies between committing the lines and deleting their shipments.
 """
 
+import logging
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,8 +14,9 @@ from itertools import chain, groupby
 from typing import IO
 
 from django.conf import settings
-from django.db import transaction
-from django.db.models import Exists, F, OuterRef
+from django.db import InterfaceError, OperationalError, transaction
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from polars.exceptions import PanicException
 
 from ingest import archive, formats, locks, matching, mixing, opening
 from ingest.finding import Found
@@ -23,12 +25,14 @@ from ingest.intake import Intake
 from ingest.loading import FileLoad
 from ingest.matching import Match, Start
 from ingest.models import Feed, Log, Segment, Shipment, data_store
+from ingest.models.feeds import PLAIN
 from ingest.naming import Names
 from ingest.opening import Options, Unloadable
 from ingest.reading import Content, zstd
 from ingest.results import FileResult, LoadResult
 from ingest.routing import Router
 
+logger = logging.getLogger(__name__)
 FEED_BYTES, ROUND_BYTES = 64 << 20, 512 << 20  # so that no feed's backlog keeps the others waiting
 BEGINNING_BYTES = 16 << 10
 
@@ -40,7 +44,7 @@ def take(*, wait: bool = False) -> LoadResult:
         newest = Shipment.objects.order_by("-pk").values_list("pk", flat=True).first() or 0
         due = Feed.objects.filter(Exists(Shipment.objects.filter(feed=OuterRef("pk"), pk__lte=newest)))
         while ours and (feeds := due.filter(received__gt=F("tried")).select_related("server").in_bulk()):
-            result.files += _round(feeds)
+            result.files += _each_apart(feeds)
     return result
 
 
@@ -48,6 +52,27 @@ def waiting_since() -> datetime | None:
     """When the oldest lines arrived that a worker has yet to look at."""
     due = Shipment.objects.filter(feed__received__gt=F("feed__tried"), feed__problem="", offset__gte=F("feed__tried"))
     return due.order_by("pk").values_list("arrived", flat=True).first()
+
+
+def held() -> QuerySet[Feed]:
+    """Those that matter: a folder's README or pid file is held too, and is no news."""
+    matters = Q(log__isnull=False) | Q(altered=PLAIN) | Q(path__iregex=r"(access|log)[^/]*$")
+    return Feed.objects.filter(matters).exclude(problem="").select_related("server").defer("beginning")
+
+
+def _each_apart(feeds: dict[int, Feed]) -> list[FileResult]:
+    """Should Daybook itself fail on a feed, that one is held, and the others load."""
+    try:
+        return _round(feeds)
+    except (OSError, OperationalError, InterfaceError):
+        raise
+    except (Exception, PanicException) as error:
+        if len(feeds) > 1:
+            return [result for pk in feeds for result in _each_apart(Feed.objects.in_bulk([pk]))]
+        logger.exception("Loading a feed failed")
+        problem = f"Daybook failed on it with {type(error).__name__}, and the worker's log says more"
+        Feed.objects.filter(pk__in=feeds).update(tried=F("received"), problem=problem)
+        return []
 
 
 def _round(feeds: dict[int, Feed]) -> list[FileResult]:
@@ -58,7 +83,11 @@ def _round(feeds: dict[int, Feed]) -> list[FileResult]:
         for queue in queues:
             feed, shipments = feeds[queue[0].feed_id], _first_of(queue)
             found = Found(
-                str(feed), vhost=feed.vhost if feed.vhost_outranks else "", labels=feed.labels, altered=feed.altered
+                str(feed),
+                vhost=feed.vhost if feed.vhost_outranks else "",
+                labels=feed.labels,
+                altered=feed.altered,
+                shipped=True,
             )
             loads.append(load := _FeedLoad(found, Options(), intake, router, feed=feed, shipments=shipments))
             load.run()
@@ -153,5 +182,5 @@ class _FeedLoad(FileLoad):
         self.match, self.feed.beginning = match, block[: block.rfind(b"\n", 0, BEGINNING_BYTES) + 1]
 
     def admit(self, file: IO[bytes], match: Match, log: Log, layout: Layout) -> None:
-        if log.altered and match.log is None and not self.feed.insisted:
-            mixing.refuse_beside_files(file, log, layout)
+        if match.log is None and not self.feed.insisted:
+            mixing.refuse_new_feed(file, log, layout, self.result.path)

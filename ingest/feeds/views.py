@@ -17,6 +17,7 @@ from django.views.decorators.http import require_safe
 from ingest.feeds import receiving, tokens
 from ingest.feeds.receiving import Refused
 from ingest.models import Receipt, ServerToken
+from ingest.models.feeds import PLAIN
 from ingest.opening import Options
 from ingest.shipper import bundle, wire
 
@@ -131,7 +132,7 @@ def _described(asked: QueryDict, data: bytes) -> wire.Part:
             400, f"There is no parameter {unknown[0]!a:.50}. Choose from: {', '.join(_PARAMETERS)}, label.NAME."
         )
     server, vhost, path, format, zone, _ = (asked.get(name, "") for name in _PARAMETERS)
-    part = wire.Part(server, "0" * 32, 0, b"", path or "lines", vhost, False, labels, format, zone, altered=True)  # type: ignore[arg-type]
+    part = wire.Part(server, "0" * 32, 0, b"", path or "lines", vhost, False, labels, format, zone, altered=PLAIN)  # type: ignore[arg-type]
     wire.decode(wire.encode([part]))  # the same limits
     try:
         Options(server, vhost, format, zone)

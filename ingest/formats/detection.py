@@ -23,7 +23,7 @@ SAMPLE_LINE_BYTES = 40_000
 MAX_WRAPPERS = 4
 LEAST_KNOWN = 0.25  # of the events of an error log
 CARRIERS = ("docker", "cri", "syslog")  # the wrappers that are unmistakable around any text
-_ERROR_LOG = re.compile(r"errors?[._-]log(?![a-z])[^/]*$", re.IGNORECASE)
+_ERROR_LOG = re.compile(r"(?:errors?[._-]log|\.err)(?![a-z])[^/]*$", re.IGNORECASE)
 
 
 @lru_cache(maxsize=64)

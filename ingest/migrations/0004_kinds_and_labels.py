@@ -12,6 +12,11 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="log",
             name="altered",
+            field=models.CharField(blank=True, max_length=64),
+        ),
+        migrations.AddField(
+            model_name="log",
+            name="shipped",
             field=models.BooleanField(default=False),
         ),
         migrations.AddField(

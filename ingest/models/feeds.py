@@ -1,10 +1,13 @@
 """What servers send to the intake, until a worker has loaded it."""
 
+from django.contrib.postgres.indexes import HashIndex
 from django.db import models
 from django.utils import timezone
 
 from ingest.models.ledger import Log
 from ingest.models.servers import Server
+
+PLAIN = "plain"  # how the lines of other agents are `altered`
 
 
 class ServerToken(models.Model):
@@ -35,7 +38,8 @@ class Feed(models.Model):
     labels = models.JSONField(default=dict)
     format = models.TextField(blank=True, help_text="Blank to recognise it.")
     zone = models.CharField(max_length=100, blank=True, help_text="Of times without an offset.")
-    altered = models.BooleanField("filtered or plain lines", default=False)
+    altered = models.CharField("plain lines, or a hash of its filter", max_length=64, blank=True)
+    described = models.JSONField(default=dict)  # the above, as its sender last gave them
     received = models.BigIntegerField("bytes received", default=0)
     heard = models.DateTimeField("last heard from", default=timezone.now)
 
@@ -49,6 +53,10 @@ class Feed(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["server", "name"], name="one_feed_per_name")]
+        indexes = [
+            HashIndex(fields=["path"], name="feeds_by_path"),
+            models.Index(fields=["server"], condition=~models.Q(problem=""), name="held_feeds"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.server}:{self.path}"

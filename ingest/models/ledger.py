@@ -46,7 +46,8 @@ class Log(models.Model):
     path = models.TextField("last loaded from")
     server = models.ForeignKey(Server, models.PROTECT, null=True, blank=True)
     labels = models.JSONField(default=dict)  # a shipper's, which outrank its server's
-    altered = models.BooleanField(default=False)  # its sender may have left out or rewritten lines: no file matches it
+    shipped = models.BooleanField(default=False)  # it began as a feed
+    altered = models.CharField(max_length=64, blank=True)  # how its sender may have left out or rewritten lines
     vhost = models.CharField("vhost given", max_length=253, blank=True)
     vhost_outranks = models.BooleanField(default=False)  # it came from the path, and beats the lines' own
     lines_have_vhosts = models.BooleanField(default=False)

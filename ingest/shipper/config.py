@@ -231,7 +231,7 @@ def _destination(table: _Table) -> Destination:
         to, token = _address(table, to), table.token(os.environ.get("DAYBOOK_TOKEN", ""))
         if not token.text and not token.file:
             raise table.wrong(f"{to} needs a token: set DAYBOOK_TOKEN, or name a file that holds it")
-    elif re.fullmatch(r"[\w.-]+:\d+", to):
+    elif re.fullmatch(r"[\w.-]+:\d+|\w[\w-]*\.[\w.-]+", to) and not Path(table.absolute(to)).is_dir():
         raise table.wrong(f"write https://{to} or http://{to} for an address, or ./{to} for a folder")
     else:
         to = table.absolute(to)

@@ -38,7 +38,7 @@ class Poster:
                 return offsets
             raise Down("its answer is not that of a portal or a relay: check the address")
         text = f"{response.status} {answer.get('error') or response.reason}".replace(token, "…")[:300]
-        if response.status in (400, 403, 413):
+        if response.status in (400, 403, 409, 413):
             raise (Oversize if response.status == 413 else Refused)(text)
         if 300 <= response.status < 400:
             text += ": redirects are not followed, so give the final address"

@@ -150,8 +150,8 @@ class Courier:
                 place = place._replace(position=piece.start, offset=piece.start, gap=piece.start > place.held)
         if self.destination.filter:
             # Offsets mean the same only to those who filter alike, from the same line on.
-            name = f"{about.log}\0{place.begun}\0{self.destination.filter}".encode()
-            data, about = self._picked(data), replace(about, log=hashlib.sha256(name).hexdigest()[:32], altered=True)
+            way = _digest(about.altered, self.destination.filter)
+            data, about = self._picked(data), replace(about, log=_digest(about.log, place.begun, way), altered=way)
         known, end = max(0, place.held - place.offset), place.offset + len(data)
         part = replace(about, offset=place.offset + known, data=data[known:], gap=place.gap)
         lines = piece.data.count(b"\n") - data.count(b"\n", 0, known) if self.cap is not None else 0
@@ -226,6 +226,10 @@ class Courier:
 
     def _close(self) -> bool:
         return any([reader.close() for _, reader in self.sources])  # noqa: C419 (every one must be closed)
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:32]
 
 
 def _name(stream: Stream) -> str:

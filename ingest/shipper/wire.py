@@ -18,7 +18,7 @@ MAX_UNPACKED = 32 << 20
 MAX_PARTS = 1000
 MAX_LABELS = 16
 MAX_OFFSET = 1 << 62
-LONGEST = {"server": 255, "path": 4096, "vhost": 255, "format": 2000, "zone": 100}
+LONGEST = {"server": 255, "path": 4096, "vhost": 255, "format": 2000, "zone": 100, "altered": 64}
 
 _MAX_HEADER = 8 << 20
 _STEP = 1 << 14
@@ -47,7 +47,9 @@ class Part:
     labels: dict[str, str] = field(default_factory=dict)
     format: str = ""
     zone: str = ""
-    altered: bool = False  # not the file's own bytes, so it can't be matched with the file
+    altered: str = (
+        ""  # names the way in which these are not the file's own bytes, so that they can't be matched with it
+    )
     gap: bool = False  # the bytes before `offset` will never come
 
     @property
@@ -160,7 +162,7 @@ def _part(entry: object, content: bytes, start: int) -> Part:
         known[name] = text = entry.get(name, "")
         if not is_text(text, name):
             raise BadBatch(f'"{name}" must be text of at most {longest} printable characters')
-    for name in ("vhost_outranks", "altered", "gap"):
+    for name in ("vhost_outranks", "gap"):
         known[name] = entry.get(name, False)
         if not isinstance(known[name], bool):
             raise BadBatch(f'"{name}" must be true or false')

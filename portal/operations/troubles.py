@@ -12,7 +12,7 @@ from django.utils import timezone
 from ingest import checking
 from ingest.feeds import taking
 from ingest.formats.base import ACCESS
-from ingest.models import Feed, Log, Run, Source
+from ingest.models import Log, Run, Source
 from reports.gaps import describe_days
 from reports.models import Edition, StoredReport
 
@@ -66,9 +66,10 @@ def _failures() -> Troubles:
 
 
 def _feeds() -> Troubles:
-    held = Feed.objects.exclude(problem="").select_related("server").order_by("server_id", "pk").distinct("server_id")
-    for feed in held.defer("beginning"):
-        yield f"feed {feed.server}", f"Lines from {feed} are held, as {feed.problem}. See “Feeds” in the admin."
+    for server, own in groupby(taking.held().order_by("server_id", "-heard"), lambda feed: feed.server):
+        feed, *others = own
+        more = f" So are those of {len(others):,} more of its logs." * bool(others)
+        yield f"feed {server}", f"Lines from {feed} are held, as {feed.problem}.{more} See “Feeds” in the admin."
     if (since := taking.waiting_since()) and since < timezone.now() - LONGEST_WAIT:
         yield "feeds", f"Lines that servers sent at {timezone.localtime(since):%F %R} are not loaded yet."
 

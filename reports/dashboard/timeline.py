@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
 
 from django.utils.formats import date_format
 from django.utils.functional import Promise
@@ -72,8 +73,11 @@ def _points(selection: Selection, report: Report, measure: str, step: Step) -> l
         values = {row["key"]: row[measure] for row in report.sections[step.section].rows}
         return list(_periods(selection, report.query, values, 0 if measure in TOTALS else None, step))
     points = series.points_of(report.sections[step.section], report.query, measure)
+    now = max(f"{datetime.now(ZoneInfo(zone)):%F %H}" for zone in {grant.vhost.zone for grant in selection.grants})
     for point in points:
         point.title = f"{date_format(report.query.first, DAY.label)}, {point.label}"  # type: ignore[arg-type]
+        if not point.value and f"{report.query.first} {point.key}" > now:
+            point.value = None
     return points
 
 

@@ -45,7 +45,7 @@ class Origin:
     @property
     def file(self) -> str:
         """Without its folder, which may name others, and without what rotation added."""
-        name = PurePosixPath(self.path).name
+        name = PurePosixPath(self.path.removeprefix(f"{self.server_name}:")).name
         return _ROTATED.sub("", name) or name
 
 

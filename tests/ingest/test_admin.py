@@ -21,7 +21,7 @@ def change(staff, vhost_name, aliases=(), **fields):
     vhost = Vhost.objects.get(name=vhost_name)
     form = {"name": vhost.name, "customer": vhost.customer_id or ""}
     form |= {"aliases-TOTAL_FORMS": len(aliases), "aliases-INITIAL_FORMS": 0}
-    form |= {f"{rows}-{n}_FORMS": 0 for rows in ("rules", "document_roots") for n in ("TOTAL", "INITIAL")}
+    form |= {f"{rows}-{n}_FORMS": 0 for rows in ("rules", "document_roots", "event_path") for n in ("TOTAL", "INITIAL")}
     form |= {f"aliases-{n}-name": name for n, name in enumerate(aliases)}
     response = staff.post(reverse("admin:customers_vhost_change", args=[vhost.pk]), form | fields)
     summarise_stale()
@@ -124,7 +124,7 @@ def test_a_new_vhost_can_not_be_its_own_alias(staff):
         "aliases-INITIAL_FORMS": 0,
         "aliases-0-name": "new.example",
     }
-    form |= {f"{rows}-{n}_FORMS": 0 for rows in ("rules", "document_roots") for n in ("TOTAL", "INITIAL")}
+    form |= {f"{rows}-{n}_FORMS": 0 for rows in ("rules", "document_roots", "event_path") for n in ("TOTAL", "INITIAL")}
     assert "own name" in staff.post(reverse("admin:customers_vhost_add"), form).text
 
 

@@ -51,7 +51,7 @@ def test_filtering_and_comparing(page):
     page.keyboard.press("f")
     page.get_by_label("Dimension").select_option("status")
     page.get_by_label("Condition").select_option("!=")
-    page.get_by_label("Value").fill("2xx")
+    page.get_by_role("combobox", name="Value").fill("2xx")
     expect(page.locator("#filter-values option[value='404']")).to_have_count(1)
     page.keyboard.press("Enter")
     expect(page.get_by_text("No request in this period matches")).to_be_visible()
@@ -127,7 +127,10 @@ def test_todays_dashboard_refreshes_itself(page, daybook, tmp_path):
     expect(page.locator("#live")).to_contain_text("Live, as of")
     before = int(page.locator("#requests b").inner_text())
     page.evaluate("window.notReloaded = true")
-    (tmp_path / "live.log").write_text(line("/just-now", datetime.now(UTC), vhost="a.example") * 40)
+    (tmp_path / "live.log").write_text(
+        line("/just-now", datetime.now(UTC), vhost="a.example") * 39
+        + line("/", datetime.now(UTC), vhost="a.example", status=502)
+    )
     token = daybook.run("token", "--server", "web9").stdout.strip()
     address = page.url.partition("/?")[0]
     daybook.run(
@@ -136,4 +139,5 @@ def test_todays_dashboard_refreshes_itself(page, daybook, tmp_path):
     expect(page.locator("#requests b")).to_have_text(str(before + 40), timeout=60_000)
     page.locator("#content").scroll_into_view_if_needed()
     expect(page.locator("#content")).to_contain_text("/just-now")
+    expect(page.locator(".spikes svg a")).to_have_count(1)
     assert page.evaluate("window.notReloaded")

@@ -26,7 +26,10 @@ async function refresh(shown) {
   if (now?.dataset.version === shown.dataset.version) return shown.replaceWith(now);
   const page = await fetched(location.href);
   if (inUse(document.getElementById("current"))) return;
-  document.getElementById("current").replaceWith(page.getElementById("current"));
+  const [old, fresh] = [document, page].map((each) => each.getElementById("current"));
+  fresh.querySelector(".spikes").append(...old.querySelector(".spikes").children); // until the new ones arrive
+  old.replaceWith(fresh);
+  htmx.process(fresh);
   for (const card of document.querySelectorAll(".card")) {
     outdated.add(card);
     inView.unobserve(card);

@@ -77,7 +77,7 @@ def test_bad_requests_store_nothing(web1, body, headers, parameters, status, cau
 
 
 def test_files_are_not_collected_beside_an_altered_feed(logs, web1):
-    web1.ship(numbered(12, 15), altered=True)
+    web1.ship(numbered(12, 15), altered="phones")
     take()
     during, after = logs.write("during", numbered(10, 20)), logs.write("after", numbered(20, 30))
     assert all("count twice" in file.message for file in logs.load(during, after, server="web1").files)

@@ -9,6 +9,7 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from ingest import archive, joining, ledger, replaying, upkeep
+from ingest.errorlogs import parsing
 from ingest.feeds import taking
 from ingest.formats import MAX_LINE_BYTES
 from ingest.models import Feed, Log, Segment, ServerToken, Shipment, data_store
@@ -143,16 +144,16 @@ def test_a_full_intake_pushes_back_on_that_server_alone(logs, web1, settings):
 
 def test_what_cant_be_read_is_held_until_staff_mend_it(logs, web1, admin_client):
     web1.ship("2024-03-12T10:00:00Z|/odd\n")
-    web1.ship(line(), log="b", zone="Mars/Olympus")
+    web1.ship(line(), log="b", zone="localtime")
     web1.ship(line("/fine"), log="c")
     take()
-    assert "in no known format" in troubles.present()["feed web1"]
+    assert "1 more of its logs" in troubles.present()["feed web1"]
     odd, martian, _ = Feed.objects.order_by("name")
     assert "no time zone" in martian.problem
     assert "no known format" in admin_client.get("/admin/ingest/feed/").text
     admin_client.post(f"/admin/ingest/feed/{odd.pk}/change/", {"format": "$time_iso8601|$uri"})
     admin_client.post("/admin/ingest/feed/", {"action": "ignore", "_selected_action": [martian.pk]})
-    assert web1.ship(line(), len(line()), log="b") == 2 * len(line())
+    assert web1.ship(line(), len(line()), log="b", zone="localtime") == 2 * len(line())
     take()
     assert logs.section("paths") == {"/odd": 1, "/fine": 1}
     assert not troubles.present()
@@ -212,3 +213,64 @@ def test_a_stack_trace_is_one_event_across_batches(logs, web1):
     assert (
         "count twice" in logs.load(logs.write("php.log", parts[2].partition("\n")[2]), server="web2").files[0].message
     )
+
+
+def test_staffs_corrections_outlast_the_next_batch_and_rotation(logs, web1):
+    web1.ship(line("/1"), zone="Mars")
+    web1.ship("junk\n", log="c", path="/var/log/README")
+    take()
+    assert "more of" not in troubles.present()["feed web1"]
+    Feed.objects.filter(name="a" * 32).update(zone="UTC", tried=0)
+    web1.ship(line("/2"), len(line("/1")), zone="Mars")
+    web1.ship(line("/3"), log="b", path="/var/log/a.log", zone="Mars")
+    take()
+    assert logs.requests() == 3
+
+
+def test_a_report_says_that_lines_are_held(logs, web1):
+    web1.ship(line(vhost="a.example"))
+    web1.ship(line("/2", vhost="a.example"), log="b", zone="Mars")
+    Sender("web2").ship(line(vhost="b.example"))
+    take()
+    assert ["web1 sent" in str(logs.report(name)["notes"]) for name in ("a.example", "b.example")] == [True, False]
+
+
+def test_a_held_feed_that_grows_is_refused_alone(logs, web1, settings):
+    settings.INTAKE_WAITING_BYTES = 10
+    sent = web1.ship("junk\n")
+    take()
+    assert web1.post(wire.Part("", "a" * 32, sent, b"more\n")).status_code == 409
+    assert web1.ship(line(), log="b")
+
+
+def test_a_feed_that_breaks_the_loader_stops_no_other(logs, web1, monkeypatch):
+    def parse(*arguments):
+        raise KeyError
+
+    web1.ship("[12-Mar-2024 10:00:00 localtime] PHP Warning:  x\n", log="c")
+    take()
+    assert Log.objects.get().hits == 1
+    monkeypatch.setattr(parsing, "parse", parse)
+    web1.ship("[12-Mar-2024 10:00:00 UTC] PHP Warning:  x\n")
+    web1.ship(line(), log="b")
+    take()
+    assert (logs.requests(), "KeyError" in troubles.present()["feed web1"]) == (1, True)
+
+
+def test_the_same_file_under_another_filter_is_held(logs, web1):
+    web1.ship("".join(line(f"/{n}", n) for n in range(0, 20, 2)), path="/a.log", altered="even")
+    web1.ship(numbered(18, 22, size=1), log="b", path="/a.log", altered="even")
+    web1.ship(numbered(0, 5, size=2), log="c", path="/other.log")
+    take()
+    web1.ship(numbered(0, 20), log="d", path="/a.log", altered="all")
+    web1.ship(numbered(1, 20), log="e", path="/a.log")
+    take()
+    assert (logs.requests(), Feed.objects.exclude(problem="").count()) == (19, 2)
+
+
+def test_a_rotation_within_a_burst_of_the_same_requests(logs, web1):
+    burst = "".join(line(f"/{n}", 5) for n in range(10))
+    web1.ship(line("/first") + burst)
+    web1.ship(burst + line("/last", 9), log="b")
+    take()
+    assert logs.requests() == 22

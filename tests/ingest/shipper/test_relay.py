@@ -52,18 +52,18 @@ def test_the_origin_and_its_labels_survive_two_hops(site, portal):
     site.ship("--label", "dc=US", "--vhost", "a.example", to=first.url)
     eventually(lambda: portal.data == lines(0, 10) and received(site.out / "web1") == lines(1, 2))
     (part,) = portal.parts
-    assert (part.server, part.path, part.vhost, part.altered) == ("web1", str(site.log), "a.example", False)
+    assert (part.server, part.path, part.vhost, part.altered) == ("web1", str(site.log), "a.example", "")
     assert part.labels == {"dc": "US", "hop": "1"}
 
 
 def test_a_relay_is_a_receiver_like_the_portal(site, portal):
     routes = f'destinations = [{{ to = "{portal.url}", when = {{ dc = "US" }} }}]'
     relay = Relay(site, f'labels = {{ dc = "US" }}\n{routes}', others=["web2"]).ready()
-    assert relay.send(0, b"a\nb\n", altered=True) == 4
-    assert relay.send(0, b"a\n", altered=True) == 4
-    assert relay.send(2, b"b\nc\n", altered=True) == 6
-    assert relay.send(20, b"d\n", altered=True) == 6
-    assert relay.send(20, b"d\n", altered=True, gap=True) == 22
+    assert relay.send(0, b"a\nb\n", altered="phones") == 4
+    assert relay.send(0, b"a\n", altered="phones") == 4
+    assert relay.send(2, b"b\nc\n", altered="phones") == 6
+    assert relay.send(20, b"d\n", altered="phones") == 6
+    assert relay.send(20, b"d\n", altered="phones", gap=True) == 22
     eventually(lambda: portal.held == {("web1", LOG): 22})
     assert portal.data == b"a\nb\nc\nd\n"
     assert all(part.altered for part in portal.parts)
@@ -91,7 +91,7 @@ def test_a_receiver_that_lost_what_the_spool_has_freed_goes_on_after_a_gap(site,
     relay.send(4, b"c\n")
     eventually(lambda: list(portal.held.values()) == [6, 6])
     assert all(data.endswith(b"c\n") and b"a" not in data for data in portal.logs.values())
-    assert {part.altered for part in portal.parts} == {False, True}
+    assert {bool(part.altered) for part in portal.parts} == {False, True}
 
 
 def test_a_full_spool_pushes_back_and_drops_nothing(site, portal):

@@ -34,7 +34,7 @@ def test_lines_are_routed_by_label_and_by_pattern(site, portal):
     assert [(part.offset, part.data) for part in portal.parts] == [(0, b"phone 1\r\n"), (9, b"phone 7\n")]
     part = portal.parts[0]
     assert (part.server, part.vhost, part.format, part.zone) == ("web1", "a.example", "combined", "UTC")
-    assert (part.altered, part.vhost_outranks, part.labels) == (True, False, {"datacenter": "US", "tier": "web"})
+    assert (bool(part.altered), part.vhost_outranks, part.labels) == (True, False, {"datacenter": "US", "tier": "web"})
 
 
 def test_each_pattern_makes_a_stream_of_its_own(site, portal):

@@ -15,7 +15,9 @@ def batch(data=b"x\n", **changes):
 
 def test_parts_come_back_as_they_went():
     parts = [
-        wire.Part("web1", LOG, 7, b"\xff\r\n\n", "/é.log", "a.example", True, {"dc": "US"}, "w3c", "UTC", True, True),
+        wire.Part(
+            "web1", LOG, 7, b"\xff\r\n\n", "/é.log", "a.example", True, {"dc": "US"}, "w3c", "UTC", "phones", True
+        ),
         wire.Part("", "b" * 32, 0, b""),
     ]
     assert wire.decode(wire.encode(parts)) == parts
