@@ -7,11 +7,12 @@ import polars as pl
 from polars import col
 
 from ingest.dimensions import BEACON, EVENT, LISTINGS, MAX_KEYS
+from ingest.enrich.measures import STANDARD
 from ingest.keys import OTHER, SEPARATOR
 
 MOST_MEASURES = 100  # names, in one list
 MOST_USER_ROWS = 1_000_000  # of one list of events: a row for each user of each key
-_OTHER = pl.lit(OTHER)
+_OTHER, _NONE_FIRST = pl.lit(OTHER), col("count") < 0
 Cut = Callable[[pl.DataFrame], pl.DataFrame]
 
 
@@ -56,13 +57,15 @@ def _top_rows(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _fewer_measures(dimensions: int, rows: pl.DataFrame) -> pl.DataFrame:
     *values, measure, bucket = _parts(dimensions + 2)
-    return _folded(rows, measure, col("rank") < MOST_MEASURES, _key(*values, _OTHER, bucket))
+    return _folded(rows, measure, col("rank") < MOST_MEASURES, _key(*values, _OTHER, bucket), measure.is_in(STANDARD))
 
 
 def _fewer_histograms(rows: pl.DataFrame) -> pl.DataFrame:
     """Each is kept whole or not at all, so that its percentiles are right."""
     histogram = col("key").str.strip_chars_end("0123456789.e+-")
-    return _folded(rows, histogram, col("rows").cum_sum() <= MAX_KEYS, _key(_OTHER, _parts(2)[1]))
+    return _folded(
+        rows, histogram, col("rows").cum_sum() <= MAX_KEYS, _key(_OTHER, _parts(2)[1]), _parts(3)[1].is_in(STANDARD)
+    )
 
 
 def _fewer_users(count: int, rows: pl.DataFrame) -> pl.DataFrame:
@@ -73,11 +76,13 @@ def _fewer_users(count: int, rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(~nameless).vstack(rest)
 
 
-def _folded(rows: pl.DataFrame, group: pl.Expr, fits: pl.Expr, other_key: pl.Expr) -> pl.DataFrame:
-    """The rows of the groups that don't fit, from the most counted down, take the other key."""
+def _folded(
+    rows: pl.DataFrame, group: pl.Expr, fits: pl.Expr, other_key: pl.Expr, first: pl.Expr = _NONE_FIRST
+) -> pl.DataFrame:
+    """The rows of the groups that don't fit, from the `first` and the most counted down, take the other key."""
     rows = rows.with_columns(group=group)
     groups = rows.group_by("group").agg(col("count").sum(), col("key").first(), rows=pl.len())
-    groups = groups.filter(col("key") != other_key).sort("count", "group", descending=[True, False])
+    groups = groups.filter(col("key") != other_key).sort(first, "count", "group", descending=[True, True, False])
     is_rare = rows["group"].is_in(groups.with_row_index("rank").filter(~fits)["group"].implode())
     rows = rows.drop("group")
     if not is_rare.any():

@@ -101,7 +101,7 @@ FLAGS = {
         Base("missing", ("status",)),
         Base("timed", ("response_ms",)),
         Base(BEACON, ("timed_page", "measures")),
-        Base(EVENT, ("timed_page", "target")),
+        Base(EVENT, ("timed_page", "target", "method")),
     ]
 }
 PAGE_FLAGS = {"page", "page_with_query", "visit"}  # only pages have these

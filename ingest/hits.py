@@ -134,7 +134,10 @@ class Hits:
     def event(self) -> pl.Series:
         if not (events := self.counting.events):
             return pl.repeat(False, self.count, eager=True)
-        return self._asked.test(lambda paths: wildcards.matching(paths, [targets.decoded(events.path)])) & ~self.beacon
+        asks_only = encode(self.fact("method")).test(lambda each: each.is_in(["OPTIONS", "HEAD"]))  # as before CORS
+        return self._asked.test(lambda paths: wildcards.matching(paths, [targets.decoded(events.path)])) & ~(
+            self.beacon | asks_only
+        )
 
     @property
     def event_target(self) -> Coded:

@@ -46,7 +46,7 @@ class Done:
             f"A list keeps {MAX_KEYS:,} rows for each vhost and day. In {self.cut_lists:,} of them the rarest are "
             f"added up as “{OTHER}”. Totals stay exact, and a rewrite rule can gather such paths."
         )
-        rejected = f"Of the beacons' measures on these days, {self.rejected_measures:,} are rejected as bad."
+        rejected = f"Bad measures that were rejected from these days' beacons: {self.rejected_measures:,}."
         return [text] * bool(self.cut_lists) + [rejected] * bool(self.rejected_measures)
 
 

@@ -19,6 +19,7 @@ from ingest.keys import OTHER, SEPARATOR
 from ingest.summariser import Wanted
 from reports import filters, labels, shortfalls, sources, units
 from reports.errors import BadQuery
+from reports.filters import Filter
 from reports.query import Query
 from reports.sections import lists, times
 from reports.sections.kind import Kind, Material
@@ -151,7 +152,7 @@ def _source(query: Query, kinds: list[Kind], stored: Source, progress: Progress 
         tuple({kind.listing: None for kind in kinds if kind.listing}),
         (query.only,) if query.only and not totals else MEASURES,
         totals,
-        filters.conditions(query.filters),
+        filters.conditions([*query.filters, *[Filter.exactly("measure", query.measure)] * bool(query.measure)]),
         by_unit=frozenset(kind.listing.name for kind in kinds if kind.listing and kind.by_day),
     )
     return FromDetail(query.vhost_days(), wanted, progress)

@@ -9,6 +9,7 @@ urlpatterns = [
     path("", views.home, name="dashboard"),
     path("list/<name>", views.full_list, name="list"),
     path("timings", speed.page, name="timings"),
+    path("timings.js", speed.script, name="timings-script"),
     path("timings/setup", speed.setup, name="timings-setup"),
     path("notes", notes.pin, name="pin-note"),
     path("notes/<int:id>/delete", notes.remove, name="remove-note"),

@@ -7,6 +7,7 @@ from ingest.distinct import encode
 from ingest.keys import SEVERAL
 
 MOST_IN_A_BEACON, LONGEST = 50, 3_600_000
+STANDARD = ("dns", "connect", "TTFB", "domReady", "load", "FCP", "LCP", "INP", "CLS")  # those of Daybook's own script
 _MEASURE = r"^(?P<name>[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}):(?P<ms>[0-9]{1,7}(?:\.[0-9]{1,20})?)$"
 
 

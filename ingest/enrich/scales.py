@@ -40,6 +40,8 @@ VISIT_DEPTHS = Scale({"1": 1, "2": 2, "3": 3, "4": 4, "5": 5, "6-10": 10, "11-20
 
 # The most that is good, and that is fair, as Google defines them. CLS is in thousandths.
 VITALS = {"LCP": (2500, 4000), "INP": (200, 500), "CLS": (100, 250), "FCP": (1800, 3000), "TTFB": (800, 1800)}
+_TOPS = sorted({50, 1000, 6000, 10_000, *chain(*VITALS.values())})
+TIMINGS = Scale({f"{low}-{high}": high for low, high in pairwise([0, *_TOPS])} | {f"over {_TOPS[-1]}": math.inf})
 
 _GROWTH = 1.009  # from one bucket to the next, so that all that a bucket holds are within 1% of each other
 _LEAST, _MOST = 1e-7, 1e12
@@ -59,6 +61,6 @@ def percentiles(percents: Iterable[int]) -> dict[str, pl.Expr]:
 @cache
 def _buckets() -> Scale:
     """None lies across a limit that reports count up to."""
-    limits = {*RESPONSE_TIMES.steps.values(), *chain(*VITALS.values())} - {math.inf}
+    limits = set(_TOPS)
     tops = sorted(limits | {_LEAST * _GROWTH**n for n in range(math.ceil(math.log(_MOST / _LEAST, _GROWTH)) + 1)})
     return Scale({"0": _LEAST} | {f"{math.sqrt(low * high):.5g}": high for low, high in pairwise(tops)})

@@ -29,11 +29,17 @@ def set_apart(facts: pl.DataFrame) -> pl.DataFrame:
         pl.coalesce(pl.when(pl.all().str.starts_with(name)).then(pl.all().str.strip_prefix(name))).alias(fact)
         for fact, name in _FACTS.items()
     )
-    is_beacon = found["page_load"].is_not_null() & found["measures"].is_not_null()
+    is_beacon = found.select(_is_beacon(parts["target"] == "")).to_series()
     found = found.with_columns(col("timed_page").replace("", None).fill_null(NONE), parts["target"].replace("", None))
     if is_beacon.sum() == facts.height:
         return facts.with_columns(found)
     return facts.with_columns(overlay(facts.select("target"), rows.filter(is_beacon), found.filter(is_beacon)))
+
+
+def _is_beacon(in_own_log: pl.Series) -> pl.Expr:
+    """An ordinary page may have parameters of these names too."""
+    telling = col("measures").str.contains(":|%3[Aa]") | col("timed_page").is_not_null()
+    return col("measures").is_not_null() & ((col("page_load").is_not_null() & telling) | in_own_log)
 
 
 def _cut_at_quotes(lines: pl.DataFrame) -> pl.DataFrame:

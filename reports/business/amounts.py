@@ -56,7 +56,8 @@ def _readings(entry: Entry) -> dict[str, Decimal]:
     if isinstance(entry.value, Decimal) and entry.value.is_finite():
         return dict.fromkeys(MARKS, entry.value)
     text, found = _parted(str(entry.value))[0], {}
-    if signed := _SIGNED.fullmatch(re.sub("[−–]", "-", text)):
+    # A dash alone is an accountant's zero, and after the decimal mark it says that there are no cents.
+    if signed := _SIGNED.fullmatch(re.sub(r"(?:^|(?<=\d[.,]))-+(?=\)?$)", "0", re.sub("[−–—]", "-", text))):
         digits, sign = signed[signed.lastgroup or 0].strip(), "" if signed["plain"] else "-"
         for name, mark in MARKS.items():
             if match := _DIGITS[name].fullmatch(digits):

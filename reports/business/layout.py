@@ -10,12 +10,14 @@ from reports.business.sheets import FORMULA, HEAD_ROWS, BadFile, Cell, Row, Shee
 
 LONGEST_NAME = 80
 _HEADINGS = {
-    "day": "day, date, datum, tag, jour, fecha, día, dia, data, giorno, dag, dato, дата, 日付, 日期",
+    "day": "day, date, datum, tag, jour, fecha, día, dia, data, giorno, dag, dato, дата, 日付, 日期, "
+    "report date, reporting date, booking date, transaction date",
     "vhost": "vhost, v host, virtual host, site, host, hostname, host name, domain, website, web site",
-    "figure": "figure, metric, measure, kpi, name, kennzahl",
+    "figure": "figure, metric, measure, kpi, name, type, kennzahl",
     "value": "value, amount, wert, valeur, valor",
 }
 _TOTAL = re.compile(r"(^| )(sub ?)?(totals?|totale|totaal|sum|summe|gesamt\w*|somme|suma|итого|合計|合计)( |:|$)", re.I)
+_CURRENCY = ("currency", "währung", "devise", "moneda", "valuta")
 _NO_VALUE = ("", "n/a", "na", "null", "none")
 
 
@@ -52,6 +54,8 @@ class Table:
     body: list[Row]
     is_text: bool  # so that even its empty cells are written
     left_out: list[str] = field(default_factory=list)  # in words
+    unread: dict[str, str] = field(default_factory=dict)  # the texts of all that is left out, with their places
+    takes_all: bool = False  # no column is a mere remark
 
     @classmethod
     def on(cls, sheet: Sheet) -> "Table | None":
@@ -61,7 +65,11 @@ class Table:
                 start = number
             elif start is not None and any(map(days.looks_like_one, row.cells)) and len(set(row.cells) - {""}) > 1:
                 break
-        return None if start is None else cls(sheet.rows[start], sheet.rows[start + 1 :], not sheet.name)
+        return (
+            None
+            if start is None
+            else cls(sheet.rows[start], sheet.rows[start + 1 :], not sheet.name, takes_all=sheet.form == "JSON")
+        )
 
     def entries(self, vhost: str, ignored: set[str]) -> Iterator[Entry]:
         roles, names = _roles(self.header), list(map(figure_name, self.header.cells))
@@ -87,7 +95,12 @@ class Table:
             written, cells = len(cells), cells + [""] * (len(names) - len(cells))
             if FORMULA in cells and not self._is_total(cells, roles):
                 raise BadFile(place, "a formula has no result yet. Open the file in a spreadsheet, and save it again.")
+            if is_header(Row(place, cells)) and list(map(figure_name, cells)) != names:
+                raise BadFile(
+                    place, "another table begins here, with other columns. Give it a file or sheet of its own."
+                )
             if what := self._other_than_figures(cells, roles):
+                self.unread |= dict.fromkeys(map(str, cells), place)
                 self.left_out.append(f"{place}: {what}")
                 continue
             if stray := [c for n, c in enumerate(cells) if c != "" and (n >= len(names) or not names[n])]:
@@ -114,11 +127,21 @@ class Table:
         others = [n for n, name in enumerate(names) if name and n not in roles.values()]
         used = [roles["value"]] if "value" in roles else []
         if not used:
-            used = [n for n in others if names[n] not in ignored and any(_is_figure(row.cells[n]) for row in rows)]
-            used = used or [n for n in others if names[n] not in ignored and all(row.cells[n] == "" for row in rows)]
+            wanted = [n for n in others if names[n] not in ignored]
+            used = [n for n in wanted if self.takes_all or any(_is_figure(row.cells[n]) for row in rows)]
+            used = used or [n for n in wanted if all(row.cells[n] == "" for row in rows)]
         if twice := [names[n] for n in used if names.count(names[n]) > 1]:
             raise BadFile(self.header.place, f"two columns are named {quoted(twice[0])}. Rename one.")
         self.left_out += [f"{self.header.place}: the column {quoted(names[n])}" for n in others if n not in used]
+        for n in (n for n in others if n not in used and names[n] not in ignored):
+            self.unread |= {str(row.cells[n]): row.place for row in rows}
+            pairs = {
+                (row.cells[roles["vhost"]] if "vhost" in roles else "", row.cells[n]) for row in rows if row.cells[n]
+            }
+            if names[n] in _CURRENCY and len(pairs) > len(dict(pairs)):
+                raise BadFile(
+                    self.header.place, "one vhost has several currencies. Convert them, or make a figure of each."
+                )
         return used
 
 

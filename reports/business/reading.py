@@ -53,6 +53,7 @@ class Reading:
     values: list[Given]
     how: dict[str, str]
     left_out: list[str]
+    hosts_left_out: dict[str, str]  # with their places
 
 
 def read(name: str, data: bytes, options: Options) -> Reading:
@@ -77,8 +78,9 @@ def read(name: str, data: bytes, options: Options) -> Reading:
         raise BadFile(name, f"it names over {MOST_NAMES} figures. Check its column names, or split it.")
     left_out = [f"{name}: the sheet {quoted(s.name)}" for s in found if all(s is not each for each, _ in tables)]
     left_out += [what for _, table in tables for what in table.left_out]
+    hosts = {_host(text): place for _, table in tables for text, place in table.unread.items() if "." in text}
     values, how = _values(entries, options)
-    return Reading(values, {"file": tables[0][0].form, **how}, left_out)
+    return Reading(values, {"file": tables[0][0].form, **how}, left_out, hosts)
 
 
 def _values(entries: list[Entry], options: Options) -> tuple[list[Given], dict[str, str]]:
@@ -87,7 +89,10 @@ def _values(entries: list[Entry], options: Options) -> tuple[list[Given], dict[s
         places.setdefault(entry.day, entry.place)
     last = timezone.localdate() + timedelta(1)  # it may be tomorrow where the vhost is
     day_of, dates = days.read(places, options.dates, last)
-    for cell, day in day_of.items():
+    entries = [
+        entry for entry in entries if entry.value != "" or day_of[entry.day] <= last
+    ]  # a template's rows to come
+    for cell, day in {entry.day: day_of[entry.day] for entry in entries}.items():
         if not FIRST_DAY <= day <= last:
             when = "in the future" if day > last else f"before {FIRST_DAY.year}"
             raise BadFile(places[cell], f"{quoted(cell)} is {day}, which is {when}. Correct it, or set “dates”.")

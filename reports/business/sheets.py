@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import unicodedata
 import warnings
 import zipfile
@@ -68,10 +69,17 @@ def read(name: str, data: bytes, encoding: str, is_header: Callable[[Row], bool]
 
     # A few names are too little text to guess an encoding from, so they are tried in a fixed order.
     decoded = UnicodeDammit(data, user_encodings=[encoding] if encoding else ["utf-8", "windows-1252"])
-    if (text := decoded.unicode_markup or "").lstrip().startswith(("{", "[")):
+    if re.match(r"\s*(?:\{|\[(?![^\W\d]))", text := decoded.unicode_markup or ""):
         return [_json(name, text)]
+    heads = {
+        separator: list(islice(_lines(name, text, separator, strict=False), HEAD_ROWS)) for separator in _SEPARATORS
+    }
+    # A title may look like column names too, but stands higher.
+    lowest = {
+        each: max((n for n, row in enumerate(rows) if is_header(row)), default=-1) for each, rows in heads.items()
+    }
     for separator, word in _SEPARATORS.items():
-        if any(map(is_header, islice(_lines(name, text, separator, strict=False), HEAD_ROWS))):
+        if 0 <= lowest[separator] == max(lowest.values()):
             form = f"CSV with {word}, in {str(decoded.original_encoding).upper()}"
             return [Sheet("", _limited(_lines(name, text, separator, strict=True), MOST_CELLS), form)]
     return []

@@ -17,7 +17,7 @@ from ingest import locks
 from reports.business import reading
 from reports.business.amounts import plain
 from reports.business.layout import figure_name
-from reports.business.reading import Given, Options, Reading
+from reports.business.reading import Options, Reading
 from reports.business.sheets import BadFile, quoted
 from reports.errors import BadQuery
 from reports.models import BusinessFigure
@@ -66,7 +66,7 @@ def take(name: str, data: bytes, options: Options, *, preview: bool) -> Outcome:
 
 
 def _compared(found: Reading, options: Options, *, stored: bool) -> tuple[Outcome, dict[Key, Decimal | None]]:
-    vhosts = _vhosts(found.values, options.vhost)
+    vhosts = _vhosts(found, options.vhost)
     given: dict[Key, Decimal | None] = {}
     for each in found.values:  # the names of one vhost add up, as their traffic does
         earlier = given.get(key := Key(vhosts[each.vhost].pk, each.day, each.figure))
@@ -106,8 +106,13 @@ def _summary(figure: str, values: list[tuple[Key, Decimal]]) -> dict[str, Any]:
     }
 
 
-def _vhosts(values: list[Given], chosen: str) -> dict[str, Vhost]:
+def _vhosts(found: Reading, chosen: str) -> dict[str, Vhost]:
+    values = found.values
     vhosts = resolve(filter(names.is_valid, {names.normalise(chosen), *(each.vhost for each in values)}))
+    for name, other in resolve(filter(names.is_valid, found.hosts_left_out)).items():
+        if other not in vhosts.values():
+            remedy = "If these are its figures, put that in a column named “vhost”. If not, remove it."
+            raise BadFile(found.hosts_left_out[name], f"it mentions the vhost {name}. {remedy}")
     only = vhosts.get(names.normalise(chosen))
     for each in values:
         if each.vhost not in vhosts:

@@ -36,7 +36,7 @@ def _vitals(buckets: pl.DataFrame) -> pl.DataFrame:
 
 
 def _distribution(buckets: pl.DataFrame) -> pl.DataFrame:
-    ranges = scales.RESPONSE_TIMES.coded(buckets["ms"])
+    ranges = scales.TIMINGS.coded(buckets["ms"])
     rows = buckets.with_columns(range=ranges.texts(), rank=ranges.codes).group_by("key", "rank", "range")
     found = rows.agg(col("count").sum()).sort("key", "rank")
     share = (100 * col("count") / col("count").sum().over("key")).round(2)

@@ -10,7 +10,8 @@ from tests.processes import background, eventually, free_port, get, needed
 
 PAGE = """<!doctype html><title>Shop</title>SNIPPET<div id="late"></div><h1>A large heading</h1>
 <button onclick="for (const end = Date.now() + 250; Date.now() < end;);">Slow</button>
-<script>document.cookie = "basket=1"; performance.mark("basket shown"); performance.measure("own", {start: 5, end: 47})
+<script>document.cookie = "basket=1"; performance.mark("basket shown"); performance.mark("load");
+ performance.measure("own", {start: 5, end: 47})
 setTimeout(() => late.style.height = "400px", 300)</script>"""
 SERVERS = {
     "nginx": (
@@ -51,11 +52,11 @@ def test_its_timings_appear_in_the_portal(daybook, browser, serve, tmp_path):
     portal = daybook.up(tmp_path / "logs", "--vhost", "a.example")
     page = portal.log_in(browser, "jo@example.com", "x" * 8 + "y7")
     page.goto(f"{portal.url}/timings/setup")
-    expect(page.locator("#arrival")).to_contain_text("Nothing has arrived")
+    expect(page.locator("#arrival")).to_contain_text("No measure has arrived")
     (tmp_path / "größe.html").write_text(PAGE.replace("SNIPPET", page.locator("#snippet").inner_text()))
     serve("apache2", page.locator("#apache").inner_text())
     site, beacons = serve("nginx", page.locator("#nginx").inner_text()), []
-    assert len(get(f"{portal.url}/static/daybook/timings.js")[1].encode()) < 2000
+    assert len(get(f"{portal.url}/timings.js")[1].encode()) < 2000
 
     visitor = browser.new_context().new_page()
     visitor.on("request", lambda request: "ets=" in request.url and beacons.append(request))
@@ -83,6 +84,7 @@ def test_its_timings_appear_in_the_portal(daybook, browser, serve, tmp_path):
         "INP",
         "CLS",
         "basket_shown",
+        "_load",
         "own",
     }
     assert (found["own"], found["INP"] >= 240, found["CLS"] > 0) == (42, True, True)

@@ -32,7 +32,7 @@ FOR_STAFF = {"operations": [], "retry-run": [1], "gap": [1], "metrics": []}
 FOR_STAFF |= {"figures-preview": [uuid4()]}
 FOR_STAFF |= {name: [] for name in ("figures", "figures-remove", "usage", "api:figures", "api:usage")}
 FOR_SERVERS = {"intake-ship": [], "intake-lines": [], "intake-load": ["a-label"]}
-PUBLIC = {"login", "shipper", "health", "api:api-root", "api:openapi-json", "api:openapi-view"}
+PUBLIC = {"login", "shipper", "timings-script", "health", "api:api-root", "api:openapi-json", "api:openapi-view"}
 
 
 def url_names(patterns, prefix=""):

@@ -93,7 +93,7 @@ def test_every_section_is_within_one_percent(logs, measures, monkeypatch, in_par
         assert [row["good"], row["fair"], row["poor"]] == pytest.approx(shares, abs=0.006)
     ranges = defaultdict(int)
     for each in measures:
-        ranges[f"{each.name} | {next(key for key, top in scales.RESPONSE_TIMES.steps.items() if each.ms <= top)}"] += 1
+        ranges[f"{each.name} | {next(key for key, top in scales.TIMINGS.steps.items() if each.ms <= top)}"] += 1
     assert {row["key"]: row["count"] for row in answer["sections"]["timing_distribution"]} == ranges
     assert [answer["totals"][name] for name in ("requests", "pages", "visits")] == [4000, 0, 0]
 
@@ -144,7 +144,15 @@ def test_a_bad_measure_is_rejected_alone(logs):
 
 
 def test_only_that_query_is_a_beacon(logs):
-    logs.load(logs.write("a.log", line("/a?tickets=2&uid=1"), line("/b?ets=1"), line("/c?ets=x:1&uid=2"), line("/d")))
+    logs.load(
+        logs.write(
+            "a.log",
+            line("/a?tickets=2&uid=1"),
+            line("/b?ets=1"),
+            line("/c?ets=x:1&uid=2"),
+            line("/d?uid=5&ets=1699999999"),
+        )
+    )
     assert logs.section("pages") == {"/a": 1, "/b": 1, "/d": 1}
     assert logs.section("timings_by_page", measure="count") == {"(none) | x": 1}
 
@@ -171,11 +179,18 @@ def test_a_flood_of_names_and_pages_leaves_the_usual_ones_whole(logs, monkeypatc
     assert "(other)" in logs.report(sections=["timings_by_page"])["notes"][-1]
 
 
+def test_no_flood_displaces_the_scripts_own_measures(logs, monkeypatch):
+    monkeypatch.setattr(bounding, "MOST_MEASURES", 3)
+    logs.load(logs.write("a.log", beacon("LCP:900"), beacon("a:1,b:1,c:1,d:1") * 5))
+    assert logs.section("web_vitals", measure="p75") == {"LCP": 900}
+
+
 def test_the_page_compares_with_the_period_before(cast, logs, client):
     sent = [
         beacon(f"LCP:{ms},CLS:120", START - timedelta(back), vhost="a.example") for back, ms in enumerate([3000, 2000])
     ]
     logs.load(logs.write("beacons.log", *sent))
+    logs.load(logs.write("bad.log", beacon("LCP:x", vhost="a.example")))
     client.force_login(cast.teammate)
     for more in (
         {},
@@ -184,4 +199,5 @@ def test_the_page_compares_with_the_period_before(cast, logs, client):
     ):
         text = client.get("/timings", {"from": DAY, "to": DAY} | more).text
         assert "0.120" in text
-        assert ("↑ 50%" in text) == ("compare" not in more)
+        assert "1 measure in the timing beacons was bad" in text
+        assert text.count("↑ 50%") == (0 if "compare" in more else 2 if more else 3)

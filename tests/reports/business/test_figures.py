@@ -181,3 +181,9 @@ def test_the_dashboard_plots_and_compares_them(cast, client):
     for days in (0, 400, 4000, 50_000):
         answer = client.get("/", asked | {"from": DAY, "to": date.fromisoformat(DAY) + timedelta(days)})
         assert bool(answer.context["business"].chart) == bool(days)
+
+
+@pytest.mark.parametrize("text", ["day,URL,x\n2024-03-10,https://b.example/,5", "day,x\nb.example\n2024-03-10,5"])
+def test_another_vhosts_figures_are_not_stored_under_the_chosen_one(cast, text):
+    with pytest.raises(BadQuery, match=r"line 2: it mentions the vhost b\.example"):
+        storing.take("f.csv", text.encode(), Options(vhost="a.example"), preview=False)

@@ -157,3 +157,34 @@ def test_limits(monkeypatch):
     for message, data in cases.items():
         with pytest.raises(BadQuery, match=message):
             read(data)
+
+
+@pytest.mark.parametrize(
+    ("value", "number"), [("1.234,- €", 1234), ("CHF 1'234.–", 1234), ("-12,--", -12), ("$-", 0), ("12,5-", -12.5)]
+)
+def test_a_dash_for_no_cents_is_no_minus(value, number):
+    assert one(value=value)[1] == number
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "[Draft] Revenue\nReport Date,x\n2024-03-04,5\n2999-01-01,\n",
+        "Revenue, site, day\nday;x\n2024-03-04;5\nday;x\n",
+    ],
+)
+def test_titles_repeated_names_and_rows_to_come(data):
+    assert read(data, vhost="a.example") == {(date(2024, 3, 4), "x"): 5}
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ("day,x,y\n2024-03-04,500,1\n\nday,y,x\n2024-03-05,2,700\n", "line 4: another table"),
+        ("day,currency,x\n2024-03-04,EUR,5\n2024-03-05,JPY,700\n", "several currencies"),
+        ('[{"day": "2024-03-04", "x": 1, "revenue": "abc"}]', "is not a number"),
+    ],
+)
+def test_what_would_be_misread_is_refused(data, cause):
+    with pytest.raises(BadQuery, match=cause):
+        read(data, vhost="a.example")
