@@ -60,8 +60,8 @@ def measure(client: Client, runs: int) -> None:
     every_day = {"from": days[0]["key"], "to": days[-1]["key"]}
 
     def seconds(path: str, /, **parameters: object) -> float:
-        times = []
-        for _ in range(runs):
+        times: list[float] = []
+        while len(times) < (max(runs, 5) if times and times[0] > 0.9 else runs):  # near a second, chance matters
             started = time.monotonic()
             client.get(path, **{"vhost": vhost, "period": "all", **parameters})
             times.append(time.monotonic() - started)

@@ -20,6 +20,7 @@ LONG_RUN = 100
 # Servers log a request when it ends but stamp its start, so time steps back a little all day long.
 FAR_BACK = timedelta(minutes=1)
 _COMPARED = ("time", "vhost", "address", "forwarded_for", "method", "target", "status", "bytes", "referrer", "agent")
+_OF_BEACONS = ("page_load", "measures")
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def comparable(hits: pl.DataFrame) -> pl.DataFrame:
         cut=col("cut_at").is_not_null(),
         beginning=pl.struct("time", MARK).hash(),
         ending=pl.struct("time", "target", "status", "bytes", "agent", "measures").hash(),
-        facts=pl.struct(_COMPARED).hash(),
+        facts=pl.struct(*_COMPARED, *_OF_BEACONS).hash(),
         length=pl.sum_horizontal(col("target", "referrer", "agent", "measures").str.len_bytes()),
     )
 

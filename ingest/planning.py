@@ -100,8 +100,8 @@ def _batches(
                     1, portion.file.text_bytes // portion.file.rows // LINE_BYTES
                 )
     sizes = [max(sum(rows[route.pk, day] for route in routes[u.vhost_id]) for day in u.utc_days()) for u in units]
-    if narrow and sizes:  # still one for each of two threads
-        most_rows = min(2 * most_rows, max(most_rows, (sum(sizes) + max(sizes)) / 2))
+    if narrow:  # one for each of two threads, and unequal, so that they don't both need Python at the same time
+        most_rows = min(2.5 * most_rows, max(most_rows, 0.57 * sum(sizes)))
     batch = Plan()
     for unit, size in zip(units, sizes, strict=True):
         places = [(route.pk, day) for day in unit.utc_days() for route in routes[unit.vhost_id]]

@@ -14,6 +14,7 @@ from ingest.models import STALE, Run, Source, VhostDay
 from ingest.results import LoadResult
 
 logger = logging.getLogger(__name__)
+REBUILDS_IN_A_ROW = 20  # without waiting for the scheduler between them
 _said: set[str] = set()  # a lasting trouble is logged once, not at every sweep
 
 
@@ -46,10 +47,14 @@ def take_feeds() -> None:
 def keep_current() -> None:
     """Today has a task of its own, so that no backlog delays it. Lines that come during a rebuild share the next."""
     with locks.held("keep current", wait=False) as ours:
-        if ours and VhostDay.objects.filter(STALE, _current()).exists():
+        for _ in range(REBUILDS_IN_A_ROW * ours):
+            if not VhostDay.objects.filter(STALE, _current()).exists():
+                return
             with runs.recorded(Run(subject="Summarise today", steps=["summarise"])) as record:
                 _summarise(record, _current())
-            _say_once(record.errors)
+            if record.errors:
+                _say_once(record.errors)
+                return
 
 
 def _current() -> Q:

@@ -147,4 +147,4 @@ class Table:
 
 def _is_figure(cell: Cell) -> bool:
     """Or is meant as one, like a spreadsheet's #REF!, so that it is refused rather than passed over."""
-    return bool(re.search(r"\d|^#", str(cell)))
+    return bool(re.search(r"\d|^#|^[$€£] ?-$|^- ?[$€£]$", str(cell)))

@@ -66,8 +66,8 @@ def _of_one_measure(request: HttpRequest, selection: Selection, overview: Report
     all_before = _before(selection, replace(asked, sections=("timings",), measure=""))
     one_before = _before(selection, replace(asked, sections=(split_by, *[step] * overlaid)))
     measures, split = tables.table(overview.sections["timings"]), tables.table(split_section)
-    _compare(measures, all_before and all_before.sections["timings"], plotted)
-    _compare(split, one_before and one_before.sections[split_by], plotted)
+    _compare(measures, all_before, plotted)
+    _compare(split, one_before, plotted)
     for line in measures.lines:
         line.link = selection.link(measure=line.row["key"])
     for line in split.lines:
@@ -82,7 +82,7 @@ def _of_one_measure(request: HttpRequest, selection: Selection, overview: Report
         "measures": measures,
         "measure": measure,
         "plotted": plotted,
-        "vitals": _vitals(overview.sections["web_vitals"], all_before and all_before.sections["timings"]),
+        "vitals": _vitals(overview.sections["web_vitals"], all_before),
         "chart": series.laid_out(f"{measure}, {plotted}", points, units.written_as(plotted, measure)),
         "chart_note": detail.sections[step].note,
         "percentiles": [(name, selection.link(percentile=name), name == plotted) for name in _PLOTTED],
@@ -142,21 +142,23 @@ def _steps(selection: Selection, asked: Query, step: str) -> list[tuple[str, str
 def _before(selection: Selection, asked: Query) -> Report | None:
     """Unlike a count, a percentile of today compares fairly."""
     earlier = None if selection.comparison == "off" else selection.earlier(asked) or asked.period_before()
-    return earlier and report.run(replace(earlier, limit=EARLIER_ROWS))
+    return report.run(replace(earlier, limit=EARLIER_ROWS)) if earlier else None
 
 
-def _change(row: Row, before: Section | None, column: str) -> Change:
-    earlier = next((each[column] for each in before.rows if each["key"] == row["key"]), None) if before else None
+def _change(row: Row, before: Report | None, column: str) -> Change:
+    """Against the same row of the earlier report's first section."""
+    rows = before.sections[before.query.sections[0]].rows if before else []
+    earlier = next((each[column] for each in rows if each["key"] == row["key"]), None)
     found = change(row[column], earlier, units.written_as(column, row.get("parts", {}).get("measure", row["key"])))
     return replace(found, verdict={"up": "bad", "down": "good"}.get(found.direction, ""))
 
 
-def _compare(table: tables.Table, before: Section | None, column: str) -> None:
+def _compare(table: tables.Table, before: Report | None, column: str) -> None:
     for line in table.lines:
         line.cells[table.columns.index(column)].change = _change(line.row, before, column)
 
 
-def _vitals(section: Section, before: Section | None) -> list[dict[str, Any]]:
+def _vitals(section: Section, before: Report | None) -> list[dict[str, Any]]:
     return [
         {
             **row,
