@@ -61,6 +61,5 @@ def percentiles(percents: Iterable[int]) -> dict[str, pl.Expr]:
 @cache
 def _buckets() -> Scale:
     """None lies across a limit that reports count up to."""
-    limits = set(_TOPS)
-    tops = sorted(limits | {_LEAST * _GROWTH**n for n in range(math.ceil(math.log(_MOST / _LEAST, _GROWTH)) + 1)})
+    tops = sorted(set(_TOPS) | {_LEAST * _GROWTH**n for n in range(math.ceil(math.log(_MOST / _LEAST, _GROWTH)) + 1)})
     return Scale({"0": _LEAST} | {f"{math.sqrt(low * high):.5g}": high for low, high in pairwise(tops)})

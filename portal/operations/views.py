@@ -1,13 +1,11 @@
 """The operations page, and the metrics. Both are for staff."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import date, timedelta
-from functools import wraps
-from typing import Any, cast
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
@@ -15,23 +13,12 @@ from django.views.decorators.http import require_POST, require_safe
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 from customers import tokens
-from customers.models import User
+from customers.guards import for_staff
 from ingest.models import Run, Server, ServerDay
 from portal.operations import status
 from reports.query import BadQuery, parse_day
 
 CALENDAR_DAYS = 35
-
-
-def for_staff(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    @never_cache
-    @wraps(view)
-    def guarded(request: HttpRequest, **parts: Any) -> HttpResponse:
-        if not cast(User, request.user).sees_all_reports:
-            raise Http404
-        return view(request, **parts)
-
-    return guarded
 
 
 @for_staff

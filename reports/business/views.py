@@ -1,23 +1,21 @@
 """The staff's pages: uploading and removing figures, and monthly usage."""
 
-from collections.abc import Callable
 from dataclasses import asdict
 from datetime import timedelta
-from functools import wraps
 from typing import Any, cast
 from uuid import UUID
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path, reverse
 from django.utils import timezone
 from django.utils.http import urlencode
-from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from customers.access import UnknownVhost
+from customers.guards import for_staff
 from customers.models import User
 from reports import units
 from reports.business import billing, days, reading, sheets, storing, usage
@@ -28,17 +26,6 @@ from reports.models import BusinessFigure, Upload
 
 PAGE_ROWS = 50
 UPLOADS_WAIT = timedelta(days=1)
-
-
-def for_staff(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
-    @never_cache
-    @wraps(view)
-    def guarded(request: HttpRequest, **parts: Any) -> HttpResponseBase:
-        if not cast(User, request.user).sees_all_reports:
-            raise Http404
-        return view(request, **parts)
-
-    return guarded
 
 
 @for_staff

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -116,8 +117,12 @@ def setup(request: HttpRequest, selection: Selection) -> HttpResponse:
 @require_safe
 @cache_control(public=True, max_age=86_400)
 def script(request: HttpRequest) -> HttpResponse:
-    text = rjsmin.jsmin(Path(__file__).with_name("timings.js").read_text())
-    return HttpResponse(text, content_type="text/javascript", headers={"Access-Control-Allow-Origin": "*"})
+    return HttpResponse(_minified(), content_type="text/javascript", headers={"Access-Control-Allow-Origin": "*"})
+
+
+@cache
+def _minified() -> str:
+    return str(rjsmin.jsmin(Path(__file__).with_name("timings.js").read_text()))
 
 
 def _chosen(request: HttpRequest, name: str, choices: list[str]) -> str:

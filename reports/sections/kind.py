@@ -30,9 +30,8 @@ class Material:
 class Kind:
     name: str
     title: str
-    rows: Callable[
-        [Material], pl.DataFrame
-    ]  # `key`, numbers, and perhaps `cut`, if a row lacks what was too much to keep
+    # `key`, numbers, and perhaps `cut`, if a row lacks what was too much to keep
+    rows: Callable[[Material], pl.DataFrame]
     parts: tuple[str, ...] = ()  # the dimensions that its keys are of
     heading: str = ""  # of its keys, if they are of no dimension
     columns: tuple[str, ...] = PLAIN  # those that people are shown
