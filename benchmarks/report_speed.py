@@ -45,7 +45,7 @@ class Client:
         self._opener = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(cookies))
         self._opener.addheaders = [("Authorization", f"Bearer {token}")]
         self.get("/login")
-        form = {"username": EMAIL, "password": PASSWORD, "csrfmiddlewaretoken": next(iter(cookies)).value}
+        form = {"login": EMAIL, "password": PASSWORD, "csrfmiddlewaretoken": next(iter(cookies)).value}
         self._opener.open(f"{url}/login", urlencode(form).encode()).close()
 
     def get(self, path: str, /, **parameters: object) -> bytes:

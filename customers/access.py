@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
 from customers import names
-from customers.models import Alias, Membership, User, Vhost
+from customers.models import Alias, Customer, Membership, ShareLink, User, Vhost
 
 
 class Operator:
@@ -18,11 +18,22 @@ class Operator:
     sees_all_reports = True
 
 
-Reader = User | Operator
+@dataclass(frozen=True)
+class AsCustomer:
+    """Staff who look at the portal as a customer's owner sees it."""
+
+    customer: Customer
+    is_active = True
+    sees_all_reports = False
+
+
+Reader = User | Operator | AsCustomer | ShareLink
 
 
 class UnknownVhost(Exception):
     """The vhost is missing or forbidden. Nothing may tell the two apart."""
+
+    status = 404
 
     def __init__(self, name: str) -> None:
         super().__init__(_("There is no site named “%(name)s”.") % {"name": name})
@@ -34,6 +45,13 @@ class Grant:
 
     vhost: Vhost
     since: date
+    staff: bool = False
+    public: bool = False  # through a share link, which shows nothing of single people or of the business
+
+    @property
+    def raw(self) -> bool:
+        """Whether it covers the vhost's own lines and its error log, whose addresses can't be masked."""
+        return self.staff or not (self.public or self.vhost.masked)
 
 
 def visible_vhosts(reader: Reader) -> QuerySet[Vhost]:
@@ -41,7 +59,11 @@ def visible_vhosts(reader: Reader) -> QuerySet[Vhost]:
         return Vhost.objects.none()
     if isinstance(reader, Operator) or reader.sees_all_reports:
         return Vhost.objects.all()
-    memberships = Membership.objects.filter(user=reader)
+    if isinstance(reader, ShareLink):
+        return Vhost.objects.filter(pk=reader.vhost_id)
+    if isinstance(reader, AsCustomer):
+        return Vhost.objects.filter(customer=reader.customer, customer__is_active=True)
+    memberships = Membership.objects.filter(user=reader, customer__is_active=True)
     return Vhost.objects.filter(
         Q(customer__in=memberships.filter(limited=False).values("customer"))
         | Q(customer__in=memberships.values("customer"), pk__in=memberships.values("vhosts"))
@@ -73,4 +95,6 @@ def customers_grant(vhost: Vhost) -> Grant:
 
 
 def _grant(reader: Reader, vhost: Vhost) -> Grant:
-    return Grant(vhost, date.min) if reader.sees_all_reports else customers_grant(vhost)
+    if reader.sees_all_reports:
+        return Grant(vhost, date.min, staff=True)
+    return Grant(vhost, vhost.first_visible_day(), public=isinstance(reader, ShareLink))

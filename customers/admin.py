@@ -2,13 +2,45 @@
 
 from typing import Any
 
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
-from django.db.models import Count
-from django.http import HttpRequest
+from django.contrib.auth.models import Group
+from django.db.models import Count, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.html import format_html
 
-from customers.models import Customer, Membership, Token, User, Vhost
+from customers import audit, people
+from customers.accounts import invitations
+from customers.models import Customer, Invitation, Membership, ShareLink, Token, User
+
+
+class Audited(admin.ModelAdmin):
+    """Its changes are changes of access. The audit log gets each, with how things stand after it."""
+
+    def describe(self, obj: Any) -> str:
+        return ""
+
+    def log_addition(self, request: HttpRequest, obj: Any, message: Any) -> Any:
+        self._record(request, "Added", obj, self.describe(obj))
+        return super().log_addition(request, obj, message)
+
+    def log_change(self, request: HttpRequest, obj: Any, message: Any) -> Any:
+        entry = super().log_change(request, obj, message)
+        self._record(request, "Changed", obj, f"{entry.get_change_message()} Now {self.describe(obj) or 'saved'}")
+        return entry
+
+    def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
+        for obj in queryset:
+            self._record(request, "Deleted", obj, "")
+        return super().log_deletions(request, queryset)
+
+    def _record(self, request: HttpRequest, verb: str, obj: Any, more: str) -> None:
+        audit.record(request, audit.ACCESS, f"{verb} the {self.opts.verbose_name} {obj}{': ' * bool(more)}{more}")
 
 
 class MembershipForm(forms.ModelForm):
@@ -29,53 +61,119 @@ class MembershipInline(admin.TabularInline):
     extra = 0
 
 
-class ListedInline(admin.TabularInline):
-    """Rows that are made elsewhere."""
-
+class TokenInline(admin.TabularInline):
+    model = Token
     extra = 0
+    fields = readonly_fields = ("name", "created", "expires", "used")
+    verbose_name_plural = "API tokens (each person makes their own)"
 
     def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 
 
-class VhostInline(ListedInline):
-    model = Vhost
-    fields = readonly_fields = ("time_zone", "visible_from")
-    show_change_link = True
-    can_delete = False
-
-
-class TokenInline(ListedInline):
-    model = Token
-    fields = readonly_fields = ("created",)
-    verbose_name_plural = "API tokens (made by “daybook token”)"
-
-
 @admin.register(Customer)
-class CustomerAdmin(admin.ModelAdmin):
-    list_display = ["name", "vhost_count"]
+class CustomerAdmin(Audited):
+    list_display = ["name", "vhost_list", "is_active"]
+    list_filter = ["is_active"]
     search_fields = ["name"]
     ordering = ["name"]
-    inlines = [MembershipInline, VhostInline]
+    readonly_fields = ["vhost_list"]
+    inlines = [MembershipInline]
 
     def get_queryset(self, request: HttpRequest) -> Any:
         return super().get_queryset(request).annotate(vhost_count=Count("vhosts"))
 
+    def view_on_site(self, customer: Customer) -> str:
+        return reverse("team", args=[customer.pk])
+
+    def describe(self, obj: Customer) -> str:
+        team = (f"{each.user} as {people.describe(each)}" for each in obj.memberships.all())
+        return "; ".join(["active" if obj.is_active else "not active", *team])
+
     @admin.display(description="vhosts", ordering="vhost_count")
-    def vhost_count(self, customer: Any) -> int:
-        return int(customer.vhost_count)
+    def vhost_list(self, customer: Any) -> str:
+        address = reverse("admin:customers_vhost_changelist", query={"customer__id__exact": customer.pk})
+        return format_html('<a href="{}">{}</a>', address, customer.vhost_count) if customer.pk else "0"
 
 
 @admin.register(User)
-class UserAdmin(auth_admin.UserAdmin):
+class UserAdmin(Audited, auth_admin.UserAdmin):
     list_display = ["email", "sees_all_reports", "is_staff", "is_active", "last_login"]
     list_filter = ["sees_all_reports", "is_staff", "is_active"]
     search_fields = ["email"]
     ordering = ["email"]
     readonly_fields = ["last_login"]
     inlines = [MembershipInline, TokenInline]
+    actions = ["reset_factors"]
     add_fieldsets = [(None, {"fields": ["email", "password1", "password2", "sees_all_reports"]})]
     fieldsets = [
         (None, {"fields": ["email", "password", "is_active", "last_login"]}),
         ("Staff", {"fields": ["sees_all_reports", "is_staff", "is_superuser", "groups"]}),
     ]
+
+    def describe(self, obj: User) -> str:
+        flags = [name for name in ("is_active", "sees_all_reports", "is_staff", "is_superuser") if getattr(obj, name)]
+        access = [*flags, *map(str, obj.groups.all()), *map(people.describe, obj.memberships.all())]
+        return "; ".join(access) or "without access"
+
+    @admin.action(
+        description="Remove second factors and single sign-on links of selected users", permissions=["change"]
+    )
+    def reset_factors(self, request: HttpRequest, users: QuerySet[User]) -> None:
+        for model in (Authenticator, SocialAccount):
+            model.objects.filter(user__in=users).delete()
+        for user in users:
+            self.log_change(request, user, "Removed second factors and single sign-on links.")
+        messages.success(request, "Removed. They can set them up again at their next login.")
+
+
+admin.site.unregister(Group)
+
+
+@admin.register(Group)
+class GroupAdmin(Audited, auth_admin.GroupAdmin):
+    def describe(self, obj: Group) -> str:
+        return ", ".join(obj.permissions.values_list("codename", flat=True))
+
+
+@admin.register(Invitation)
+class InvitationAdmin(Audited):
+    """Deleting one withdraws it."""
+
+    form = MembershipForm
+    fields = ["email", "customer", "role", "vhosts"]
+    list_display = ["email", "customer", "role", "author", "expires"]
+    list_select_related = ["customer", "author"]
+    search_fields = ["email", "customer__name"]
+    autocomplete_fields = ["customer", "vhosts"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return bool(request.user.is_superuser)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: Invitation, form: Any, change: bool) -> None:
+        obj.limited = bool(form.cleaned_data["vhosts"])
+        invitations.invite(request, obj, form.cleaned_data["vhosts"])
+
+    def log_addition(self, request: HttpRequest, obj: Any, message: Any) -> Any:
+        """`invite` has done so."""
+
+    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> HttpResponse:
+        return redirect("admin:customers_invitation_changelist")
+
+
+@admin.register(ShareLink)
+class ShareLinkAdmin(Audited):
+    """Deleting one revokes it. They are made on their customers' pages."""
+
+    list_display = fields = ("vhost", "name", "customer", "author", "created", "expires")
+    list_select_related = ["vhost", "customer", "author"]
+    search_fields = ["name", "vhost__name", "customer__name"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False

@@ -6,6 +6,7 @@ from zoneinfo import available_timezones
 
 DEFAULT = "default"  # takes the lines that name no vhost
 UNASSIGNED = "unassigned"  # takes the lines that no other vhost may have; never a customer's
+ERASED = "(erased)"  # in place of the name of a hit or an event that is erased
 
 # Both patterns mean the same to Python and to Polars.
 DOT_AND_PORT = r"\.?(:[0-9]*)?$"

@@ -1,4 +1,4 @@
-"""Giving a person a login, as staff or at a customer."""
+"""Giving a person access, as staff or at a customer, and taking it away."""
 
 import secrets
 from collections.abc import Sequence
@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
+from django.db.models import Q
 
 from customers import names
-from customers.models import Customer, Membership, User, Vhost
+from customers.models import Customer, Invitation, Membership, Role, User, Vhost
 
 
 def new_password() -> str:
@@ -19,26 +20,34 @@ def find(email: str) -> User | None:
     return User.objects.filter(email__iexact=email).first()
 
 
-def add_staff(email: str, password: str) -> User:
-    user = _find_or_create(email, password)
-    user.sees_all_reports = user.is_staff = user.is_superuser = True
+def add_staff(email: str, password: str, *, admin: bool = True) -> User:
+    user = find_or_create(email, password)
+    user.sees_all_reports = True
+    if admin:
+        user.is_staff = user.is_superuser = True
     user.save()
     return user
 
 
 @transaction.atomic
-def add_member(email: str, password: str, customer_name: str, vhost_names: Sequence[str] = ()) -> Membership:
-    """A customer's first person is its owner. A later one who is given vhosts sees only those."""
-    customer = Customer.objects.filter(name__iexact=customer_name).first() or Customer(name=customer_name)
+def add_customer(name: str, vhost_names: Sequence[str]) -> tuple[Customer, list[Vhost]]:
+    """Either may exist already."""
+    customer = Customer.objects.filter(name__iexact=name).first() or Customer(name=name)
     customer.full_clean()
     customer.save()
-    vhosts = [_claim(name, customer) for name in vhost_names]
+    return customer, [_claim(each, customer) for each in vhost_names]
+
+
+@transaction.atomic
+def add_member(email: str, password: str, customer_name: str, vhost_names: Sequence[str] = ()) -> Membership:
+    """A customer's first person is its owner. A later one who is given vhosts sees only those."""
+    customer, vhosts = add_customer(customer_name, vhost_names)
     first = not customer.memberships.exists()
     membership, _ = Membership.objects.get_or_create(
-        user=_find_or_create(email, password),
+        user=find_or_create(email, password),
         customer=customer,
         defaults={
-            "role": Membership.Role.OWNER if first else Membership.Role.TEAMMATE,
+            "role": Role.OWNER if first else Role.TEAMMATE,
             "limited": bool(vhosts) and not first,
         },
     )
@@ -47,7 +56,26 @@ def add_member(email: str, password: str, customer_name: str, vhost_names: Seque
     return membership
 
 
-def _find_or_create(email: str, password: str) -> User:
+@transaction.atomic
+def remove(membership: Membership) -> None:
+    """All of this stops working with the membership. It is deleted too, so that a later one doesn't revive it."""
+    user, customer = membership.user, membership.customer
+    membership.delete()
+    user.links.filter(customer=customer).delete()
+    customer.invitations.filter(Q(author=user) | Q(email=user.email)).delete()
+    if not (user.is_of_the_firm or user.memberships.exists()):
+        user.tokens.all().delete()
+
+
+def describe(access: Membership | Invitation) -> str:
+    """For the audit log."""
+    if access.customer is None:
+        return "staff"
+    vhosts = f", only {', '.join(map(str, access.vhosts.all())) or 'no vhost'}" if access.limited else ""
+    return f"{access.role} at {access.customer}{vhosts}"
+
+
+def find_or_create(email: str, password: str) -> User:
     validate_email(email)
     return find(email) or User.objects.create_user(email, password)
 

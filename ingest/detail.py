@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 from polars import col
 
+from customers.names import ERASED
 from ingest.distinct import encode
 from ingest.formats.base import FACTS
 from ingest.store import Store
@@ -91,4 +92,5 @@ def logged_name(logs: list[LogState], default: str) -> pl.Expr:
         names = {log.id: log.vhost for log in logs if log.vhost and log.vhost_outranks == outranks}
         return [col("log").replace_strict(names, default=None, return_dtype=pl.String)] if names else []
 
-    return pl.coalesce(*of_log(outranks=True), col("vhost"), *of_log(outranks=False), pl.lit(default))
+    from_path = [pl.when(col("vhost").ne_missing(ERASED)).then(name) for name in of_log(outranks=True)]
+    return pl.coalesce(*from_path, col("vhost"), *of_log(outranks=False), pl.lit(default))

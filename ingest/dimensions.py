@@ -10,7 +10,7 @@ from functools import partial
 
 import polars as pl
 
-from ingest.enrich import agents, events, measures, parameters, places, referrers, scales, targets
+from ingest.enrich import agents, clients, events, measures, parameters, places, referrers, scales, targets
 from ingest.keys import BOTS, DIRECT, NONE, NOT_LOGGED, UNKNOWN
 from ingest.text import all_printable
 
@@ -52,6 +52,7 @@ class Dimension:
     by_rules: bool = False  # `meaning` also takes the vhost's `Counting`
     exact_case: bool = False  # for filters
     several: bool = False  # a hit may have more than one key, and then counts in each one's row
+    private: bool = False  # it tells of single people, so no share link shows it or filters by it
     name: str = ""
 
     @property
@@ -199,12 +200,13 @@ _GROUPS = {
         "system": _by_agent(_("System"), _PERSON, agents.system_of, "systems", _("Operating systems")),
         "device": _by_agent(_("Device"), _PERSON, agents.device_of, "devices", _("Device types"),
                             choices=(*agents.DEVICES, UNKNOWN, BOTS)),
-        "agent": _by_agent(_("User agent"), Base("caller", ("agent",)), all_printable),
-        "host": D(_("Host"), _CLIENT, None, "hosts", _("Hosts"), needs="address"),
+        "agent": _by_agent(_("User agent"), Base("caller", ("agent",)), all_printable, private=True),
+        "host": D(_("Host"), _CLIENT, clients.as_shown, "hosts", _("Hosts"), by_rules=True, needs="address",
+                  private=True),
         "network": D(_("Network"), _CLIENT, places.network_of, "networks", _("Networks"), by_rules=True,
-                     needs="address"),
+                     needs="address", private=True),
         "user": D(_("User"), _fact("user", few=False), None, "users", _("Authenticated users"), needs="user",
-                  exact_case=True),
+                  exact_case=True, private=True),
         "visit_length": _scale(scales.VISIT_LENGTHS, _("Visit length"), _of_visit("length", few=True), "visit_lengths",
                                _("Visit lengths")),
         "visit_depth": _scale(scales.VISIT_DEPTHS, _("Pages in the visit"), _of_visit("depth", few=True),
@@ -250,7 +252,8 @@ _GROUPS = {
         "event_platform": _event(_("Platform"), meaning=partial(events.parameter_of, "platform")),
         "event_device": _event(_("Event’s device"), meaning=partial(events.parameter_of, "device")),
         "event_value": _event(_("Value"), meaning=events.values_of, several=True),
-        "event_user": _event(_("Event’s user"), meaning=partial(events.parameter_of, "user"), exact_case=True),
+        "event_user": _event(_("Event’s user"), meaning=partial(events.parameter_of, "user"), exact_case=True,
+                             private=True),
     },
 }
 # fmt: on

@@ -5,6 +5,7 @@ from polars import col
 
 from ingest.distinct import per_distinct
 from ingest.enrich import clients, targets, wildcards
+from ingest.keys import MASKED
 from ingest.rules import Counting, Rule
 
 KINDS = {"exclude client": "address", "exclude path": "target", "exclude agent": "agent"}
@@ -24,8 +25,13 @@ def split(hits: pl.DataFrame, counting: Counting) -> tuple[pl.DataFrame, pl.Data
     marked = hits.with_columns(rule=pl.min_horizontal(takers))
     taken = marked.drop_nulls("rule").group_by("unit", "rule").agg(requests=pl.len(), bytes=col("bytes").sum())
     labels = pl.Series([f"{rule.kind.removeprefix('exclude ')} {rule.pattern}" for rule in rules], dtype=pl.String)
+    labels = masked_labels(labels) if counting.masked else labels
     kept = hits.filter(marked["rule"].is_null()) if taken.height else hits
-    return kept, taken.with_columns(key=labels.gather(taken["rule"])).drop("rule")
+    return kept, taken.group_by("unit", key=labels.gather(taken["rule"])).agg(col("requests", "bytes").sum())
+
+
+def masked_labels(labels: pl.Series) -> pl.Series:
+    return labels.str.replace("^client .*", f"client {MASKED}")
 
 
 def _first_fitting(values: pl.Series, rules: list[Rule], kind: str) -> pl.DataFrame:

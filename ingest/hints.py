@@ -51,9 +51,9 @@ class Hints:
 
     def advice(self, router: routing.Router) -> list[str]:
         hints: list[str | None] = [UNPLACED] * (self._nameless >= max(FEWEST_HITS, self._events / 2))
-        if self._samples:
-            sample = pl.concat(self._samples)
+        if self._samples and (sample := pl.concat(self._samples).filter(col("name") != names.ERASED)).height:
             hints += [_no_site(sample), _other_zone(sample), _balancer(sample), _no_agents(sample)]
+        hints += [f"{router.erased:,} lines are of erased sites, and count nowhere."] * bool(router.erased)
         return list(filter(None, [*hints, _cap(router)]))
 
 

@@ -11,7 +11,7 @@ from polars import col
 
 from ingest import visits
 from ingest.distinct import Coded, count_to, encode, looked_up, placed
-from ingest.enrich import agents, clients, referrers, scales, targets, wildcards
+from ingest.enrich import agents, clients, parameters, referrers, scales, targets, wildcards
 from ingest.keys import BOTS, NOT_LOGGED, SCANNERS
 from ingest.once import once
 from ingest.rules import Counting, Unit
@@ -117,7 +117,9 @@ class Hits:
     def path(self) -> Coded:
         if not (names := self.counting.patterns("keep parameter")):
             return (self._rewritten if self._rows is None else self._rewritten.compact()).meaning(lambda paths: paths)
-        return encode(self._rewritten.texts() + self.target.meaning(lambda all: targets.kept_query(all, names)).texts())
+        return encode(
+            self._rewritten.texts() + self.target.meaning(lambda all: parameters.kept_query(all, names)).texts()
+        )
 
     @once
     def page_like(self) -> pl.Series:

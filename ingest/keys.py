@@ -6,6 +6,7 @@ DIRECT = "(direct)"
 BOTS = "(bots)"
 SCANNERS = "(scanners)"  # bots that claim to be browsers
 OTHER = "(other)"  # the tail of a list that is too long
+MASKED = "(masked)"
 NOT_LOGGED = "-"
 SEPARATOR = "\x1f"  # no key holds a control character
 SEVERAL = "\n"  # between the keys of a hit that has more than one

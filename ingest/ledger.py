@@ -1,16 +1,16 @@
 """Recording in the ledger what has been stored. Each function is one transaction."""
 
-import logging
 import uuid
 
-from django.conf import settings
 from django.db import connection
 
 from ingest import archive, detail, locks, manifest, overlaps
 from ingest.alignment import MARKED_HIT
 from ingest.batch import REJECTS_KEPT, StoredBatch, StoredPiece, keys_of
+from ingest.erasure import blanking, scrubbing, tombstones
 from ingest.errorlogs import placing, storing
 from ingest.formats.base import ACCESS, ERROR
+from ingest.formats.times import LAST
 from ingest.models import (
     DetailFile,
     Log,
@@ -20,15 +20,13 @@ from ingest.models import (
     SeenFile,
     Segment,
     Server,
+    Tombstone,
     Unlisted,
-    data_store,
 )
 from ingest.naming import Names
 from ingest.results import FileResult
 from ingest.routing import Router
-from ingest.store import place_at
 
-logger = logging.getLogger(__name__)
 ENDS_KEPT = 100
 REJECTS_SHOWN = 5  # of each file, in a load's result
 
@@ -53,8 +51,12 @@ def adopt(log: Log, names: Names, lines: int, router: Router) -> None:
         log.refresh_from_db()
         log.named_lines = max(log.named_lines, lines)
         if names.give(log):
+            for file in manifest.files_of(log):
+                scrubbing.scrub_detail(file, log)
             manifest.reindex(log, router)
             _route_errors([log], router)
+            if log.kind == ERROR:
+                Tombstone.objects.filter(name=log.vhost).update(scrubbed=False)
         else:
             log.save(update_fields=["named_lines"])
         overlaps.unsettle({log.pk})
@@ -92,13 +94,7 @@ def forget(logs: list[Log]) -> None:
             manifest.touch(log)
     # So that it stays out when the archive is all that is left.
     for log in logs:
-        key = archive.tombstone_key(log.pk, log.head)
-        try:
-            data_store().write(key)
-            if settings.ARCHIVE_COPY:
-                place_at(settings.ARCHIVE_COPY).write_all(key, [])
-        except OSError as error:
-            logger.warning("The archive has no note that log %s is forgotten: %s", log.pk, error)
+        tombstones.note(archive.tombstone_key(log.pk, log.head))
 
 
 def remove_tombstone(log: Log) -> None:
@@ -119,6 +115,8 @@ def commit(batch: StoredBatch, router: Router) -> None:
         logs |= Log.objects.in_bulk(logs)
         marks = {pk: (log.mark_time, log.mark) for pk, log in logs.items()}
         rejects = [line for stored in batch.pieces for line in _append(logs[stored.piece.log.pk], stored)]
+        if erased := scrubbing.scrub_batch(batch, list(logs.values())):
+            router.erased, spans = router.erased + erased, manifest.spans(batch.hits.lazy())
         file = None
         if batch.hits.height:
             size = sum(stored.segment.size for stored in batch.pieces if stored.segment.hits)
@@ -152,7 +150,7 @@ def _route_errors(logs: list[Log], router: Router) -> None:
     wanted = {
         name for log in logs if log.kind == ERROR for name in [log.vhost, *([] if log.vhost_outranks else log.sites)]
     }
-    if wanted := wanted - placing.NAMELESS:
+    if wanted := wanted - placing.NAMELESS - {name for name, end in blanking.ends(wanted).items() if end == LAST}:
         router.routes_for(sorted(wanted))
 
 

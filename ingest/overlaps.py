@@ -16,6 +16,7 @@ from polars import col
 
 from ingest import alignment, detail, manifest, restoring
 from ingest.alignment import Run
+from ingest.erasure import blanking
 from ingest.errorlogs import comparing, storing
 from ingest.formats.base import ACCESS, ERROR
 from ingest.models import DetailFile, Log, Overlap, data_store
@@ -141,7 +142,8 @@ def _sightings(hits: pl.LazyFrame, guests: list[Log], mark: pl.Expr = alignment.
     found = (
         hits.filter(col("time").is_in(marks["time"].implode()))
         .select("log", "line", "time", mark=mark)
-        .join(marks.lazy(), on=["time", "mark"])
+        .join(marks.lazy(), on="time")
+        .filter((col("mark") == col("mark_right")) | (col("mark") == "") | (col("mark_right") == ""))  # or erased
         .filter((col("log") != col("guest")) | (col("line") > col("mark_line") + 1))
     )
     return found.group_by("log", "guest").agg(col("line").max()).collect().rows()
@@ -163,7 +165,8 @@ def _compare(overlaps: list[Overlap], logs: dict[int, Log]) -> None:
         if log.kind == ERROR:
             return comparing.comparable(log)
         state = [detail.LogState(log.pk, log.size)]
-        parts = (manifest.hits_of(log, file).collect() for file in manifest.files_of(log))
+        stored = (manifest.hits_of(log, file).collect() for file in manifest.files_of(log))
+        parts = (part if (blank := blanking.of_hits(part, [log])) is None else blank for part in stored)  # if not yet
         none = pl.DataFrame(schema=detail.SCHEMA)  # all of its detail may be pruned
         return pl.concat(alignment.comparable(detail.current(part, state)) for part in chain([none], parts)).sort(
             "line"

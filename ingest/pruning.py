@@ -79,9 +79,4 @@ def _prune_raw(segments: QuerySet[Segment]) -> None:
     Segment.objects.filter(pk__in=[pk for pk, _, _ in rows]).update(key="")
     Log.objects.filter(pk__in={log for _, log, _ in rows}).update(pruned_until=F("last_time"))
     gone = splitting.last_pruned_day(Log.objects.all())
-    # A file of split lines goes with its first day, and its later days are split again.
-    keys = set(RawPiece.objects.filter(day__lte=gone).values_list("key", flat=True))
-    pieces = RawPiece.objects.filter(key__in=keys)
-    VhostDay.objects.filter(Exists(pieces.filter(vhost=OuterRef("vhost"), day=OuterRef("day")))).update(split=0)
-    pieces.delete()
-    Unlisted.add(*keys)
+    splitting.drop(RawPiece.objects.filter(day__lte=gone))

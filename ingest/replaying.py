@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ingest import archive, loading
+from ingest.erasure import tombstones
 from ingest.finding import Found, RemoteFacts
 from ingest.opening import Options
 from ingest.reading import zstd
@@ -27,6 +28,7 @@ def replay(folder: Path, progress: loading.Progress | None = None) -> LoadResult
             logs[facts["log"], facts["head"]].append((facts, path))
         except ValueError as error:
             result.files.append(FileResult(str(path), State.FAILED, str(error)))
+    tombstones.adopt_notes(folder)
     forgotten = {path.name for path in folder.rglob("forgotten/*")}
     for parts in (parts for log, parts in logs.items() if Path(archive.tombstone_key(*log)).name not in forgotten):
         parts.sort(key=lambda part: (part[0]["start"], -part[1].stat().st_size))

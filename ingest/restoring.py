@@ -5,10 +5,10 @@ import uuid
 from collections.abc import Iterable, Iterator
 
 import polars as pl
-from django.db import transaction
 from django.utils import timezone
 
-from ingest import archive, batch, detail, formats
+from ingest import archive, batch, detail, formats, locks
+from ingest.erasure import blanking
 from ingest.formats.base import ERROR
 from ingest.models import DetailFile, Log, Unlisted, data_store
 from ingest.naming import Names
@@ -38,8 +38,9 @@ def _restore(file: DetailFile) -> bool:
         return False
     key = detail.key_of(uuid.uuid4().hex)
     Unlisted.add(key)
-    detail.write(data_store(), key, pl.concat(parts) if parts else pl.DataFrame(schema=detail.SCHEMA))
-    with transaction.atomic():
+    hits = pl.concat(parts) if parts else pl.DataFrame(schema=detail.SCHEMA)
+    with locks.ledger():  # or an erasure could pass this file by
+        detail.write(data_store(), key, hits if (blank := blanking.of_hits(hits, logs.values())) is None else blank)
         if DetailFile.objects.filter(pk=file.pk, key="").update(key=key, restored=timezone.now()):
             Unlisted.keep(key)
     file.refresh_from_db()

@@ -16,7 +16,8 @@ from customers import names
 from customers.models import Alias, EventPath, Vhost
 from customers.models import Rule as StoredRule
 from customers.resolving import resolve
-from ingest import locks
+from ingest import locks, masking
+from ingest.erasure import tombstones
 from ingest.models import STALE, DailyList, DailySummary, Portion, Portions, Route, VhostDay
 from ingest.rules import Counting, Events, Rule, Rules
 
@@ -38,7 +39,7 @@ def rules_of(vhosts: Iterable[Vhost]) -> dict[int, Rules]:
         pk: Rules(
             vhost.zone,
             (vhost.name, *aliases[pk]),
-            Counting((*rules[pk], *rules[None]), vhost.strict_bots, *databases, events.get(pk)),
+            Counting((*rules[pk], *rules[None]), vhost.strict_bots, *databases, events.get(pk), vhost.masked),
         )
         for pk, vhost in by_id.items()
     }
@@ -54,6 +55,7 @@ class Router:
     def __init__(self) -> None:
         self.discovered = 0
         self.turned_away = 0
+        self.erased = 0  # hits
 
     def routes_for(self, wanted: Iterable[str]) -> dict[str, Route]:
         wanted = list(wanted)
@@ -85,6 +87,7 @@ class Router:
 def reconcile() -> None:
     """Bring routes in line with the vhosts as they are now, however those were changed."""
     with locks.ledger():
+        tombstones.lift()
         everyone = Vhost.objects.in_bulk()
         routes = list(Route.objects.values_list("pk", "name", "vhost", "rules"))
         homes = resolve([*(name for _, name, _, _ in routes), *(vhost.name for vhost in everyone.values())])
@@ -114,6 +117,7 @@ def _apply(changes: list[tuple[Route, Vhost, str]]) -> None:
         route.vhost, route.rules = vhost, digest
     Route.objects.bulk_update([route for route, _, _ in changes], ["vhost", "rules", "since"], batch_size=500)
     make_days_stale([route.pk for route, _, _ in changes], Portion.objects.all())
+    masking.mask_stored({vhost.pk for _, vhost, _ in changes if vhost.masked})
 
 
 def withheld_until(since: datetime | None, old: Vhost, to: Vhost) -> datetime | None:

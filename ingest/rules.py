@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 # Raise this when a definition or dimension changes: every day is then summarised again from its detail.
-SUMMARY_VERSION = 1
+SUMMARY_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Counting:
     places: str = ""  # the operator's own .mmdb files
     networks: str = ""
     events: Events | None = None
+    masked: bool = False
 
     def of_kind(self, *kinds: str) -> list[Rule]:
         return [rule for rule in self.rules if rule.kind in kinds]
@@ -53,7 +54,13 @@ class Rules:
 
     def digest(self) -> str:
         rules = [(rule.kind, rule.pattern, rule.replacement) for rule in self.counting.rules]
-        counting = (rules, self.counting.strict_bots, self.counting.places, self.counting.networks)
+        counting = (
+            rules,
+            self.counting.strict_bots,
+            self.counting.places,
+            self.counting.networks,
+            self.counting.masked,
+        )
         events = self.counting.events and astuple(self.counting.events)
         return hashlib.sha256(repr((SUMMARY_VERSION, self.zone, self.own_names, counting, events)).encode()).hexdigest()
 

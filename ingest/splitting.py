@@ -13,7 +13,7 @@ from functools import partial
 from itertools import groupby
 
 import polars as pl
-from django.db.models import F, Max, Q, QuerySet
+from django.db.models import Exists, F, Max, OuterRef, Q, QuerySet
 
 from ingest import archive, locks, overlaps, planning, restoring, routing
 from ingest.formats.base import ACCESS
@@ -48,6 +48,15 @@ def last_pruned_day(logs: QuerySet[Log]) -> date:
     """In whatever zone, the days after it have all their lines."""
     time = logs.filter(kind=ACCESS).aggregate(time=Max("pruned_until"))["time"]
     return (time + timedelta(hours=14)).date() if time else date.min
+
+
+def drop(pieces: QuerySet[RawPiece]) -> None:
+    """Their files go, so the other days in those are split again. Call this under `locks.ledger`."""
+    keys = set(pieces.values_list("key", flat=True))
+    pieces = RawPiece.objects.filter(key__in=keys)
+    VhostDay.objects.filter(Exists(pieces.filter(vhost=OuterRef("vhost"), day=OuterRef("day")))).update(split=0)
+    pieces.delete()
+    Unlisted.add(*keys)
 
 
 def lines_of(vhost_days: Q) -> Iterator[bytes]:

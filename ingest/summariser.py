@@ -200,7 +200,7 @@ class _Summariser:
         hits, (rows, values), starts = self._hits, self._having(frozenset()), self._visit.arg_true()
         visits = hits.visits.each[hits.visit_number.gather(starts)].with_columns(unit=hits.unit.gather(starts))
         engagement = visits.group_by("unit").agg(bounces=(col("depth") == 1).sum(), visit_seconds=col("seconds").sum())
-        if (hosts := made.lists.get("hosts")) is None or self._wanted.by_unit is not None:
+        if (hosts := made.lists.get("hosts")) is None or self._wanted.by_unit is not None or hits.counting.masked:
             hosts, (clients,) = added_up(values, [hits.client if rows is None else hits.client.take(rows)], count=True)
             hosts = hosts.with_columns(key=clients.texts())
         totals = hosts.group_by("unit").agg(col(MEASURES).sum()).join(engagement, on="unit", how="left")

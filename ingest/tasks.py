@@ -9,8 +9,9 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from ingest import checking, collecting, loading, locks, pruning, runs, splitting, summaries, upkeep
+from ingest.erasure import scrubbing
 from ingest.feeds import taking
-from ingest.models import STALE, Run, Source, VhostDay
+from ingest.models import STALE, Run, Source, Tombstone, VhostDay
 from ingest.results import LoadResult
 
 logger = logging.getLogger(__name__)
@@ -80,6 +81,15 @@ def look_at_sources() -> None:
 def collect(source_id: int) -> None:
     if record := collecting.collect(source_id, only_if_due=True):
         _say_once([f"{record.run}: {error}" for error in record.errors])
+
+
+@shared_task
+def scrub() -> None:
+    if Tombstone.objects.filter(scrubbed=False).exists():
+        with locks.held("scrub task", wait=False) as ours:
+            if ours:
+                with runs.recorded(Run(subject="Take erased sites out of the detail")) as record:
+                    record.counts["names"] = scrubbing.scrub()
 
 
 @shared_task

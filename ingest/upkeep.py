@@ -46,7 +46,7 @@ def compact() -> bool:
     Unlisted.add(key)
     detail.write(data_store(), key, hits)
     with locks.ledger():
-        old = DetailFile.objects.filter(pk__in=[file.pk for file in small], spans__isnull=True)
+        old = DetailFile.objects.filter(pk__in=[f.pk for f in small], key__in=[f.key for f in small])
         if old.count() != len(small):
             return False
         joined = DetailFile.objects.create(

@@ -1,13 +1,25 @@
-"""Ordering a run of the nightly steps."""
+"""What the admin does across the apps: ordering a run of the nightly steps, exporting and erasing."""
 
-from typing import Any
+from datetime import date
+from typing import Any, cast
 
 from django import forms
-from django.contrib import admin
-from django.http import HttpRequest
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 
+from customers import audit
+from customers.access import guard
+from customers.admin import CustomerAdmin
+from customers.models import Customer, User, Vhost
+from ingest.admin.confirming import confirm
+from ingest.admin.vhosts import VhostAdmin
 from ingest.models import Run
+from portal import leaving
 from portal.operations import steps
+from reports.archive import making
+from reports.query import BadQuery, Query
 
 
 class RunForm(forms.ModelForm):
@@ -43,3 +55,61 @@ class RunAdmin(admin.ModelAdmin):
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+
+class EraseForm(forms.Form):
+    word = forms.RegexField("(?i)^erase$", label="Type “erase” to confirm")
+
+
+def _vhosts_of(chosen: QuerySet) -> QuerySet[Vhost]:
+    return Vhost.objects.filter(**{"pk__in" if chosen.model is Vhost else "customer__in": chosen.values("pk")})
+
+
+class Leaving(admin.ModelAdmin):
+    """For vhosts and for customers."""
+
+    def has_export_permission(self, request: HttpRequest) -> bool:
+        return cast(User, request.user).sees_all_reports
+
+    def has_erase_permission(self, request: HttpRequest) -> bool:
+        return bool(request.user.is_superuser)
+
+    @admin.action(description="Export all of selected %(verbose_name_plural)s", permissions=["export"])
+    def export(self, request: HttpRequest, chosen: QuerySet) -> HttpResponse | None:
+        user = cast(User, request.user)
+        try:
+            for each in [chosen] if chosen.model is Vhost else [chosen.filter(pk=one.pk) for one in chosen]:
+                asked = Query(guard(user, map(str, _vhosts_of(each))), date(1970, 1, 1), date.max)
+                making.order(user, asked, {}, f"{self.opts.model_name}-export")
+        except BadQuery as error:
+            messages.error(request, str(error))
+            return None
+        messages.info(request, "The export is being made. Download it here.")
+        return redirect("archive")
+
+    @admin.action(description="Erase selected %(verbose_name_plural)s for good", permissions=["erase"])
+    def erase(self, request: HttpRequest, chosen: QuerySet) -> HttpResponse | None:
+        vhosts, customers = _vhosts_of(chosen), chosen if chosen.model is Customer else Customer.objects.none()
+        stays, named = leaving.what_stays(vhosts), ", ".join(map(str, [*customers, *vhosts]))
+
+        def apply(word: str) -> str:
+            leaving.erase(vhosts, customers)
+            audit.record(request, audit.ACCESS, f"Erased {named}")
+            return f"Erased. {stays} “Erased names” shows how far that is."
+
+        people = "\nTheir vhosts go too, and their people who have no other access." * bool(customers)
+        title = f"Erase {self.opts.verbose_name_plural}"
+        return confirm(request, chosen, title, f"{leaving.WHAT_GOES}{people}\n{stays}", apply, EraseForm)
+
+
+admin.site.unregister([Customer, Vhost])
+
+
+@admin.register(Customer)
+class LeavingCustomerAdmin(Leaving, CustomerAdmin):
+    actions = ["export", "erase"]
+
+
+@admin.register(Vhost)
+class LeavingVhostAdmin(Leaving, VhostAdmin):
+    actions = [*VhostAdmin.actions, "export", "erase"]

@@ -23,6 +23,7 @@ app.conf.update(
             "ingest.tasks.take_feeds": settings.SWEEP_SECONDS / 2,
             "ingest.tasks.keep_current": settings.SWEEP_SECONDS / 2,
             "ingest.tasks.look_at_sources": settings.SWEEP_SECONDS,
+            "ingest.tasks.scrub": settings.SWEEP_SECONDS,
             "ingest.tasks.tidy": 30 * settings.SWEEP_SECONDS,
             "reports.tasks.keep_schedules": 3 * settings.SWEEP_SECONDS,
             "portal.operations.tasks.take_runs": settings.SWEEP_SECONDS,

@@ -31,9 +31,12 @@ usage: daybook COMMAND [options]
   tail              print the newest events of the error logs
   run [STEP…]       collect, check, split, summarise and report, now
   status            say what is wrong, with an exit code for monitors
+  doctor            check all that the portal depends on, and say how to mend it
   prune             delete what is older than you keep; see --dry-run
   backup FOLDER     copy the whole installation
   restore FOLDER    fill an empty installation from a backup or an archive
+  customers FILE    import customers and their vhosts
+  export, erase     write out all of a vhost or a customer, or erase it
   adduser EMAIL     create a login for staff or for a customer
   token EMAIL       print a new API token; with --server, one for sending logs
   sqlrole NAME      create a read-only database role for BI tools
@@ -43,7 +46,7 @@ usage: daybook COMMAND [options]
                     run one part of the portal, as a container does
 
 `daybook COMMAND --help` describes a command. Django's own commands work too: see `daybook help`."""
-NEED_NO_DATABASE = {"check", "compilemessages", "diffsettings", "health", "inspect", "makemessages"}
+NEED_NO_DATABASE = {"check", "compilemessages", "diffsettings", "doctor", "health", "inspect", "makemessages"}
 MANAGE_THE_SCHEMA = {"dbshell", "makemigrations", "migrate", "showmigrations", "sqlmigrate"}
 NEED_A_BROKER = {"up", "worker", "scheduler"}
 

@@ -1,8 +1,10 @@
 """Settings, from the environment. docs/configuration.md describes each one."""
 
 import importlib.util
+import ipaddress
 import os
 import secrets
+from email.utils import formataddr
 from pathlib import Path
 
 from csp.constants import NONE, SELF
@@ -27,10 +29,15 @@ PLACES_MMDB, ASN_MMDB = (
 ARCHIVE, ARCHIVE_COPY = env.str("DAYBOOK_ARCHIVE", ""), env.str("DAYBOOK_ARCHIVE_COPY", "")
 if any("://" in place and not place.startswith("s3://") for place in (ARCHIVE, ARCHIVE_COPY)):
     raise ValueError("DAYBOOK_ARCHIVE and DAYBOOK_ARCHIVE_COPY take a folder, or an address that begins with s3://")
-_keep = {kind: env.str(f"DAYBOOK_KEEP_{kind.upper()}_DAYS", "") or "0" for kind in ("raw", "detail", "reports")}
+_keep = {
+    kind: env.str(f"DAYBOOK_KEEP_{kind.upper()}_DAYS", "") or "0" for kind in ("raw", "detail", "reports", "audit")
+}
 if wrong := [kind for kind, days in _keep.items() if not days.isdecimal()]:
     raise ValueError(f"DAYBOOK_KEEP_{wrong[0].upper()}_DAYS must be a whole number")
 KEEP_DAYS = {kind: int(days) for kind, days in _keep.items()}
+REPORT_SECONDS, REPORT_BYTES = env.float("DAYBOOK_REPORT_SECONDS", 120), env.int("DAYBOOK_REPORT_MB", 1000) * 10**6
+FIRM_NAME = " ".join(os.environ.get("DAYBOOK_NAME", "").split()) or "Daybook"
+FIRM_LOGO = Path(path).expanduser() if (path := env.str("DAYBOOK_LOGO", "")) else None
 BACKUP_COMMAND = os.environ.get("DAYBOOK_BACKUP_COMMAND", "")
 
 # Mail, and who hears of trouble.
@@ -40,7 +47,7 @@ try:
 except ValueError:  # whose text may quote the password
     raise ValueError("EMAIL_URL can't be read. Percent-encode any / # ? or @ in its password") from None
 EMAIL_TIMEOUT = 30
-DEFAULT_FROM_EMAIL = env.str("DAYBOOK_MAIL_FROM", "Daybook <daybook@localhost>")
+DEFAULT_FROM_EMAIL = env.str("DAYBOOK_MAIL_FROM", "") or formataddr((FIRM_NAME, "daybook@localhost"))
 ALERT_MAILS, ALERT_WEBHOOK = env.list("DAYBOOK_ALERT_MAILS", default=[]), env.str("DAYBOOK_ALERT_WEBHOOK", "")
 GRACE_HOURS = env.float("DAYBOOK_GRACE_HOURS", 12)
 PUBLIC_URL = env.str("DAYBOOK_URL", "").rstrip("/")
@@ -57,9 +64,14 @@ SECRET_KEY = env.str("SECRET_KEY", "") or home.kept_secret(
     DATA_FOLDER / "secret-key", lambda: secrets.token_urlsafe(50)
 )
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("ALLOWED_HOSTS", default=[])]
-if env.bool("DAYBOOK_HTTPS", False):
+if HTTPS := env.bool("DAYBOOK_HTTPS", False):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
-    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_REDIRECT_EXEMPT = [r"^(healthz$|metrics$|api/|intake/)"]  # programs may come straight to the port
+    SECURE_HSTS_SECONDS = env.int("DAYBOOK_HSTS_DAYS", 30) * 86_400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True  # browsers preload nothing under a year
+ALLAUTH_TRUSTED_PROXY_COUNT = env.int("DAYBOOK_PROXIES", int(HTTPS))
+ADMIN_NETWORKS = [ipaddress.ip_network(each.strip(), False) for each in env.list("DAYBOOK_ADMIN_NETWORKS", default=[])]
 
 EMBEDDED_DATABASE = not env.str("DATABASE_URL", "")
 DATABASES = {"default": Postgres(DATA_FOLDER).django_settings() if EMBEDDED_DATABASE else env.db()}
@@ -68,6 +80,15 @@ if not EMBEDDED_DATABASE:  # so that the locks of a machine that has died are le
     DATABASES["default"].setdefault("OPTIONS", {}).setdefault(
         "options", "-c tcp_keepalives_idle=30 -c tcp_keepalives_interval=10 -c tcp_keepalives_count=3"
     )
+    DATABASES["default"]["OPTIONS"].setdefault("connect_timeout", 5)
+# Only for the counts of attempts to log in, which all web servers must share and no loss of Redis may reset.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "portal_cache",
+        "OPTIONS": {"MAX_ENTRIES": 20_000, "CULL_FREQUENCY": 100},
+    }
+}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 EMBEDDED_BROKER = not env.str("REDIS_URL", "")
@@ -87,6 +108,10 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "django_htmx",
+    "allauth",
+    "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
 ]
 # The API's documentation takes its files from here, not from another host. As an app, ninja would slow every command.
 _NINJA = Path(str(importlib.util.find_spec("ninja").origin)).parent  # type: ignore[union-attr]
@@ -98,9 +123,13 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "customers.accounts.sharing.below_links",
+    "customers.guards.Gate",
+    "customers.audit.downloads",
+    "reports.limits.per_request",
 ]
 ROOT_URLCONF = "portal.urls"
 TEMPLATES = [
@@ -113,6 +142,8 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "customers.guards.context",
+                "portal.views.context",
             ]
         },
     }
@@ -125,6 +156,7 @@ CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": [SELF],
         "img-src": [SELF, "data:"],  # the API's documentation has its icons so
+        "object-src": [NONE],
         "base-uri": [NONE],
         "form-action": [SELF],
         "frame-ancestors": [NONE],
@@ -136,8 +168,30 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
 ]
-LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
+AUTHENTICATION_BACKENDS = ["customers.accounts.adapters.Backend"]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "account_login"
 LOGIN_REDIRECT_URL = "dashboard"
+PASSWORD_RESET_TIMEOUT = 3 * 3600
+ACCOUNT_ADAPTER = "customers.accounts.adapters.Accounts"
+ACCOUNT_FORMS = {"login": "customers.accounts.forms.LoginForm"}
+ACCOUNT_LOGIN_METHODS, ACCOUNT_SIGNUP_FIELDS = {"email"}, ["email*", "password1*"]
+ACCOUNT_USER_MODEL_USERNAME_FIELD, ACCOUNT_EMAIL_VERIFICATION = None, "none"  # an invitation proves the address
+ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS, ACCOUNT_SESSION_REMEMBER, ACCOUNT_EMAIL_SUBJECT_PREFIX = False, True, ""
+# allauth's own would copy each address to a table, where it would go on working after staff have changed it.
+ACCOUNT_PASSWORD_RESET_TOKEN_GENERATOR = "django.contrib.auth.tokens.PasswordResetTokenGenerator"
+ACCOUNT_RATE_LIMITS = {"reset_password": "20/h/ip,3/h/key", "invite": "30/h/user", "unlock": "10/m/ip,20/5m/key"}
+MFA_TOTP_ISSUER, MFA_TOTP_TOLERANCE = FIRM_NAME.replace(":", " "), 1
+STAFF_NEED_TWO_FACTORS = env.bool("DAYBOOK_STAFF_2FA", False)
+
+SOCIALACCOUNT_ADAPTER = "customers.accounts.adapters.SingleSignOn"
+SOCIALACCOUNT_LOGIN_ON_GET = True  # the policy above lets no form lead to another site
+OIDC_NAME = os.environ.get("DAYBOOK_OIDC_NAME") or "your company account"
+OIDC_TRUSTS_EMAIL = env.bool("DAYBOOK_OIDC_TRUST_EMAIL", False)
+if OIDC_URL := env.str("DAYBOOK_OIDC_URL", ""):
+    INSTALLED_APPS.append("allauth.socialaccount.providers.openid_connect")
+    _client = {"client_id": env.str("DAYBOOK_OIDC_CLIENT_ID"), "secret": os.environ.get("DAYBOOK_OIDC_SECRET", "")}
+    _provider = {"provider_id": "sso", "name": OIDC_NAME, "settings": {"server_url": OIDC_URL}}
+    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"OAUTH_PKCE_ENABLED": True, "APPS": [_client | _provider]}}
 
 LANGUAGE_CODE = env.str("LANGUAGE_CODE", "en-gb")
 TIME_ZONE = env.str("TIME_ZONE", "") or "UTC"

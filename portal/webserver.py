@@ -14,7 +14,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         self._settings = {
             "bind": bind,
             "workers": min(4, max(2, os.cpu_count() or 1)),
-            "threads": 4,
+            "threads": 8,  # more than one reader's heavy reports can take
             "graceful_timeout": 3,
             "loglevel": "warning",
             "limit_request_line": 8190,

@@ -5,6 +5,8 @@ from django.contrib import admin
 from django.http import HttpRequest
 from django.utils import timezone
 
+from customers.admin import Audited
+from customers.models import User
 from reports import filters, query
 from reports.models import Edition, Note, Schedule
 from reports.renderers import FORMATS
@@ -50,12 +52,15 @@ class ScheduleForm(forms.ModelForm):
             raise forms.ValidationError({"vhosts": f"Not all of these are vhosts of {data['customer']}."})
         if not data["customer"] and mailing.staff_among(data["recipients"]) != data["recipients"]:
             raise forms.ValidationError({"recipients": "Only staff may get vhosts that are not all of one customer."})
+        for user in User.objects.filter(email__in=[address.lower() for address in data["recipients"]]):
+            if data["customer"] and not (user.sees_all_reports or user.memberships.filter(customer=data["customer"])):
+                raise forms.ValidationError({"recipients": f"{user} has a login, and none at {data['customer']}."})
         self.instance.names = [vhost.name for vhost in data["vhosts"]]
         return data
 
 
 @admin.register(Schedule)
-class ScheduleAdmin(admin.ModelAdmin):
+class ScheduleAdmin(Audited):
     form = ScheduleForm
     list_display = ["name", "customer", "period", "frequency", "enabled", "next_due"]
     list_select_related = ["customer"]
@@ -66,6 +71,9 @@ class ScheduleAdmin(admin.ModelAdmin):
         if {"enabled", "frequency", "period"} & set(form.changed_data):  # a pause is no downtime to make up for
             obj.planned_until = timezone.now()
         super().save_model(request, obj, form, change)
+
+    def describe(self, obj: Schedule) -> str:
+        return f"of {obj.customer or 'staff'}, to {', '.join(obj.recipients) or 'nobody'}"
 
     @admin.display(description="next due")
     def next_due(self, schedule: Schedule) -> Any:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, re_path
 from django.utils.translation import gettext as _
@@ -42,13 +43,13 @@ class Docs(Swagger):
 
 api = NinjaAPI(
     title="Daybook",
-    description="Reports on web traffic. An operator gets you a token with `daybook token EMAIL`.",
+    description="Reports on web traffic. Make a token on your account’s page in the portal.",
     urls_namespace="api",
     auth=TokenAuth(),
     docs=Docs(settings={"validatorUrl": None}),
 )
 api.add_router("", business)
-_ERRORS = dict.fromkeys([400, 401, 404], schemas.Error)
+_ERRORS = dict.fromkeys([400, 401, 404, 429, 503], schemas.Error)
 
 
 @api.get("/report", url_name="report", summary="A report", response={200: schemas.Report, **_ERRORS}, by_alias=True)
@@ -112,7 +113,7 @@ def _error(request: HttpRequest, status: int, detail: str) -> HttpResponse:
 @api.exception_handler(ValidationError)
 @api.exception_handler(UnknownVhost)
 def refuse(request: HttpRequest, error: Any) -> HttpResponse:
-    return _error(request, 404 if isinstance(error, UnknownVhost) else 400, str(error))
+    return _error(request, getattr(error, "status", 400), str(error))
 
 
 @api.exception_handler(AuthenticationError)
@@ -124,6 +125,8 @@ def ask_for_token(request: HttpRequest, error: Any) -> HttpResponse:
 
 @api.exception_handler(Exception)
 def own_up(request: HttpRequest, error: Any) -> HttpResponse:
+    if isinstance(error, OperationalError | InterfaceError):
+        return _error(request, 503, _("The database does not answer. Try again in a moment."))
     logger.error("The API failed on %r", request.path, exc_info=error)
     return _error(request, 500, _("Daybook failed to answer. The server’s log says why."))
 

@@ -3,16 +3,21 @@
 import uuid
 from collections.abc import Iterable
 from datetime import date
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
+from django.db.models.signals import pre_delete
+from django.dispatch import receiver
 
 from customers.models import Customer, Vhost, zone_choices
 from customers.resolving import resolve
 from ingest import routing
+
+if TYPE_CHECKING:
+    from reports.renderers import Format
 
 
 def follow_merge(collector: Any, field: models.Field, rows: Iterable["Note | StoredReport"], using: str) -> None:
@@ -118,10 +123,19 @@ class Schedule(models.Model):
     recipients = ArrayField(
         models.EmailField(), blank=True, default=list, help_text="Separated by commas. None to only archive it."
     )
+    by_owner = models.BooleanField(default=False, editable=False)  # its customer's owners made it, and manage it
     planned_until = models.DateTimeField(auto_now_add=True)  # each time that it was due before this has its edition
 
     def __str__(self) -> str:
         return self.name
+
+
+@receiver(pre_delete, sender=settings.AUTH_USER_MODEL)
+def _leave_schedules(instance: Any, **details: Any) -> None:
+    """A cascade. Without its login, the address would pass for an outsider's that staff chose."""
+    for schedule in Schedule.objects.filter(recipients__icontains=instance.email):
+        schedule.recipients = [each for each in schedule.recipients if each.lower() != instance.email]
+        schedule.save(update_fields=["recipients"])
 
 
 class Edition(models.Model):
@@ -188,6 +202,12 @@ class StoredReport(models.Model):
 
     def __str__(self) -> str:
         return f"{self.first} to {self.last}, {self.format}"
+
+    @property
+    def kind(self) -> "Format":
+        from reports import renderers  # which import these models
+
+        return renderers.WHOLE_EXPORTS.get(self.format) or renderers.format_named(self.format)
 
     @property
     def is_pending(self) -> bool:

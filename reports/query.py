@@ -49,6 +49,13 @@ class Query:
                 _("The range ends (%(last)s) before it begins (%(first)s). Swap the two days.")
                 % {"first": self.first, "last": self.last}
             )
+        if self.grants[0].public and (
+            any(DIMENSIONS[each.dimension].private for each in self.filters) or any(k.private for k in self.kinds())
+        ):
+            raise BadQuery(_("A shared dashboard does not show that."))
+        hosts = [each.value for each in self.filters if each.dimension == "host" and each.operator.startswith("=")]
+        if any(re.fullmatch("[0-9a-f.:]+", host) for host in hosts) and any(g.vhost.masked for g in self.grants):
+            raise BadQuery(_("This site’s addresses are masked. Filter on a network, like host=192.0.2.0/24."))
 
     @property
     def days(self) -> int:
@@ -102,8 +109,7 @@ def parse(
     dimensions = parse_breakdown(by)
     return Query(
         grants,
-        parse_day(first, _("first day (from)")),
-        parse_day(last, _("last day (to)")),
+        *parse_range(first, last),
         parse_sections(sections) or (() if dimensions else USUAL),
         parse_count(limit, _("limit")) if limit else DEFAULT_LIMIT,
         parse_count(offset, _("offset"), least=0) if offset else 0,
@@ -112,6 +118,10 @@ def parse(
         filters=filtering.parse(filters),
         by=dimensions,
     )
+
+
+def parse_range(first: str, last: str) -> tuple[date, date]:
+    return parse_day(first, _("first day (from)")), parse_day(last, _("last day (to)"))
 
 
 def parse_day(text: str, what: str) -> date:

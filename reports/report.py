@@ -17,7 +17,7 @@ from ingest.distinct import rewrite
 from ingest.enrich.targets import decoded
 from ingest.keys import OTHER, SEPARATOR
 from ingest.summariser import Wanted
-from reports import filters, labels, shortfalls, sources, units
+from reports import filters, labels, limits, shortfalls, sources, units
 from reports.errors import BadQuery
 from reports.filters import Filter
 from reports.query import Query
@@ -117,10 +117,11 @@ def run(query: Query, progress: Progress | None = None) -> Report:
 @contextmanager
 def snapshot() -> Iterator[None]:
     """Totals and sections agree, even if a day is replaced between their queries."""
-    outermost = not connection.in_atomic_block
-    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
-        if outermost:
-            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    if connection.in_atomic_block:
+        yield
+        return
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         yield
 
 
@@ -133,6 +134,8 @@ def _remark(query: Query, kind: Kind, logged: Callable[[], dict[str, int]]) -> t
     note, unavailable = shortfalls.unlogged(kind.needs, logged()) if kind.needs else ("", False)
     if unavailable:
         return note, True
+    if "host" in kind.parts and any(grant.vhost.masked for grant in query.grants):
+        note = f"{note} {_('Where a site’s addresses are masked, a row stands for a whole network.')}".strip()
     if kind.most_days and query.days > kind.most_days:
         return _("This is made for ranges of up to %(days)s days.") % {"days": kind.most_days}, True
     if kind.listing and not kind.listing.stored:
@@ -169,8 +172,9 @@ def _day_before(query: Query, kinds: list[Kind]) -> tuple[Source, Source] | None
 
 def _section(query: Query, kind: Kind, rows: pl.DataFrame) -> Section:
     is_cut = OTHER in rows["key"] or ("cut" in rows and bool(rows["cut"].any()))
-    rows = rows.drop("cut", strict=False)
-    if not (kind.order or query.paged):
+    rows, is_limited = rows.drop("cut", strict=False), kind.order or query.paged
+    limits.check(kind.name, limits.ROW_BYTES * (min(rows.height, query.limit) if is_limited else rows.height))
+    if not is_limited:
         return Section(kind, _with_parts(kind, rows.to_dicts()), rows.height, is_cut=is_cut)
     if query.search:
         texts = _as_shown(kind, rows["key"]).str.to_lowercase()

@@ -1,9 +1,12 @@
 """Where a report's numbers come from: the daily summaries, or the detail by way of the same summariser."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from datetime import date
 from functools import partial
+from itertools import chain
 from typing import Protocol
 
 import polars as pl
@@ -17,6 +20,7 @@ from ingest.models import DailyList, DailySummary, Overlap, VhostDay, data_store
 from ingest.once import once
 from ingest.planning import Plan
 from ingest.summariser import TOTALS, Summaries, Wanted, summarise
+from reports import limits
 from reports.errors import BadQuery
 from reports.units import number
 
@@ -24,7 +28,8 @@ ID_SETS = {"visitors": "visitor_ids", "hosts": "host_ids"}
 MERGE_BYTES = 64 << 20  # packed lists are merged in steps, so a long range needs no more memory
 MOST_ROWS = 10_000_000  # of one list that is counted from the detail
 _DAYS = {"day": pl.Date, "vhost_id": pl.Int64, **dict.fromkeys([*TOTALS, *ID_SETS], pl.Int64)}
-_counters = ThreadPoolExecutor(2)  # shared, so that many reports at once take no more memory than one
+COUNTERS = 2
+_counters = ThreadPoolExecutor(COUNTERS)  # shared, so that many reports at once take no more memory than one
 Progress = Callable[[int, int], object]  # how much is done, and of how much
 
 
@@ -53,6 +58,7 @@ class Stored:
 
     def ids(self, kind: str) -> pl.DataFrame:
         if kind not in self._ids:
+            limits.check((self, kind), 20 * int(self.days[kind].sum()))
             sets = list(DailySummary.objects.filter(self._vhost_days).values_list("day", kind, ID_SETS[kind]))
             days = _repeated([row[0] for row in sets], [row[1] for row in sets])
             self._ids[kind] = pl.DataFrame([days, packing.unpack_ids(row[2] for row in sets)])
@@ -67,6 +73,7 @@ class Stored:
                 if by_day:
                     rows = rows.with_columns(_repeated(days, [text.count("\n") for text in packed]))
                 merged = [_added_up([*merged, rows])]
+                limits.check((self, name), merged[0].estimated_size())
             self._rows[name, by_day] = merged[0]
         return self._rows[name, by_day]
 
@@ -76,7 +83,8 @@ class Stored:
         for day, text in lists.iterator(chunk_size=200):
             days.append(day)
             texts.append(text)
-            if (size := size + len(text)) > MERGE_BYTES:
+            limits.check(self, size := size + len(text))
+            if size > MERGE_BYTES:
                 yield days, texts
                 days, texts, size = [], [], 0
         yield days, texts
@@ -95,9 +103,12 @@ class FromDetail:
         }
         self._totals = [pl.DataFrame(schema=_DAYS)]
         self._ids = {kind: [pl.DataFrame(schema={"day": pl.Date, "id": pl.UInt64})] for kind in ID_SETS}
+        limits.heavy()
         plans = plans_for(vhost_days, narrow=len(wanted.lists) <= 2)
-        for done, (plan, made) in enumerate(zip(plans, _counters.map(partial(_count, wanted), plans), strict=True)):
+        for done, (plan, made) in enumerate(zip(plans, _in_turn(partial(_count, wanted), plans), strict=True)):
             self._add(plan, made)
+            held = [*self._lists.values(), *chain.from_iterable(self._ids.values())]
+            limits.check(self, sum(rows.estimated_size() for rows in held))
             if progress:
                 progress(done + 1, len(plans))
 
@@ -143,9 +154,25 @@ def plans_for(vhost_days: Q, *, narrow: bool = False) -> list[Plan]:
     return plans
 
 
+def _in_turn(count: Callable[[Plan], Summaries], plans: list[Plan]) -> Iterator[Summaries]:
+    """Only a few batches are queued at a time, so that a short report never waits for the whole of a long one."""
+    queued: deque[Future[Summaries]] = deque()
+    try:
+        for plan in plans:
+            queued.append(_counters.submit(copy_context().run, count, plan))
+            if len(queued) == COUNTERS:
+                yield queued.popleft().result()
+        while queued:
+            yield queued.popleft().result()
+    finally:
+        for each in queued:
+            each.cancel()
+
+
 def _count(wanted: Wanted, plan: Plan) -> Summaries:
     parts: list[Summaries] = []
     for frame in spilling.frames(data_store(), plan, wanted.facts(plan.setting)):
+        limits.check()
         parts = [Summaries.joined([*parts, summarise(frame, plan.setting, wanted)])]
         if plan.parts > 1:
             parts[0].lists = {name: _checked(_added_up([rows])) for name, rows in parts[0].lists.items()}

@@ -4,6 +4,7 @@ from reports.archive import views as archive
 from reports.dashboard import live, notes, parts, speed, views
 from reports.errorlog import spikes
 from reports.errorlog import views as errors
+from reports.schedules import views as mails
 
 urlpatterns = [
     path("", views.home, name="dashboard"),
@@ -25,6 +26,8 @@ urlpatterns = [
     path("errors/parts/events", errors.events_part, name="errors-events"),
     path("errors/parts/overview", errors.overview_part, name="errors-overview"),
     path("errors/parts/sites", errors.sites_part, name="errors-sites"),
+    path("customers/<int:customer>/mails", mails.listed, name="mails"),
+    path("customers/<int:customer>/mails/<int:id>", mails.change, name="mail"),
     path("business/", include("reports.business.views")),
     path("reports/", archive.archive, name="archive"),
     path("reports/new", archive.new_report, name="new-report"),

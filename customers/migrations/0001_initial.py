@@ -3,7 +3,7 @@ import django.db.models.functions.text
 from django.conf import settings
 from django.db import migrations, models
 
-import customers.models
+import customers.models.vhosts
 
 
 class Migration(migrations.Migration):
@@ -98,7 +98,7 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 (
                     "name",
-                    customers.models.HostNameField(
+                    customers.models.vhosts.HostNameField(
                         help_text="After a rename, the old name stays as an alias.", max_length=253, unique=True
                     ),
                 ),
@@ -106,7 +106,7 @@ class Migration(migrations.Migration):
                     "time_zone",
                     models.CharField(
                         blank=True,
-                        choices=customers.models.zone_choices,
+                        choices=customers.models.vhosts.zone_choices,
                         help_text="Where its days begin and end. Blank follows the TIME_ZONE setting.",
                         max_length=64,
                     ),
@@ -229,7 +229,7 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 (
                     "name",
-                    customers.models.HostNameField(
+                    customers.models.vhosts.HostNameField(
                         help_text="Another name under which it is logged. One * stands for any text.",
                         max_length=253,
                         unique=True,

@@ -32,7 +32,7 @@ def confirm(
     context = {
         **admin.site.each_context(request),
         "title": title,
-        "explanation": explanation,
+        "explanation": explanation.splitlines(),
         "form": form,
         "shown": rows[:ROWS_SHOWN],
         "more": max(0, rows.count() - ROWS_SHOWN),

@@ -8,12 +8,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.template.defaultfilters import filesizeformat
 
+from customers.admin import Audited
 from ingest.feeds import tokens
 from ingest.models import Feed, ServerToken, Shipment
 
 
 @admin.register(ServerToken)
-class ServerTokenAdmin(admin.ModelAdmin):
+class ServerTokenAdmin(Audited):
     """Deleting one revokes it."""
 
     list_display = ["server", "ending", "created"]

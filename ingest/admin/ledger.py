@@ -8,9 +8,10 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.html import format_html
 
+from customers import audit
 from ingest import ledger, routing
 from ingest.admin.confirming import confirm
-from ingest.models import Log, RejectedLine, Route, SeenFile
+from ingest.models import Log, RejectedLine, Route, SeenFile, Tombstone
 
 
 class ReadOnlyAdmin(admin.ModelAdmin):
@@ -72,6 +73,13 @@ class SeenFileAdmin(ReadOnlyAdmin):
     ordering = ["-seen"]
 
 
+@admin.register(Tombstone)
+class TombstoneAdmin(ReadOnlyAdmin):
+    list_display = fields = ("name", "erased", "scrubbed", "until", "raw_expiry")
+    search_fields = ["name"]
+    ordering = ["-pk"]
+
+
 @admin.register(Route)
 class RouteAdmin(ReadOnlyAdmin):
     list_display = fields = ("name", "vhost", "since")
@@ -86,4 +94,5 @@ class RouteAdmin(ReadOnlyAdmin):
     @admin.action(description="Transfer the withheld hits to their vhosts", permissions=["transfer"])
     def transfer(self, request: HttpRequest, routes: QuerySet[Route]) -> None:
         routing.transfer(list(routes.values_list("pk", flat=True)))
+        audit.record(request, audit.ACCESS, f"Transferred the withheld hits of {', '.join(map(str, routes))}")
         messages.success(request, "Transferred. The days are being rebuilt.")

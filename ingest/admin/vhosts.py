@@ -1,18 +1,22 @@
 """Admin pages for vhosts. A change makes days stale at once, and the worker's next sweep rebuilds them."""
 
 from datetime import date
+from itertools import product
 from typing import Any
 
 from django import forms
 from django.contrib import admin
 from django.contrib.admin.widgets import AutocompleteSelect
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.http import urlencode
 
-from customers.models import Alias, EventPath, Rule, Vhost
+from customers import assigning, audit
+from customers.admin import Audited
+from customers.models import Alias, Customer, EventPath, Rule, Vhost
 from ingest import merging, routing
 from ingest.admin.confirming import confirm
 from ingest.models import DocumentRoot
@@ -55,15 +59,24 @@ class MergeForm(forms.Form):
     transfer = forms.BooleanField(required=False, label="Also transfer the days that were another customer's")
 
 
+class AssignForm(forms.Form):
+    customer = forms.ModelChoiceField(
+        Customer.objects.all(),
+        required=False,
+        widget=AutocompleteSelect(Vhost._meta.get_field("customer"), admin.site),
+        help_text="Blank takes them from their customers.",
+    )
+
+
 @admin.register(Vhost)
-class VhostAdmin(admin.ModelAdmin):
-    list_display = ["name", "customer", "time_zone", "alias_list"]
-    list_filter = [("customer", admin.EmptyFieldListFilter)]
+class VhostAdmin(Audited):
+    list_display = ["name", "customer", "time_zone", "masked", "alias_list"]
+    list_filter = [("customer", admin.EmptyFieldListFilter), "masked"]
     list_select_related = ["customer"]
     search_fields = ["name", "aliases__name", "customer__name"]
     autocomplete_fields = ["customer"]
     inlines = [AliasInline, RuleInline, DocumentRootInline, EventPathInline]
-    actions = ["merge", "rebuild"]
+    actions = ["assign", "mask", "merge", "rebuild"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Vhost]:
         return super().get_queryset(request).prefetch_related("aliases")
@@ -85,11 +98,31 @@ class VhostAdmin(admin.ModelAdmin):
             merging.keep_old_name(form.instance, form.initial["name"])
         routing.reconcile()
 
+    def describe(self, obj: Vhost) -> str:
+        since = f", visible from {obj.visible_from}" if obj.visible_from else ""
+        return f"of {obj.customer or 'no customer'}{since}{', masked' * obj.masked}"
+
+    @admin.action(description="Give selected vhosts to a customer", permissions=["change"])
+    def assign(self, request: HttpRequest, vhosts: QuerySet[Vhost]) -> HttpResponse | None:
+        def apply(customer: Customer | None) -> str:
+            return _change_all(request, vhosts, f"Gave to {customer or 'no customer'}", customer=customer)
+
+        text = "Of a vhost that was another customer's, the new one sees the days from tomorrow on."
+        return confirm(request, vhosts, "Give vhosts to a customer", text, apply, AssignForm)
+
+    @admin.action(description="Mask the addresses of selected vhosts", permissions=["change"])
+    def mask(self, request: HttpRequest, vhosts: QuerySet[Vhost]) -> HttpResponse | None:
+        text = "Their customers lose their raw logs, their error logs, and the reports that are in the archive now."
+        return confirm(
+            request, vhosts, "Mask addresses", text, lambda: _change_all(request, vhosts, "Masked", masked=True)
+        )
+
     @admin.action(description="Merge selected vhosts into another", permissions=["change"])
     def merge(self, request: HttpRequest, vhosts: QuerySet[Vhost]) -> HttpResponse | None:
         def apply(into: Vhost, transfer: bool) -> str:
+            merged = ", ".join(map(str, vhosts))
             merging.merge(list(vhosts), into, transfer=transfer)
-            self.log_change(request, into, "Merged other vhosts into it.")
+            self.log_change(request, into, f"Merged {merged} into it{', with all their days' * transfer}.")
             return f"Merged into {into}. Its days are being rebuilt."
 
         text = "These vhosts become aliases of the one that you pick, and take on its rules. Nothing is reloaded."
@@ -103,6 +136,17 @@ class VhostAdmin(admin.ModelAdmin):
 
         text = "These vhosts are summarised again from their detail. Leave the dates blank for all days."
         return confirm(request, vhosts, "Rebuild days", text, apply, RebuildForm)
+
+
+def _change_all(request: HttpRequest, chosen: QuerySet[Vhost], done: str, **fields: Any) -> str:
+    vhosts = list(Vhost.objects.filter(pk__in=chosen.values("pk")))
+    for vhost, (name, value) in product(vhosts, fields.items()):
+        setattr(vhost, name, value)
+    with transaction.atomic():
+        assigning.save_all(vhosts)
+        routing.reconcile()
+    audit.record(request, audit.ACCESS, f"{done}: {', '.join(map(str, vhosts))}")
+    return f"{done}: {len(vhosts):,} vhost{'s' * (len(vhosts) != 1)}."
 
 
 @admin.register(Rule)

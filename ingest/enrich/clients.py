@@ -10,7 +10,9 @@ import polars as pl
 from polars import col
 
 from ingest.distinct import extract, per_distinct, rewrite
+from ingest.keys import MASKED, NOT_LOGGED, OTHER
 from ingest.once import once
+from ingest.rules import Counting
 from ingest.text import all_printable
 
 # RFC 1918, loopback and unique-local. Python's is_private also takes in the documentation ranges.
@@ -106,6 +108,19 @@ def prefix_of(clients: pl.Series) -> pl.Series:
     domains = extract(others, r"^[^.]+\.([^.]+\..*[a-z])$").fill_null(others)
     of_others = pl.when(_version_6(others)).then(site.str.replace("(?:(?:^|:)0)+$", "") + "::/48").otherwise(domains)
     return prefixes.scatter((~is_version_4).arg_true(), pl.select(of_others).to_series())
+
+
+def masked(clients: pl.Series) -> pl.Series:
+    """Each address's prefix. A name may spell out its address anywhere, so nothing of it stays."""
+    stays = clients.is_in([NOT_LOGGED, OTHER]) | clients.str.contains(
+        r"^(?:[0-9.]+\.0/24|[0-9a-f:]*::/48|AS[0-9]+(?: .*)?)$"
+    )
+    shown = pl.when(is_address(clients)).then(prefix_of(clients)).when(stays).then(clients).otherwise(pl.lit(MASKED))
+    return pl.select(shown).to_series()
+
+
+def as_shown(clients: pl.Series, counting: Counting) -> pl.Series:
+    return masked(clients) if counting.masked else clients
 
 
 def _version_6(clients: pl.Series) -> pl.Series:

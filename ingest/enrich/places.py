@@ -97,7 +97,7 @@ def surroundings_of(places: pl.Series) -> pl.Series:
 
 def network_of(addresses: pl.Series, counting: Counting) -> pl.Series:
     """Such as "AS15169 Google LLC" where a database knows it, or else the prefix."""
-    prefixes = clients.prefix_of(addresses)
+    prefixes = clients.masked(addresses) if counting.masked else clients.prefix_of(addresses)
     if not counting.networks:
         return prefixes
     found = _database(counting.networks, "number").look_up(addresses, number=pl.String, owner=pl.String)

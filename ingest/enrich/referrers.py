@@ -88,8 +88,12 @@ def site_of(referrers: pl.Series) -> pl.Series:
 
 def url_of(referrers: pl.Series) -> pl.Series:
     """Without a login, a fragment, or the values of parameters that look like secrets."""
-    urls = referrers.str.splitn("#", 2).struct.field("field_0").str.replace(r"^([^/]*//)[^/?]*@", "$1")
-    return all_printable(parameters.without_secrets(urls)).replace(["", "-"], None)
+    urls = without_secrets(referrers.str.splitn("#", 2).struct.field("field_0"))
+    return all_printable(urls).replace(["", "-"], None)
+
+
+def without_secrets(referrers: pl.Series) -> pl.Series:
+    return parameters.without_secrets(referrers.str.replace(r"^([^/]*//)[^/?]*@", "$1"))
 
 
 def bare(sites: pl.Series) -> pl.Series:

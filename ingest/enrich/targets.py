@@ -82,12 +82,3 @@ def rewritten(paths: pl.Series, rules: list[Rule]) -> pl.Series:
         ]
     ]
     return paths.to_frame("path").select(pl.coalesce(*results, path)).to_series()
-
-
-def kept_query(targets: pl.Series, parameters: list[str]) -> pl.Series:
-    """Sorted, so that the order in a link makes no second page."""
-    names = "|".join("[^=]*".join(map(pl.escape_regex, name.split("*"))) for name in parameters)
-    pairs = targets.str.splitn("?", 2).struct.field("field_1").str.split("&")
-    query = pairs.list.filter(pl.element().str.contains(f"^(?:{names})(?:=|$)")).list.sort().list.join("&")
-    query = all_printable(rewrite(query, "%", decoded)).fill_null("")
-    return pl.select(pl.when(query != "").then("?" + query).otherwise(query)).to_series()

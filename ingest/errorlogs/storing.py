@@ -84,11 +84,15 @@ def add(batch: str, log_ids: list[int], file: EventFile | None, recent: pl.DataF
     RecentEvent.objects.filter(log__in=log_ids, open_at__isnull=False).delete()
     if file:
         file.save()
+    insert(recent)
+    _file_away(batch)
+
+
+def insert(recent: pl.DataFrame) -> None:
     arrays = ", ".join(f"%s::{kind}[]" for kind in _ARRAYS)
     with connection.cursor() as cursor:
         values = [column.to_list() for column in recent]
         cursor.execute(f"INSERT INTO ingest_recentevent ({_COLUMNS}) SELECT * FROM unnest({arrays})", values)
-    _file_away(batch)
 
 
 def _file_away(batch: str) -> None:

@@ -20,6 +20,7 @@ from ingest.models.runs import Run
 from ingest.models.servers import EmptyLog, Server, ServerDay, ServicePeriod
 from ingest.models.sources import Source
 from ingest.models.summaries import STALE, DailyList, DailySummary, RawPiece, VhostDay
+from ingest.models.tombstones import Tombstone
 
 __all__ = [
     "STALE",
@@ -49,6 +50,7 @@ __all__ = [
     "ServicePeriod",
     "Shipment",
     "Source",
+    "Tombstone",
     "Unlisted",
     "VhostDay",
     "data_store",

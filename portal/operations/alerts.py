@@ -12,10 +12,10 @@ from django.core.mail import EmailMessage
 from django.urls import reverse
 from django.utils import timezone
 
+from customers.mail import deliver_to_each
 from ingest import locks
 from portal.models import Incident
 from portal.operations import troubles, unusual
-from reports.schedules.mailing import deliver_to_each
 
 logger = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 20

@@ -13,7 +13,7 @@ from customers.models import Vhost
 from ingest import checking
 from ingest.models import STALE, Log, Run, Shipment, Source, VhostDay
 from portal.models import Incident
-from portal.operations import troubles
+from portal.operations import broker, troubles
 from reports import units
 from reports.models import Edition, Schedule, StoredReport
 
@@ -41,7 +41,13 @@ class Status:
 
 def now() -> Status:
     slow_to_find = Incident.objects.filter(Q(key__startswith="traffic ") | Q(key__startswith="errors "))
-    found = [*_no_worker(), *troubles.present().values(), *slow_to_find.values_list("text", flat=True)]
+    no_broker = ["Redis does not answer, so no logs are loaded and no reports are made. `daybook doctor` says more."]
+    found = [
+        *no_broker * broker.is_away(),
+        *_no_worker(),
+        *troubles.present().values(),
+        *slow_to_find.values_list("text", flat=True),
+    ]
     return Status(found, _figures(), list(Source.objects.all()), list(Run.objects.all()[:RUNS_SHOWN]))
 
 

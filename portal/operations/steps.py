@@ -6,6 +6,7 @@ from datetime import date
 from django.db.models import Q
 
 from ingest import checking, collecting, locks, runs, splitting, summaries
+from ingest.erasure import scrubbing
 from ingest.feeds import taking
 from ingest.models import Run, Source
 from ingest.runs import Recorder
@@ -35,6 +36,7 @@ def _check(record: Recorder) -> None:
 
 
 def _split(record: Recorder) -> None:
+    scrubbing.scrub()
     record.counts["vhost-days split"] = splitting.split_stale(_days(record.run), record.progress)
 
 

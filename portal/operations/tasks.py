@@ -1,7 +1,9 @@
 """Celery tasks. A message only says "look now"."""
 
 from celery import shared_task
+from django.contrib.sessions.backends.db import SessionStore
 
+from customers import audit
 from portal.operations import alerts, steps
 from reports.archive import making
 
@@ -14,4 +16,6 @@ def take_runs() -> None:
 @shared_task
 def watch() -> None:
     making.prune()
+    audit.prune()
+    SessionStore.clear_expired()
     alerts.watch()

@@ -25,7 +25,7 @@ Troubles = Iterator[tuple[str, str]]
 
 
 def present() -> dict[str, str]:
-    return {key: text for find in (_missing_logs, _failures, _feeds, _rejects, _disk) for key, text in find()}
+    return {key: text for find in (_missing_logs, _failures, _feeds, _rejects, disk) for key, text in find()}
 
 
 def is_same_gap(key: str, other: str) -> bool:
@@ -97,7 +97,7 @@ def _rejects() -> Troubles:
             )
 
 
-def _disk() -> Troubles:
-    disk = shutil.disk_usage(settings.DATA_FOLDER)
-    if disk.free < min(LEAST_FREE * disk.total, 20e9):
-        yield "disk", f"The data folder's disk has only {disk.free / 1e9:.1f} GB left."
+def disk() -> Troubles:
+    room = shutil.disk_usage(settings.DATA_FOLDER)
+    if room.free < min(LEAST_FREE * room.total, 20e9):
+        yield "disk", f"The data folder's disk has only {room.free / 1e9:.1f} GB left."

@@ -9,8 +9,8 @@ from django.http import Http404, QueryDict
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from customers.access import guard, visible_vhosts
-from customers.models import Customer, User
+from customers.access import Reader, guard, visible_vhosts
+from customers.models import Customer
 from ingest.dimensions import MEASURES
 from ingest.text import printable
 from reports import filters, query, renderers, sections
@@ -25,7 +25,7 @@ _FILTER_FIELDS = ("dimension", "operator", "value")
 class ReportForm:
     """Its data is a POST of itself, or the parameters of the dashboard that links here."""
 
-    user: User
+    user: Reader
     data: QueryDict
 
     def query(self) -> Query:

@@ -1,6 +1,7 @@
 """Ordering a report for the archive, making it, and deciding who may read it."""
 
 import logging
+import math
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
@@ -8,14 +9,14 @@ from typing import Any
 
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection, transaction
-from django.db.models import Count, F, Q, QuerySet, Sum
+from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from customers.access import UnknownVhost, customers_grant, guard, visible_vhosts
-from customers.models import User
+from customers.access import Grant, Reader, UnknownVhost, customers_grant, guard, visible_vhosts
+from customers.models import User, Vhost
 from ingest.models import DailySummary, Unlisted, data_store
-from reports import gaps, query, renderers
+from reports import gaps, limits, query, renderers
 from reports.models import StoredReport
 from reports.query import Query
 from reports.renderers import Format
@@ -25,6 +26,7 @@ LONG_WORK = 15_000_000  # about what five seconds hold, in the units of `is_long
 LOCK = "make reports"
 MOST_PENDING = 10  # of one person
 MOST_ATTEMPTS = 3
+LONGER = 15  # times as long as a request may take
 State = StoredReport.State
 
 
@@ -51,17 +53,25 @@ def order(author: User, asked: Query, options: dict[str, Any], format: str) -> S
 def make_next() -> bool:
     """Call this under LOCK: a report that is found running was then cut off, and starts again."""
     pending = StoredReport.objects.filter(state__in=StoredReport.PENDING)
-    stored = pending.order_by(F("edition").asc(nulls_first=True), "created").first()  # someone may be waiting
+    # Those that someone waits for go first, and their authors take turns.
+    served = StoredReport.objects.filter(author=OuterRef("author"), made__isnull=False).order_by("-made").values("made")
+    order = F("edition").asc(nulls_first=True), Subquery(served[:1]).asc(nulls_first=True), "created"
+    stored = pending.order_by(*order).first()
     if stored is None:
         return False
-    row = StoredReport.objects.filter(pk=stored.pk)
+    row, is_whole = StoredReport.objects.filter(pk=stored.pk), stored.format in renderers.WHOLE_EXPORTS
     row.update(state=State.RUNNING, attempts=F("attempts") + 1, percent=0)
     try:
         if stored.attempts >= MOST_ATTEMPTS:
             raise query.BadQuery(_("It was cut off several times. Try a shorter range or fewer sites."))
-        _make(stored, row)
+        with limits.within(limits.Allowance(math.inf if is_whole else LONGER * settings.REPORT_SECONDS)):
+            _make(stored, row)
     except (query.BadQuery, UnknownVhost) as error:
-        # One that can't be made again, as its detail is pruned, stays as it was.
+        # One that can't be made again, as its detail is pruned, stays as it was: unless it must be masked.
+        if stored.vhost and predates_mask(stored, stored.vhost):
+            Unlisted.add(stored.key)
+            row.update(key="")
+            stored.key = ""
         row.update(
             state=State.DONE if stored.key else State.FAILED, message=str(error), made=timezone.now(), attempts=0
         )
@@ -73,14 +83,17 @@ def make_next() -> bool:
     return True
 
 
-def readable_by(user: User) -> QuerySet[StoredReport]:
+def readable_by(user: Reader) -> QuerySet[StoredReport]:
     """Those that `may_read` must still pass."""
     if user.sees_all_reports:
         return StoredReport.objects.all()
-    return StoredReport.objects.filter(Q(author=user) | Q(vhost__in=visible_vhosts(user)))
+    own = Q(author=user) if isinstance(user, User) else Q()
+    return StoredReport.objects.filter(own | Q(vhost__in=visible_vhosts(user))).exclude(
+        format__in=renderers.WHOLE_EXPORTS
+    )
 
 
-def may_read(user: User, stored: StoredReport) -> bool:
+def may_read(user: Reader, stored: StoredReport) -> bool:
     """It takes access to all of the report's vhosts, for all of the days in it."""
     if user.sees_all_reports:
         return True
@@ -89,14 +102,22 @@ def may_read(user: User, stored: StoredReport) -> bool:
     except UnknownVhost:
         return False
     return all(
-        (by_name.get(name) or guard(user, [name])[0]).since <= date.fromisoformat(first)
-        for name, first in stored.vhosts.items()
+        covers(by_name.get(name) or guard(user, [name])[0], stored, first) for name, first in stored.vhosts.items()
     )
 
 
 def is_for_its_customer(stored: StoredReport) -> bool:
     """Whether a scheduled one has only days that its vhost's present customer may see."""
     return bool(stored.vhost and str(customers_grant(stored.vhost).since) <= min(stored.vhosts.values()))
+
+
+def predates_mask(stored: StoredReport, vhost: Vhost) -> bool:
+    return bool(stored.key and vhost.masked_at and not (stored.made and stored.made > vhost.masked_at))
+
+
+def covers(grant: Grant, stored: StoredReport, first: str) -> bool:
+    holds_addresses = stored.kind.streams or predates_mask(stored, grant.vhost)
+    return grant.since <= date.fromisoformat(first) and (grant.raw or not holds_addresses)
 
 
 def delete(stored: StoredReport) -> None:
@@ -131,7 +152,7 @@ def query_of(stored: StoredReport) -> Query:
 def _make(stored: StoredReport, row: QuerySet[StoredReport]) -> None:
     asked, begun = query_of(stored), timezone.now()
     shown = [gap.as_dict() for gap in gaps.of(asked)]
-    format = renderers.format_named(stored.format)
+    format = stored.kind
     key = f"reports/{stored.created:%Y/%m}/{uuid.uuid4().hex}.{format.extension}"
     Unlisted.add(key)
     # The report is read in one transaction, whose writes nobody would see. Another thread has another connection.

@@ -1,6 +1,5 @@
 """The report form, and the archive's pages."""
 
-from typing import cast
 from uuid import UUID
 
 from django.contrib import messages
@@ -13,6 +12,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from customers.access import UnknownVhost
+from customers.guards import reader_of
 from customers.models import User
 from ingest.models import data_store
 from reports import filters, renderers
@@ -30,17 +30,19 @@ PAGE_ROWS = 25
 @require_http_methods(["GET", "HEAD", "POST"])
 def new_report(request: HttpRequest) -> HttpResponseBase:
     if request.method != "POST":
-        return render(request, "archive/form.html", ReportForm(cast(User, request.user), request.GET).context())
-    form = ReportForm(cast(User, request.user), request.POST)
+        return render(request, "archive/form.html", ReportForm(reader_of(request), request.GET).context())
+    form = ReportForm(reader_of(request), request.POST)
     try:
         asked, format = form.query(), renderers.format_named(form.format)
         if "keep" not in form.data and not making.is_long(asked, format):
             return file_response(renderers.produce(asked, format), format, format.file_name(asked))
+        if not isinstance(form.user, User):
+            raise BadQuery(_("While you view the portal as a customer, no report can be ordered for the archive."))
         making.order(form.user, asked, form.options(), form.format)
     except UnknownVhost:
         return no_such_site(request)
     except BadQuery as error:
-        return render(request, "archive/form.html", {**form.context(), "error": error}, status=400)
+        return render(request, "archive/form.html", {**form.context(), "error": error}, status=error.status)
     messages.info(request, _("Your report is being made. You can leave this page, and find it here later."))
     return redirect("archive")
 
@@ -48,12 +50,12 @@ def new_report(request: HttpRequest) -> HttpResponseBase:
 @never_cache
 @require_safe
 def archive(request: HttpRequest) -> HttpResponse:
-    user = cast(User, request.user)
+    user = reader_of(request)
     search = request.GET.get("q", "").strip().lower().replace("\0", "")
     found = making.readable_by(user).filter(vhosts__icontains=search).select_related("author", "edition__schedule")
     page = Paginator(found, PAGE_ROWS).get_page(request.GET.get("page"))
     reports = [
-        (stored, renderers.format_named(stored.format), filters.parse(stored.options.get("filters", [])))
+        (stored, stored.kind, filters.parse(stored.options.get("filters", [])))
         for stored in page
         if making.may_read(user, stored)
     ]
@@ -67,12 +69,12 @@ def download(request: HttpRequest, id: UUID) -> HttpResponseBase:
     if not (stored := _stored(request, id)).key:
         raise Http404
     file = data_store().path(stored.key).open("rb")
-    return file_response(file, renderers.format_named(stored.format), stored.file_name)
+    return file_response(file, stored.kind, stored.file_name)
 
 
 @require_POST
 def delete(request: HttpRequest, id: UUID) -> HttpResponse:
-    user, stored = cast(User, request.user), _stored(request, id)
+    user, stored = reader_of(request), _stored(request, id)
     if not (user.sees_all_reports or stored.author == user):
         raise Http404
     making.delete(stored)
@@ -80,7 +82,7 @@ def delete(request: HttpRequest, id: UUID) -> HttpResponse:
 
 
 def _stored(request: HttpRequest, id: UUID) -> StoredReport:
-    user = cast(User, request.user)
+    user = reader_of(request)
     if not making.may_read(user, stored := get_object_or_404(making.readable_by(user), pk=id)):
         raise Http404
     return stored

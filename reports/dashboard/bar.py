@@ -38,6 +38,7 @@ def bar(selection: "Selection", asked: Query | None) -> dict[str, Any]:
             (title, selection.link(compare=name), name == selection.comparison) for name, title in COMPARISONS.items()
         ],
         **filter_choices(),
+        "dimensions": selection.among(GROUPS),
         "title": _("Pick a period"),
         "presets": [
             {"preset": preset, "link": selection.link_to_preset(name), "current": name == selection.preset}

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import cast
 
 from django.core.paginator import Paginator
 from django.db.models import Max, Sum
@@ -14,7 +13,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from customers.access import grants_of
-from customers.models import User
+from customers.guards import reader_of
 from ingest.models import DailySummary
 from reports.dashboard import periods
 from reports.dashboard.figures import Change, change
@@ -37,7 +36,7 @@ class Site:
 @require_safe
 def all_sites(request: HttpRequest) -> HttpResponse:
     search = request.GET.get("q", "").strip().lower().replace("\0", "")
-    grants = grants_of(cast(User, request.user), containing=search)
+    grants = grants_of(reader_of(request), containing=search)
     summaries, last = DailySummary.objects.filter(granted_days(grants)), timezone.localdate()
     newest = summaries.filter(day__lte=last).aggregate(day=Max("day"))["day"]
     if newest and newest <= last - timedelta(DAYS):  # old logs would show nothing

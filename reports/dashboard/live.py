@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
+from customers.guards import shareable
 from ingest.feeds import taking
 from ingest.models import STALE, VhostDay
 from reports.dashboard.selection import Selection, selecting
@@ -39,6 +40,7 @@ def of(selection: Selection, asked: Query) -> Live | None:
     return Live(shown, f"{selection.today}/{facts['version']}", OFTEN if is_short and not asked.filters else SELDOM)
 
 
+@shareable
 @selecting
 def state(request: HttpRequest, selection: Selection) -> HttpResponse:
     return render(request, "dashboard/live.html", {"live": of(selection, selection.query())})

@@ -5,13 +5,14 @@ from typing import cast
 from django import forms
 from django.contrib import messages
 from django.db.models import Q
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
 from customers.access import UnknownVhost, guard
+from customers.guards import for_staff
 from customers.models import User
 from reports.dashboard.selection import no_such_site
 from reports.models import Note
@@ -30,9 +31,10 @@ def within(asked: Query) -> list[Note]:
 
 
 @require_POST
+@for_staff
 def pin(request: HttpRequest) -> HttpResponse:
     try:
-        grants = guard(user := _staff(request), request.GET.getlist("vhost"))
+        grants = guard(user := cast(User, request.user), request.GET.getlist("vhost"))
     except UnknownVhost:
         return no_such_site(request)
     if (form := NoteForm(request.POST)).is_valid():
@@ -43,18 +45,12 @@ def pin(request: HttpRequest) -> HttpResponse:
 
 
 @require_POST
+@for_staff
 def remove(request: HttpRequest, id: int) -> HttpResponse:
-    _staff(request)
     note = get_object_or_404(Note, pk=id)
     shown = Q(pk=id) | Q(vhost__name__in=request.GET.getlist("vhost"))
     Note.objects.filter(shown, day=note.day, text=note.text).delete()
     return _back(request)
-
-
-def _staff(request: HttpRequest) -> User:
-    if not (user := cast(User, request.user)).sees_all_reports:
-        raise Http404
-    return user
 
 
 def _back(request: HttpRequest) -> HttpResponse:

@@ -1,14 +1,14 @@
 """The parts that the dashboard loads on their own."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django_htmx.http import HttpResponseClientRefresh
 
 from customers.access import visible_vhosts
-from customers.models import User
+from customers.guards import reader_of, shareable
 from ingest.dimensions import MEASURES
 from ingest.keys import OTHER
 from reports import filters, labels, report
@@ -27,9 +27,10 @@ VALUES_OFFERED = 50
 COUNTRIES = 300  # more than there are
 
 
+@shareable
 @selecting
 def card(request: HttpRequest, selection: Selection, name: str) -> HttpResponse:
-    if (shown := cards.CARDS.get(name)) is None:
+    if (shown := selection.cards.get(name)) is None:
         raise Http404
     tab_name = shown.tab_name(request.GET.get(name))
     tab = shown.tabs[tab_name]
@@ -108,6 +109,7 @@ def _latest(section: Section) -> list[report.Row]:
     return known[1 - cards.ROWS :]
 
 
+@shareable
 @selecting
 def values(request: HttpRequest, selection: Selection) -> HttpResponse:
     """Suggestions for a filter's value."""
@@ -125,7 +127,7 @@ def values(request: HttpRequest, selection: Selection) -> HttpResponse:
 def sites(request: HttpRequest, selection: Selection) -> HttpResponse:
     """The choices in the site picker: those selected, then others that match the search."""
     search = request.GET.get("find", "").strip().lower().replace("\0", "")
-    others = visible_vhosts(cast(User, request.user)).filter(name__contains=search).exclude(name__in=selection.names)
+    others = visible_vhosts(reader_of(request)).filter(name__contains=search).exclude(name__in=selection.names)
     names = list(others.values_list("name", flat=True)[: SITES_OFFERED + 1])
     choices = [
         (name, name in selection.names, selection.link(vhost=name, find=None))
@@ -134,6 +136,7 @@ def sites(request: HttpRequest, selection: Selection) -> HttpResponse:
     return render(request, "dashboard/sites.html", {"choices": choices, "more": len(names) > SITES_OFFERED})
 
 
+@shareable
 @selecting
 def arrived(request: HttpRequest, selection: Selection) -> HttpResponse:
     """Polled by the page that waits for data."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import wraps
-from typing import Any, cast
+from typing import Any, TypeVar
 
 from django.db.models import Max, Min
 from django.http import HttpRequest, HttpResponse, QueryDict
@@ -16,15 +16,20 @@ from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from customers.access import Grant, UnknownVhost, guard, visible_vhosts
-from customers.models import User
+from customers.access import Grant, Reader, UnknownVhost, guard, visible_vhosts
+from customers.guards import reader_of
+from ingest.dimensions import Dimension
 from ingest.models import DailySummary
 from ingest.once import once
 from reports import filters, query
 from reports.dashboard.bar import bar
+from reports.dashboard.cards import CARDS, Card
 from reports.dashboard.periods import PRESETS, Range, month_end, month_start, stepped
 from reports.query import BadQuery, Query
+from reports.sections import SECTIONS
+from reports.sections.kind import Kind
 
+T = TypeVar("T", Kind, Dimension)
 _NEW_FILTER = ("dimension", "operator", "value")  # the fields of the form that adds one
 _OF_A_LIST = dict.fromkeys(["q", "page", "sort", "by"])
 
@@ -37,7 +42,7 @@ class Selection:
     data: Range | None  # the first and last days that have any
 
     @classmethod
-    def of(cls, user: User, parameters: QueryDict) -> "Selection":
+    def of(cls, user: Reader, parameters: QueryDict) -> "Selection":
         grants = guard(user, parameters.getlist("vhost") or visible_vhosts(user).values_list("name", flat=True)[:1])
         days = DailySummary.objects.filter(query.granted_days(grants)).aggregate(first=Min("day"), last=Max("day"))
         today = max((grant.vhost.today() for grant in grants), default=timezone.localdate())
@@ -46,6 +51,22 @@ class Selection:
     @property
     def names(self) -> list[str]:
         return [grant.vhost.name for grant in self.grants]
+
+    @property
+    def is_public(self) -> bool:
+        return any(grant.public for grant in self.grants)
+
+    def shows(self, each: Kind | Dimension) -> bool:
+        return not (each.private and self.is_public)
+
+    def among(self, groups: dict[str, list[T]]) -> dict[str, list[T]]:
+        """The sections or dimensions to offer."""
+        return {title: shown for title, group in groups.items() if (shown := list(filter(self.shows, group)))}
+
+    @property
+    def cards(self) -> dict[str, Card]:
+        tabs = {name: {k: t for k, t in c.tabs.items() if self.shows(SECTIONS[t.section])} for name, c in CARDS.items()}
+        return {name: replace(card, tabs=tabs[name]) for name, card in CARDS.items() if tabs[name]}
 
     @property
     def preset(self) -> str | None:
@@ -83,7 +104,9 @@ class Selection:
 
     def _unfiltered(self) -> Query:
         if self.preset is None:
-            return query.parse(self.grants, self.parameters.get("from", ""), self.parameters.get("to", ""))
+            return Query(
+                self.grants, *query.parse_range(self.parameters.get("from", ""), self.parameters.get("to", ""))
+            )
         if self.preset not in PRESETS:
             raise BadQuery(_("There is no period “%(name)s”. Pick one from the list.") % {"name": self.preset})
         return Query(self.grants, *PRESETS[self.preset].days(self.today, self.data or (self.today, self.today)))
@@ -131,7 +154,7 @@ def selecting(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     @wraps(view)
     def guarded(request: HttpRequest, **parts: str) -> HttpResponse:
         try:
-            selection = Selection.of(cast(User, request.user), request.GET)
+            selection = Selection.of(reader_of(request), request.GET)
         except UnknownVhost:
             return no_such_site(request)
         if "dimension" in request.GET:
@@ -142,7 +165,7 @@ def selecting(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
             return view(request, selection, **parts)
         except BadQuery as error:
             page = "dashboard/refused_part.html" if "HX-Request" in request.headers else "dashboard/refused.html"
-            return render(request, page, {"bar": bar(selection, None), "error": error}, status=400)
+            return render(request, page, {"bar": bar(selection, None), "error": error}, status=error.status)
 
     return guarded
 

@@ -18,6 +18,7 @@ from django.utils.translation import gettext_lazy
 from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_safe
 
+from customers.guards import shareable
 from ingest.enrich import scales
 from reports import report, tables, units
 from reports.charts import series
@@ -45,6 +46,7 @@ _EXPORTED = ("timing_distribution", "timings_daily", *(f"timings_by_{name}" for 
 _PLOTTED = [f"p{n}" for n in PERCENTS]
 
 
+@shareable
 @selecting
 def page(request: HttpRequest, selection: Selection) -> HttpResponse:
     asked = replace(selection.query(), sections=("timings", "web_vitals"), limit=MEASURES_SHOWN)

@@ -1,14 +1,14 @@
 """The dashboard's pages."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils.translation import gettext as _
 
 from customers.access import visible_vhosts
-from customers.models import User
+from customers.guards import reader_of, shareable
 from ingest.dimensions import MEASURES
 from reports import query, report, shortfalls
 from reports.business import panel
@@ -22,8 +22,9 @@ from reports.sections.lists import BREAKDOWN
 PAGE_ROWS = 100
 
 
+@shareable
 def home(request: HttpRequest) -> HttpResponse:
-    if "vhost" not in request.GET and len(visible_vhosts(cast(User, request.user))[:2]) > 1:
+    if "vhost" not in request.GET and len(visible_vhosts(reader_of(request))[:2]) > 1:
         return landing.all_sites(request)
     return dashboard(request)
 
@@ -43,21 +44,23 @@ def dashboard(request: HttpRequest, selection: Selection) -> HttpResponse:
     overlaid = selection.comparison in ("previous", "year")
     earlier = selection.earlier(replace(asked, sections=(step.section,) * overlaid))
     before = report.run(earlier) if earlier else None
-    plotted, pinned = timeline.plottable(request.GET.get("plot"), step), notes.within(asked)
+    plotted = timeline.plottable(request.GET.get("plot"), step)
+    pinned = [] if selection.is_public else notes.within(asked)
     context |= {
         "figures": figures(selection, now, before),
         "plotted": plotted,
         "chart": timeline.chart(selection, now, before if overlaid else None, plotted, pinned),
         "pinned": pinned,
-        "cards": {name: card for name, card in cards.CARDS.items() if now.logged.get(card.needs, not card.needs)},
+        "cards": {name: card for name, card in selection.cards.items() if now.logged.get(card.needs, not card.needs)},
         "data": None if now.totals["requests"] or asked.filters else selection.data,
         "unmatched": bool(asked.filters) and not now.totals["requests"],
         "all_time": selection.link_to_preset("all"),
     }
-    context["business"] = panel.of(selection, asked, context["chart"])
+    context["business"] = None if selection.is_public else panel.of(selection, asked, context["chart"])
     return render(request, "dashboard/page.html", context)
 
 
+@shareable
 @selecting
 def full_list(request: HttpRequest, selection: Selection, name: str) -> HttpResponse:
     if name not in (*SECTIONS, BREAKDOWN):
@@ -82,7 +85,7 @@ def full_list(request: HttpRequest, selection: Selection, name: str) -> HttpResp
         "section": section,
         "table": table,
         "sort_links": [(column, selection.link(sort=column, page=None)) for column in table.columns],
-        "groups": GROUPS,
+        "groups": selection.among(GROUPS),
         "search": search,
         "by": [*(by or section.kind.parts), "", ""][:2],
         "without_search": selection.state(q=None, page=None),

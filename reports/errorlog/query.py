@@ -15,7 +15,7 @@ from customers.access import Grant, Reader, UnknownVhost, grants_of, guard
 from ingest.formats.errorlines import LEVELS
 from ingest.formats.times import FIRST, LAST
 from ingest.text import printable
-from reports.errors import BadQuery
+from reports.errors import BadQuery, ForStaff
 
 UNKNOWN_LEVEL, NO_SERVER = "unknown", "-"
 MOST_WORDS, LONGEST_SEARCH = 8, 300
@@ -49,10 +49,12 @@ class Sites:
         if unplaced and not staff:
             raise UnknownVhost(names.UNASSIGNED)
         if not (vhosts or unplaced):
-            return cls([], everything=True) if staff else cls(grants_of(reader))
+            return cls([], everything=True) if staff else cls([grant for grant in grants_of(reader) if grant.raw])
         catch_alls = [name for name in vhosts if staff and name in (names.DEFAULT, names.UNASSIGNED)]
         grants = guard(reader, [name for name in vhosts if name not in catch_alls])
         grants += [grant for name in catch_alls for grant in grants_of(reader, name) if grant.vhost.name == name]
+        if closed := [grant.vhost.name for grant in grants if not grant.raw]:
+            raise ForStaff(closed[0])
         return cls(grants, unplaced or bool(catch_alls))
 
     @property

@@ -68,6 +68,7 @@ def of(query: ErrorQuery) -> Scope:
     condition = pl.lit(True) if sites.everything else _claimed(list(origins.values()), named, folders)
     if sites.unplaced:
         condition |= ~_claimed(list(origins.values()), *_claims(None))
+    condition &= col("site") != names.ERASED
     return Scope(origins, condition & ~_repeated(origins) & storing.current({o.id: o.size for o in origins.values()}))
 
 
@@ -128,9 +129,10 @@ def _by_start(claims: Since) -> dict[datetime, list[str]]:
 
 
 def _shared(origins: list[Origin]) -> set[int]:
-    """The logs that name another customer's vhost. Their nameless events could be that customer's as well."""
+    """The logs that name another customer's vhost, or a masked one. Their nameless events could be that one's."""
     wanted = {name for origin in origins if set(origin.sites) - NAMELESS for name in [origin.vhost, *origin.sites]}
-    holders = dict(Route.objects.filter(name__in=wanted).values_list("name", "vhost__holder"))
+    routes = Route.objects.filter(name__in=wanted).values_list("name", "vhost__holder", "vhost__masked")
+    holders = {name: (holder, masked) for name, holder, masked in routes if holder or masked}
     return {o.id for o in origins if any(holders.get(site) not in (None, holders.get(o.vhost)) for site in o.sites)}
 
 

@@ -12,6 +12,7 @@ from ingest.errorlogs import describing, storing
 from ingest.errorlogs.parsing import SCHEMA
 from ingest.models import EventFile, RecentEvent
 from ingest.once import once
+from reports import limits
 from reports.errorlog import scope
 from reports.errorlog.query import UNKNOWN_LEVEL, ErrorQuery, Place
 from reports.errorlog.scope import Origin
@@ -51,6 +52,7 @@ class Search:
 
     def __init__(self, query: ErrorQuery) -> None:
         self.query = query
+        limits.heavy()
         with snapshot():
             self._scope = scope.of(query)
             self.origins = self._scope.origins
@@ -135,6 +137,7 @@ class Search:
         files.sort(key=lambda file: file.last_time if back else file.first_time, reverse=not back)
         found, size = nearest(self.matching([])).collect(), FIRST_WAVE
         while files := [f for f in files if found.height < limit or reaches(f, found["time"][-1], back=not back)]:
+            limits.check()
             wave = [files.pop()]
             while files and sum(file.rows for file in wave) < size:
                 wave.append(files.pop())

@@ -8,12 +8,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.http import urlencode
+from polars import col
 
-from ingest.models import DailyList
 from reports import filters, report
 from reports.dashboard import timeline
 from reports.dashboard.selection import Selection, selecting
 from reports.query import BadQuery, Query
+from reports.sources import Stored
 
 SPIKES_BY_KEYBOARD = 3
 
@@ -22,6 +23,8 @@ SPIKES_BY_KEYBOARD = 3
 def bars(request: HttpRequest, selection: Selection) -> HttpResponse:
     """A bar under each point of the dashboard's chart."""
     asked = selection.query()
+    if not all(grant.raw for grant in selection.grants):
+        return HttpResponse()
     days, start = _by_day(asked), urlencode({"vhost": selection.names}, doseq=True)
     points = timeline.axis(selection, asked)
     if (step := timeline.step_for(asked)) is timeline.HOUR:
@@ -58,11 +61,9 @@ def _to_errors(selection: Selection, first: str, last: str = "") -> str:
 
 
 def _by_day(asked: Query) -> Counter[str]:
-    counts = Counter[str]()
-    for day, rows in DailyList.objects.filter(asked.vhost_days(), dimension="status").values_list("day", "rows"):
-        for status, requests, *_ in (row.split("\t") for row in rows.splitlines() if row.startswith("5")):
-            counts[day.isoformat()] += int(requests) * (len(status) == 3)
-    return +counts
+    rows = Stored(asked.vhost_days(), ["requests"]).rows("status", by_day=True)
+    days = rows.filter(col("key").str.contains("^5..$")).group_by("day").agg(col("requests").sum())
+    return +Counter({day.isoformat(): count for day, count in days.iter_rows()})
 
 
 def _by_hour(asked: Query, day: date) -> Counter[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import wraps
-from typing import Any, cast
+from typing import Any
 
 from django.http import HttpRequest, HttpResponse, QueryDict, StreamingHttpResponse
 from django.http.response import HttpResponseBase
@@ -20,7 +20,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from customers.access import UnknownVhost, visible_vhosts
-from customers.models import User
+from customers.guards import Refused, reader_of
 from ingest import pruning
 from reports.charts import series
 from reports.charts.series import Point
@@ -29,7 +29,7 @@ from reports.errorlog import overview, query
 from reports.errorlog.overview import Overview
 from reports.errorlog.query import ErrorQuery, Sites
 from reports.errorlog.search import Event, Search
-from reports.errors import BadQuery
+from reports.errors import BadQuery, ForStaff
 from reports.query import parse_count
 
 PAGE_EVENTS, PAGE_GROUPS, SITES_OFFERED = 100, 50, 100
@@ -80,16 +80,18 @@ def asking(view: Callable[[HttpRequest, Asked], HttpResponseBase]) -> Callable[[
     @wraps(view)
     def guarded(request: HttpRequest) -> HttpResponseBase:
         try:
-            sites = Sites.of(cast(User, request.user), request.GET.getlist("vhost"), unplaced="unplaced" in request.GET)
+            sites = Sites.of(reader_of(request), request.GET.getlist("vhost"), unplaced="unplaced" in request.GET)
         except UnknownVhost:
             return no_such_site(request)
+        except ForStaff as error:
+            raise Refused(str(error)) from None
         asked = Asked(sites, request.GET)
         with timezone.override(sites.zone):
             try:
                 return view(request, asked)
             except BadQuery as error:
                 page = "dashboard/refused_part.html" if "HX-Request" in request.headers else "errorlog/page.html"
-                return render(request, page, {**_frame(asked), "error": error}, status=400)
+                return render(request, page, {**_frame(asked), "error": error}, status=error.status)
 
     return guarded
 
@@ -126,7 +128,7 @@ def overview_part(request: HttpRequest, asked: Asked) -> HttpResponse:
 @asking
 def sites_part(request: HttpRequest, asked: Asked) -> HttpResponse:
     text = request.GET.get("find", "").strip().lower().replace("\0", "")
-    found = visible_vhosts(cast(User, request.user)).filter(name__contains=text).values_list("name", flat=True)
+    found = visible_vhosts(reader_of(request)).filter(name__contains=text).values_list("name", flat=True)
     names = list(found[: SITES_OFFERED + 1])
     choices = [(name, asked.link(vhost=name, unplaced=None, find=None)) for name in names[:SITES_OFFERED]]
     return render(request, "errorlog/sites.html", {"choices": choices, "more": len(names) > SITES_OFFERED})

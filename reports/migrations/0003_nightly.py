@@ -5,7 +5,7 @@ import django.core.validators
 import django.db.models.deletion
 from django.db import migrations, models
 
-import customers.models
+import customers.models.vhosts
 import reports.models
 
 
@@ -124,7 +124,7 @@ class Migration(migrations.Migration):
                     "zone",
                     models.CharField(
                         blank=True,
-                        choices=customers.models.zone_choices,
+                        choices=customers.models.vhosts.zone_choices,
                         help_text="Of that hour. Blank for TIME_ZONE.",
                         max_length=64,
                     ),

@@ -9,7 +9,7 @@ from django.utils.functional import Promise
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from reports import gaps, report
+from reports import gaps, limits, report
 from reports.errors import BadQuery
 from reports.query import Query
 from reports.sources import Progress
@@ -31,6 +31,8 @@ class Format:
 
     def file_name(self, query: Query) -> str:
         sites = query.grants[0].vhost.name if len(query.grants) == 1 else f"{len(query.grants)}-sites"
+        if self in WHOLE_EXPORTS.values():
+            return f"{sites}-export.zip"
         kind = "-requests" + "-incomplete" * bool(gaps.of(query)) if self.of_detail else ""  # it has no place for notes
         return f"{sites}-{query.first}-{query.last}{kind}.{self.extension}"
 
@@ -51,6 +53,13 @@ FORMATS = {
     ),
     "log": Format(_("The log’s own lines"), "log", "text/plain", "raw.opened", of_detail=True, streams=True),
 }
+# Staff order these in the admin.
+WHOLE_EXPORTS = {
+    "vhost-export": Format(_("All of the sites"), "zip", "application/zip", "everything.of_vhosts", of_detail=True),
+    "customer-export": Format(
+        _("All of a customer"), "zip", "application/zip", "everything.of_customer", of_detail=True
+    ),
+}
 _OTHER_NAMES = {"raw": "log", "computer": "analog", "txt": "text", "parquet": "detail-parquet"}
 
 
@@ -64,6 +73,7 @@ def format_named(text: str) -> Format:
 
 def produce(query: Query, format: Format, progress: Progress | None = None) -> IO[bytes]:
     """The finished report, in a temporary file that goes when it is closed."""
+    limits.heavy()
     module, function = format.writer.split(".")
     write = getattr(import_module(f"{__name__}.{module}"), function)
     if format.streams:

@@ -13,6 +13,7 @@ from ingest.enrich import scales
 from ingest.keys import BOTS, NONE, UNKNOWN
 from reports import labels
 from reports.renderers import words
+from reports.renderers.data import no_formula
 from reports.report import Report, Row, Section
 
 Fields = list[object]
@@ -93,7 +94,7 @@ def write(report: Report, file: IO[bytes]) -> None:
     for name, layout in LAYOUTS.items():
         if (section := report.sections.get(name)) and section.rows:
             lines += [[layout.letter, *fields] for fields in _section(report, section, layout)]
-    file.write("".join("\t".join(map(str, fields)) + "\n" for fields in lines).encode())
+    file.write("".join("\t".join(str(no_formula(each)) for each in fields) + "\n" for fields in lines).encode())
 
 
 def _general(report: Report) -> Iterator[Fields]:

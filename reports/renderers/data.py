@@ -52,7 +52,7 @@ def write_csv(report: Report, file: IO[bytes]) -> None:
     out = io.StringIO()
     writer = csv.DictWriter(out, dict.fromkeys(["section", "key", *TOTALS, *(name for row in rows for name in row)]))
     writer.writeheader()
-    writer.writerows({name: _no_formula(value) for name, value in row.items()} for row in rows)
+    writer.writerows({name: no_formula(value) for name, value in row.items()} for row in rows)
     file.write(out.getvalue().encode())
 
 
@@ -61,5 +61,5 @@ def flat(row: Row) -> Row:
     return {name: value for name, value in row.items() if name != "parts"} | dict(row.get("parts", {}))
 
 
-def _no_formula(value: Any) -> Any:
+def no_formula(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value

@@ -1,7 +1,7 @@
-"""Every request that a report counts, a row each: as logged, and as Daybook understood it."""
+"""Every request that a report counts, a row each: as logged but for secrets, and as Daybook understood it."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
@@ -13,13 +13,15 @@ from polars import col
 from ingest import filters, spilling
 from ingest.columns import Columns
 from ingest.dimensions import DIMENSIONS
+from ingest.distinct import encode
+from ingest.enrich import parameters, referrers
 from ingest.hits import Hits, Setting
 from ingest.models import data_store
 from ingest.planning import Plan
 from ingest.rules import Rules, Unit
 from ingest.summariser import Wanted, counted
 from ingest.text import all_printable
-from reports import report, sources
+from reports import limits, report, sources
 from reports.filters import conditions
 from reports.query import Query
 from reports.renderers.data import FORMULA
@@ -52,6 +54,7 @@ def _requests(query: Query, progress: Progress | None, *, for_spreadsheets: bool
         parts: list[Path] = []
         for done, plan in enumerate(plans, 1):
             for frame in spilling.frames(data_store(), plan, [*Wanted().facts(plan.setting), "page_load"]):
+                limits.check()
                 rows = pl.concat(_rows(frame, plan.setting, query)).sort("time", "vhost", maintain_order=True)
                 if for_spreadsheets:
                     rows = rows.with_columns(map(all_printable, rows.select(col(pl.String))))
@@ -78,4 +81,7 @@ def _described(hits: Hits) -> pl.DataFrame:
 
     who = texts("day", "vhost", "server", "host")
     rows = pl.DataFrame([hits.fact("time"), *who, *map(hits.fact, AS_LOGGED), *texts(*UNDERSTOOD)])
-    return rows.with_columns(pl.selectors.categorical().cast(pl.String))
+    rows = rows.with_columns(pl.selectors.categorical().cast(pl.String))
+    hidden: dict[str, Callable[[pl.Series], pl.Series]] = {"referrer": referrers.without_secrets}
+    hidden |= dict.fromkeys(["target", "timed_page"], parameters.without_secrets)
+    return rows.with_columns(encode(rows[name]).meaning(hide).texts().alias(name) for name, hide in hidden.items())

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import typst
+from django.conf import settings
 from django.contrib.staticfiles import finders
 from django.template.loader import render_to_string
 from django.utils.translation import get_language
@@ -61,6 +62,7 @@ def _front(report: Report) -> dict[str, Any]:
         "notes": report.shortfalls.notes(),
         "figures": figures,
         "credit": words.credit(report),
+        "firm": settings.FIRM_NAME,
         "credit_link": words.DB_IP,
         "language": (get_language() or "en")[:2],
     }

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from ingest import splitting
 from ingest.models import Log, Route
-from reports.errors import BadQuery
+from reports.errors import BadQuery, ForStaff
 from reports.query import Query
 
 
@@ -27,10 +27,16 @@ class Stream(io.RawIOBase):
         return size
 
 
+def last_day_gone(query: Query) -> date:
+    routes = Route.objects.filter(vhost__in=[grant.vhost for grant in query.grants]).values("pk")
+    return splitting.last_pruned_day(Log.objects.filter(route_ids__overlap=routes))
+
+
 def opened(query: Query) -> IO[bytes]:
+    if closed := [grant.vhost.name for grant in query.grants if not grant.raw]:
+        raise ForStaff(closed[0])
     if query.filters:
         raise BadQuery(_("The log’s own lines can't be filtered. Take “Every request, as CSV” for that."))
-    routes = Route.objects.filter(vhost__in=[grant.vhost for grant in query.grants]).values("pk")
-    if query.first <= (gone := splitting.last_pruned_day(Log.objects.filter(route_ids__overlap=routes))) > date.min:
+    if query.first <= (gone := last_day_gone(query)) > date.min:
         raise BadQuery(_("Logs are no longer kept for %(day)s and before. Begin after that day.") % {"day": gone})
     return io.BufferedReader(Stream(splitting.lines_of(query.vhost_days())))

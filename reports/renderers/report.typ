@@ -58,6 +58,8 @@
   )).flatten(),
 )
 
+#aside(report.firm)
+#v(-.6em)
 #text(size: 17pt, weight: "bold", breakable(report.title))
 #v(-.6em)
 #text(fill: soft, report.scope.map(line => [#line]).join(linebreak()))

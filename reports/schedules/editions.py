@@ -95,7 +95,7 @@ def vhosts_of(schedule: Schedule) -> QuerySet[Vhost]:
     if schedule.names or not schedule.customer_id:
         heirs = Alias.objects.filter(name__in=schedule.names).values("vhost")
         vhosts = vhosts.filter(Q(pk__in=schedule.vhosts.values("pk")) | Q(pk__in=heirs))
-    return vhosts.filter(customer=schedule.customer_id) if schedule.customer_id else vhosts
+    return vhosts.filter(customer=schedule.customer_id, customer__is_active=True) if schedule.customer_id else vhosts
 
 
 def _plan(schedule: Schedule, due: datetime, waits_from: datetime) -> None:

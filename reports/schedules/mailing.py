@@ -1,8 +1,6 @@
 """An edition's mail: each vhost's headline figures, with the reports attached."""
 
-import smtplib
-from collections.abc import Iterator
-from copy import copy
+from collections import defaultdict
 from dataclasses import replace
 from datetime import timedelta
 
@@ -13,12 +11,14 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from customers.models import User
+from customers.access import visible_vhosts
+from customers.mail import deliver_to_each
+from customers.models import User, Vhost
 from ingest.models import data_store
 from reports import report, units
 from reports.archive import making
 from reports.errors import BadQuery
-from reports.models import Edition, StoredReport
+from reports.models import Edition, Schedule, StoredReport
 from reports.renderers import FORMATS, words
 
 MOST_ATTACHED = 10 << 20  # bytes; beyond that, the mail only points to the archive
@@ -28,16 +28,20 @@ def send(edition: Edition) -> bool:
     """Says whether a mail went. After a failure it is tried again, less and less often."""
     schedule, row = edition.schedule, Edition.objects.filter(pk=edition.pk)
     reports = edition.reports.exclude(vhost=None).select_related("vhost").order_by("vhost__name", "format")
-    stored = list(reports.filter(vhost__customer=schedule.customer_id) if schedule.customer_id else reports)
+    vhosts = Vhost.objects.filter(customer=schedule.customer_id, customer__is_active=True)
+    stored = list(reports.filter(vhost__in=vhosts) if schedule.customer_id else reports)
     stored = [each for each in stored if making.is_for_its_customer(each)]
-    recipients = schedule.recipients if schedule.customer_id else staff_among(schedule.recipients)
-    refusals = []
+    readers, refusals = _readers(schedule, stored), []
+    if unmasked := [each.pk for each in stored if each.vhost and making.predates_mask(each, each.vhost)]:
+        reports.filter(pk__in=unmasked).update(state=StoredReport.State.WAITING, attempts=0)
+        return False
     try:
         if failed := [each for each in stored if not each.key]:
             reports.filter(key="").update(state=StoredReport.State.WAITING, attempts=0)
             raise BadQuery(f"The report on {failed[0].vhost} failed: {failed[0].message}")
-        if stored and (waiting := [each for each in recipients if each not in edition.sent_to]):
-            for address, refusal in deliver_to_each(_message(edition, stored), waiting):
+        for theirs, addresses in readers.items():
+            waiting = [each for each in addresses if each not in edition.sent_to]
+            for address, refusal in deliver_to_each(_message(edition, theirs), waiting) if waiting else []:
                 if refusal:
                     refusals.append(f"{address}: {refusal}")
                 else:
@@ -50,31 +54,23 @@ def send(edition: Edition) -> bool:
         row.update(error=str(error), failures=min(edition.failures + 1, 1000), retry=timezone.now() + wait)
         return False
     row.update(state=Edition.State.DONE, error="")
-    return bool(stored and recipients)
+    return bool(readers)
 
 
-def deliver_to_each(message: EmailMessage, addresses: list[str]) -> Iterator[tuple[str, str]]:
-    """Each address, and why it failed if it did. One mail to them all would hide that some were refused."""
-    for address in dict.fromkeys(addresses):
-        own = copy(message)
-        own.to = [address]
-        try:
-            _deliver(own)
-            yield address, ""
-        except OSError as error:
-            yield address, str(error)
-
-
-def _deliver(message: EmailMessage) -> None:
-    """Raises an OSError that quotes nothing of the server's answer but its code, since that may repeat the login."""
-    if not settings.MAIL_IS_SET:
-        raise OSError("No mail server is set. Set EMAIL_URL.")
-    try:
-        message.send()
-    except smtplib.SMTPException as error:
-        raise OSError(f"The mail server refused ({getattr(error, 'smtp_code', type(error).__name__)}).") from None
-    except OSError as error:
-        raise OSError(f"The mail server can't be reached ({error.strerror or type(error).__name__}).") from None
+def _readers(schedule: Schedule, stored: list[StoredReport]) -> dict[tuple[StoredReport, ...], list[str]]:
+    """Each recipient gets what their login may read just now. One without a login was chosen by staff, and gets all."""
+    logins = User.objects.in_bulk([address.lower() for address in schedule.recipients], field_name="email")
+    readers = defaultdict(list)
+    for address in schedule.recipients:
+        if user := logins.get(address.lower()):
+            seen = set(visible_vhosts(user).values_list("pk", flat=True))
+            allowed = [
+                each for each in stored if each.vhost_id in seen and (schedule.customer or user.sees_all_reports)
+            ]
+        else:
+            allowed = stored if schedule.customer and not schedule.by_owner else []
+        readers[tuple(allowed)].append(address)
+    return {reports: addresses for reports, addresses in readers.items() if reports}
 
 
 def staff_among(addresses: list[str]) -> list[str]:
@@ -85,7 +81,7 @@ def staff_among(addresses: list[str]) -> list[str]:
     return [address for address in addresses if address.lower() in staff]
 
 
-def _message(edition: Edition, stored: list[StoredReport]) -> EmailMessage:
+def _message(edition: Edition, stored: tuple[StoredReport, ...]) -> EmailMessage:
     answers = [
         report.run(replace(making.query_of(each), sections=())) for each in {s.vhost: s for s in stored}.values()
     ]

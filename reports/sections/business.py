@@ -48,6 +48,7 @@ def _kind(name: str, title: str, heading: str, period_length: int) -> Kind:
         heading=heading,
         columns=("value", *["days"] * (name != "business_daily"), "per_1000_pages", "per_1000_visits"),
         order="",
+        confidential=True,
         filtered_note=_("Business figures belong to a whole site and can't be filtered, so their ratios are left out."),
     )
 

@@ -41,10 +41,16 @@ class Kind:
     filtered_note: str = ""  # said instead, in a report with filters
     axis: Callable[[date, date], list[str]] | None = None  # by time: all keys of a range, unless they are too many
     most_days: int = 0  # of a range that it is made for
+    confidential: bool = False  # it tells of the business, or of its rules
     # What it reads from its source:
     listing: Listing | None = None
     by_day: bool = False
     totals: bool = False
+
+    @property
+    def private(self) -> bool:
+        """No share link shows it."""
+        return self.confidential or any(DIMENSIONS[name].private for name in self.parts if name in DIMENSIONS)
 
     @property
     def headings(self) -> list[str]:

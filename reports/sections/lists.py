@@ -141,5 +141,6 @@ KINDS = [
         lambda material: material.stored.rows(EXCLUDED),
         heading=_("Rule"),
         columns=("requests", "bytes"),
+        confidential=True,
     ),
 ]

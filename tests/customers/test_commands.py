@@ -11,7 +11,7 @@ def test_adduser_prints_a_password_that_logs_in(db, client, capsys):
     call_command("adduser", "Jo@example.com", "--customer", "Acme", "--vhost", "Shop.Example.com")
     said, password = capsys.readouterr().out.splitlines()
     assert said == "Jo@example.com is owner at Acme, and sees shop.example.com."
-    form = {"username": "jo@EXAMPLE.com", "password": password.removeprefix("Password: ")}
+    form = {"login": "jo@EXAMPLE.com", "password": password.removeprefix("Password: ")}
     assert client.post("/login", form).url == "/"
 
 

@@ -1,38 +1,88 @@
-"""Every URL, as everyone who must not see Acme's data. A new URL fails here until it has a rule."""
+"""Every URL, as every kind of visitor, with each customer's data marked. A new URL fails here until it has a rule."""
 
+import re
+from datetime import date
+from itertools import product
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
+from django.contrib import admin
+from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
+from django.utils import timezone
 
-from customers import tokens
+from customers import people, tokens
+from customers.access import guard
+from customers.models import Customer, EventPath, Invitation, Membership, ShareLink, Vhost
+from ingest.dimensions import DIMENSIONS
+from reports import query, tasks
+from reports.archive import making
 from reports.dashboard.cards import CARDS
+from reports.models import BusinessFigure, Edition, Note, Schedule, StoredReport
+from reports.renderers import FORMATS
 from reports.sections import SECTIONS
-from tests.logs import DAY
+from tests import error_logs
+from tests.conftest import PASSWORD
+from tests.files import text_in
+from tests.logs import DAY, START, line
 
-GUARDED = {
-    "dashboard": [[]],
-    "list": [[name] for name in [*SECTIONS, "breakdown"]],
-    "card": [[name] for name in CARDS],
-    "sites": [[]],
-    "values": [[]],
-    "arrived": [[]],
-    "live": [[]],
-    "timings": [[]],
-    "timings-setup": [[]],
-    "api:report": [[]],
-    **{name: [[]] for name in ("errors", "errors-events", "errors-overview", "errors-sites", "spikes")},
-    **{name: [[]] for name in ("api:errors", "api:error-groups")},
+# A marker is "zq", whose it is, and "pub" if a share link may show it or "own" if not. An address stands for one too.
+SITES = {"a": "a.example", "b": "b.example", "r": "rival.example", "s": "staff.example"}
+ADDRESSES = {"a": "198.51.100.", "b": "203.0.113.", "r": "192.0.2.", "s": "198.18.7."}
+MAY_SEE = {
+    "anonymous": set(),
+    "link": {"apub"},
+    "outsider": {"rpub", "rown", "rteam"},
+    "teammate": {"apub", "aown"},
+    "owner": {"apub", "aown", "bpub", "bown", "ateam"},
+    "staff as Acme": {"apub", "aown", "bpub", "bown", "ateam"},
+    "staff": {"apub", "aown", "bpub", "bown", "ateam", "rpub", "rown", "rteam", "spub", "sown"},
 }
-PERSONAL = {"logout", "password", "archive", "new-report", "api:vhosts"}  # they show nothing of another's
-# tests/reports/test_archive.py and test_notes.py have their outsiders' cases.
-TESTED_APART = {"stored-report": [uuid4()], "delete-report": [uuid4()], "pin-note": [], "remove-note": [1]}
-TESTED_APART |= {"errors-download": [], "errors-spike": []}  # in tests/reports/test_errors.py
-FOR_STAFF = {"operations": [], "retry-run": [1], "gap": [1], "metrics": []}
-FOR_STAFF |= {"figures-preview": [uuid4()]}
-FOR_STAFF |= {name: [] for name in ("figures", "figures-remove", "usage", "api:figures", "api:usage")}
-FOR_SERVERS = {"intake-ship": [], "intake-lines": [], "intake-load": ["a-label"]}
-PUBLIC = {"login", "shipper", "timings-script", "health", "api:api-root", "api:openapi-json", "api:openapi-view"}
+STAFF = {"staff"}
+OWNERS = {"owner", "staff as Acme", *STAFF}  # the ids in a URL are Acme's
+READERS = {"teammate", *OWNERS}
+PEOPLE = {"outsider", *READERS}
+ANYONE = {"anonymous", *PEOPLE}
+SHARED = {"link", *PEOPLE}
+TOKENS = PEOPLE - {"staff as Acme"}
+
+
+def rules(ids):
+    """For each URL: who may be answered with other than a refusal, and the arguments to try."""
+
+    def each(who, names, *arguments):
+        return {name: (who, arguments or [[]]) for name in names.split()}
+
+    return {
+        **each(SHARED, "dashboard values arrived live timings"),
+        **each(SHARED, "list", *([name] for name in [*SECTIONS, "breakdown"])),
+        **each(SHARED, "card", *([name] for name in CARDS)),
+        **each(PEOPLE, "sites timings-setup spikes archive new-report account customers stop-viewing"),
+        **each(PEOPLE, "errors errors-events errors-overview errors-sites errors-download errors-spike"),
+        **each(PEOPLE, "account_change_password account_set_password account_reauthenticate mfa_index"),
+        **each(PEOPLE, "mfa_reauthenticate mfa_activate_totp mfa_deactivate_totp"),
+        **each(PEOPLE, "mfa_view_recovery_codes mfa_generate_recovery_codes mfa_download_recovery_codes"),
+        **each(PEOPLE, "stored-report", *([pk] for pk in ids.reports)),
+        **each({"owner", *STAFF}, "delete-report", [ids.owners_report]),
+        **each({"owner"}, "revoke-token", [ids.token]),
+        **each(OWNERS, "team links mails", [ids.acme]),
+        **{name: (OWNERS, [[ids.acme, ids.of[name]]]) for name in ("member", "withdraw", "revoke-link", "mail")},
+        **each(TOKENS, "api:report api:vhosts api:errors api:error-groups"),
+        **each(STAFF, "operations metrics audit setup import pin-note admin-login"),
+        **each(STAFF, "figures figures-remove usage api:figures api:usage"),
+        **each(STAFF, "retry-run gap remove-note", [ids.note]),
+        **each(STAFF, "figures-preview", [uuid4()]),
+        **each({"staff as Acme", *STAFF}, "view-as", [ids.acme]),
+        **each(set(), "intake-ship intake-lines unlock"),
+        **each(set(), "intake-load", ["a-label"]),
+        **each(set(), "invitation", ["a-guess"]),
+        **each({"link", *ANYONE}, "logo"),
+        **each(ANYONE, "account_login account_logout mfa_authenticate shipper timings-script health"),
+        **each(ANYONE, "account_reset_password account_reset_password_done account_reset_password_from_key_done"),
+        **each(ANYONE, "account_reset_password_from_key", ["1", "a-guess"]),
+        **each(ANYONE, "api:api-root api:openapi-json api:openapi-view"),
+    }
 
 
 def url_names(patterns, prefix=""):
@@ -40,82 +90,133 @@ def url_names(patterns, prefix=""):
         if not isinstance(pattern, URLResolver):
             yield f"{prefix}{pattern.name}"
         elif pattern.namespace != "admin":
-            yield from url_names(pattern.url_patterns, f"{pattern.namespace}:" if pattern.namespace else "")
+            yield from url_names(pattern.url_patterns, f"{pattern.namespace}:" if pattern.namespace else prefix)
 
 
-def responses(client, user, *vhosts):
-    client.force_login(user)
-    headers = {"Authorization": f"Bearer {tokens.issue(user)}"}
-    asked = {"vhost": vhosts, "from": DAY, "to": DAY, "by": "path", "of": "path"}
-    return [client.get(reverse(name, args=args), asked, headers=headers) for name in GUARDED for args in GUARDED[name]]
+def admin_addresses():
+    yield from map(reverse, ["admin:index", "admin:autocomplete", "admin:password_change", "admin:jsi18n"])
+    for model in admin.site._registry:
+        yield (address := reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_changelist"))
+        if row := model.objects.first():
+            yield f"{address}{row.pk}/change/"
 
 
-def test_every_url_has_a_rule():
-    assert set(url_names(get_resolver().url_patterns)) == {
-        *GUARDED,
-        *PERSONAL,
-        *TESTED_APART,
-        *FOR_STAFF,
-        *FOR_SERVERS,
-        *PUBLIC,
+@pytest.fixture
+def world(logs):
+    for key, site in SITES.items():
+        EventPath.objects.create(vhost=(vhost := Vhost.objects.create(name=site)), path="/e")
+        facts = {"vhost": site, "client": ADDRESSES[key] + "9", "referrer": f"https://zq{key}pub.example/"}
+        targets = [f"/zq{key}pub", f"/e?action=zq{key}pub&user_id=zq{key}own", f"/rx?uid=1&pn=zq{key}pub&ets=LCP:5"]
+        logs.write(f"{key}.log", *(line(each, **facts).replace(" - - ", f" - zq{key}own ") for each in targets))
+        logs.write(f"{key}-error.log", error_logs.nginx(f"zq{key}own", server=site).replace("192.0.2.", ADDRESSES[key]))
+        note = Note.objects.create(vhost=vhost, day=DAY, text=f"zq{key}own")
+        BusinessFigure.objects.create(vhost=vhost, day=DAY, name=f"zq{key}own", value=1)
+    logs.load()
+    staff = people.add_staff("staff@example.com", PASSWORD)
+    outsider = people.add_member("outsider@example.com", PASSWORD, "Rival", ["rival.example"]).user
+    owner = people.add_member("owner@example.com", PASSWORD, "Acme", ["a.example", "b.example"]).user
+    teammate = people.add_member("teammate@example.com", PASSWORD, "Acme", ["a.example"]).user
+    for key, user in {"r": outsider, "a": owner}.items():
+        customer, mark = Customer.objects.get(memberships__user=user), f"zq{key}team"
+        people.add_member(f"{mark}@example.com", PASSWORD, customer.name)
+        of = {"customer": customer, "author": user}
+        tokens.save_with_secret(invitation := Invitation(email=f"{mark}@example.org", **of), "invitation")
+        secret = tokens.save_with_secret(link := ShareLink(name=mark, vhost=customer.vhosts.first(), **of), "link")
+        tokens.issue(user, mark)
+        mail = Schedule.objects.create(
+            name="Daily", customer=customer, by_owner=True, formats=["json"], recipients=[f"{mark}@example.com"]
+        )
+        Edition.objects.create(schedule=mail, first=DAY, last=DAY, deadline=timezone.now())
+    for user, sites, format in [(staff, SITES.values(), "vhost-export"), (staff, ["a.example"], "log")]:
+        making.order(user, query.Query(guard(user, sites), START.date(), date.max), {}, format)
+    owners = making.order(owner, query.parse(guard(owner, ["a.example", "b.example"]), DAY, DAY), {}, "csv")
+    for task in (tasks.keep_schedules, tasks.make_reports):
+        task()
+    assert set(StoredReport.objects.values_list("state", flat=True)) == {"done"}
+    of = {"member": Membership.objects.get(user=teammate), "withdraw": invitation, "revoke-link": link, "mail": mail}
+    ids = SimpleNamespace(acme=customer.pk, note=note.pk, token=owner.tokens.get().pk, owners_report=owners.pk)
+    ids.of, ids.reports = {name: row.pk for name, row in of.items()}, StoredReport.objects.values_list("pk", flat=True)
+    users = {"staff": staff, "staff as Acme": staff, "owner": owner, "teammate": teammate, "outsider": outsider}
+    return SimpleNamespace(ids=ids, users=users, share=f"/share/{secret}")
+
+
+def asked(name, arguments, who):
+    """Each site by itself and, hidden behind one of their own, another's."""
+    own = "rival.example" if who == "outsider" else "a.example"
+    base = {"from": DAY, "to": DAY, "by": "host", "of": "host", "month": DAY[:7]}
+    if name == "list" and arguments[0] not in ("pages", "hosts", "breakdown"):  # one view guards them all
+        return [base | {"vhost": own}]
+    sites = [[], *([site] for site in SITES.values()), [own, "b.example"]]
+    more = {
+        "api:report": [{"format": format, "sections": "all"} for format in FORMATS],
+        "card": [{arguments[0]: tab} for tab in CARDS[arguments[0]].tabs] if name == "card" else [],
+        "values": [{"of": each} for each in DIMENSIONS],
+        "list": [{"by": each} for each in DIMENSIONS] * (arguments == ["breakdown"]),
+        "errors": [{"unplaced": 1}, {"view": "groups"}],
     }
+    found = [base | {"vhost": each} for each in sites] + [base | {"vhost": own} | each for each in more.get(name, [])]
+    return found if who in ("link", "teammate") else found[: len(sites) + len(FORMATS) * (name == "api:report")]
 
 
-def test_nobody_gets_past_the_login(cast, client):
-    urls = (
-        {name: [] for name in [*PERSONAL, "admin:index"]}
-        | TESTED_APART
-        | FOR_STAFF
-        | {n: a[0] for n, a in GUARDED.items()}
-    )
-    for name, arguments in urls.items():
-        response = client.get(reverse(name, args=arguments), {"vhost": "b.example"})
-        assert response.status_code == 401 or "login" in response.url
+def is_refusal(response):
+    return response.status_code in (401, 403, 404, 405) or response.get("Location", "").startswith("/login")
 
 
-@pytest.mark.parametrize(("who", "own"), [("outsider", "rival.example"), ("teammate", "a.example")])
-def test_anothers_vhost_is_not_found(cast, client, who, own):
-    for vhosts in (["b.example"], [own, "b.example"], ["default"]):
-        for response in responses(client, getattr(cast, who), *vhosts):
-            assert response.status_code == 404
-            assert "only-on" not in response.text
-    for response in responses(client, getattr(cast, who), own):
-        assert response.status_code == 200
-        assert "b.example" not in response.text
-        assert "no-store" in response.headers["Cache-Control"]
+def markers_in(response):
+    text = f"{response.headers}{text_in(response.getvalue())}".lower()
+    return {*re.findall(r"zq([abrs](?:pub|own|team))", text), *(f"{k}own" for k, a in ADDRESSES.items() if a in text)}
 
 
-@pytest.mark.parametrize("who", ["owner", "staff"])
-def test_its_owner_and_staff_see_it(cast, client, who):
-    answers = responses(client, getattr(cast, who), "b.example")
-    assert {response.status_code for response in answers} == {200}
-    assert any("/only-on-b.example" in response.text for response in answers)
+def test_no_marker_is_where_it_does_not_belong(world):
+    every = rules(world.ids)
+    assert set(url_names(get_resolver().url_patterns)) == set(every)
+    walk = [(name, args, reverse(name, args=args)) for name, (_, each) in every.items() for args in each]
+    walk += [("admin", [], address) for address in admin_addresses()]
+    for who in reversed(MAY_SEE):  # staff go first, and leave their answers in any cache
+        client, seen, prefix = Client(), set(), world.share * (who == "link")
+        if user := world.users.get(who):
+            client.force_login(user)
+            if who == "staff as Acme":
+                client.post(reverse("view-as", args=[world.ids.acme]))
+            else:
+                client.defaults["HTTP_AUTHORIZATION"] = f"Bearer {tokens.issue(user)}"
+        for name, arguments, address in walk:
+            allowed = who in (STAFF if name == "admin" else every[name][0])
+            tries = [("get", each) for each in asked(name, arguments, who)] if allowed and name != "admin" else []
+            tries = tries or [(method, {"vhost": "a.example"}) for method in ["get", *["post"] * (not allowed)]]
+            tries += [("post", {"vhost": "b.example", "from": DAY, "to": DAY, "format": "log"})] * (
+                name == "new-report"
+            )
+            for method, parameters in tries:
+                response = getattr(client, method)(prefix + address, parameters)
+                case, found = (who, method, address, parameters, response.status_code), markers_in(response)
+                assert found <= MAY_SEE[who], case
+                assert response.status_code < 500 and (allowed or is_refusal(response)), case
+                assert not found or "no-store" in response["Cache-Control"], case
+                assert "default-src" in response["Content-Security-Policy"], case
+                seen |= found
+        assert seen == MAY_SEE[who], who
 
 
-def test_personal_pages_name_nothing_of_anothers(cast, client):
-    client.force_login(cast.outsider)
-    headers = {"Authorization": f"Bearer {tokens.issue(cast.outsider)}"}
-    for name in ["dashboard", *PERSONAL]:
-        text = client.get(reverse(name), headers=headers).text
-        assert "b.example" not in text
-        assert "Acme" not in text
+def test_the_rules_hold_for_what_a_url_names_beside_its_customer(world, client):
+    """The outsider's own customer, with the ids of Acme's things."""
+    client.force_login(world.users["outsider"])
+    rival = Customer.objects.get(name="Rival").pk
+    for (name, pk), method in product(world.ids.of.items(), ["get", "post"]):
+        assert getattr(client, method)(reverse(name, args=[rival, pk]), {"remove": 1}).status_code in (404, 405)
+    theirs = Vhost.objects.get(name="a.example").pk
+    for name, form in {
+        "links": {"vhost": theirs, "days": 0},
+        "team": {"email": "new@example.com", "access": "some", "vhosts": theirs},
+        "mails": {"name": "x", "frequency": "daily", "format": "pdf", "recipients": "owner@example.com"},
+    }.items():
+        assert "Select a valid choice" in client.post(reverse(name, args=[rival]), form).text
 
 
-def test_operations_are_closed_to_customers(cast, client):
-    client.force_login(cast.owner)
-    headers = {"Authorization": f"Bearer {tokens.issue(cast.owner)}"}
-    for name, arguments in FOR_STAFF.items():
-        assert client.get(reverse(name, args=arguments), headers=headers).status_code in (401, 404)
-
-
-def test_the_intake_takes_no_persons_token_or_login(cast, client):
-    client.force_login(cast.staff)
-    headers = {"Authorization": f"Bearer {tokens.issue(cast.staff)}"}
-    for name, arguments in FOR_SERVERS.items():
-        ask = client.get if arguments else client.post
-        assert ask(reverse(name, args=arguments), headers=headers).status_code == 401
-
-
-def test_the_admin_is_closed_to_customers(cast, client):
-    client.force_login(cast.owner)
-    assert "login" in client.get(reverse("admin:ingest_rejectedline_changelist")).url
+def test_no_filter_of_a_link_tells_of_one_person(world, client):
+    for dimension in ("host", "network", "user", "event_user", "agent", "hosts", "USERS"):
+        for address in ("/", "/parts/card/content", "/list/pages", "/timings"):
+            response = client.get(world.share + address, {"filter": f"{dimension}~1", "from": DAY, "to": DAY})
+            assert response.status_code == 400
+            assert "does not show" in response.text
+    assert client.get(f"{world.share}/", {"filter": "status=200", "from": DAY, "to": DAY}).status_code == 200

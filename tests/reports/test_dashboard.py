@@ -39,7 +39,7 @@ def test_old_logs_show_at_once(cast, client):
 
 def test_the_landing_page_lists_a_persons_sites_in_a_fixed_number_of_queries(owner, logs, django_assert_num_queries):
     logs.load(logs.write("b.log", *(line(at=-86400 * days, vhost="b.example") for days in (1, 2, 31, 32))))
-    with django_assert_num_queries(7):
+    with django_assert_num_queries(9):
         sites = owner.get("/").context["sites"]
     assert [(site.name, site.visits, site.change.text) for site in sites] == [
         ("b.example", 3, "50%"),

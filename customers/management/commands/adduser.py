@@ -5,7 +5,7 @@ from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError, CommandParser
 
-from customers import people
+from customers import audit, people
 from customers.access import visible_vhosts
 from customers.management.base import Subcommand
 
@@ -21,6 +21,7 @@ class Command(Subcommand):
         parser.add_argument(
             "--vhost", action="append", default=[], metavar="V", help="give the customer this vhost; repeats"
         )
+        parser.add_argument("--no-admin", action="store_true", help="with --staff: sees every report, and no more")
         parser.add_argument("--password-stdin", action="store_true", help="read the password instead of generating one")
 
     def handle(self, *args: Any, email: str, staff: bool, vhost: list[str], **options: Any) -> None:
@@ -31,14 +32,16 @@ class Command(Subcommand):
         try:
             validate_password(password)
             if staff:
-                people.add_staff(email, password)
-                self.stdout.write(f"{email} is staff, sees every vhost and may use the admin.")
+                admin = people.add_staff(email, password, admin=not options["no_admin"]).is_staff
+                done = f"{email} is staff, sees every vhost and may {'not ' * (not admin)}use the admin."
             else:
                 membership = people.add_member(email, password, options["customer"].strip(), vhost)
                 seen = ", ".join(map(str, visible_vhosts(membership.user))) or "no vhost yet"
-                self.stdout.write(f"{email} is {membership.role} at {membership.customer}, and sees {seen}.")
+                done = f"{email} is {membership.role} at {membership.customer}, and sees {seen}."
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from error
+        self.stdout.write(done)
+        audit.record(None, audit.ACCESS, done)
         if not is_new:
             self.stdout.write("The login existed, and keeps its password.")
         elif not options["password_stdin"]:

@@ -3,6 +3,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
+from customers import audit
 from customers.management.base import Subcommand
 from portal import backups
 
@@ -16,4 +17,5 @@ class Command(Subcommand):
         )
 
     def handle(self, *args: Any, folder: Path, **options: Any) -> None:
+        audit.record(None, audit.EXPORT, f"Backup to {folder.absolute()}")
         self.stdout.write(f"Backed up the database and {backups.back_up(folder.absolute()):,} new files to {folder}.")

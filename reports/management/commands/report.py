@@ -6,6 +6,7 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
+from customers import audit
 from customers.access import Operator, UnknownVhost, guard, visible_vhosts
 from customers.management.base import Subcommand
 from ingest import checking
@@ -64,6 +65,7 @@ class Command(Subcommand):
             raise CommandError(printable(str(error))) from error
         for note in gaps.in_words(gaps.of(asked)) if format.of_detail else []:
             self.stderr.write(note)
+        audit.record(None, audit.EXPORT, f"{format.file_name(asked)} by daybook report")
         with made:
             if output:
                 with output.open("wb") as file:

@@ -5,6 +5,7 @@ from django.conf import settings
 from django.core.management import CommandError, CommandParser
 from django.db import ProgrammingError, connection
 
+from customers import audit
 from customers.management.base import Subcommand
 from reports import sql_roles
 
@@ -19,13 +20,15 @@ class Command(Subcommand):
     def handle(self, *args: Any, name: str, drop: bool, **options: Any) -> None:
         try:
             if drop:
-                return sql_roles.drop(name)
+                sql_roles.drop(name)
+                return audit.record(None, audit.ACCESS, f"Dropped the SQL role {name}")
             password = sql_roles.create(name)
         except sql_roles.BadRole as error:
             raise CommandError(str(error)) from error
         except ProgrammingError as error:
             hint = "The user in DATABASE_URL needs CREATEROLE, and must own the database."
             raise CommandError(f"Postgres refused: {str(error).splitlines()[0]}. {hint}") from error
+        audit.record(None, audit.ACCESS, f"Gave the SQL role {name} a new password")
         self.stdout.write(f"postgresql://{name}:{password}@{self._place()}")
         return None
 

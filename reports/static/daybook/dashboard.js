@@ -53,6 +53,24 @@ document.addEventListener("input", (event) => {
   }
 });
 
+// A filtered page's cards are heavy, and the portal takes only so many at once.
+const CARDS_AT_ONCE = 3;
+const waitingCards = [];
+
+function loadCards() {
+  while (waitingCards.length && document.querySelectorAll(".card.htmx-request").length < CARDS_AT_ONCE) {
+    waitingCards.shift()(true);
+  }
+}
+
+document.addEventListener("htmx:confirm", (event) => {
+  if (!event.target.matches(".card") || !document.querySelector(".pills")) return;
+  event.preventDefault();
+  waitingCards.push(event.detail.issueRequest);
+  loadCards();
+});
+document.addEventListener("htmx:afterRequest", () => setTimeout(loadCards));
+
 document.addEventListener("htmx:beforeSwap", (event) => {
   // A redirect means that the login has ended: its page belongs in the window, not in a card.
   if (new URL(event.detail.xhr.responseURL).pathname === "/login") {
@@ -61,6 +79,12 @@ document.addEventListener("htmx:beforeSwap", (event) => {
   }
   // A refusal says why, and trying again would not help.
   if (event.detail.xhr.status === 400) Object.assign(event.detail, { shouldSwap: true, isError: false });
+  // The reader's other cards are being counted, and this one asks again.
+  if (event.detail.xhr.status === 429) {
+    const { requestConfig, xhr, target } = event.detail;
+    event.detail.isError = false;
+    setTimeout(() => target.isConnected && htmx.ajax("GET", xhr.responseURL, { source: requestConfig.elt, target }), 500);
+  }
 });
 
 document.addEventListener("htmx:afterRequest", (event) => {

@@ -1,19 +1,16 @@
-"""Customers, vhosts and the people who may read their reports."""
+"""Customers, their vhosts, and how each is counted."""
 
 import ipaddress
 import re
 from datetime import date, datetime, time, timedelta
-from itertools import product
-from typing import Any, ClassVar
+from itertools import chain, product
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from django.conf import settings
-from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
-from django.contrib.auth.models import PermissionsMixin
 from django.core.exceptions import ValidationError
 from django.db import models
-from django.db.models.functions import Lower
-from django.utils.translation import gettext_lazy as _
+from django.utils import timezone
 
 from customers import names
 
@@ -32,6 +29,9 @@ class HostNameField(models.CharField):
 
 class Customer(models.Model):
     name = models.CharField(max_length=200, unique=True)
+    is_active = models.BooleanField(
+        "active", default=True, help_text="Untick to end its people's access, its links and its mails. Its data stays."
+    )
 
     class Meta:
         ordering = ["name"]
@@ -67,11 +67,19 @@ class Vhost(models.Model):
         help_text="Also count as a bot whoever sent no referrer with any request all day. "
         "Leave this off for a site whose pages load no files of its own.",
     )
+    masked = models.BooleanField(
+        "mask addresses",
+        default=False,
+        help_text="Reports, exports and SQL views show only each address's network. Raw and error logs are for staff.",
+    )
+    masked_at = models.DateTimeField(null=True, editable=False)  # a report from before then may hold addresses
     # The moment at which `visible_from` began, which a later change of zone must not move.
     visible_at = models.DateTimeField(null=True, editable=False)
     # The id of the latest customer. It is no foreign key, as it must outlive that customer.
     holder = models.BigIntegerField(null=True, editable=False)
     discovered = models.BooleanField(default=False, editable=False)  # made by a load, and untouched since
+
+    SETTLED = ("holder", "visible_from", "visible_at", "masked_at", "discovered")  # the fields that `settle` sets
 
     class Meta:
         ordering = ["name"]
@@ -80,17 +88,21 @@ class Vhost(models.Model):
         return self.name
 
     def save(self, *args: Any, **kwargs: Any) -> None:
+        self.settle(Vhost.objects.filter(pk=self.pk).values_list("visible_from", flat=True).first())
+        if kwargs.get("update_fields"):
+            kwargs["update_fields"] = {*kwargs["update_fields"], *self.SETTLED}
+        super().save(*args, **kwargs)
+
+    def settle(self, stored_visible_from: date | None) -> None:
         """Keep the rule that a new customer doesn't inherit an old one's days, whoever changes the field."""
         if self.customer_id not in (None, self.holder):
             if self.holder is not None:
                 self.visible_from = self.today() + timedelta(1)
             self.holder = self.customer_id
-        if self.visible_from != Vhost.objects.filter(pk=self.pk).values_list("visible_from", flat=True).first():
+        if self.visible_from != stored_visible_from:
             self.visible_at = self.visible_from and datetime.combine(self.visible_from, time.min, ZoneInfo(self.zone))
+        self.masked_at = (self.masked_at or timezone.now()) if self.masked else None
         self.discovered = False
-        if kwargs.get("update_fields"):
-            kwargs["update_fields"] = {*kwargs["update_fields"], "holder", "visible_from", "visible_at", "discovered"}
-        super().save(*args, **kwargs)
 
     def first_visible_day(self) -> date:
         """The first day that lies wholly in the customer's time."""
@@ -112,7 +124,7 @@ class Vhost(models.Model):
             raise ValidationError(f"“{names.UNASSIGNED}” holds many sites' lines, and stays with staff.")
         if alias := Alias.objects.filter(name=self.name).exclude(vhost=self.pk).first():
             raise ValidationError({"name": f"{self.name} is already an alias of {alias.vhost}."})
-        _refuse_overlap(self, [self.name, *(self.aliases.values_list("name", flat=True) if self.pk else [])])
+        refuse_overlaps([(name, self) for name in [self.name, *map(str, self.aliases.all() if self.pk else [])]])
 
 
 class Alias(models.Model):
@@ -141,21 +153,20 @@ class Alias(models.Model):
                 {"name": f"{self.name} is a vhost in use. To join two vhosts, merge them in the vhost list."}
             )
         if vhost:
-            _refuse_overlap(vhost, [self.name])
+            refuse_overlaps([(self.name, vhost)])
 
 
-def _refuse_overlap(vhost: Vhost, own_names: list[str]) -> None:
-    """No name may fit the vhosts of two customers."""
-    if vhost.customer_id is None:
-        return
-    others = Vhost.objects.exclude(customer=vhost.customer_id).exclude(customer=None).exclude(pk=vhost.pk)
-    aliases = Alias.objects.filter(vhost__in=others)
-    if any("*" in name for name in own_names):
-        theirs = [*aliases.values_list("name", "vhost__name"), *others.values_list("name", "name")]
-    else:
-        theirs = list(aliases.filter(name__contains="*").values_list("name", "vhost__name"))
-    for own, (other, owner) in product(own_names, theirs):
-        if ("*" in own and names.overlap(own, other)) or ("*" in other and names.overlap(other, own)):
+def refuse_overlaps(own_names: list[tuple[str, Vhost]]) -> None:
+    """No name may fit the vhosts of two customers. Give names, each with its vhost as that is to be."""
+    own_names = [(name, vhost) for name, vhost in own_names if vhost.customer_id]
+    others = Vhost.objects.exclude(customer=None).exclude(pk__in={vhost.pk for _, vhost in own_names} - {None})
+    aliases = Alias.objects.filter(vhost__in=others).values_list("name", "vhost__customer", "vhost__name")
+    ours = [(name, vhost.customer_id, vhost.name) for name, vhost in own_names]
+    wildcards = [each for each in ours if "*" in each[0]]
+    everyones = [*ours, *aliases, *others.values_list("name", "customer", "name")] if wildcards else []
+    pairs = chain(product(ours, aliases.filter(name__contains="*")), product(wildcards, everyones))
+    for (own, customer, _), (other, other_customer, owner) in pairs:
+        if customer != other_customer and names.overlap(*((own, other) if "*" in own else (other, own))):
             raise ValidationError(f"{own} overlaps {other}, a name of another customer's vhost {owner}.")
 
 
@@ -231,67 +242,3 @@ class EventPath(models.Model):
         for name in (self.action, self.platform, self.device, self.user, *self.value_names()):
             if not name.isprintable() or re.search(r"[\s&=?#]", name):
                 raise ValidationError(f"“{name}” is no parameter's name. Write just the name, like user_id.")
-
-
-class UserManager(BaseUserManager["User"]):
-    def get_by_natural_key(self, username: str | None) -> "User":
-        return self.get(email__iexact=username)
-
-    def create_user(self, email: str, password: str | None = None, **fields: Any) -> "User":
-        user = self.model(email=self.normalize_email(email), **fields)
-        user.set_password(password)
-        user.save()
-        return user
-
-    def create_superuser(self, email: str, password: str | None = None) -> "User":
-        return self.create_user(email, password, sees_all_reports=True, is_staff=True, is_superuser=True)
-
-
-class User(AbstractBaseUser, PermissionsMixin):
-    email = models.EmailField(_("email address"), unique=True)
-    is_active = models.BooleanField("active", default=True, help_text="Untick to end logins and tokens.")
-    sees_all_reports = models.BooleanField(default=False, help_text="Staff: reads every vhost's reports.")
-    is_staff = models.BooleanField("may use the admin", default=False)
-
-    objects: ClassVar[UserManager] = UserManager()
-
-    USERNAME_FIELD = EMAIL_FIELD = "email"
-
-    class Meta:
-        ordering = ["email"]
-        constraints = [
-            models.UniqueConstraint(
-                Lower("email"), name="one_user_per_address", violation_error_message="That address is taken."
-            )
-        ]
-
-
-class Membership(models.Model):
-    class Role(models.TextChoices):
-        OWNER = "owner"
-        TEAMMATE = "teammate"
-
-    user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
-    customer = models.ForeignKey(Customer, models.CASCADE, related_name="memberships")
-    role = models.CharField(max_length=16, choices=Role, default=Role.TEAMMATE)
-    # A flag of its own, so that losing the last listed vhost doesn't open all the others.
-    limited = models.BooleanField(default=False, help_text="Sees only the vhosts listed here.")
-    vhosts = models.ManyToManyField(Vhost, blank=True, related_name="+")
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["user", "customer"], name="one_membership")]
-
-    def __str__(self) -> str:
-        return f"{self.user} at {self.customer}"
-
-
-class Token(models.Model):
-    """An API token. Only its hash is kept."""
-
-    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
-    digest = models.CharField(max_length=64, unique=True, editable=False)
-    ending = models.CharField("ends with", max_length=4, editable=False)
-    created = models.DateTimeField(auto_now_add=True)
-
-    def __str__(self) -> str:
-        return f"…{self.ending}"

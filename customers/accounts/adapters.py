@@ -1,0 +1,79 @@
+"""How django-allauth behaves here: nobody signs up, and a login lasts only while its person has access."""
+
+import logging
+from typing import Any
+from urllib.parse import urlsplit
+
+from allauth.account.adapter import DefaultAccountAdapter
+from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth.backends import ModelBackend
+from django.http import HttpRequest
+from django.shortcuts import redirect
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from customers import audit, mail, people
+
+logger = logging.getLogger(__name__)
+
+
+class Backend(ModelBackend):
+    def user_can_authenticate(self, user: Any) -> bool:
+        return bool(user.has_access())
+
+
+class Accounts(DefaultAccountAdapter):  # type: ignore[misc]
+    error_messages = DefaultAccountAdapter.error_messages | {
+        "email_password_mismatch": gettext_lazy("The address or the password is wrong, or the login has ended."),
+        "too_many_login_attempts": gettext_lazy("There were too many failed attempts. Try again in five minutes."),
+    }
+
+    def is_open_for_signup(self, request: HttpRequest) -> bool:
+        return False
+
+    def add_message(
+        self, request: HttpRequest, level: int, message_template: str = "", *rest: Any, **more: Any
+    ) -> None:
+        if not message_template.endswith(("logged_in.txt", "logged_out.txt", "account_connected.txt")):
+            super().add_message(request, level, message_template, *rest, **more)
+
+    def get_password_change_redirect_url(self, request: HttpRequest) -> str:
+        return str(redirect("account").url)
+
+    def get_reset_password_from_key_url(self, key: str) -> str:
+        return mail.public_address(self.request, urlsplit(super().get_reset_password_from_key_url(key)).path)
+
+    def send_password_reset_mail(self, user: Any, email: str, context: dict[str, Any]) -> None:
+        """The page must not tell whether the address has a login, so a failure goes to the logs alone."""
+        try:
+            if user.has_access():
+                with mail.explained():
+                    super().send_password_reset_mail(user, user.email, context | {"firm": settings.FIRM_NAME})
+                audit.record(self.request, audit.LOGIN, "Was sent a link to reset their password", user)
+        except OSError as error:
+            logger.warning("A link to reset a password was not sent. %s", error)
+
+
+class SingleSignOn(DefaultSocialAccountAdapter):  # type: ignore[misc]
+    def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
+        """The provider only says who someone is. They must have a login of that address already."""
+        claimed = [each.email for each in sociallogin.email_addresses if each.verified or settings.OIDC_TRUSTS_EMAIL]
+        user = people.find(claimed[0]) if claimed else None
+        # An address that has passed to another person at the provider opens nothing.
+        is_anothers = user and user.socialaccount_set.exclude(uid=sociallogin.account.uid).exists()  # type: ignore[attr-defined]
+        if not (user and user.has_access()) or is_anothers or (sociallogin.is_existing and sociallogin.user != user):
+            who = next((each.email for each in sociallogin.email_addresses), sociallogin.account.uid)
+            why = "it has no login here" if claimed else "the provider gave no verified address"
+            audit.record(request, audit.LOGIN, f"Failed to log in through the provider: {why}", who)
+            messages.error(request, _("That account has no login here. Ask for an invitation."))
+            raise ImmediateHttpResponse(redirect("account_login"))
+        if not sociallogin.is_existing:
+            sociallogin.connect(request, user)
+
+    def on_authentication_error(self, request: HttpRequest, provider: Any, *rest: Any, **more: Any) -> None:
+        logger.warning("A login through the provider failed: %r", more.get("exception") or more.get("error"))
+        messages.error(request, _("The login through %(name)s failed.") % {"name": settings.OIDC_NAME})
+        raise ImmediateHttpResponse(redirect("account_login"))

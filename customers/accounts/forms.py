@@ -1,0 +1,117 @@
+"""The forms of accounts, teams and share links."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from allauth.account import forms as allauth
+from django import forms
+from django.contrib.auth.password_validation import validate_password
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from customers.models import Customer, Role, Vhost
+
+
+class LoginForm(allauth.LoginForm):  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["login"].label = _("Email address")
+        for field in self.fields.values():
+            field.help_text = ""
+            field.widget.attrs.pop("placeholder", None)
+
+
+class NewPasswordForm(forms.Form):
+    password = forms.CharField(
+        label=_("Choose a password"),
+        strip=False,
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+        validators=[validate_password],
+        help_text=_("At least 8 characters, and not a common one."),
+    )
+
+
+class UnlockForm(forms.Form):
+    password = forms.CharField(label=_("Password"), strip=False, widget=forms.PasswordInput({"autofocus": True}))
+
+
+class SecretForm(forms.Form):
+    name = forms.CharField(label=_("What it is for"), max_length=100, required=False)
+    days = forms.TypedChoiceField(
+        label=_("It expires"),
+        coerce=int,
+        initial=90,
+        choices=[(1, _("In a day")), (7, _("In 7 days")), (30, _("In 30 days")), (90, _("In 90 days")),
+                 (365, _("In a year")), (0, _("Never"))],
+    )  # fmt: skip
+
+    @property
+    def expires(self) -> datetime | None:
+        return timezone.now() + timedelta(days) if (days := self.cleaned_data["days"]) else None
+
+
+class OfCustomer(forms.Form):
+    """Its choices of vhosts are one customer's."""
+
+    def __init__(self, customer: Customer, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.customer = customer
+        for field in self.fields.values():
+            if isinstance(field, forms.ModelChoiceField) and field.queryset is not None:
+                field.queryset = customer.vhosts.all()
+
+
+def vhosts_field(help_text: Any) -> forms.Field:
+    return forms.ModelMultipleChoiceField(
+        Vhost.objects.none(), label=_("Sites"), required=False, widget=forms.CheckboxSelectMultiple, help_text=help_text
+    )
+
+
+class LinkForm(OfCustomer, SecretForm):
+    vhost = forms.ModelChoiceField(Vhost.objects.none(), label=_("Site"), empty_label=None)
+    password = forms.CharField(
+        label=_("Password, if it should have one"),
+        required=False,
+        strip=False,
+        min_length=8,
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+    )
+    field_order = ["vhost"]
+
+
+class AccessForm(OfCustomer):
+    ALL, SOME = "all", "some"
+
+    access = forms.ChoiceField(
+        label=_("May"),
+        initial=ALL,
+        choices=[
+            (ALL, _("Read all sites")),
+            (SOME, _("Read only the sites ticked below")),
+            (Role.OWNER.value, _("Read all sites, and manage people, links and mails")),
+        ],
+    )
+    vhosts = vhosts_field("")
+
+    def clean(self) -> dict[str, Any]:
+        data = self.cleaned_data
+        if not self.errors and (data["access"] == self.SOME) != bool(data["vhosts"]):
+            raise forms.ValidationError(_("Either choose “only the sites ticked” and tick some, or tick none."))
+        return data
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        """The fields that a membership and an invitation share."""
+        access = self.cleaned_data["access"]
+        return {"role": Role.OWNER if access == Role.OWNER else Role.TEAMMATE, "limited": access == self.SOME}
+
+
+class InvitationForm(AccessForm):
+    email = forms.EmailField(label=_("Email address"), max_length=254)
+    field_order = ["email"]
+
+    def clean_email(self) -> str:
+        email: str = self.cleaned_data["email"].lower()
+        if self.customer.memberships.filter(user__email=email).exists():
+            raise forms.ValidationError(_("That person is in the team already."))
+        return email

@@ -1,0 +1,45 @@
+"""Sending one mail, and saying why that failed."""
+
+import smtplib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+
+from django.conf import settings
+from django.core.mail import EmailMessage
+from django.http import HttpRequest
+
+
+def deliver(message: EmailMessage) -> None:
+    with explained():
+        message.send()
+
+
+def deliver_to_each(message: EmailMessage, addresses: list[str]) -> Iterator[tuple[str, str]]:
+    """Each address, and why it failed if it did. One mail to them all would hide that some were refused."""
+    for address in dict.fromkeys(addresses):
+        own = copy(message)
+        own.to = [address]
+        try:
+            deliver(own)
+            yield address, ""
+        except OSError as error:
+            yield address, str(error)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Raises an OSError that quotes nothing of the server's answer but its code, since that may repeat the login."""
+    if not settings.MAIL_IS_SET:
+        raise OSError("No mail server is set. Set EMAIL_URL.")
+    try:
+        yield
+    except smtplib.SMTPException as error:
+        raise OSError(f"The mail server refused ({getattr(error, 'smtp_code', type(error).__name__)}).") from None
+    except OSError as error:
+        raise OSError(f"The mail server can't be reached ({error.strerror or type(error).__name__}).") from None
+
+
+def public_address(request: HttpRequest, path: str) -> str:
+    """For a link that is followed from elsewhere."""
+    return settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)

@@ -1,0 +1,23 @@
+"""The tables of customers and vhosts, of the people who may read their reports, and of what those did."""
+
+from customers.models.audit import AuditEntry
+from customers.models.people import Invitation, Membership, Role, Secret, ShareLink, Token, User
+from customers.models.vhosts import Alias, Customer, EventPath, HostNameField, Rule, Vhost, zone_choices
+
+__all__ = [
+    "Alias",
+    "AuditEntry",
+    "Customer",
+    "EventPath",
+    "HostNameField",
+    "Invitation",
+    "Membership",
+    "Role",
+    "Rule",
+    "Secret",
+    "ShareLink",
+    "Token",
+    "User",
+    "Vhost",
+    "zone_choices",
+]

@@ -1,0 +1,20 @@
+"""The audit log. It names people and things in text, so that it outlives them."""
+
+from django.db import models
+from django.utils import timezone
+
+
+class AuditEntry(models.Model):
+    class Kind(models.TextChoices):
+        LOGIN = "login", "Logins"
+        ACCESS = "access", "Changes of access"
+        EXPORT = "export", "Downloads and exports"
+
+    time = models.DateTimeField(default=timezone.now, db_index=True)
+    kind = models.CharField(max_length=16, choices=Kind)
+    actor = models.TextField()
+    address = models.CharField(max_length=64, blank=True)
+    text = models.TextField()
+
+    class Meta:
+        ordering = ["-pk"]

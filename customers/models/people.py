@@ -1,0 +1,158 @@
+"""People, and what lets them in: memberships, invitations, tokens and share links."""
+
+from datetime import timedelta
+from typing import Any, ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.models import PermissionsMixin
+from django.db import models
+from django.db.models.functions import Lower
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from customers.models.vhosts import Customer, Vhost
+
+
+class UserManager(BaseUserManager["User"]):
+    def get_by_natural_key(self, username: str | None) -> "User":
+        return self.get(email__iexact=username)
+
+    def create_user(self, email: str, password: str | None = None, **fields: Any) -> "User":
+        user = self.model(email=email, **fields)
+        user.set_password(password)
+        user.save()
+        return user
+
+    def create_superuser(self, email: str, password: str | None = None) -> "User":
+        return self.create_user(email, password, sees_all_reports=True, is_staff=True, is_superuser=True)
+
+
+class User(AbstractBaseUser, PermissionsMixin):
+    email = models.EmailField(_("email address"), unique=True)
+    is_active = models.BooleanField("active", default=True, help_text="Untick to end all their access.")
+    sees_all_reports = models.BooleanField(default=False, help_text="Staff: reads every vhost's reports.")
+    is_staff = models.BooleanField("may use the admin", default=False)
+
+    objects: ClassVar[UserManager] = UserManager()
+
+    USERNAME_FIELD = EMAIL_FIELD = "email"
+
+    class Meta:
+        ordering = ["email"]
+        constraints = [
+            models.UniqueConstraint(
+                Lower("email"), name="one_user_per_address", violation_error_message="That address is taken."
+            )
+        ]
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.email = self.email.lower()  # as allauth looks for it
+        super().save(*args, **kwargs)
+
+    @property
+    def is_of_the_firm(self) -> bool:
+        return self.sees_all_reports or self.is_staff
+
+    def has_access(self) -> bool:
+        """Without it, no login and no token works."""
+        return self.is_active and (self.is_of_the_firm or self.memberships.filter(customer__is_active=True).exists())
+
+    def managed_customers(self, *, as_admin: bool = True) -> models.QuerySet[Customer]:
+        """Those whose people, links and mails are this person's to change."""
+        if as_admin and self.is_staff and self.has_perm("customers.change_membership"):
+            return Customer.objects.all()
+        owned = self.memberships.filter(role=Role.OWNER, limited=False, user__is_active=True)
+        return Customer.objects.filter(pk__in=owned.values("customer"), is_active=True)
+
+    def manages(self, customer: Customer) -> bool:
+        return self.managed_customers().filter(pk=customer.pk).exists()
+
+
+class Role(models.TextChoices):
+    OWNER = "owner", _("Owner")
+    TEAMMATE = "teammate", _("Teammate")
+
+
+class Membership(models.Model):
+    user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
+    customer = models.ForeignKey(Customer, models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=16, choices=Role, default=Role.TEAMMATE)
+    # A flag of its own, so that losing the last listed vhost doesn't open all the others.
+    limited = models.BooleanField(default=False, help_text="Sees only the vhosts listed here, and manages nothing.")
+    vhosts = models.ManyToManyField(Vhost, blank=True, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "customer"], name="one_membership")]
+
+    def __str__(self) -> str:
+        return f"{self.user} at {self.customer}"
+
+
+class Secret(models.Model):
+    """It is shown once, and only its hash is kept."""
+
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    ending = models.CharField("ends with", max_length=4, editable=False)
+    created = models.DateTimeField(auto_now_add=True)
+    expires = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def has_expired(self) -> bool:
+        return bool(self.expires and self.expires <= timezone.now())
+
+
+class Token(Secret):
+    """For the API."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=100, blank=True)
+    used = models.DateField("last used", null=True, editable=False)
+
+    def __str__(self) -> str:
+        return f"{self.name} …{self.ending}".strip()
+
+
+class Invitation(Secret):
+    """To a customer's team or, without a customer, to the staff. It holds while its author may still invite."""
+
+    LASTS = timedelta(7)
+
+    email = models.EmailField(_("email address"))
+    author = models.ForeignKey(User, models.CASCADE, editable=False, related_name="+")
+    customer = models.ForeignKey(
+        Customer,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="invitations",
+        help_text="Blank for staff, who read every report and don't use the admin.",
+    )
+    role = models.CharField(max_length=16, choices=Role, default=Role.OWNER)
+    limited = models.BooleanField(default=False, editable=False)
+    vhosts = models.ManyToManyField(Vhost, blank=True, related_name="+", help_text="None for all of the customer's.")
+
+    def __str__(self) -> str:
+        return f"{self.email} to {self.customer or 'the staff'}"
+
+
+class ShareLink(Secret):
+    """One vhost's dashboard, without a login. It holds while its author manages the customer that has the vhost."""
+
+    vhost = models.ForeignKey(Vhost, models.CASCADE, related_name="+")
+    customer = models.ForeignKey(Customer, models.CASCADE, related_name="links")
+    author = models.ForeignKey(User, models.CASCADE, related_name="links")
+    name = models.CharField(max_length=100, blank=True)
+    password = models.CharField(max_length=128, blank=True)  # hashed
+
+    sees_all_reports = False
+
+    def __str__(self) -> str:
+        return f"{self.vhost}: {self.name} …{self.ending}".replace("  ", " ")
+
+    @property
+    def is_active(self) -> bool:
+        is_theirs = self.customer.is_active and self.vhost.customer_id == self.customer_id
+        return is_theirs and not self.has_expired and self.author.manages(self.customer)

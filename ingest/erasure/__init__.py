@@ -1,0 +1,1 @@
+"""Erasing vhosts, and keeping them erased."""

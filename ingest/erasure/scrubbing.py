@@ -1,0 +1,106 @@
+"""Writing again, without what is erased, the stored files that hold it. The old ones go after their grace period."""
+
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+from django.db.models import QuerySet
+from polars import col
+
+from customers import names
+from ingest import detail, locks, routing
+from ingest.batch import StoredBatch
+from ingest.erasure import blanking
+from ingest.errorlogs import storing
+from ingest.formats.base import ERROR
+from ingest.models import DetailFile, EventFile, Log, RecentEvent, Route, Tombstone, Unlisted, data_store
+
+
+def scrub() -> int:
+    """All that has been erased since the last call. Says for how many names."""
+    with locks.held("scrub"):
+        if not (stones := list(Tombstone.objects.filter(scrubbed=False))):
+            return 0
+        route_ids = [pk for stone in stones for pk in stone.route_ids]
+        again = list(Route.objects.filter(name__in=[stone.name for stone in stones]).values_list("pk", flat=True))
+
+        def rewrite(file: DetailFile) -> None:
+            if scrub_detail(file):
+                routing.make_days_stale(again, file.portions.all())
+
+        _each_in_turn(DetailFile.objects.filter(portions__route_ids__overlap=route_ids), rewrite)
+        _scrub_events()
+        return Tombstone.objects.filter(pk__in=[stone.pk for stone in stones]).update(scrubbed=True)
+
+
+def scrub_detail(file: DetailFile, changed: Log | None = None) -> bool:
+    """Call this under `locks.ledger`. `changed` is one of its logs, with names that are not saved yet."""
+    if not (file.key and Tombstone.objects.exists()):
+        return False
+    logs = Log.objects.in_bulk(file.log_ids) | ({changed.pk: changed} if changed else {})
+    if (hits := blanking.of_hits(detail.scan(data_store(), [file.key]).collect(), logs.values())) is None:
+        return False
+    Unlisted.add(file.key)
+    file.key = detail.key_of(uuid.uuid4().hex)
+    detail.write(data_store(), file.key, hits)
+    file.save(update_fields=["key"])
+    _unmark(hits.filter(vhost=names.ERASED), list(logs.values()))
+    return True
+
+
+def scrub_batch(batch: StoredBatch, logs: list[Log]) -> int:
+    """Before it is committed, so its files are simply written over. Says how many hits were erased."""
+    if (events := blanking.of_events(batch.events, logs)) is not None:
+        batch.events = events
+        if batch.event_file:
+            data_store().remove(batch.event_file.key)
+            batch.event_file = storing.write(data_store(), batch.name, events.filter(col("open_at").is_null()))
+        _unmark(events.filter(site=names.ERASED), logs)
+    if (hits := blanking.of_hits(batch.hits, logs)) is None:
+        return 0
+    batch.hits = hits
+    detail.write(data_store(), detail.key_of(batch.name), hits)
+    _unmark(erased := hits.filter(vhost=names.ERASED), logs)
+    return erased.height
+
+
+def _scrub_events() -> None:
+    """The table goes first, as its events move on into files."""
+    logs = Log.objects.filter(kind=ERROR)
+    with locks.ledger():
+        own = list(logs.filter(pk__in=RecentEvent.objects.values("log")))
+        if (events := blanking.of_events(storing.frame_of(RecentEvent.objects.all()), own)) is not None:
+            RecentEvent.objects.all().delete()
+            storing.insert(events)
+            _unmark(events.filter(site=names.ERASED), own)
+
+    def rewrite(file: EventFile) -> None:
+        own = list(logs.filter(pk__in=file.log_ids))
+        if (events := blanking.of_events(storing.scan([file]).collect(), own)) is not None:
+            Unlisted.add(file.key)
+            EventFile.objects.filter(pk=file.pk).update(key=storing.write(data_store(), uuid.uuid4().hex, events).key)
+            _unmark(events.filter(site=names.ERASED), own)
+
+    _each_in_turn(EventFile.objects.all(), rewrite)
+
+
+def _each_in_turn(files: QuerySet, rewrite: Callable[[Any], None]) -> None:
+    """Each has the ledger to itself. One that is joined to others meanwhile comes back under a higher id."""
+    last = 0
+    while True:
+        with locks.ledger():
+            if not (file := files.filter(pk__gt=last).order_by("pk").first()):
+                return
+            rewrite(file)
+        last = file.pk
+
+
+def _unmark(erased: pl.DataFrame, logs: list[Log]) -> None:
+    """A log's mark quotes one of its first hits."""
+    early = erased.filter(col("line") <= max((log.mark_line or 0 for log in logs), default=0))
+    lines = set(early.select("log", "line").rows())
+    for log in logs:
+        if (log.pk, log.mark_line) in lines:
+            log.mark = ""
+            Log.objects.filter(pk=log.pk).update(mark="")

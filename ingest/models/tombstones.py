@@ -1,0 +1,40 @@
+"""What has been erased, so that no load and no rebuild brings it back."""
+
+from datetime import date, timedelta
+
+from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.utils import timezone
+
+
+class Tombstone(models.Model):
+    name = models.TextField(help_text="A vhost's name or alias, or one of its document roots.")
+    erased = models.DateTimeField(default=timezone.now)
+    until = models.DateTimeField(
+        "later requests count from", null=True, help_text="Set when the name is given to a vhost again."
+    )
+    last_line = models.DateTimeField(null=True)  # of the logs that held its lines
+    route_ids = ArrayField(models.BigIntegerField(), default=list)  # by which the manifest finds its hits
+    scrubbed = models.BooleanField("out of the detail", default=False)
+
+    class Meta:
+        verbose_name = "erased name"
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def raw_expiry(self) -> str:
+        return raw_expiry(self.last_line and self.last_line.date())
+
+
+def raw_expiry(last_day: date | None) -> str:
+    """When the archive's files go that hold lines up to that day. Other sites' lines are in them too."""
+    if last_day is None:
+        return "The archive holds none of its lines."
+    copy = " The second copy of the archive is never pruned." * bool(settings.ARCHIVE_COPY)
+    if not (days := settings.KEEP_DAYS["raw"]):
+        return f"Its raw lines stay in the archive's shared files for ever, as DAYBOOK_KEEP_RAW_DAYS is not set.{copy}"
+    gone = max(last_day + timedelta(min(days, 36_500) + 3), timezone.localdate() + timedelta(1))
+    return f"Its raw lines leave the archive's shared files by {gone}, or later if those logs go on growing.{copy}"

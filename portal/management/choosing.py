@@ -1,0 +1,27 @@
+"""The options that pick vhosts or a customer."""
+
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+from django.db.models import QuerySet
+
+from customers.access import Operator, UnknownVhost, guard
+from customers.models import Customer, Vhost
+
+
+def add_arguments(parser: CommandParser) -> None:
+    whose = parser.add_mutually_exclusive_group(required=True)
+    whose.add_argument("--vhost", action="extend", nargs="+", default=[], metavar="V", help="repeats")
+    whose.add_argument("--customer", metavar="NAME")
+
+
+def chosen(options: dict[str, Any]) -> tuple[QuerySet[Vhost], QuerySet[Customer]]:
+    if options["customer"] is not None:
+        if not (customers := Customer.objects.filter(name=options["customer"])):
+            raise CommandError(f"There is no customer named “{options['customer']}”.")
+        return Vhost.objects.filter(customer__in=customers), customers
+    try:
+        grants = guard(Operator(), options["vhost"])
+    except UnknownVhost as error:
+        raise CommandError(str(error)) from error
+    return Vhost.objects.filter(pk__in=[grant.vhost.pk for grant in grants]), Customer.objects.none()

@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from customers import audit
+from customers.management.base import Subcommand
+from portal.setup import importing
+from reports.business import sheets
+from reports.errors import BadQuery
+
+
+class Command(Subcommand):
+    help = "Import customers and their vhosts from a CSV or XLSX file. Columns: customer, vhost, aliases, time zone."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path, metavar="FILE")
+        parser.add_argument("--dry-run", action="store_true", help="only say what would change")
+
+    def handle(self, *args: Any, file: Path, dry_run: bool, **options: Any) -> None:
+        try:
+            with file.open("rb") as opened:
+                outcome = importing.take(str(file), opened.read(sheets.MOST_BYTES + 1), preview=dry_run)
+        except BadQuery as error:
+            raise CommandError(str(error)) from error
+        if not dry_run:
+            audit.record(None, audit.ACCESS, f"Imported {file.name}. {outcome}")
+        self.stdout.write(f"{outcome}{' Nothing is stored.' * dry_run}")

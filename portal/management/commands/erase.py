@@ -1,0 +1,34 @@
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.management import CommandError, CommandParser
+
+from customers import audit
+from customers.management.base import Subcommand
+from ingest import summaries
+from ingest.erasure import scrubbing
+from portal import leaving
+from portal.management import choosing
+
+
+class Command(Subcommand):
+    help = "Erase vhosts, or a customer with its vhosts and people. Without --yes, only say what would go."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        choosing.add_arguments(parser)
+        parser.add_argument("--yes", action="store_true", help="do it")
+
+    def handle(self, *args: Any, yes: bool, **options: Any) -> None:
+        vhosts, customers = choosing.chosen(options)
+        named, stays = ", ".join(map(str, [*customers, *vhosts])), leaving.what_stays(vhosts)
+        if not yes:
+            self.stdout.write(f"{named}\n{leaving.WHAT_GOES}\n{stays}\nNothing is erased yet. To do it, add --yes.")
+            return
+        try:
+            leaving.erase(vhosts, customers)
+        except ValidationError as error:
+            raise CommandError(" ".join(error.messages)) from error
+        audit.record(None, audit.ACCESS, f"Erased {named}")
+        scrubbing.scrub()
+        summaries.summarise_stale()
+        self.stdout.write(f"Erased {named}.\n{stays}")

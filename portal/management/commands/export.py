@@ -1,0 +1,35 @@
+import os
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandParser
+from django.db.models import Q
+
+from customers import audit
+from customers.access import Grant
+from customers.management.base import Subcommand
+from ingest import summaries
+from portal.management import choosing
+from reports.query import Query
+from reports.renderers import everything
+
+
+class Command(Subcommand):
+    help = "Write all of some vhosts to a zip file, or all that a customer may see."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        choosing.add_arguments(parser)
+        parser.add_argument("--output", type=Path, metavar="FILE", required=True)
+
+    def handle(self, *args: Any, output: Path, **options: Any) -> None:
+        vhosts, customers = choosing.chosen(options)
+        summaries.summarise_stale(Q(vhost__in=vhosts))
+        with open(output, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            if customers:
+                everything.write_customer(customers[0], file)
+            else:
+                grants = [Grant(vhost, date.min, staff=True) for vhost in vhosts]
+                everything.of_vhosts(Query(grants, date.min, date.max), file, None)
+        audit.record(None, audit.EXPORT, f"All of {', '.join(map(str, customers or vhosts))}")
+        self.stdout.write(f"Wrote {output}, with {len(vhosts):,} vhost{'s' * (len(vhosts) != 1)}.")

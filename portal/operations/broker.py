@@ -1,0 +1,32 @@
+"""Whether the message broker answers. Without it, workers are not told to look for work."""
+
+import time
+from functools import lru_cache
+
+from django.conf import settings
+
+SECONDS_KNOWN = 10
+
+
+def answers() -> bool:
+    import redis
+    from kombu import Connection, exceptions
+
+    patience = {"socket_connect_timeout": 1, "socket_timeout": 1}
+    options = settings.CELERY_BROKER_TRANSPORT_OPTIONS or patience
+    try:
+        with Connection(settings.CELERY_BROKER_URL, transport_options=options) as broker:
+            broker.ensure_connection(max_retries=0)
+    except (exceptions.OperationalError, redis.RedisError, OSError):
+        return False
+    return True
+
+
+def is_away() -> bool:
+    """An embedded one runs only beside a worker, and is started again at once."""
+    return not (settings.EMBEDDED_BROKER or _answered(time.monotonic() // SECONDS_KNOWN))
+
+
+@lru_cache(1)
+def _answered(moment: float) -> bool:
+    return answers()

@@ -1,0 +1,1 @@
+"""A new operator's first hour: the guide, importing customers, and the doctor."""

@@ -1,0 +1,109 @@
+"""The guide from an empty portal to a first invitation, and the page that imports customers."""
+
+import re
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from customers import audit, people
+from customers.accounts import invitations
+from customers.guards import for_superusers
+from customers.models import Invitation, Role, Vhost
+from ingest import routing, runs, sources
+from ingest.models import Log, Source
+from portal import first_logins
+from portal.setup import importing, steps
+from reports.business import sheets
+from reports.errors import BadQuery
+
+VHOSTS_NAMED = 12
+
+
+class SourceForm(forms.Form):
+    location = forms.CharField(label="Folder on this machine", max_length=500, initial="/var/log/nginx")
+    pattern = forms.CharField(
+        label="Files in it", max_length=500, initial="**", help_text="Or such as {server}/{vhost}/access.log*"
+    )
+    vhost = forms.CharField(label="Site, for lines that name none", max_length=253, required=False)
+
+    def carry_out(self, request: HttpRequest) -> None:
+        source = Source(name=self.cleaned_data["location"][-100:], **self.cleaned_data)
+        source.full_clean()
+        try:
+            sources.check(source)
+            with sources.files_of(source) as files:
+                count = len(files)
+        except (ValueError, OSError) as error:
+            raise ValidationError(runs.describe(error) if isinstance(error, OSError) else str(error)) from None
+        if not count:
+            raise ValidationError("There are no such files there.")
+        source.save()
+        messages.success(request, f"Files found: {count:,}. A worker loads them now, and goes on collecting.")
+
+
+class CustomerForm(forms.Form):
+    name = forms.CharField(label="Customer’s name", max_length=200)
+    vhosts = forms.CharField(label="Its sites", help_text="Such as shop.example.com, separated by spaces.")
+
+    def carry_out(self, request: HttpRequest) -> None:
+        names = re.findall(r"[^\s,;]+", self.cleaned_data["vhosts"])
+        customer, vhosts = people.add_customer(self.cleaned_data["name"], names)
+        routing.reconcile()
+        audit.record(request, audit.ACCESS, f"Gave to {customer}: {', '.join(map(str, vhosts))}")
+
+
+class OwnerForm(forms.Form):
+    customer = forms.ModelChoiceField(steps.customers(), empty_label=None)
+    email = forms.EmailField(label="Its owner’s email address", max_length=254)
+
+    def carry_out(self, request: HttpRequest) -> None:
+        invitations.invite(request, Invitation(role=Role.OWNER, **self.cleaned_data))
+
+
+_STEPS: dict[str, Any] = {"source": SourceForm, "customer": CustomerForm, "owner": OwnerForm}
+
+
+@for_superusers
+def guide(request: HttpRequest) -> HttpResponse:
+    step = request.POST.get("step")
+    shown = {name: form(request.POST if name == step else None, prefix=name) for name, form in _STEPS.items()}
+    if step in shown and shown[step].is_valid():
+        try:
+            shown[step].carry_out(request)
+            return redirect("setup")
+        except ValidationError as error:
+            shown[step].add_error(None, error.messages)
+    context = {
+        "forms": shown,
+        "has_source": steps.has_source(),
+        "logs": Log.objects.count(),
+        "failing": Source.objects.exclude(error="").first(),
+        "found": Vhost.objects.filter(customer=None)[:VHOSTS_NAMED],
+        "customers": steps.customers().count(),
+        "has_people": steps.has_people(),
+        "is_branded": settings.FIRM_LOGO,
+        "is_first_login": str(request.user) in first_logins.ADDRESSES.values(),
+    }
+    return render(request, "setup/guide.html", context)
+
+
+@for_superusers
+def import_customers(request: HttpRequest) -> HttpResponse:
+    context: dict[str, Any] = {}
+    try:
+        if file := request.FILES.get("file"):
+            sheets.check_size(name := str(file.name), file.size or 0)
+            outcome = importing.take(name, file.read(), preview="preview" in request.POST)
+            if "preview" not in request.POST:
+                audit.record(request, audit.ACCESS, f"Imported {name}. {outcome}")
+                messages.success(request, f"{name} is imported. {outcome}")
+                return redirect("customers")
+            context["preview"] = f"{name} is in order, and nothing is stored yet. {outcome}"
+    except BadQuery as error:
+        context["error"] = error
+    return render(request, "setup/import.html", context, status=400 if "error" in context else 200)
