@@ -2,7 +2,9 @@
 # make run LOGS=/var/log/nginx   the portal, with real logs
 # make test                      every test, on real Postgres and Redis
 # make lint                      ruff and mypy
-# make bench                     ingest, side by side with Analog; see docs/performance.md for more
+# make bench                     the speed targets, beside Analog and GoAccess; see docs/performance.md
+# make faults                    200 crashes and outages, after each of which nothing may be lost
+# make fuzz                      the parsers on damaged input, for five minutes
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -10,7 +12,7 @@ PORT ?= $(or $(DAYBOOK_PORT),8000)
 export PYTHON LOGS
 INSTALL = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint bench programs
+.PHONY: run test lint bench faults fuzz programs
 
 # Sample traffic has a data folder of its own, inside the one that real logs use.
 run: programs $(VENV)/.installed
@@ -30,8 +32,14 @@ lint: $(VENV)/.installed-dev
 	DAYBOOK_DATA=.mypy_cache/data $(VENV)/bin/mypy
 
 bench: programs $(VENV)/.installed
-	@scripts/install-programs analog
-	$(VENV)/bin/python benchmarks/ingest_speed.py $(ARGS)
+	@scripts/install-programs analog goaccess mawk
+	$(VENV)/bin/python benchmarks/targets.py $(ARGS)
+
+faults: programs $(VENV)/.installed-dev
+	FAULTS=$(or $(FAULTS),200) $(VENV)/bin/python -m pytest --capture=no tests/portal/test_faults.py
+
+fuzz: programs $(VENV)/.installed-dev
+	FUZZ_SECONDS=$(or $(SECONDS),300) $(VENV)/bin/python -m pytest tests/test_fuzz.py
 
 programs:
 	@scripts/install-programs postgres redis

@@ -9,7 +9,7 @@ import time
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
-from report_speed import Client, portal
+from harness import Client, portal, run
 
 from portal import sample_errors, traffic
 
@@ -35,7 +35,8 @@ def main() -> None:
         logs, data = Path(scratch, "logs"), Path(scratch, "data")
         write_logs(logs, options.events)
         started = time.monotonic()
-        with portal(logs, data) as client:
+        run(data, "ingest", str(logs))
+        with portal(data) as client:
             seconds = time.monotonic() - started
             raw, stored = (
                 sum(p.stat().st_size for p in folder.rglob("*.*")) / 1e6 for folder in (logs, data / "errors")

@@ -11,7 +11,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from urllib.parse import quote
 
-from ingest_speed import daybook
+from harness import daybook
 
 from portal import traffic
 

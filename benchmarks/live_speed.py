@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlencode
 
-from ingest_speed import DAYBOOK, environment
+from harness import DAYBOOK, environment
 
 from portal import traffic
 

@@ -1,26 +1,17 @@
 """Time the dashboard, its cards and the API over HTTP, on 90 days of one vhost. Nothing is cached between requests."""
 
 import argparse
-import http.cookiejar
 import json
-import socket
 import statistics
-import subprocess
 import tempfile
-import time
-import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
-from urllib.parse import urlencode
 
-from ingest_speed import DAYBOOK, environment
+from harness import Client, portal, run
 
 from portal import traffic
 from reports.dashboard.cards import CARDS
 
-EMAIL, PASSWORD = "bench@example.com", "only for the benchmark"
 FILTERS = [["country=DE"], ["page=/"], ["source=Google"], ["device=desktop"], ["status=200"]]
 FILTERS += [["status=500", "device=phone", "country=DE"]]
 
@@ -35,22 +26,9 @@ def main() -> None:
         logs = options.logs or Path(scratch, "logs")
         if not options.logs:
             traffic.write_logs(logs, date(2026, 3, 1), 90, options.lines // 90, ["site.example.com"], servers=1)
-        with portal(logs, Path(scratch, "data")) as client:
+        run(data := Path(scratch, "data"), "ingest", str(logs))
+        with portal(data) as client:
             measure(client, options.runs)
-
-
-class Client:
-    def __init__(self, url: str, token: str) -> None:
-        self._url, cookies = url, http.cookiejar.CookieJar()
-        self._opener = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(cookies))
-        self._opener.addheaders = [("Authorization", f"Bearer {token}")]
-        self.get("/login")
-        form = {"login": EMAIL, "password": PASSWORD, "csrfmiddlewaretoken": next(iter(cookies)).value}
-        self._opener.open(f"{url}/login", urlencode(form).encode()).close()
-
-    def get(self, path: str, /, **parameters: object) -> bytes:
-        with self._opener.open(f"{self._url}{path}?{urlencode(parameters, doseq=True)}") as response:
-            return bytes(response.read())
 
 
 def measure(client: Client, runs: int) -> None:
@@ -62,9 +40,7 @@ def measure(client: Client, runs: int) -> None:
     def seconds(path: str, /, **parameters: object) -> float:
         times: list[float] = []
         while len(times) < (max(runs, 5) if times and times[0] > 0.9 else runs):  # near a second, chance matters
-            started = time.monotonic()
-            client.get(path, **{"vhost": vhost, "period": "all", **parameters})
-            times.append(time.monotonic() - started)
+            times.append(client.seconds(path, **{"vhost": vhost, "period": "all", **parameters}))
         return statistics.median(times)
 
     for filters in [[], *FILTERS]:
@@ -84,30 +60,6 @@ def measure(client: Client, runs: int) -> None:
     for format in ("json", "csv", "html", "xlsx", "pdf", "analog"):
         usual, whole = (seconds("/api/v1/report", **every_day, sections=each, format=format) for each in ("", "all"))
         print(f"API, {format:7} usual sections {usual:.2f} s, all sections {whole:.2f} s")
-
-
-@contextmanager
-def portal(logs: Path, data: Path) -> Iterator[Client]:
-    env, command = environment(data), DAYBOOK
-
-    def run(*arguments: str) -> str:
-        return subprocess.check_output([*command, *arguments], env=env, text=True, input=PASSWORD)
-
-    run("ingest", str(logs))
-    run("adduser", EMAIL, "--staff", "--password-stdin")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with subprocess.Popen([*command, "web", "--port", str(port)], env=env) as server:
-        try:
-            token, client = run("token", EMAIL).strip(), None
-            while client is None and server.poll() is None:
-                with suppress(OSError):
-                    client = Client(f"http://127.0.0.1:{port}", token)
-                time.sleep(0.2)
-            assert client is not None, "The web server ended."
-            yield client
-        finally:
-            server.terminate()
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from ingest_speed import DAYBOOK, daybook, environment, timed
+from harness import DAYBOOK, daybook, environment, timed
 
 from portal import sample_signals
 
