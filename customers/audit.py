@@ -14,7 +14,7 @@ from django.utils import timezone
 from customers.models import AuditEntry, User
 
 LOGIN, ACCESS, EXPORT = AuditEntry.Kind.LOGIN, AuditEntry.Kind.ACCESS, AuditEntry.Kind.EXPORT
-LONGEST = 4000
+LONGEST = 1_000_000  # an action on every vhost names them all
 
 
 def record(request: HttpRequest | None, kind: str, text: str, actor: object = None) -> None:
@@ -24,7 +24,7 @@ def record(request: HttpRequest | None, kind: str, text: str, actor: object = No
     else:
         actor = actor or getattr(request, "auth", None) or getattr(request, "user", "")
     AuditEntry.objects.create(
-        kind=kind, actor=_plain(str(actor)), address=address_of(request) if request else "", text=_plain(text)
+        kind=kind, actor=_plain(str(actor)[:400]), address=address_of(request) if request else "", text=_plain(text)
     )
 
 

@@ -1,6 +1,8 @@
 """What a vhost and its zone may be called. Names in logs come from clients, so one spelling is kept of each."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cache
 from zoneinfo import available_timezones
 
@@ -32,7 +34,18 @@ def is_wildcard(name: str) -> bool:
     return name.count("*") == 1 and "." in name and is_valid(name.replace("*", "x"))
 
 
-def overlap(wildcard: str, other: str) -> bool:
+def overlapping(wildcards: Iterable[str], others: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each wildcard with each other name that it overlaps and whose end is no shorter, without trying every pair."""
+    by_end = defaultdict(list)
+    for wildcard in wildcards:
+        by_end[wildcard.partition("*")[2]].append(wildcard)
+    for other in others if by_end else []:
+        end = other.rpartition("*")[2]
+        candidates = (wildcard for start in range(len(end) + 1) for wildcard in by_end.get(end[start:], ()))
+        yield from ((wildcard, other) for wildcard in candidates if _overlap(wildcard, other))
+
+
+def _overlap(wildcard: str, other: str) -> bool:
     """Whether some name fits both. The other may be a wildcard too."""
     start, _, end = wildcard.partition("*")
     if "*" not in other:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
-from django.db.models import Q
 
 from customers import names
 from customers.models import Customer, Invitation, Membership, Role, User, Vhost
@@ -54,17 +53,6 @@ def add_member(email: str, password: str, customer_name: str, vhost_names: Seque
     if membership.limited:
         membership.vhosts.add(*vhosts)
     return membership
-
-
-@transaction.atomic
-def remove(membership: Membership) -> None:
-    """All of this stops working with the membership. It is deleted too, so that a later one doesn't revive it."""
-    user, customer = membership.user, membership.customer
-    membership.delete()
-    user.links.filter(customer=customer).delete()
-    customer.invitations.filter(Q(author=user) | Q(email=user.email)).delete()
-    if not (user.is_of_the_firm or user.memberships.exists()):
-        user.tokens.all().delete()
 
 
 def describe(access: Membership | Invitation) -> str:

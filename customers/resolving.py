@@ -19,11 +19,8 @@ def resolve(wanted: Iterable[str]) -> dict[str, Vhost]:
     named = Q(name__in=wanted) if len(wanted) <= MOST_NAMES_IN_A_QUERY else Q()
     aliases = Alias.objects.filter(named and named | Q(name__contains="*")).select_related("vhost")
     exact = {alias.name: alias.vhost for alias in aliases}
-    wildcards = sorted((name for name in exact if "*" in name), key=lambda name: (-len(name), name))
     found = {vhost.name: vhost for vhost in Vhost.objects.filter(named) if vhost.name in wanted}
-    if wildcards:
-        for name in wanted - {names.DEFAULT, names.UNASSIGNED}:
-            is_free = name not in found or found[name].discovered
-            if is_free and (wildcard := next((w for w in wildcards if names.overlap(w, name)), None)):
-                found[name] = exact[wildcard]
+    free = (name for name in wanted - {names.DEFAULT, names.UNASSIGNED} if name not in found or found[name].discovered)
+    pairs = sorted(names.overlapping((name for name in exact if "*" in name), free), key=lambda p: (-len(p[0]), p[0]))
+    found |= {name: exact[wildcard] for wildcard, name in reversed(pairs)}
     return found | {name: vhost for name, vhost in exact.items() if name in wanted}

@@ -2,7 +2,7 @@
 
 import hashlib
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 
 from django.conf import settings
@@ -21,8 +21,8 @@ BACKUP_SECONDS = 6 * 3600
 SEGMENTS_AT_ONCE = 500
 
 
-def collect(source_id: int, *, only_if_due: bool = False) -> Recorder | None:
-    """Nothing is returned if it wasn't due, or another worker is at it."""
+def collect(source_id: int, *, only_if_due: bool = False, busy: Callable[[], None] = lambda: None) -> Recorder | None:
+    """Nothing is returned if it wasn't due, or another worker is at it. `busy` is called all along."""
     with locks.held(f"source {source_id}", wait=not only_if_due) as ours:
         row = Source.objects.filter(pk=source_id)
         if not ours or not (source := row.first()) or (only_if_due and source.due > timezone.now()):
@@ -32,7 +32,9 @@ def collect(source_id: int, *, only_if_due: bool = False) -> Recorder | None:
             record.begin("collect")
             with sources.files_of(source) as files:
                 reached = True
-                record.add(result := loading.load_files(files, sources.options_of(source), record.progress))
+                progress = record.beside("collect", lambda done, total: busy())
+                result = loading.load_files(files, sources.options_of(source), progress, share=only_if_due)
+            record.add(result)
             record.errors += _doubts(result)
         failures, now = 0 if reached else source.failures + 1, timezone.now()
         wait = timedelta(minutes=source.minutes)
@@ -42,6 +44,13 @@ def collect(source_id: int, *, only_if_due: bool = False) -> Recorder | None:
             failures=failures, error=record.run.error, due=now + wait, collected=now if reached else source.collected
         )
         return record
+
+
+def lend_a_hand(source_id: int, busy: Callable[[], None]) -> None:
+    """Load some of the files of a source that another worker is collecting from. That one tells of any trouble."""
+    if (source := Source.objects.filter(pk=source_id).first()) and not locks.is_free(f"source {source_id}"):
+        with runs.recorded(Run(subject=f"Collect from {source}, in part")) as record, sources.files_of(source) as files:
+            record.add(loading.load_files(files, sources.options_of(source), lambda *_: busy(), share=True))
 
 
 def _doubts(result: LoadResult) -> list[str]:

@@ -1,5 +1,6 @@
 """The detail store: every hit as it was logged, in immutable Parquet files."""
 
+import hashlib
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -41,6 +42,11 @@ class LogState:
 
 def key_of(batch: str) -> str:
     return f"{FOLDER}/{batch[:2]}/{batch}.parquet"
+
+
+def key_after(*past: object) -> str:
+    """For a file that is written inside the transaction that lists it. After a crash, the retry writes over it."""
+    return key_of(hashlib.sha256(repr(past).encode()).hexdigest()[:32])
 
 
 def write(store: Store, key: str, hits: pl.DataFrame) -> None:

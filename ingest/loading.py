@@ -5,14 +5,14 @@ import os
 import stat
 import time
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 from django.conf import settings
 
-from ingest import checking, finding, formats, labelling, ledger, matching, mixing, opening
+from ingest import checking, finding, formats, labelling, ledger, locks, matching, mixing, opening
 from ingest.batch import Piece
 from ingest.finding import Found
 from ingest.hints import Hints
@@ -28,17 +28,24 @@ from ingest.routing import Router
 from ingest.text import printable
 
 NO_OPTIONS = Options()
+LOADING = "loading"  # a lock that workers hold together while they load files
+MOST_CLAIMS = 400  # on files, at a time
 Progress = Callable[[int, int], None]  # how much is done, and of how much
 SETTLED_NANOSECONDS = 2 * 10**9  # a file changed again within its clock's tick would keep its stamp
 
 
-def load(paths: Iterable[str], options: Options = NO_OPTIONS, progress: Progress | None = None) -> LoadResult:
+def load(
+    paths: Iterable[str], options: Options = NO_OPTIONS, progress: Progress | None = None, *, share: bool = False
+) -> LoadResult:
     """Archive, parse and record what is new. The vhost-days that it falls on are stale afterwards."""
     files = [found for path in paths for found in finding.find(path, own_folder=settings.DATA_FOLDER)]
-    return load_files(files, options, progress)
+    return load_files(files, options, progress, share=share)
 
 
-def load_files(files: list[Found], options: Options, progress: Progress | None = None) -> LoadResult:
+def load_files(
+    files: list[Found], options: Options, progress: Progress | None = None, *, share: bool = False
+) -> LoadResult:
+    """Workers that `share` the same files each pass over those that another is loading."""
     keys = [hashlib.sha256(os.fsencode(repr((found, replace(options, again=False))))).hexdigest() for found in files]
     seen = SeenFile.objects.in_bulk(keys)
     facts = [_stamp(found) for found in files]
@@ -51,18 +58,32 @@ def load_files(files: list[Found], options: Options, progress: Progress | None =
         if progress:
             progress(min(done + position, total), total)
 
-    with Intake(router, committed=hints.observe) as intake:
+    def as_before(last: SeenFile | None, stamp: str) -> FileResult | None:
+        if not (stamp and not options.again and last and last.stamp == stamp):
+            return None
+        return FileResult(last.path, State(last.state), last.message, last.format, known=last.lines)
+
+    with ExitStack() as claims, Intake(router, committed=hints.observe) as intake:
         for found, key, (stamp, size) in zip(files, keys, facts, strict=True):
-            if stamp and not options.again and (last := seen.get(key)) and last.stamp == stamp:
-                outcome = FileResult(last.path, State(last.state), last.message, last.format, known=last.lines)
-            else:
+            outcome = as_before(seen.get(key), stamp)
+            if share and not outcome:
+                if claims.enter_context(locks.held(f"file {key}", wait=False)):
+                    claims.enter_context(locks.shared(LOADING))
+                    outcome = as_before(SeenFile.objects.filter(pk=key).first(), stamp)
+                else:
+                    outcome = FileResult(printable(found.path))
+            if not outcome:
                 visit = FileLoad(found, options, intake, router, advance, beside_feeds)
                 outcome = visit.run()
                 visited[key] = (visit.head, "" if visit.look_again else stamp, outcome)
             result.files.append(outcome)
             done += size
             advance(0)
-    _remember(visited)
+            if len(result.files) == len(files) or (share and len(result.files) % MOST_CLAIMS == 0):
+                intake.drain()
+                _remember(visited)
+                visited.clear()
+                claims.close()
     result.hints = hints.advice(router)
     return result
 

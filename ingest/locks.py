@@ -17,7 +17,7 @@ def release(*names: str) -> None:
     if not names:
         return
     with suppress(Error), connection.cursor() as cursor:  # a broken connection has lost them already
-        cursor.execute("SELECT pg_advisory_unlock(k) FROM unnest(%s::bigint[]) k", [list(map(_key, names))])
+        cursor.execute("SELECT pg_advisory_unlock(k) FROM unnest(%s::bigint[]) k", [list(map(key, names))])
 
 
 @contextmanager
@@ -31,6 +31,22 @@ def held(name: str, *, wait: bool = True) -> Iterator[bool]:
 
 
 @contextmanager
+def shared(name: str) -> Iterator[None]:
+    """Any number hold it at once. `is_free` tells whether anyone else does."""
+    _call("pg_advisory_lock_shared", name)
+    try:
+        yield
+    finally:
+        with suppress(Error):
+            _call("pg_advisory_unlock_shared", name)
+
+
+def is_free(name: str) -> bool:
+    with held(name, wait=False) as ours:
+        return ours
+
+
+@contextmanager
 def ledger() -> Iterator[None]:
     """A short transaction that has the ledger to itself. Parsing and summarising happen outside it."""
     with transaction.atomic():
@@ -40,9 +56,9 @@ def ledger() -> Iterator[None]:
 
 def _call(function: str, name: str) -> object:
     with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {function}(%s)", [_key(name)])
+        cursor.execute(f"SELECT {function}(%s)", [key(name)])
         return cursor.fetchone()[0]
 
 
-def _key(name: str) -> int:
+def key(name: str) -> int:
     return int.from_bytes(hashlib.sha256(f"daybook {name}".encode()).digest()[:8], signed=True)

@@ -29,9 +29,6 @@ def merge(vhosts: list[Vhost], into: Vhost, *, transfer: bool = False) -> None:
         for root in DocumentRoot.objects.filter(vhost__in=others).select_related("vhost"):
             since = None if transfer else routing.withheld_until(root.since, cast(Vhost, root.vhost), into)
             DocumentRoot.objects.filter(pk=root.pk).update(vhost=into, first_vhost=into.pk, since=since)
-        if any(vhost.masked for vhost in others):
-            into.masked = True
-            into.save()
         Alias.objects.filter(vhost__in=others).update(vhost=into)
         Alias.objects.bulk_create(Alias(vhost=into, name=vhost.name) for vhost in others)
         if transfer:  # what else hangs on their days, such as figures, then follows too

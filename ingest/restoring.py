@@ -1,7 +1,6 @@
 """Making pruned detail again from the archive."""
 
 import logging
-import uuid
 from collections.abc import Iterable, Iterator
 
 import polars as pl
@@ -10,7 +9,7 @@ from django.utils import timezone
 from ingest import archive, batch, detail, formats, locks
 from ingest.erasure import blanking
 from ingest.formats.base import ERROR
-from ingest.models import DetailFile, Log, Unlisted, data_store
+from ingest.models import DetailFile, Log, data_store
 from ingest.naming import Names
 from ingest.reading import BLOCK_BYTES, zstd
 from ingest.results import FileResult
@@ -36,13 +35,12 @@ def _restore(file: DetailFile) -> bool:
     except (FileNotFoundError, zstd.ZstdError) as error:
         logger.warning("Pruned detail can't be restored: %s", error)
         return False
-    key = detail.key_of(uuid.uuid4().hex)
-    Unlisted.add(key)
     hits = pl.concat(parts) if parts else pl.DataFrame(schema=detail.SCHEMA)
     with locks.ledger():  # or an erasure could pass this file by
-        detail.write(data_store(), key, hits if (blank := blanking.of_hits(hits, logs.values())) is None else blank)
-        if DetailFile.objects.filter(pk=file.pk, key="").update(key=key, restored=timezone.now()):
-            Unlisted.keep(key)
+        if (row := DetailFile.objects.filter(pk=file.pk, key="", restored=file.restored)).exists():
+            key = detail.key_after(file.pk, file.restored)
+            detail.write(data_store(), key, hits if (blank := blanking.of_hits(hits, logs.values())) is None else blank)
+            row.update(key=key, restored=timezone.now())
     file.refresh_from_db()
     return bool(file.key)
 

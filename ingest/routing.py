@@ -93,6 +93,10 @@ def reconcile() -> None:
         homes = resolve([*(name for _, name, _, _ in routes), *(vhost.name for vhost in everyone.values())])
         orphans = [name for _, name, old, _ in routes if name not in homes and everyone[old].name != names.UNASSIGNED]
         homes |= Router().vhosts_for(orphans) if orphans else {}
+        for _, name, old, _ in routes:  # a name takes its mask along
+            if everyone[old].masked and not (home := homes.get(name, everyone[old])).masked:
+                Vhost.objects.filter(pk=home.pk).update(masked=True, masked_at=timezone.now())
+                return reconcile()
         digests = {pk: rules.digest() for pk, rules in rules_of([*everyone.values(), *homes.values()]).items()}
         changes = {
             pk: (vhost, digests[vhost.pk])
@@ -106,6 +110,7 @@ def reconcile() -> None:
             DailyList.objects.filter(vhost__in=merged).delete()
             DailySummary.objects.filter(vhost__in=merged).delete()
             Vhost.objects.filter(pk__in=merged).delete()
+    return None
 
 
 def _apply(changes: list[tuple[Route, Vhost, str]]) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 from polars import col
 
-from ingest import planning
+from ingest import planning, scratch
 from ingest.bounding import belonging_together, bounded
 from ingest.distinct import encode
 from ingest.enrich import clients
@@ -46,8 +46,8 @@ def frames(store: Store, plan: Plan, facts: list[str]) -> Iterator[pl.DataFrame]
         yield planning.read(store, plan, facts, coded=True)
         return
     facts, trusted = sorted({*facts, "address", "forwarded_for"}), plan.units[0].rules.counting.patterns("trust proxy")
-    with tempfile.TemporaryDirectory(prefix="daybook-") as scratch:
-        piles = Piles(Path(scratch), plan.parts)
+    with scratch.folder() as folder:
+        piles = Piles(folder, plan.parts)
         for chunk in plan.chunks():
             hits = planning.read(store, chunk, facts)
             addresses = encode(clients.before_proxies(hits, trusted).fill_null(NOT_LOGGED))
@@ -62,8 +62,8 @@ def summarise_bounded(store: Store, plan: Plan, wanted: Wanted) -> Summaries:
     done = [next(parts)]
     if plan.parts == 1:
         return replace(done[0], lists={name: bounded(name, rows) for name, rows in done[0].lists.items()})
-    with tempfile.TemporaryDirectory(prefix="daybook-") as scratch:
-        lists = {name: Piles(Path(scratch), plan.parts) for name in done[0].lists}
+    with scratch.folder() as folder:
+        lists = {name: Piles(folder, plan.parts) for name in done[0].lists}
         for part in parts:
             for name, rows in part.lists.items():
                 lists[name].add(rows, belonging_together(name, rows))

@@ -2,12 +2,16 @@
 
 import io
 import struct
+import time
+import uuid
 from collections import deque
 from collections.abc import Callable, Iterable
+from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
+import polars as pl
 from django.db import connection
 from django.db.models import Model, Q
 
@@ -16,10 +20,14 @@ from ingest.dimensions import LOGGED, MAX_KEYS, STORED
 from ingest.keys import OTHER
 from ingest.models import STALE, DailyList, DailySummary, Installation, VhostDay, data_store
 from ingest.planning import Plan
+from ingest.rules import Unit
 from ingest.spilling import summarise_bounded
 from ingest.summariser import TOTALS, Wanted
 
-THREADS = 2  # one computes in Polars while the other is in Python
+THREADS = min(2, pl.thread_pool_size())  # one computes in Polars while the other is in Python
+# Of some units, the days whose summaries are older.
+_BEHIND = """FROM unnest(%s::bigint[], %s::date[], %s::bigint[]) WITH ORDINALITY new(vhost_id, day, generation, n)
+    WHERE (d.vhost_id, d.day) = (new.vhost_id, new.day) AND d.summarised < new.generation"""
 _POSTGRES_EPOCH = date(2000, 1, 1)
 Row = tuple[int | str | bytes | date, ...]
 
@@ -50,8 +58,13 @@ class Done:
         return [text] * bool(self.cut_lists) + [rejected] * bool(self.rejected_measures)
 
 
-def summarise_stale(only: Q | None = None, progress: Callable[[int, int], None] | None = None) -> Done:
-    """Rebuild the stale vhost-days. Those that grow stale meanwhile wait for the next call."""
+def summarise_stale(
+    only: Q | None = None, progress: Callable[[int, int], None] | None = None, *, wait: bool = True
+) -> Done:
+    """Rebuild the stale vhost-days. Those that grow stale meanwhile wait for the next call.
+
+    Any number of processes share the work, a batch at a time. With `wait`, this returns when theirs are done too.
+    """
     routing.reconcile()
     labelling.reconcile()
     with locks.ledger():
@@ -63,21 +76,50 @@ def summarise_stale(only: Q | None = None, progress: Callable[[int, int], None] 
     if any(plan.pruned_units for plan in plans):
         restoring.restore({file for plan in plans for file in plan.files})
         _freeze_pruned(only or Q())
-        return summarise_stale(only, progress)
-    id_key, done = bytes(Installation.get().id_key), Done()
-    with ThreadPoolExecutor(THREADS) as pool:
-        running: deque[Future[Rebuilt]] = deque()
-        while plans or running:
-            while plans and len(running) <= THREADS:
-                running.append(pool.submit(rebuild, plans.popleft(), id_key))
-            rebuilt = running.popleft().result()
-            commit(rebuilt)
-            done.days += len(rebuilt.plan.units)
-            done.cut_lists += rebuilt.cut_lists
-            done.rejected_measures += rebuilt.rejected_measures
-            if progress:
-                progress(done.days, len(days))
+        return summarise_stale(only, progress, wait=wait)
+    id_key, done, claim = bytes(Installation.get().id_key), Done(), f"claim {uuid.uuid4()}"
+    with locks.held(claim), ThreadPoolExecutor(THREADS) as pool:
+        running: set[Future[Rebuilt]] = set()
+        others: list[Plan] = []
+        finished: set[Future[Rebuilt]] = set()
+        while plans or running or finished or (wait and others):
+            if not (plans or running or finished):
+                time.sleep(0.1)
+                plans, others = deque(others), []
+            while plans and len(running) < THREADS:
+                ours, theirs = _claimed(plans.popleft(), locks.key(claim))
+                running |= {pool.submit(rebuild, ours, id_key)} if ours.units else set()
+                others += [theirs] * bool(theirs.units)
+            for rebuilt in map(Future.result, finished):
+                commit(rebuilt)
+                done.days += len(rebuilt.plan.units)
+                done.cut_lists += rebuilt.cut_lists
+                done.rejected_measures += rebuilt.rejected_measures
+            while True:
+                if progress:
+                    progress(done.days, len(days))
+                finished, running = futures.wait(running, 1, futures.FIRST_COMPLETED)
+                if finished or not running:
+                    break
     return done
+
+
+def _claimed(plan: Plan, claim: int) -> tuple[Plan, Plan]:
+    """The plan's days that are ours to do from now on, and those that a living process is at. The rest are done."""
+    with locks.ledger(), connection.cursor() as cursor:
+        cursor.execute(
+            f"""UPDATE ingest_vhostday d
+                SET claim = CASE WHEN pg_try_advisory_xact_lock_shared(d.claim) IS false THEN d.claim ELSE %s END
+                {_BEHIND} RETURNING n - 1, d.claim""",
+            [claim, *_columns(plan.units)],
+        )
+        rows = sorted(cursor.fetchall())
+    ours, theirs = ([plan.units[n] for n, holder in rows if (holder == claim) == own] for own in (True, False))
+    return replace(plan, units=ours), replace(plan, units=theirs)
+
+
+def _columns(units: list[Unit]) -> list[list]:
+    return [[u.vhost_id for u in units], [u.day.isoformat() for u in units], [u.generation for u in units]]
 
 
 def _freeze_pruned(only: Q) -> None:
@@ -111,18 +153,10 @@ def commit(rebuilt: Rebuilt) -> None:
     units = rebuilt.plan.units
     with locks.ledger(), connection.cursor() as cursor:
         cursor.execute(
-            """UPDATE ingest_vhostday d SET summarised = new.generation, changed = clock_timestamp(), frozen = false,
-                   stale_since = %s
-               FROM unnest(%s::bigint[], %s::date[], %s::bigint[])
-                   WITH ORDINALITY new(vhost_id, day, generation, n)
-               WHERE (d.vhost_id, d.day) = (new.vhost_id, new.day) AND d.summarised < new.generation
-               RETURNING n - 1""",
-            [
-                rebuilt.plan.made,
-                [u.vhost_id for u in units],
-                [u.day.isoformat() for u in units],
-                [u.generation for u in units],
-            ],
+            f"""UPDATE ingest_vhostday d SET summarised = new.generation, changed = clock_timestamp(), frozen = false,
+                    stale_since = %s, claim = NULL
+                {_BEHIND} RETURNING n - 1""",
+            [rebuilt.plan.made, *_columns(units)],
         )
         fresh = {n for (n,) in cursor.fetchall()}
         days = [[units[n].vhost_id for n in fresh], [units[n].day.isoformat() for n in fresh]]

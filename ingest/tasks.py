@@ -1,12 +1,18 @@
 """Celery tasks. A message only says "look now": the ledger knows what there is to do."""
 
 import logging
+import os
+import socket
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from datetime import timedelta
 
-from celery import shared_task
+from celery import Task, shared_task
 from django.conf import settings
 from django.db.models import F, Q
 from django.utils import timezone
+from kombu.exceptions import OperationalError
 
 from ingest import checking, collecting, loading, locks, pruning, runs, splitting, summaries, upkeep
 from ingest.erasure import scrubbing
@@ -15,24 +21,47 @@ from ingest.models import STALE, Run, Source, Tombstone, VhostDay
 from ingest.results import LoadResult
 
 logger = logging.getLogger(__name__)
+SECONDS_BETWEEN_CALLS = 1.5
+LONGEST_STALE = timedelta(minutes=2)
 REBUILDS_IN_A_ROW = 20  # without waiting for the scheduler between them
 _said: set[str] = set()  # a lasting trouble is logged once, not at every sweep
+
+
+def _caller(task: Task, *arguments: object) -> Callable[..., None]:
+    """Call what this returns all along. Once the work has gone on for a while, it asks idle workers to join in."""
+    called = time.monotonic()
+
+    def call(*progress: int) -> None:
+        nonlocal called
+        if time.monotonic() - called > SECONDS_BETWEEN_CALLS:
+            called = time.monotonic()
+            with suppress(OperationalError):  # of the broker
+                task.apply_async(arguments, expires=SECONDS_BETWEEN_CALLS, retry=False)
+
+    return call
+
+
+def _once_in_this_worker(job: str) -> AbstractContextManager[bool]:
+    return locks.held(f"{job} on {socket.gethostname()} {os.getpid()}", wait=False)
 
 
 @shared_task
 def sweep() -> None:
     """Load what is new at the watched paths, check the servers' days, and rebuild the stale days that have ended."""
-    with locks.held("sweep", wait=False) as ours:
+    with _once_in_this_worker("sweep") as ours:
         if not ours:
             return
         with runs.recorded(Run(subject="Load the watched paths")) as record:
-            record.begin("collect")
-            options = loading.Options(**settings.WATCH_OPTIONS, again=False)
-            record.add(result := loading.load(settings.WATCHED_PATHS, options, record.progress))
+            options, call = loading.Options(**settings.WATCH_OPTIONS, again=False), _caller(sweep)
+            record.add(
+                result := loading.load(settings.WATCHED_PATHS, options, record.beside("collect", call), share=True)
+            )
             _log(result)
         with runs.recorded(Run(subject="Check and summarise", steps=["check", "summarise"])) as record:
             checking.check()
-            record.counts["vhost-days summarised"] = _summarise(record, ~_current())
+            # While files are being loaded, a day would soon be stale again.
+            ripe = Q() if locks.is_free(loading.LOADING) else Q(stale_since__lt=timezone.now() - LONGEST_STALE)
+            record.counts["vhost-days summarised"] = _summarise(record, ~_current() & ripe, call)
         _say_once(record.errors)
 
 
@@ -47,13 +76,13 @@ def take_feeds() -> None:
 @shared_task
 def keep_current() -> None:
     """Today has a task of its own, so that no backlog delays it. Lines that come during a rebuild share the next."""
-    with locks.held("keep current", wait=False) as ours:
+    with _once_in_this_worker("keep current") as ours:
         for _ in range(REBUILDS_IN_A_ROW * ours):
             if not VhostDay.objects.filter(STALE, _current()).exists():
                 return
             with runs.recorded(Run(subject="Summarise today", steps=["summarise"])) as record:
-                _summarise(record, _current())
-            if record.errors:
+                days = _summarise(record, _current(), _caller(keep_current))
+            if record.errors or not days:
                 _say_once(record.errors)
                 return
 
@@ -63,9 +92,8 @@ def _current() -> Q:
     return Q(day__gte=(timezone.now() - timedelta(hours=12)).date())
 
 
-def _summarise(record: runs.Recorder, days: Q) -> int:
-    record.begin("summarise")
-    done = summaries.summarise_stale(days, record.progress)
+def _summarise(record: runs.Recorder, days: Q, call: Callable[..., None]) -> int:
+    done = summaries.summarise_stale(days, record.beside("summarise", call), wait=False)
     _say_once(done.hints())
     return done.days
 
@@ -79,8 +107,12 @@ def look_at_sources() -> None:
 
 @shared_task
 def collect(source_id: int) -> None:
-    if record := collecting.collect(source_id, only_if_due=True):
-        _say_once([f"{record.run}: {error}" for error in record.errors])
+    with _once_in_this_worker(f"source {source_id}") as ours:
+        call = _caller(collect, source_id)
+        if ours and (record := collecting.collect(source_id, only_if_due=True, busy=call)):
+            _say_once([f"{record.run}: {error}" for error in record.errors])
+        elif ours and not locks.is_free(loading.LOADING):
+            collecting.lend_a_hand(source_id, call)
 
 
 @shared_task

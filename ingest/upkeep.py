@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from ingest import detail, joining, locks
+from ingest import detail, joining, locks, scratch
 from ingest.models import DetailFile, Feed, Portion, Receipt, Run, SeenFile, Unlisted, data_store
 
 SMALL_ROWS, SMALL_BYTES = 10_000, 3 << 20
@@ -24,6 +24,7 @@ def compact_all() -> None:
 
 def tidy() -> None:
     remove_unlisted()
+    scratch.remove_abandoned()
     SeenFile.objects.filter(seen__lt=timezone.now() - SEEN_FILES_KEPT).delete()
     Feed.objects.filter(heard__lt=timezone.now() - SEEN_FILES_KEPT, shipments=None).delete()
     Receipt.objects.filter(arrived__lt=timezone.now() - RUNS_KEPT).delete()

@@ -8,6 +8,7 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils.text import Truncator
 
 from customers import audit
 from customers.access import guard
@@ -79,7 +80,9 @@ class Leaving(admin.ModelAdmin):
         user = cast(User, request.user)
         try:
             for each in [chosen] if chosen.model is Vhost else [chosen.filter(pk=one.pk) for one in chosen]:
-                asked = Query(guard(user, map(str, _vhosts_of(each))), date(1970, 1, 1), date.max)
+                if not (names := list(map(str, _vhosts_of(each)))):
+                    raise BadQuery(f"{each[0]} has no vhosts. `daybook export` writes out its people.")
+                asked = Query(guard(user, names), date(1970, 1, 1), date.max)
                 making.order(user, asked, {}, f"{self.opts.model_name}-export")
         except BadQuery as error:
             messages.error(request, str(error))
@@ -97,7 +100,9 @@ class Leaving(admin.ModelAdmin):
             audit.record(request, audit.ACCESS, f"Erased {named}")
             return f"Erased. {stays} “Erased names” shows how far that is."
 
-        people = "\nTheir vhosts go too, and their people who have no other access." * bool(customers)
+        people = f"\n{leaving.OF_CUSTOMERS} Vhosts: {Truncator(', '.join(map(str, vhosts))).words(50)}" * bool(
+            customers
+        )
         title = f"Erase {self.opts.verbose_name_plural}"
         return confirm(request, chosen, title, f"{leaving.WHAT_GOES}{people}\n{stays}", apply, EraseForm)
 

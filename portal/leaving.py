@@ -15,11 +15,17 @@ WHAT_GOES = (
 )
 
 
+OF_CUSTOMERS = (
+    "A customer takes along its vhosts, and its people who have no other access. Its earlier days of a vhost that has "
+    "left it stay, for staff."
+)
+
+
 def what_stays(vhosts: QuerySet[Vhost]) -> str:
     last = erasing.last_line(vhosts)
     return (
         f"{raw_expiry(last and last.date())} Other shared files are written again without it, and the old ones leave "
-        "the disk a day later. A backup loses it when it is next brought up to date."
+        "the disk a day later. A backup has it until it is brought up to date."
     )
 
 

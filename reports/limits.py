@@ -99,7 +99,10 @@ def per_request(get_response: Callable[[HttpRequest], HttpResponseBase]) -> Call
         with ExitStack() as stack, within(allowance):
             stack.callback(allowance.close)
             response = get_response(request)
-            if allowance.turns and isinstance(response, StreamingHttpResponse):  # its work may be still to come
+            if allowance.turns and isinstance(
+                response, StreamingHttpResponse
+            ):  # a slow download counts, but need hold up no other
+                locks.release(allowance.turns.pop())
                 response.streaming_content = _Closing(iter(response), stack.pop_all().close)
         if response.status_code == Busy.status:
             response.headers.setdefault("Retry-After", "2")

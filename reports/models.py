@@ -9,10 +9,10 @@ from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
-from django.db.models.signals import pre_delete
+from django.db.models.signals import pre_delete, pre_save
 from django.dispatch import receiver
 
-from customers.models import Customer, Vhost, zone_choices
+from customers.models import Customer, User, Vhost, zone_choices
 from customers.resolving import resolve
 from ingest import routing
 
@@ -130,11 +130,15 @@ class Schedule(models.Model):
         return self.name
 
 
-@receiver(pre_delete, sender=settings.AUTH_USER_MODEL)
-def _leave_schedules(instance: Any, **details: Any) -> None:
-    """A cascade. Without its login, the address would pass for an outsider's that staff chose."""
-    for schedule in Schedule.objects.filter(recipients__icontains=instance.email):
-        schedule.recipients = [each for each in schedule.recipients if each.lower() != instance.email]
+@receiver([pre_save, pre_delete], sender=settings.AUTH_USER_MODEL)
+def _follow_address(instance: User, signal: object, **details: Any) -> None:
+    """A cascade. An address that has lost its login would pass for an outsider's that staff chose."""
+    old = User.objects.filter(pk=instance.pk).values_list("email", flat=True).first()
+    new = [instance.email] * (signal is pre_save)
+    for schedule in Schedule.objects.filter(recipients__icontains=old) if old and [old] != new else []:
+        schedule.recipients = [
+            kept for each in schedule.recipients for kept in (new if each.lower() == old else [each])
+        ]
         schedule.save(update_fields=["recipients"])
 
 

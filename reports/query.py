@@ -54,8 +54,10 @@ class Query:
         ):
             raise BadQuery(_("A shared dashboard does not show that."))
         hosts = [each.value for each in self.filters if each.dimension == "host" and each.operator.startswith("=")]
-        if any(re.fullmatch("[0-9a-f.:]+", host) for host in hosts) and any(g.vhost.masked for g in self.grants):
-            raise BadQuery(_("This site’s addresses are masked. Filter on a network, like host=192.0.2.0/24."))
+        if any(re.fullmatch(r"[0-9a-f.:]+(/(?!24$|48$)[0-9]+)?", host) for host in hosts) and any(
+            g.vhost.masked for g in self.grants
+        ):
+            raise BadQuery(_("This site’s addresses are masked. Filter on a /24 or /48, like host=192.0.2.0/24."))
 
     @property
     def days(self) -> int:

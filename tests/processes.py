@@ -91,8 +91,8 @@ class Installation(ExitStack):
         days = ["--from", "2000-01-01", "--to", "2999-01-01"]
         return json.loads(self.run("report", "--vhost", vhost, *days, "--format", "json", **env).stdout)["totals"]
 
-    def start(self, *arguments, **options):
-        command = background(*self.program, *arguments, env=self.env, **self.options, **options)
+    def start(self, *arguments, env=None, **options):
+        command = background(*self.program, *arguments, env=self.env | (env or {}), **self.options, **options)
         return self.enter_context(command)
 
     def up(self, *paths):

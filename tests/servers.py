@@ -5,10 +5,13 @@ import email.policy
 import getpass
 import json
 import os
+import select
+import socket
+import socketserver
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -68,11 +71,43 @@ def s3():
         yield SimpleNamespace(
             put=lambda name, data: client.put_object(Bucket="logs", Key=name, Body=data),
             keys=lambda prefix: [
-                each["Key"] for each in client.list_objects_v2(Bucket="logs", Prefix=prefix).get("Contents", [])
+                each["Key"]
+                for page in client.get_paginator("list_objects_v2").paginate(Bucket="logs", Prefix=prefix)
+                for each in page.get("Contents", [])
             ],
             url=lambda prefix: f"s3://key:{SECRET}@logs/{prefix}?endpoint={endpoint}",
             fields={"location": "s3://logs", "user": "key", "secret": SECRET, "endpoint": endpoint},
         )
+
+
+@contextmanager
+def cuttable(url):
+    """A line to a server on loopback. While it is `cut`, connections break wherever they are."""
+    port, is_cut = int(url.rpartition(":")[2]), threading.Event()
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            with suppress(OSError), socket.create_connection(("127.0.0.1", port)) as server:
+                ends = {self.request: server, server: self.request}
+                while not is_cut.is_set():
+                    for end in select.select(list(ends), [], [], 0.05)[0]:
+                        if not (data := end.recv(1 << 14)):
+                            return
+                        ends[end].sendall(data)
+
+    @contextmanager
+    def cut():
+        is_cut.set()
+        yield
+        is_cut.clear()
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as line:
+        threading.Thread(target=line.serve_forever, daemon=True).start()
+        try:
+            yield SimpleNamespace(url=f"http://127.0.0.1:{line.server_address[1]}", cut=cut)
+        finally:
+            is_cut.set()
+            line.shutdown()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from django.contrib.auth.password_validation import validate_password
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from customers.models import Customer, Role, Vhost
+from customers.models import Customer, Role, User, Vhost
 
 
 class LoginForm(allauth.LoginForm):  # type: ignore[misc]
@@ -26,9 +26,12 @@ class NewPasswordForm(forms.Form):
         label=_("Choose a password"),
         strip=False,
         widget=forms.PasswordInput({"autocomplete": "new-password"}),
-        validators=[validate_password],
         help_text=_("At least 8 characters, and not a common one."),
     )
+
+    def clean_password(self) -> str:
+        validate_password(self.cleaned_data["password"], User(email=self.initial["email"]))
+        return str(self.cleaned_data["password"])
 
 
 class UnlockForm(forms.Form):

@@ -63,7 +63,8 @@ def accept(request: HttpRequest, secret: str) -> HttpResponse:
         message = _("This invitation is used, withdrawn or too old. Ask for a new one.")
         return render(request, "404.html", {"message": message}, status=404)
     known = people.find(invitation.email)
-    form = None if known else NewPasswordForm(request.POST if request.method == "POST" else None)
+    answers = request.POST if request.method == "POST" else None
+    form = None if known else NewPasswordForm(answers, initial={"email": invitation.email})
     if request.method != "POST" or (form and not form.is_valid()):
         return render(request, "account/invitation.html", {"invitation": invitation, "form": form})
     user = known or User.objects.create_user(invitation.email, form.cleaned_data["password"] if form else None)

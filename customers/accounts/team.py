@@ -58,7 +58,7 @@ def member(request: HttpRequest, customer: Customer, id: int) -> HttpResponse:
             messages.error(request, _("The team needs an owner. Make someone else one first."))
         elif removing:
             audit.record(request, audit.ACCESS, f"Removed {found}")
-            people.remove(found)
+            found.delete()
         else:
             found.role, found.limited = form.terms["role"], form.terms["limited"]
             found.save()

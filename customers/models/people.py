@@ -7,7 +7,10 @@ from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.models import PermissionsMixin
 from django.db import models
 from django.db.models.functions import Lower
+from django.db.models.signals import post_delete
+from django.dispatch import receiver
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 from django.utils.translation import gettext_lazy as _
 
 from customers.models.vhosts import Customer, Vhost
@@ -33,6 +36,8 @@ class User(AbstractBaseUser, PermissionsMixin):
     sees_all_reports = models.BooleanField(default=False, help_text="Staff: reads every vhost's reports.")
     is_staff = models.BooleanField("may use the admin", default=False)
 
+    ended_logins = models.PositiveIntegerField(default=0, editable=False)  # raised to end all its sessions for good
+
     objects: ClassVar[UserManager] = UserManager()
 
     USERNAME_FIELD = EMAIL_FIELD = "email"
@@ -47,7 +52,11 @@ class User(AbstractBaseUser, PermissionsMixin):
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         self.email = self.email.lower()  # as allauth looks for it
+        self.ended_logins += not self.is_active
         super().save(*args, **kwargs)
+
+    def _get_session_auth_hash(self, secret: str | None = None) -> str:
+        return salted_hmac("session", f"{self.password} {self.ended_logins}", secret, algorithm="sha256").hexdigest()
 
     @property
     def is_of_the_firm(self) -> bool:
@@ -156,3 +165,16 @@ class ShareLink(Secret):
     def is_active(self) -> bool:
         is_theirs = self.customer.is_active and self.vhost.customer_id == self.customer_id
         return is_theirs and not self.has_expired and self.author.manages(self.customer)
+
+
+@receiver(post_delete, sender=Membership)
+def _follow_membership(instance: Membership, **details: Any) -> None:
+    """A cascade. All this has stopped working with the membership, and a later one must not revive it."""
+    for model in (ShareLink, Invitation):
+        model.objects.filter(author=instance.user_id, customer=instance.customer_id).delete()
+    user = User.objects.filter(pk=instance.user_id)
+    Invitation.objects.filter(email__in=user.values("email"), customer=instance.customer_id).delete()
+    if user.filter(memberships=None, sees_all_reports=False, is_staff=False).update(
+        ended_logins=models.F("ended_logins") + 1
+    ):
+        Token.objects.filter(user=instance.user_id).delete()

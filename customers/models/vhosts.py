@@ -3,7 +3,6 @@
 import ipaddress
 import re
 from datetime import date, datetime, time, timedelta
-from itertools import chain, product
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -158,16 +157,15 @@ class Alias(models.Model):
 
 def refuse_overlaps(own_names: list[tuple[str, Vhost]]) -> None:
     """No name may fit the vhosts of two customers. Give names, each with its vhost as that is to be."""
-    own_names = [(name, vhost) for name, vhost in own_names if vhost.customer_id]
+    ours = {name: (vhost.customer_id, vhost.name) for name, vhost in own_names if vhost.customer_id}
     others = Vhost.objects.exclude(customer=None).exclude(pk__in={vhost.pk for _, vhost in own_names} - {None})
-    aliases = Alias.objects.filter(vhost__in=others).values_list("name", "vhost__customer", "vhost__name")
-    ours = [(name, vhost.customer_id, vhost.name) for name, vhost in own_names]
-    wildcards = [each for each in ours if "*" in each[0]]
-    everyones = [*ours, *aliases, *others.values_list("name", "customer", "name")] if wildcards else []
-    pairs = chain(product(ours, aliases.filter(name__contains="*")), product(wildcards, everyones))
-    for (own, customer, _), (other, other_customer, owner) in pairs:
-        if customer != other_customer and names.overlap(*((own, other) if "*" in own else (other, own))):
-            raise ValidationError(f"{own} overlaps {other}, a name of another customer's vhost {owner}.")
+    rows = list(Alias.objects.filter(vhost__in=others).values_list("name", "vhost__customer", "vhost__name"))
+    rows += others.values_list("name", "customer", "name") if any("*" in name for name in ours) else []
+    owners = {name: (customer, vhost) for name, customer, vhost in rows} | ours
+    for pair in names.overlapping((name for name in owners if "*" in name), owners):
+        own, other = pair if pair[0] in ours else reversed(pair)
+        if own in ours and owners[own][0] != owners[other][0]:
+            raise ValidationError(f"{own} overlaps {other}, a name of another customer's vhost {owners[other][1]}.")
 
 
 class Rule(models.Model):

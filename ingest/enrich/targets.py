@@ -34,9 +34,10 @@ _ORIGIN = r"^[A-Za-z][A-Za-z0-9+.-]*://[^/]*/?"
 
 
 def path_of(targets: pl.Series) -> pl.Series:
-    """The target without scheme, host and query, percent-decoded."""
-    rows = targets.str.contains(r"^[^/]|[^ -$&->@-~]").arg_true()  # the others are their own paths
+    """The target without scheme, host and query, percent-decoded. Java puts a session's id in it, which is a secret."""
+    rows = targets.str.contains(r"^[^/]|[^ -$&-:<->@-~]").arg_true()  # the others are their own paths
     paths = targets.gather(rows).str.splitn("?", 2).struct.field("field_0").str.replace(_ORIGIN, "/")
+    paths = paths.str.replace_all(r"(?i)(;(?:\w*sess(?:ion)?_?id|sid)=)[^;/]+", "${1}…")
     return targets.clone().scatter(rows, all_printable(rewrite(paths, "%", decoded)))
 
 

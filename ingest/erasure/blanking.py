@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 import polars as pl
+from django.db.models import Max
 from polars import col
 
 from customers import names
@@ -23,17 +24,13 @@ _KEPT = ("log", "line", "cut_at", "time", "piece")
 
 def ends(wanted: Iterable[str]) -> dict[str, datetime]:
     """Those of these names that are erased, each with the moment until which. A wildcard yields to any vhost."""
-    stones = list(Tombstone.objects.values_list("name", "until"))
+    stones = {name: until or LAST for name, until in Tombstone.objects.order_by("until").values_list("name", "until")}
     wanted = set(wanted) if stones else set()
-    free = wanted - resolve(wanted).keys() - {names.DEFAULT} if any("*" in name for name, _ in stones) else set()
-    found: dict[str, datetime] = {}
-    for pattern, until in stones:
-        if pattern.startswith(FOLDER):
-            fitting = {name for name in wanted if name.startswith(pattern)}
-        else:
-            fitting = {name for name in free if names.overlap(pattern, name)} if "*" in pattern else {pattern} & wanted
-        found |= {name: max(until or LAST, found.get(name, until or LAST)) for name in fitting}
-    return found
+    wildcards, folders = [n for n in stones if "*" in n], [n for n in stones if n.startswith(FOLDER)]
+    free = wanted - resolve(wanted).keys() - {names.DEFAULT} if wildcards else set()
+    pairs = [*((name, name) for name in wanted & stones.keys()), *names.overlapping(wildcards, free)]
+    pairs += [(root, name) for name in wanted if name.startswith(FOLDER) for root in folders if name.startswith(root)]
+    return {name: stones[stone] for stone, name in sorted(pairs, key=lambda pair: stones[pair[0]])}
 
 
 def of_hits(hits: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
@@ -41,7 +38,11 @@ def of_hits(hits: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
     if hits.is_empty() or not Tombstone.objects.exists():
         return None
     states = [LogState(log.pk, log.size, log.vhost, log.vhost_outranks) for log in logs]
-    if not (erased := _covered(hits, detail.logged_name(states, names.DEFAULT))).any():
+    # The lines without a name were one site's only in the logs that there were then.
+    last_log = Tombstone.objects.filter(name=names.DEFAULT).aggregate(pk=Max("last_log"))["pk"]
+    name = detail.logged_name(states, names.DEFAULT)
+    name = name if last_log is None else pl.when((name != names.DEFAULT) | (col("log") <= last_log)).then(name)
+    if not (erased := _covered(hits, name)).any():
         return None
     emptied = pl.when(~erased).then(pl.exclude(*_KEPT, "vhost")).name.keep()
     return hits.with_columns(emptied, vhost=pl.when(erased).then(pl.lit(names.ERASED)).otherwise("vhost"))
@@ -55,7 +56,8 @@ def of_events(events: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
     roots = [f"{FOLDER}{path}/" for path in DocumentRoot.objects.exclude(vhost=None).values_list("path", flat=True)]
     is_nameless = site.is_in(NAMELESS) | (site.str.starts_with(FOLDER) & ~site.str.contains_any([*roots, "\n"]))
     named = events.with_columns(vhost=pl.when(~is_nameless).then(site))
-    if not (erased := _covered(named, detail.logged_name(states, "")) | _covered(events, site)).any():
+    own_site = pl.when(~col("log").is_in([state.id for state in states if state.vhost_outranks])).then(site)
+    if not (erased := _covered(named, detail.logged_name(states, "")) | _covered(events, own_site)).any():
         return None
     empty = {"site": names.ERASED, "level": "", "pattern": "", "text": "", "group": 0}
     return events.with_columns(pl.when(erased).then(pl.lit(v)).otherwise(name).alias(name) for name, v in empty.items())
@@ -63,5 +65,5 @@ def of_events(events: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
 
 def _covered(rows: pl.DataFrame, name: pl.Expr) -> pl.Series:
     logged = rows.with_columns(name=name)["name"]
-    until = logged.replace_strict(ends(logged.unique()), default=None, return_dtype=rows["time"].dtype)
+    until = logged.replace_strict(ends(logged.unique().drop_nulls()), default=None, return_dtype=rows["time"].dtype)
     return (rows["time"] < until).fill_null(False)

@@ -1,5 +1,6 @@
 """Taking vhosts out of the database, and leaving their tombstones."""
 
+import re
 from datetime import datetime
 
 from django.core.exceptions import ValidationError
@@ -11,7 +12,7 @@ from customers.models import Alias, Vhost
 from ingest import locks, routing, splitting
 from ingest.erasure import tombstones
 from ingest.errorlogs.placing import FOLDER
-from ingest.models import DailyList, DailySummary, DocumentRoot, Log, Portion, RawPiece, Route, Tombstone
+from ingest.models import DailyList, DailySummary, DocumentRoot, Log, Portion, RawPiece, RejectedLine, Route, Tombstone
 
 
 def last_line(vhosts: QuerySet[Vhost]) -> datetime | None:
@@ -27,27 +28,42 @@ def erase(vhosts: QuerySet[Vhost]) -> None:
     """Nothing of them can be read once this commits. `scrubbing.scrub` then takes them out of the shared files."""
     with locks.ledger():
         routing.reconcile()
-        if vhosts.filter(name=names.UNASSIGNED).exists():
-            raise ValidationError(f"“{names.UNASSIGNED}” holds many sites' lines, and can't be erased.")
+        if shared := vhosts.filter(name__in=[names.UNASSIGNED, names.DEFAULT], holder=None).first():
+            raise ValidationError(f"“{shared}” holds many sites' lines. To take some out, forget their logs.")
         vhosts = Vhost.objects.filter(pk__in=list(vhosts.values_list("pk", flat=True)))
         routes = Route.objects.filter(vhost__in=vhosts)
         route_ids, now, last = dict(routes.values_list("name", "pk")), timezone.now(), last_line(vhosts)
         own = {*route_ids, *map(str, vhosts), *map(str, Alias.objects.filter(vhost__in=vhosts))}
         folders = {f"{FOLDER}{root}/" for root in DocumentRoot.objects.filter(vhost__in=vhosts)}
+        last_log = Log.objects.aggregate(pk=Max("pk"))["pk"]
         stones = Tombstone.objects.bulk_create(
             Tombstone(
                 name=name,
                 erased=now,
                 until=now if name in folders or name == names.DEFAULT else None,  # others may use these next
                 last_line=last,
+                last_log=last_log,
                 route_ids=[route_ids[name]] if name in route_ids else [],
             )
             for name in sorted(own | folders)
         )
         routing.make_days_stale(list(routes.exclude(since=None).values_list("pk", flat=True)), Portion.objects.all())
         splitting.drop(RawPiece.objects.filter(vhost__in=vhosts))
+        _drop_quotes(own, list(route_ids.values()))
         for model in (DailyList, DailySummary, Route):
             model.objects.filter(vhost__in=vhosts).delete()
         Alias.objects.filter(vhost__in=vhosts).delete()
         vhosts.delete()
         tombstones.note_in_archive(stones)
+
+
+def _drop_quotes(own: set[str], route_ids: list[int]) -> None:
+    """The ledger's few raw lines. A log without its first bytes is still recognised, by its hashes."""
+    named = re.compile("|".join(re.escape(name.rpartition("*")[2]) for name in own) or "$^", re.IGNORECASE)
+    for log in Log.objects.filter(Q(route_ids__overlap=route_ids) | Q(vhost__in=own) | Q(sites__overlap=list(own))):
+        whole = (log.vhost or ("" if log.lines_have_vhosts else names.DEFAULT)) in own
+        if whole or named.search(bytes(log.lead).decode(errors="replace")):
+            Log.objects.filter(pk=log.pk).update(lead=b"")
+        if log.rejected:
+            quoting = [line.pk for line in log.rejected_lines.all() if whole or named.search(line.text)]
+            RejectedLine.objects.filter(pk__in=quoting).delete()

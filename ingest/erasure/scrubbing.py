@@ -1,7 +1,7 @@
 """Writing again, without what is erased, the stored files that hold it. The old ones go after their grace period."""
 
-import uuid
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -42,7 +42,7 @@ def scrub_detail(file: DetailFile, changed: Log | None = None) -> bool:
     if (hits := blanking.of_hits(detail.scan(data_store(), [file.key]).collect(), logs.values())) is None:
         return False
     Unlisted.add(file.key)
-    file.key = detail.key_of(uuid.uuid4().hex)
+    file.key = detail.key_after(file.key)
     detail.write(data_store(), file.key, hits)
     file.save(update_fields=["key"])
     _unmark(hits.filter(vhost=names.ERASED), list(logs.values()))
@@ -79,7 +79,9 @@ def _scrub_events() -> None:
         own = list(logs.filter(pk__in=file.log_ids))
         if (events := blanking.of_events(storing.scan([file]).collect(), own)) is not None:
             Unlisted.add(file.key)
-            EventFile.objects.filter(pk=file.pk).update(key=storing.write(data_store(), uuid.uuid4().hex, events).key)
+            batch = Path(detail.key_after(file.key)).stem
+            data_store().remove(storing.keys_of(batch))  # what an earlier try left
+            EventFile.objects.filter(pk=file.pk).update(key=storing.write(data_store(), batch, events).key)
             _unmark(events.filter(site=names.ERASED), own)
 
     _each_in_turn(EventFile.objects.all(), rewrite)

@@ -15,6 +15,7 @@ class Tombstone(models.Model):
         "later requests count from", null=True, help_text="Set when the name is given to a vhost again."
     )
     last_line = models.DateTimeField(null=True)  # of the logs that held its lines
+    last_log = models.IntegerField(null=True)  # the id of the newest log at the time
     route_ids = ArrayField(models.BigIntegerField(), default=list)  # by which the manifest finds its hits
     scrubbed = models.BooleanField("out of the detail", default=False)
 

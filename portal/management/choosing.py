@@ -17,7 +17,8 @@ def add_arguments(parser: CommandParser) -> None:
 
 def chosen(options: dict[str, Any]) -> tuple[QuerySet[Vhost], QuerySet[Customer]]:
     if options["customer"] is not None:
-        if not (customers := Customer.objects.filter(name=options["customer"])):
+        name = options["customer"]
+        if len(customers := Customer.objects.filter(name=name) or Customer.objects.filter(name__iexact=name)) != 1:
             raise CommandError(f"There is no customer named “{options['customer']}”.")
         return Vhost.objects.filter(customer__in=customers), customers
     try:

@@ -12,6 +12,7 @@ from django.db.models import Q
 from polars import col
 
 from customers import names
+from ingest.erasure import blanking
 from ingest.errorlogs import storing
 from ingest.errorlogs.placing import FOLDER, NAMELESS, NOWHERE
 from ingest.formats.base import ERROR
@@ -129,10 +130,11 @@ def _by_start(claims: Since) -> dict[datetime, list[str]]:
 
 
 def _shared(origins: list[Origin]) -> set[int]:
-    """The logs that name another customer's vhost, or a masked one. Their nameless events could be that one's."""
+    """The logs that name another customer's, a masked or an erased vhost. Their nameless events could be that one's."""
     wanted = {name for origin in origins if set(origin.sites) - NAMELESS for name in [origin.vhost, *origin.sites]}
     routes = Route.objects.filter(name__in=wanted).values_list("name", "vhost__holder", "vhost__masked")
     holders = {name: (holder, masked) for name, holder, masked in routes if holder or masked}
+    holders |= dict.fromkeys(blanking.ends(wanted), (0, False))
     return {o.id for o in origins if any(holders.get(site) not in (None, holders.get(o.vhost)) for site in o.sites)}
 
 

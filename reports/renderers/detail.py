@@ -1,6 +1,5 @@
 """Every request that a report counts, a row each: as logged but for secrets, and as Daybook understood it."""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -10,7 +9,7 @@ from typing import IO
 import polars as pl
 from polars import col
 
-from ingest import filters, spilling
+from ingest import filters, scratch, spilling
 from ingest.columns import Columns
 from ingest.dimensions import DIMENSIONS
 from ingest.distinct import encode
@@ -50,7 +49,7 @@ def _requests(query: Query, progress: Progress | None, *, for_spreadsheets: bool
         plans = sources.plans_for(query.vhost_days()) or [
             Plan([Unit(0, "", date(2000, 1, 1), 0, Rules())])
         ]  # for the columns
-    with tempfile.TemporaryDirectory(prefix="daybook-") as scratch:
+    with scratch.folder() as folder:
         parts: list[Path] = []
         for done, plan in enumerate(plans, 1):
             for frame in spilling.frames(data_store(), plan, [*Wanted().facts(plan.setting), "page_load"]):
@@ -59,7 +58,7 @@ def _requests(query: Query, progress: Progress | None, *, for_spreadsheets: bool
                 if for_spreadsheets:
                     rows = rows.with_columns(map(all_printable, rows.select(col(pl.String))))
                     rows = rows.with_columns(col(pl.String).str.replace(FORMULA, "'${0}"))
-                parts.append(Path(scratch, f"{len(parts)}.parquet"))
+                parts.append(folder / f"{len(parts)}.parquet")
                 rows.write_parquet(parts[-1], compression="lz4", statistics=False)
             if progress:
                 progress(done, len(plans))

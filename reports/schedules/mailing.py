@@ -21,6 +21,7 @@ from reports.errors import BadQuery
 from reports.models import Edition, Schedule, StoredReport
 from reports.renderers import FORMATS, words
 
+TRIES = 5  # then a mail goes without the reports that fail
 MOST_ATTACHED = 10 << 20  # bytes; beyond that, the mail only points to the archive
 
 
@@ -36,7 +37,8 @@ def send(edition: Edition) -> bool:
         reports.filter(pk__in=unmasked).update(state=StoredReport.State.WAITING, attempts=0)
         return False
     try:
-        if failed := [each for each in stored if not each.key]:
+        failed = [each for each in stored if not each.key]
+        if failed and (edition.failures < TRIES or len(failed) == len(stored)):
             reports.filter(key="").update(state=StoredReport.State.WAITING, attempts=0)
             raise BadQuery(f"The report on {failed[0].vhost} failed: {failed[0].message}")
         for theirs, addresses in readers.items():
@@ -81,7 +83,8 @@ def staff_among(addresses: list[str]) -> list[str]:
     return [address for address in addresses if address.lower() in staff]
 
 
-def _message(edition: Edition, stored: tuple[StoredReport, ...]) -> EmailMessage:
+def _message(edition: Edition, theirs: tuple[StoredReport, ...]) -> EmailMessage:
+    stored, failed = [each for each in theirs if each.key], [each for each in theirs if not each.key]
     answers = [
         report.run(replace(making.query_of(each), sections=())) for each in {s.vhost: s for s in stored}.values()
     ]
@@ -95,11 +98,12 @@ def _message(edition: Edition, stored: tuple[StoredReport, ...]) -> EmailMessage
         }
         for answer in answers
     ]
+    scope = words.scope(answers[0]) if answers else []
     attached = sum(each.size for each in stored) <= MOST_ATTACHED
     link = settings.PUBLIC_URL and settings.PUBLIC_URL + reverse("archive")
-    context = {"scope": words.scope(answers[0]), "sites": sites, "attached": attached, "link": link}
+    context = {"scope": scope, "sites": sites, "failed": failed, "attached": attached, "link": link}
     subject = " ".join(str(edition).split())
-    if any(answer.shortfalls.gaps or answer.shortfalls.pending_days for answer in answers):
+    if failed or any(answer.shortfalls.gaps or answer.shortfalls.pending_days for answer in answers):
         subject = _("%(subject)s (incomplete)") % {"subject": subject}
     # Should a crash right after sending have it sent again, mail programs know it by this and show it once.
     headers = {"Message-ID": f"<{edition.token}@daybook.invalid>", "Auto-Submitted": "auto-generated"}

@@ -133,6 +133,7 @@ def _move():
 ENDINGS = {
     "removed by an owner": lambda w: w.other.post(f"{w.acme}/people/{w.user.memberships.get().pk}", {"remove": 1}),
     "membership deleted": lambda w: Membership.objects.filter(user=w.user).delete(),
+    "renamed, and removed": lambda w: [setattr(w.user, "email", "x@example.com"), w.user.save(), w.user.delete()],
     "made inactive": lambda w: User.objects.filter(pk=w.user.pk).update(is_active=False),
     "deleted": lambda w: w.user.delete(),
     "limited to another site": lambda w: w.other.post(
@@ -176,6 +177,14 @@ def test_taking_access_away_ends_it_everywhere_at_once(acme, client, cast, mailo
     tick()
     assert open_ways() == []
     assert is_in(client) == (ending in ("limited to another site", "site moved"))
+
+
+def test_access_that_is_given_again_revives_no_session_token_or_link(acme, client, cast):
+    token, link = tokens.issue(cast.owner), share(client, acme)
+    cast.owner.memberships.all().delete()
+    people.add_member("owner@example.com", "", "Acme")
+    cast.owner.memberships.update(role="owner")
+    assert (is_in(client), tokens.bearer(token), Client().get(link).status_code) == (False, None, 404)
 
 
 def test_the_audit_log_has_downloads_exports_and_the_admins_changes(acme, client, cast):

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import polars as pl
 import pytest
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.db import connection
 from django.db.models import Q
 
@@ -15,7 +15,7 @@ from customers import people
 from customers.models import Alias, Customer, User, Vhost
 from ingest import pruning, routing, splitting, tasks, upkeep
 from ingest.errorlogs import storing
-from ingest.models import DocumentRoot, Tombstone
+from ingest.models import DocumentRoot, Log, RejectedLine, Tombstone
 from ingest.reading import zstd
 from portal import leaving
 from reports import tasks as report_tasks
@@ -43,7 +43,7 @@ def gone(logs, monkeypatch):
     DocumentRoot.objects.create(vhost=vhost, path="/var/www/gone")
     Note.objects.create(vhost=vhost, day=DAY, text="gone-path note")
     BusinessFigure.objects.create(vhost=vhost, day=DAY, name="gone-path figure", value=2)
-    logs.write("access.log", mixed(0, 20), line("/gone-path-alias", 30, vhost="www.gone.example"))
+    logs.write("access.log", mixed(0, 20), line("/gone-path-alias", 30, vhost="www.gone.example"), "gone.example ?\n")
     sites = ["stay", "gone"] * 3
     logs.write("error.log", *(error_logs.nginx(f"{s}-path", n, f"{s}.example") for n, s in enumerate(sites)))
     logs.write("apache-error.log", error_logs.apache("AH00128: File does not exist: /var/www/gone/gone-path"))
@@ -93,6 +93,9 @@ def test_staff_export_a_customer_in_the_admin_and_then_erase_it(gone, logs, clie
     ]
     tasks.scrub()
     assert traces(settings) == set()
+    assert not any(b"gone" in bytes(log.lead) for log in Log.objects.filter(kind="access"))
+    assert not RejectedLine.objects.exists()
+    assert logs.counts(logs.write("copy.log", mixed(0, 20))) == (0, 20, 0)
     assert error_logs.messages() == ["stay-path"] * 3
     assert logs.requests() == b"".join(splitting.lines_of(Q())).count(b"stay-path") == 10
     assert "2122-10-08" in client.get("/admin/ingest/tombstone/").text
@@ -149,3 +152,25 @@ def test_a_customers_export_has_only_what_it_may_see(gone, logs, tmp_path):
         call_command("export", whose, "--output", tmp_path / "all.zip")
         text = text_in((tmp_path / "all.zip").read_bytes())
         assert ("gone-path" in text, "gone.example/access.log" in text) == (has_it, has_it)
+
+
+def test_another_customers_errors_are_neither_lost_nor_gain_the_erased_ones(gone, logs):
+    about_its_file = error_logs.apache("AH00128: File does not exist: /var/www/gone/x", 70)
+    logs.write("by/stay.example/error.log", about_its_file)
+    logs.load(f"{logs.folder}/by/{{vhost}}/error.log")
+    shared = error_logs.nginx("gone-path", 80, "gone.example"), error_logs.nginx("of nobody", 81, None)
+    logs.load(logs.write("given/error.log", *shared), vhost="stay.example")
+    before = error_logs.messages(reader=(stayer := people.find("stayer@example.com")))
+    call_command("erase", "--customer", "leaver", "--yes")
+    assert error_logs.messages(reader=stayer) == before and len(before) == 4
+
+
+def test_lines_without_a_name_are_erased_only_in_the_logs_that_there_were(logs):
+    logs.load(logs.write("first.log", line("/first", 50)))
+    with pytest.raises(CommandError, match="forget their logs"):
+        call_command("erase", "--vhost", "default", "--yes")
+    Alias.objects.create(name="default", vhost=Vhost.objects.create(name="gone.example"))
+    call_command("erase", "--vhost", "gone.example", "--yes")
+    logs.write("older.log", line("/older", 0))
+    logs.load()
+    assert logs.section("paths") == {"/older": 1}

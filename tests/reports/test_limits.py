@@ -29,7 +29,7 @@ def ask(cast, client):
 def turns_held():
     with connection.cursor() as cursor:
         cursor.execute("SELECT classid::bigint << 32 | objid::bigint FROM pg_locks WHERE locktype = 'advisory'")
-        return {key for (key,) in cursor.fetchall()} - {locks._key("ledger")}
+        return {key for (key,) in cursor.fetchall()} - {locks.key("ledger")}
 
 
 @pytest.mark.parametrize(("turn", "count"), [("run", limits.RUNNING), ("admit", limits.ADMITTED)])
@@ -37,7 +37,7 @@ def test_one_report_too_many_is_told_to_come_back_and_nobody_else_is(ask, cast, 
     monkeypatch.setattr(limits, "LONGEST_WAIT", 0.1)
     with closing(psycopg2.connect(**connection.get_connection_params())) as other_server:
         for n in range(count):
-            other_server.cursor().execute("SELECT pg_advisory_lock(%s)", [locks._key(f"{turn} {cast.owner.pk} {n}")])
+            other_server.cursor().execute("SELECT pg_advisory_lock(%s)", [locks.key(f"{turn} {cast.owner.pk} {n}")])
         answer = ask(cast.owner, **HEAVY)
         assert (answer.status_code, answer["Retry-After"]) == (429, "2")
         assert "Several of your reports" in answer.json()["detail"]
@@ -49,7 +49,7 @@ def test_one_report_too_many_is_told_to_come_back_and_nobody_else_is(ask, cast, 
 
 def test_a_download_has_its_turn_until_it_ends(ask, cast):
     answer = ask(cast.owner, format="log")
-    assert len(turns_held()) == 2
+    assert len(turns_held()) == 1
     assert b"/only-on-a.example" in answer.getvalue()
     assert turns_held() == set()
 

@@ -170,3 +170,20 @@ def test_secrets_are_in_no_report_unless_a_rule_names_their_parameter(logs):
     Rule.objects.create(kind="keep parameter", pattern="token")
     summaries.summarise_stale()
     assert list(logs.section("pages")) == ["/a?id=7&next=/b?password=…&token=hush"]
+
+
+def test_a_session_in_a_path_is_a_secret_too(logs):
+    logs.load(logs.write("a.log", line("/cart;jsessionid=hush"), line("/a;b=1")))
+    assert list(logs.section("paths")) == ["/a;b=1", "/cart;jsessionid=…"]
+
+
+def test_a_report_that_keeps_failing_holds_back_no_other_sites(site, settings, mailoutbox):
+    settings.MAIL_IS_SET, fields = True, {"formats": ["csv"], "recipients": ["jo@example.com"]}
+    mask(site)
+    summaries.summarise_stale()
+    edition_for_the_day(mail := Schedule.objects.create(customer=site.customer, filters="host=192.0.2.1", **fields))
+    for _ in range(7):
+        tick()
+        mail.editions.update(retry=None)
+    (sent,) = mailoutbox
+    assert "on a.example could not be made" in sent.body and len(sent.attachments) == 1

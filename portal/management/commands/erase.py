@@ -22,7 +22,8 @@ class Command(Subcommand):
         vhosts, customers = choosing.chosen(options)
         named, stays = ", ".join(map(str, [*customers, *vhosts])), leaving.what_stays(vhosts)
         if not yes:
-            self.stdout.write(f"{named}\n{leaving.WHAT_GOES}\n{stays}\nNothing is erased yet. To do it, add --yes.")
+            lines = [named, leaving.WHAT_GOES, *[leaving.OF_CUSTOMERS] * bool(customers), stays]
+            self.stdout.write("\n".join([*lines, "Nothing is erased yet. To do it, add --yes."]))
             return
         try:
             leaving.erase(vhosts, customers)
