@@ -3,6 +3,7 @@
 import gzip
 import multiprocessing
 import shutil
+import subprocess
 from collections.abc import Callable
 from datetime import date, timedelta
 from pathlib import Path
@@ -25,6 +26,10 @@ def get(folder: Path, name: str) -> Path:
         maker.join()
     assert logs.exists(), f"{name} could not be made"
     return logs
+
+
+def count(logs: Path) -> int:
+    return int(subprocess.check_output("find . -type f -exec zcat -f {} + | wc -l", shell=True, cwd=logs))
 
 
 def _make(folder: Path, name: str) -> None:

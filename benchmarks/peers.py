@@ -9,7 +9,7 @@ from pathlib import Path
 from harness import timed
 
 ANALOG = r"""
-APACHELOGFORMAT (%v:%p %h %l %u %t \"%r\" %>s %b \"%{Referer}i\" \"%{User-Agent}i\")
+APACHEDEFAULTLOGFORMAT (%v:%p %h %l %u %t \"%r\" %>s %b \"%{Referer}i\" \"%{User-Agent}i\")
 ALL ON
 OUTPUT COMPUTER
 DNS NONE
@@ -41,8 +41,9 @@ def analog_chain(logs: Path, scratch: Path) -> tuple[float, float, int]:
 
 def analog_from_caches(scratch: Path) -> tuple[float, float, int]:
     """After `analog_chain`. A cache keeps no count of the lines that Analog could not read."""
+    caches = "".join(f"CACHEFILE {file}\n" for file in scratch.glob("split/*.cache"))
     sections = "".join(f"{name} ON\n" for name in LIKE_THE_FIXED_SECTIONS.split())
-    settings = _settings(scratch, f"ALL OFF\n{sections}LOGFILE none\nCACHEFILE {scratch}/split/*.cache\n")
+    settings = _settings(scratch, f"ALL OFF\n{sections}LOGFILE none\n{caches}")
     seconds, megabytes, output = timed(["analog", "-G", f"+g{settings}"], dict(os.environ))
     return seconds, megabytes, _lines_in(output)
 
@@ -65,4 +66,6 @@ def _settings(scratch: Path, more: str = "") -> Path:
 
 def _lines_in(output: str) -> int:
     """Successes, failures, redirects, and those that it calls corrupt."""
-    return sum(map(int, re.findall(r"^x\t(?:SR|FL|RR|CL)\t(\d+)", output, re.MULTILINE)))
+    counts = {name: int(count) for name, count in re.findall(r"^x\t(SR|FL|RR|CL)\t(\d+)", output, re.MULTILINE)}
+    assert counts.get("CL", 0) < 10 + sum(counts.values()) / 100, "Analog could not read these logs"
+    return sum(counts.values())

@@ -68,18 +68,21 @@ def ingest(bench: Bench) -> None:
     for name, program in {"Analog": peers.analog, "The Analog chain": peers.analog_chain}.items():
         seconds, megabytes, lines = bench.median(program, "usual")
         show(f"  {name}", seconds, megabytes, f"Daybook is {seconds / bench.usual[0]:.2f} times as fast")
-        agree(lines, bench.usual[2])
+        agree(lines, bench.usual[2], inputs.LINES)
+    print(f"  Each read {lines:,} lines.")
+
+
+def goaccess(bench: Bench) -> None:
     seconds, megabytes, lines = bench.median(peers.goaccess, "usual", 1)
     show("  GoAccess", seconds, megabytes, f"Daybook is {seconds / bench.usual[0]:.2f} times as fast")
-    agree(lines, bench.usual[2], inputs.LINES)
-    print(f"  Each read {lines:,} lines.")
+    agree(lines, bench.usual[2])
 
 
 def shapes(bench: Bench) -> None:
     for name in ("gzipped", "90 small days", "5,000 vhosts", "2,000 small files"):
         seconds, megabytes, lines = bench.median(daybook, name)
         show(f"The same: {name}", seconds, megabytes, f"{seconds / bench.usual[0]:.2f} times as long")
-        agree(lines, inputs.LINES)
+        agree(lines, inputs.count(bench.logs(name)))
 
 
 def large(bench: Bench) -> None:
@@ -112,7 +115,7 @@ def small(bench: Bench) -> None:
 def days(bench: Bench) -> None:
     logs, data = bench.logs("one vhost"), bench.fresh()
     agree(daybook(logs, data / "data")[2], peers.analog_chain(logs, data)[2])
-    theirs = statistics.median(peers.analog_from_caches(data)[0] for _ in range(bench.runs))
+    theirs, _, lines = sorted(peers.analog_from_caches(data) for _ in range(bench.runs))[bench.runs // 2]
     with portal(data / "data") as client:
         asked = {"vhost": SITE, "sections": FIXED, "to": inputs.FIRST + timedelta(90)}
         times = [
@@ -120,7 +123,11 @@ def days(bench: Bench) -> None:
         ]
         ours = statistics.median(times)
         show("The fixed sections for 90 days", ours, client.peak_megabytes())
-    show("  Analog, from its daily caches", theirs, remark=f"Daybook is {theirs / ours:.1f} times as fast")
+    show(
+        f"  Analog, from its daily caches of {lines:,} lines",
+        theirs,
+        remark=f"Daybook is {theirs / ours:.1f} times as fast",
+    )
 
 
 def years(bench: Bench) -> None:
@@ -169,7 +176,7 @@ def _with_workers(bench: Bench, count: int) -> float:
     logs.unlink(missing_ok=True)
     env = environment(data) | {"DAYBOOK_LOGS": str(logs), "DAYBOOK_SWEEP_SECONDS": "1"}
     waiting = "Log.objects.exists() and not VhostDay.objects.filter(STALE).exists()"
-    counted = f"DailySummary.objects.aggregate(n=Sum('requests'))['n'] == {inputs.LINES}"
+    counted = f"DailySummary.objects.aggregate(n=Sum('requests'))['n'] == {inputs.count(bench.logs('90 small days'))}"
     watch = "import time\nfrom ingest.models import STALE\nfrom django.db.models import Sum\nprint(flush=True)\n"
     watch += f"while not ({waiting} and {counted}): time.sleep(0.3)"
     with ExitStack() as stack:
@@ -192,7 +199,7 @@ def _with_workers(bench: Bench, count: int) -> float:
         return time.monotonic() - started
 
 
-PARTS = {part.__name__: part for part in (ingest, shapes, small, days, users, workers, large, years)}
+PARTS = {part.__name__: part for part in (ingest, goaccess, shapes, small, days, users, workers, large, years)}
 
 
 def main() -> None:

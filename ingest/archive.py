@@ -34,8 +34,9 @@ def write(store: Store, name: str, blocks: list[bytes], day: date, server: str, 
     key = f"{FOLDER}/{day:%Y/%m/%d}/{folder}/{name}.log.zst"
     header = json.dumps({"daybook_archive": VERSION, "server": server, **facts}).encode()
     frame = _SKIPPABLE_FRAME.pack(_SKIPPABLE_MAGIC, len(header))
-    packer = zstd.ZstdCompressor(level=1)
-    store.write(key, frame, header, *map(packer.compress, blocks), packer.flush())
+    # A frame for each block spares copying it. Many blocks are small ones, which pack better together.
+    packed = [zstd.compress(each, 1) for each in (blocks if len(blocks) <= 8 else [b"".join(blocks)])]
+    store.write(key, frame, header, *packed)
     return key
 
 

@@ -47,7 +47,7 @@ class Hits:
     def narrowed(self, rows: pl.Series) -> "Hits":
         """Bots and visits come out right only if every client keeps all the hits that decide them."""
         fewer = Hits(self._frame, self.setting, self.counting, rows if self._rows is None else self._rows.gather(rows))
-        for name, column in vars(self).items():
+        for name, column in vars(self).copy().items():
             if name not in vars(fewer) and isinstance(column, Coded | pl.Series):
                 vars(fewer)[name] = column.take(rows) if isinstance(column, Coded) else column.gather(rows)
         return fewer

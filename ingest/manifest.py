@@ -46,19 +46,18 @@ def index(file: DetailFile, spans: pl.DataFrame, logs: list[Log], router: routin
     """List hits under the names that they now go by, and make their days stale. The caller saves the logs."""
     states = [LogState(log.pk, log.size, log.vhost, log.vhost_outranks) for log in logs]
     named = spans.with_columns(name=detail.logged_name(states, names.DEFAULT))
-    routes = router.routes_for(name for name in named["name"].unique().sort() if name != names.ERASED)
-    route_ids = {name: route.pk for name, route in routes.items()} | {names.ERASED: 0}
+    wanted = named["name"].filter(named["name"] != names.ERASED).unique().sort()
+    route_ids = router.routes_for(wanted.to_list()) | {names.ERASED: 0}
     named = named.with_columns(route=col("name").replace_strict(route_ids, return_dtype=pl.Int64))
     by_log = named.group_by("log").agg("route").rows_by_key("log", unique=True)
     for log in logs:
         log.route_ids = sorted({*log.route_ids, *by_log.get(log.pk, ([],))[0]})
-    days = named.group_by("name", "route", "day").agg(col("rows").sum(), col("first").min(), col("last").max())
+    days = named.group_by("route", "day").agg(col("rows").sum(), col("first").min(), col("last").max())
     Portion.objects.bulk_create(
         Portion(file=file, day=day, route_ids=ids, rows=rows)
         for day, ids, rows in days.group_by("day").agg("route", "rows").iter_rows()
     )
-    times = days.select("name", "first", "last").rows()
-    routing.make_stale((routes[name], first, last) for name, first, last in times if name in routes)
+    routing.make_stale(days)
 
 
 def reindex(log: Log, router: routing.Router) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO
 
+from django.db import connection
 from django.db.models import BooleanField, Q
 from django.db.models.expressions import RawSQL
 
@@ -55,6 +56,11 @@ def matches(
     file: IO[bytes], content: Content, start: Start, names: Names, advance: Callable[[], None] = lambda: None
 ) -> Iterator[Match]:
     """The logs that the file is, the likeliest first; and last, the file as a new log."""
+    with connection.cursor() as cursor:  # most files are new, and the ORM takes several times as long to say so
+        cursor.execute("SELECT 1 FROM ingest_log WHERE head = %s LIMIT 1", [start.head])
+        if not cursor.fetchone():
+            yield Match(content)
+            return
     leads_agree = "substring(lead FOR %s) = substring(%s::bytea FOR length(lead))"
     logs = Log.objects.filter(RawSQL(leads_agree, [len(start.lead), start.lead], BooleanField()), head=start.head)
     if names.server:

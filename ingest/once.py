@@ -1,7 +1,8 @@
 """A property that is worked out once."""
 
+import threading
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -15,5 +16,8 @@ class once(Generic[T]):
     def __get__(self, instance: Any, owner: type | None = None) -> T:
         if instance is None:
             return self  # type: ignore[return-value]
-        value = vars(instance)[self._work_out.__name__] = self._work_out(instance)
-        return value
+        known, name = vars(instance), self._work_out.__name__
+        with known.setdefault(f"{name} lock", threading.Lock()):
+            if name not in known:
+                known[name] = self._work_out(instance)
+        return cast(T, known[name])

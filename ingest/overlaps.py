@@ -28,12 +28,22 @@ Spans = list[tuple[int, int]]
 
 def notice(hits: pl.DataFrame, file: DetailFile, marked: list[Log]) -> None:
     """Record which pairs of logs a new detail file calls into question. `settle` compares them."""
-    found = _sightings(hits.lazy(), _marked_among(hits["time"], ACCESS))
-    if marked:
+    _record(_sightings(hits.lazy(), _marked_among(hits["time"], ACCESS)), set(file.log_ids))
+    Log.objects.filter(pk__in=[log.pk for log in marked]).update(unsought=file.pk)
+
+
+def _seek_marks() -> None:
+    """In the older files, for many logs at once: batch by batch, the same files would be read over and over."""
+    if marked := list(Log.objects.filter(unsought__isnull=False).only("mark_time", "mark", "mark_line", "unsought")):
         days = {log.mark_time.date() for log in marked if log.mark_time}
-        older = DetailFile.objects.filter(portions__day__in=days).exclude(pk=file.pk).distinct()
-        found += _sightings(detail.scan(data_store(), [each.key for each in restoring.restore(older)]), marked)
-    _record(found, set(file.log_ids))
+        older = DetailFile.objects.filter(portions__day__in=days, pk__lt=max(log.unsought or 0 for log in marked))
+        keys = [each.key for each in restoring.restore(older.distinct())]
+        _record(_sightings(detail.scan(data_store(), keys), marked), set())
+        Log.objects.filter(pk__in=[log.pk for log in marked]).update(unsought=None)
+
+
+def are_settled() -> bool:
+    return not (Overlap.objects.filter(settled=False).exists() or Log.objects.filter(unsought__isnull=False).exists())
 
 
 def notice_events(events: pl.DataFrame, marked: list[Log]) -> None:
@@ -68,6 +78,7 @@ def involving(log_ids: set[int]) -> QuerySet[Overlap]:
 
 def settle(blame: set[int] | None = None) -> Counter[int]:
     """Compare the pairs in question. Returns how many more hits are repeats, put down to the logs in `blame`."""
+    _seek_marks()
     if not (pending := list(Overlap.objects.filter(settled=False).order_by("host", "guest"))):
         return Counter()
     ids = {log for overlap in pending for log in (overlap.host_id, overlap.guest_id)}

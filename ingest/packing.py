@@ -27,7 +27,7 @@ def pack_lists(name: str, rows: pl.DataFrame) -> Iterator[tuple[int, bytes]]:
     firsts = rows.select("unit", "key").with_row_index().filter(opens_a_list)
     marked = rows["key"].clone().scatter(firsts["index"], _MARK + firsts["key"])
     rows.select(marked, *measures_of(name)).write_csv(buffer, include_header=False, separator="\t", quote_style="never")
-    return zip(firsts["unit"], buffer.getvalue().split(_MARK.encode())[1:], strict=True)
+    return zip(firsts["unit"].to_list(), buffer.getvalue().split(_MARK.encode())[1:], strict=True)
 
 
 def unpack_lists(name: str, packed: Iterable[str], measures: Iterable[str]) -> pl.DataFrame:

@@ -42,7 +42,11 @@ class Plan:
     @property
     def parts(self) -> int:
         """More than one if it is a single vhost-day that is too large to summarise at once."""
-        return 1 + self.rows // BATCH_ROWS if self.rows > 1.5 * BATCH_ROWS and len(self.units) == 1 else 1
+        return 1 + self.rows // BATCH_ROWS if self.rows > 2 * BATCH_ROWS and len(self.units) == 1 else 1
+
+    @property
+    def rows_at_once(self) -> int:
+        return self.rows // self.parts
 
     @property
     def setting(self) -> Setting:

@@ -8,9 +8,9 @@ from django.conf import settings
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from ingest import collecting, detail, locks, manifest, splitting
+from ingest import collecting, detail, locks, manifest, overlaps, splitting
 from ingest.errorlogs import storing
-from ingest.models import STALE, DetailFile, Log, Overlap, Portion, RawPiece, Segment, Unlisted, VhostDay, data_store
+from ingest.models import STALE, DetailFile, Log, Portion, RawPiece, Segment, Unlisted, VhostDay, data_store
 
 STAYS_RESTORED = timedelta(1)
 
@@ -61,7 +61,7 @@ def _old_detail(limit: date) -> QuerySet[DetailFile]:
 def _prune_detail(file: DetailFile) -> bool:
     with locks.ledger():
         row = DetailFile.objects.filter(pk=file.pk, key=file.key)
-        if not row.exists() or Overlap.objects.filter(settled=False).exists():
+        if not row.exists() or not overlaps.are_settled():
             return False
         logs = manifest.log_states(file.log_ids)
         hits = detail.scan(data_store(), [file.key]).select("log", "line", "cut_at").collect()

@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, time, timedelta
-from zoneinfo import ZoneInfo
+from datetime import date, datetime, timedelta
+from typing import Any
 
+import polars as pl
 from django.conf import settings
 from django.db import connection
-from django.db.models import BooleanField, Case, F, Q, QuerySet, When
-from django.db.models.expressions import RawSQL
+from django.db.models import Case, F, Q, QuerySet, When
 from django.db.models.functions import Now
 from django.utils import timezone
+from polars import col
 
 from customers import names
 from customers.models import Alias, EventPath, Vhost
@@ -20,6 +21,8 @@ from ingest import locks, masking
 from ingest.erasure import tombstones
 from ingest.models import STALE, DailyList, DailySummary, Portion, Portions, Route, VhostDay
 from ingest.rules import Counting, Events, Rule, Rules
+
+_INSTANT = pl.Datetime("us", "UTC")
 
 
 def rules_of(vhosts: Iterable[Vhost]) -> dict[int, Rules]:
@@ -57,20 +60,22 @@ class Router:
         self.turned_away = 0
         self.erased = 0  # hits
 
-    def routes_for(self, wanted: Iterable[str]) -> dict[str, Route]:
-        wanted = list(wanted)
-        known = Route.objects.filter(RawSQL("ingest_route.name = ANY(%s)", [wanted], BooleanField()))
-        routes = {route.name: route for route in known.select_related("vhost")}
-        if new := [name for name in wanted if name not in routes]:
-            vhosts = self.vhosts_for(new)
-            digests = {pk: rules.digest() for pk, rules in rules_of(vhosts.values()).items()}
-            with connection.cursor() as cursor:  # a scanner can send thousands of names, too many for bulk_create
+    def routes_for(self, wanted: Iterable[str]) -> dict[str, int]:
+        """The id of each name's. A scanner can send thousands of names, too many for the ORM."""
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT name, id FROM ingest_route WHERE name = ANY(%s::text[])", [_array(wanted := list(wanted))]
+            )
+            routes = dict(cursor.fetchall())
+            if new := [name for name in wanted if name not in routes]:
+                vhosts = self.vhosts_for(new)
+                digests = {pk: rules.digest() for pk, rules in rules_of(vhosts.values()).items()}
                 cursor.execute(
                     """INSERT INTO ingest_route (name, vhost_id, rules)
                        SELECT * FROM unnest(%s::text[], %s::bigint[], %s::text[]) RETURNING name, id""",
                     [list(vhosts), [v.pk for v in vhosts.values()], [digests[v.pk] for v in vhosts.values()]],
                 )
-                routes |= {name: Route(pk, name, vhost=vhosts[name]) for name, pk in cursor.fetchall()}
+                routes |= dict(cursor.fetchall())
         return routes
 
     def vhosts_for(self, wanted: list[str]) -> dict[str, Vhost]:
@@ -141,33 +146,49 @@ def transfer(route_ids: list[int]) -> None:
 
 def make_days_stale(route_ids: list[int], portions: Portions) -> None:
     """Make stale the days on which these portions hold hits of these routes."""
-    routes = Route.objects.select_related("vhost").in_bulk(route_ids)
-    rows = portions.perhaps_with(route_ids).values_list("day", "route_ids")
-    make_stale(
-        (routes[pk], datetime.combine(day, time.min, UTC), datetime.combine(day, time.max, UTC))
-        for day, pk in {(day, pk) for day, ids in rows.iterator() for pk in ids if pk in routes}
+    rows = pl.DataFrame(
+        list(portions.perhaps_with(route_ids).values_list("day", "route_ids")) if route_ids else [],
+        schema={"day": pl.Date, "route": pl.List(pl.Int64)},
+        orient="row",
     )
+    days, start = rows.explode("route").filter(col("route").is_in(route_ids)).unique(), col("day").cast(_INSTANT)
+    make_stale(days.select("route", first=start, last=start + timedelta(1) - timedelta.resolution))
 
 
-def make_stale(spans: Iterable[tuple[Route, datetime, datetime]]) -> None:
-    """Raise the generation of each vhost-day that a route's hits between two instants fall on."""
-    days: set[tuple[int, date]] = set()
-    holding = None
-    for route, first, last in spans:
-        vhosts = [route.vhost]
-        if route.since and first < route.since:
-            vhosts.append(holding := holding or unassigned())
-        for vhost in vhosts:
-            start, end = (instant.astimezone(ZoneInfo(vhost.zone)).date() for instant in (first, last))
-            days.update((vhost.pk, start + timedelta(n)) for n in range((end - start).days + 1))
+def make_stale(spans: pl.DataFrame) -> None:
+    """Raise the generation of each vhost-day that a `route`'s hits from `first` to `last` fall on."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """SELECT r.id, r.since, v.id, coalesce(nullif(v.time_zone, ''), %s)
+               FROM ingest_route r JOIN customers_vhost v ON v.id = r.vhost_id WHERE r.id = ANY(%s::bigint[])""",
+            [settings.TIME_ZONE, _array(spans["route"].unique())],
+        )
+        schema: dict[str, Any] = {"route": pl.Int64, "since": _INSTANT, "vhost": pl.Int64, "zone": pl.String}
+        spans = spans.join(pl.DataFrame(cursor.fetchall(), schema, orient="row"), on="route")
+    if spans.is_empty():
+        return
+    if (withheld := spans.filter(col("first") < col("since"))).height:
+        holding = unassigned()
+        spans = spans.vstack(withheld.with_columns(vhost=pl.lit(holding.pk, pl.Int64), zone=pl.lit(holding.zone)))
+    local = (
+        own.with_columns(col("first", "last").dt.convert_time_zone(zone).dt.date())
+        for (zone,), own in spans.partition_by("zone", as_dict=True).items()
+    )
+    days = pl.concat(local).select("vhost", day=pl.date_ranges("first", "last")).explode("day").unique().sort(pl.all())
     with connection.cursor() as cursor:
         cursor.execute(
             """INSERT INTO ingest_vhostday AS d (vhost_id, day, generation, summarised)
                SELECT *, 1, 0 FROM unnest(%s::bigint[], %s::date[])
                ON CONFLICT (vhost_id, day) DO UPDATE SET generation = d.generation + 1,
                    stale_since = CASE WHEN d.generation > d.summarised THEN d.stale_since ELSE now() END""",
-            [[vhost for vhost, _ in days], [day.isoformat() for _, day in days]],
+            [_array(days["vhost"]), _array(days["day"])],
         )
+
+
+def _array(values: Iterable[object]) -> str:
+    """Of numbers, days or vhosts' names, which need no escapes. Postgres reads this far quicker than ARRAY[…]."""
+    texts = pl.Series(values).cast(pl.String)
+    return '{"' + texts.str.join('","').item() + '"}' if texts.len() else "{}"
 
 
 def rebuild(vhosts: QuerySet[Vhost], first: date = date.min, last: date = date.max) -> None:

@@ -4,7 +4,7 @@ import io
 import struct
 import time
 import uuid
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -29,7 +29,6 @@ THREADS = min(2, pl.thread_pool_size())  # one computes in Polars while the othe
 _BEHIND = """FROM unnest(%s::bigint[], %s::date[], %s::bigint[]) WITH ORDINALITY new(vhost_id, day, generation, n)
     WHERE (d.vhost_id, d.day) = (new.vhost_id, new.day) AND d.summarised < new.generation"""
 _POSTGRES_EPOCH = date(2000, 1, 1)
-Row = tuple[int | str | bytes | date, ...]
 
 
 @dataclass
@@ -37,8 +36,8 @@ class Rebuilt:
     """Table rows, by unit."""
 
     plan: Plan
-    summaries: dict[int, Row]
-    lists: list[tuple[int, Row]]
+    summaries: dict[int, bytes]
+    lists: dict[int, list[bytes]]
     cut_lists: int
     rejected_measures: int
 
@@ -79,29 +78,30 @@ def summarise_stale(
         return summarise_stale(only, progress, wait=wait)
     id_key, done, claim = bytes(Installation.get().id_key), Done(), f"claim {uuid.uuid4()}"
     with locks.held(claim), ThreadPoolExecutor(THREADS) as pool:
-        running: set[Future[Rebuilt]] = set()
+        running: dict[Future[Rebuilt], int] = {}  # and the rows that each holds
         others: list[Plan] = []
-        finished: set[Future[Rebuilt]] = set()
-        while plans or running or finished or (wait and others):
-            if not (plans or running or finished):
+        while plans or running or (wait and others):
+            if not (plans or running):
                 time.sleep(0.1)
                 plans, others = deque(others), []
-            while plans and len(running) < THREADS:
+            finished = futures.wait(running, 1, futures.FIRST_COMPLETED).done
+            running = {future: rows for future, rows in running.items() if future not in finished}
+            while plans and len(running) < THREADS and _fits(plans[0], sum(running.values())):
                 ours, theirs = _claimed(plans.popleft(), locks.key(claim))
-                running |= {pool.submit(rebuild, ours, id_key)} if ours.units else set()
+                running |= {pool.submit(rebuild, ours, id_key): ours.rows_at_once} if ours.units else {}
                 others += [theirs] * bool(theirs.units)
             for rebuilt in map(Future.result, finished):
                 commit(rebuilt)
                 done.days += len(rebuilt.plan.units)
                 done.cut_lists += rebuilt.cut_lists
                 done.rejected_measures += rebuilt.rejected_measures
-            while True:
-                if progress:
-                    progress(done.days, len(days))
-                finished, running = futures.wait(running, 1, futures.FIRST_COMPLETED)
-                if finished or not running:
-                    break
+            if progress:
+                progress(done.days, len(days))
     return done
+
+
+def _fits(plan: Plan, rows_held: int) -> bool:
+    return not rows_held or rows_held + plan.rows_at_once <= 2 * planning.BATCH_ROWS
 
 
 def _claimed(plan: Plan, claim: int) -> tuple[Plan, Plan]:
@@ -135,15 +135,15 @@ def _freeze_pruned(only: Q) -> None:
 def rebuild(plan: Plan, id_key: bytes) -> Rebuilt:
     units, made = plan.units, summarise_bounded(data_store(), plan, Wanted(id_key=id_key))
     visitors, hosts = dict(packing.pack_ids(made.visitor_ids)), dict(packing.pack_ids(made.host_ids))
-    summaries: dict[int, Row] = {}
+    vhosts, days = [_field(unit.vhost_id) for unit in units], [_field(unit.day) for unit in units]
+    summaries, lists = {}, defaultdict(list)
     for n, *measures in made.totals.select("unit", *TOTALS).iter_rows():
         ids = visitors.get(n, b""), hosts[n]
-        summaries[n] = (units[n].vhost_id, units[n].day, *measures, *(len(each) // 8 for each in ids), *ids)
-    lists: list[tuple[int, Row]] = [
-        (n, (units[n].vhost_id, name, units[n].day, packed))
-        for name, rows in made.lists.items()
-        for n, packed in packing.pack_lists(name, rows)
-    ]
+        summaries[n] = _row(vhosts[n], days[n], *map(_field, [*measures, *(len(each) // 8 for each in ids), *ids]))
+    for name, rows in sorted(made.lists.items()):
+        dimension = _field(name.encode())
+        for n, packed in packing.pack_lists(name, rows):
+            lists[n].append(_row(vhosts[n], dimension, days[n], len(packed).to_bytes(4) + packed))
     cut = sum(int((rows["key"] == OTHER).sum()) for rows in made.lists.values())
     return Rebuilt(plan, summaries, lists, cut, int(made.lists[LOGGED].filter(key=signals.REJECTED)["requests"].sum()))
 
@@ -153,37 +153,38 @@ def commit(rebuilt: Rebuilt) -> None:
     units = rebuilt.plan.units
     with locks.ledger(), connection.cursor() as cursor:
         cursor.execute(
+            f"SELECT n - 1 {_BEHIND.replace('FROM', 'FROM ingest_vhostday d,')} AND summarised > 0", _columns(units)
+        )
+        replaced = {n for (n,) in cursor.fetchall()}
+        cursor.execute(
             f"""UPDATE ingest_vhostday d SET summarised = new.generation, changed = clock_timestamp(), frozen = false,
                     stale_since = %s, claim = NULL
                 {_BEHIND} RETURNING n - 1""",
             [rebuilt.plan.made, *_columns(units)],
         )
         fresh = {n for (n,) in cursor.fetchall()}
-        days = [[units[n].vhost_id for n in fresh], [units[n].day.isoformat() for n in fresh]]
+        days = _columns([units[n] for n in fresh & replaced])[:2]
         among = "(vhost_id, day) IN (SELECT * FROM unnest(%s::bigint[], %s::date[]))"
         cursor.execute(f"DELETE FROM ingest_dailysummary WHERE {among}", days)
         cursor.execute(f"DELETE FROM ingest_dailylist WHERE {among} AND dimension = ANY(%s)", [*days, STORED])
         _copy(DailySummary, (row for n, row in rebuilt.summaries.items() if n in fresh))
-        _copy(DailyList, (row for n, row in rebuilt.lists if n in fresh))
+        _copy(DailyList, (row for n in sorted(fresh) for row in rebuilt.lists.get(n, [])))
 
 
-def _copy(model: type[Model], rows: Iterable[Row]) -> None:
+def _copy(model: type[Model], rows: Iterable[bytes]) -> None:
     """COPY in Postgres' binary format, which needs no escaping. Rows follow the model's field order."""
     columns = [str(field.column) for field in model._meta.concrete_fields]
-    parts = [b"PGCOPY\n\xff\r\n\0" + bytes(8)]
-    for row in rows:
-        parts.append(struct.pack(">h", len(row)))
-        for value in map(_binary, row):
-            parts += [struct.pack(">i", len(value)), value]
-    parts.append(struct.pack(">h", -1))
+    data = b"".join([b"PGCOPY\n\xff\r\n\0" + bytes(8), *rows, struct.pack(">h", -1)])
     with connection.cursor() as cursor, connection.wrap_database_errors:
         command = f"COPY {model._meta.db_table} ({', '.join(columns)}) FROM STDIN (FORMAT binary)"
-        cursor.copy_expert(command, io.BytesIO(b"".join(parts)), 1 << 20)
+        cursor.copy_expert(command, io.BytesIO(data), 1 << 20)
 
 
-def _binary(value: int | str | bytes | date) -> bytes:
-    if isinstance(value, int):
-        return struct.pack(">q", value)
+def _row(*fields: bytes) -> bytes:
+    return b"".join([len(fields).to_bytes(2), *fields])
+
+
+def _field(value: int | bytes | date) -> bytes:
     if isinstance(value, date):
-        return struct.pack(">i", (value - _POSTGRES_EPOCH).days)
-    return value.encode() if isinstance(value, str) else value
+        return struct.pack(">ii", 4, (value - _POSTGRES_EPOCH).days)
+    return struct.pack(">iq", 8, value) if isinstance(value, int) else len(value).to_bytes(4) + value

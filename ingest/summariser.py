@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import and_
@@ -31,6 +32,8 @@ from ingest.once import once
 from ingest.rules import Counting
 
 TOTALS = (*MEASURES, "bounces", "visit_seconds")
+MANY_HITS = 200_000
+_listers = ThreadPoolExecutor(1 + pl.thread_pool_size())
 _FLAG_OF = {"pages": "page", "visits": "visit", "bot_requests": "bot"}
 
 
@@ -162,10 +165,17 @@ class _Summariser:
                 listing.timed,
                 by_unit,
             ].append(listing)
-        for (flags, _bases, timed, by_unit), listings in alike.items():
+
+        def lists_of(kind: tuple) -> dict[str, pl.DataFrame]:
+            (flags, _bases, timed, by_unit), listings = kind, alike[kind]
             bases = tuple(dict.fromkeys(dimension.base for listing in listings for dimension in listing.by))
             groups, columns = self._grouped(flags, bases, timed=timed, by_unit=by_unit)
-            made.lists |= {listing.name: _listed(listing, groups, columns, len(bases)) for listing in listings}
+            return {listing.name: _listed(listing, groups, columns, len(bases)) for listing in listings}
+
+        # Those with the most lists first. They spend long in Python, while the others can go on in Polars.
+        kinds = sorted(alike, key=lambda kind: -len(alike[kind]))
+        for lists in (_listers.map if self._hits.count > MANY_HITS and kinds[1:] else map)(lists_of, kinds):
+            made.lists |= lists
         if self._wanted.totals:
             self._add_totals(made)
         return made

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from ingest import detail, joining, locks, scratch
+from ingest import detail, joining, locks, overlaps, scratch
 from ingest.models import DetailFile, Feed, Portion, Receipt, Run, SeenFile, Unlisted, data_store
 
 SMALL_ROWS, SMALL_BYTES = 10_000, 3 << 20
@@ -48,7 +48,7 @@ def compact() -> bool:
     detail.write(data_store(), key, hits)
     with locks.ledger():
         old = DetailFile.objects.filter(pk__in=[f.pk for f in small], key__in=[f.key for f in small])
-        if old.count() != len(small):
+        if old.count() != len(small) or not overlaps.are_settled():  # marks are sought by the files' ids
             return False
         joined = DetailFile.objects.create(
             key=key,

@@ -1,6 +1,7 @@
 """Settings of the process that make large loads about a tenth quicker. Apply them before Polars is imported."""
 
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -14,5 +15,6 @@ def apply() -> None:
     if platform.libc_ver()[0] == "glibc":
         for parameter, value in {_TRIM_THRESHOLD: 256 << 20, _MMAP_THRESHOLD: 32 << 20, _ARENA_MAX: 1}.items():
             ctypes.CDLL(None).mallopt(parameter, value)
+    gc.set_threshold(100_000)  # imports and batches make many objects, and hardly any cycles
     # A thread that returns from Polars waits this long for one that is running Python.
     sys.setswitchinterval(0.0002)

@@ -16,7 +16,7 @@ from polars import col
 
 from ingest import locks, overlaps, packing, planning, spilling
 from ingest.dimensions import LISTINGS, MEASURES
-from ingest.models import DailyList, DailySummary, Overlap, VhostDay, data_store
+from ingest.models import DailyList, DailySummary, VhostDay, data_store
 from ingest.once import once
 from ingest.planning import Plan
 from ingest.summariser import TOTALS, Summaries, Wanted, summarise
@@ -141,7 +141,7 @@ class FromDetail:
 
 def settle_ledger() -> None:
     """Call this before the snapshot in which the detail is read. Logs that overlap would otherwise count twice."""
-    if Overlap.objects.filter(settled=False).exists():
+    if not overlaps.are_settled():
         with locks.ledger():
             overlaps.settle()
 

@@ -52,13 +52,13 @@ Who = Callable[[pl.Series], pl.DataFrame]  # from the text before the time to it
 
 def _cut_at_quotes(who: Who, lines: pl.DataFrame) -> pl.DataFrame:
     parts = split(lines["line"], '"', "head", "request", "result", "referrer", "gap", "agent", "extras")
-    parts = parts.hstack(split(parts["head"], "[", "who", "time")).hstack(_result(parts["result"]))
+    parts = parts.hstack(split(parts["head"], "[", "who", "time")).hstack(per_distinct(parts["result"], _result))
     has_extras = (parts["extras"].str.len_bytes() > 0).any()
     extras_fit = col("extras").str.contains(f"^{_EXTRAS}$") if has_extras else col("extras").is_not_null()
     common = col("referrer").is_null()
     combined = (col("gap") == " ") & (col("more") == "") & extras_fit
     escapes_a_quote = pl.any_horizontal(col("request", "referrer", "agent").str.ends_with("\\")).fill_null(False)
-    well_cut = (common | combined) & ~escapes_a_quote & col("fits") & col("time").str.contains(r"^[^\[\]]*\] $")
+    well_cut = (common | combined) & ~escapes_a_quote & col("fits") & col("time").str.ends_with("] ")
     time = pl.when(well_cut & col("who").str.ends_with(" ")).then(col("time").str.strip_suffix("] "))
     extras = pl.when(common).then(" " + col("more")).otherwise("extras")
     parts = parts.with_columns(time=time, extras=extras if parts["referrer"].has_nulls() else "extras")

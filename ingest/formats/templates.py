@@ -80,9 +80,9 @@ _SHAPES = {
 }
 _FIELD_SHAPES = {"status": "[0-9]{1,3}|-", "bytes": "[-0-9]*", "time": _NUMBER}
 _FIELD_SHAPES |= dict.fromkeys(["seconds", "milliseconds", "microseconds"], _NUMBER)
-_APACHE_DIRECTIVE = re.compile(r"%(?:%|(?:[<>]|!?[0-9,]+)*(?:\{([^}]*)\})?[<>]?(\^..|[A-Za-z]))")
+_APACHE_DIRECTIVE = re.compile(r"%(?:%|[<>!0-9,]*(?:\{([^}]*)\})?[<>]?(\^..|[A-Za-z]))")
 _NGINX_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
-_STRING = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|#.*""")
+_STRING = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|#.*+""")
 _STRFTIME = {"b": r"[^ 0-9/]+", "B": r"[^ 0-9/]+", "h": r"[^ 0-9/]+", "a": r"\w+", "A": r"\w+", "p": "[AP]M"}
 _STRFTIME |= {"z": "[-+][0-9]{4}", "Z": "[-+A-Za-z0-9]+", "e": "[ 0-9][0-9]", "F": "[-0-9]{10}", "D": "[/0-9]{8}"}
 _STRFTIME |= {"T": "[0-9:]{8}", "X": "[0-9:]{8}", "R": "[0-9:]{5}", "Y": "[0-9]{4}", "s": "[0-9]+", "j": "[0-9]{3}"}

@@ -34,6 +34,7 @@ _MONTHS = {
     "Dec": "d",
 }
 _OFFSET = r" ?(?:Z|UTC|GMT|[+-](?:[01][0-9]|2[0-3]):?[0-5][0-9])$"
+_LONGEST_OFFSET = len(" +01:00")
 _NAIVE = pl.Datetime("us")
 
 
@@ -50,20 +51,23 @@ def read(texts: pl.Series, zone: pl.Expr, pattern: str = "") -> pl.DataFrame:
 
 
 def _clocks(texts: pl.Series, pattern: str) -> pl.DataFrame:
-    parts = texts.str.strip_chars("[]").to_frame("text").with_columns(at=col("text").str.find(_OFFSET))
-    suffix = col("text").str.slice(col("at")).str.replace_all(":", "", literal=True).str.strip_chars_start()
-    parts = parts.select(
-        clock=pl.coalesce(col("text").str.head(col("at")), "text"),
-        hhmm=pl.when(col("at").is_not_null()).then(suffix.cast(pl.Int16, strict=False).fill_null(0)),
-    )
-    clock = _parsed(parts["clock"], (pattern,) if pattern else SPELLINGS)
-    offset = parts["hhmm"].sign() * (parts["hhmm"].abs() // 100 * 60 + parts["hhmm"].abs() % 100)
+    texts = texts.str.strip_chars("[]")
+    parts = per_distinct(texts.str.tail(_LONGEST_OFFSET), _offsets)
+    parts = parts.with_columns(clock=pl.lit(texts).str.head(-col("length")).fill_null(texts))
+    clock, offset = _parsed(parts["clock"], (pattern,) if pattern else SPELLINGS), parts["offset"]
     minutes = offset
     if (odd := clock.is_null()).any():
         clock = clock.fill_null(_parsed(_in_english(parts["clock"].set(~odd, None)), SPELLINGS))
         epoch = _from_epoch(texts)
         clock, minutes = clock.fill_null(epoch), offset.set(epoch.is_not_null(), 0)
     return pl.select(clock=clock, utc_offset=offset, shift=pl.duration(minutes=pl.lit(minutes), time_unit="us"))
+
+
+def _offsets(ends: pl.Series) -> pl.DataFrame:
+    suffix = ends.str.extract(f"({_OFFSET})")
+    hhmm = suffix.str.replace_all("[: ]", "").cast(pl.Int16, strict=False).fill_null(0).set(suffix.is_null(), None)
+    minutes = hhmm.sign() * (hhmm.abs() // 100 * 60 + hhmm.abs() % 100)
+    return pl.DataFrame({"length": suffix.str.len_chars().cast(pl.Int64), "offset": minutes})
 
 
 def _parsed(texts: pl.Series, spellings: tuple[str, ...]) -> pl.Series:

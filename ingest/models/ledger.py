@@ -65,6 +65,7 @@ class Log(models.Model):
     mark_time = models.DateTimeField(null=True, db_index=True)
     mark = models.TextField(blank=True)
     mark_line = models.BigIntegerField(null=True)
+    unsought = models.BigIntegerField(null=True)  # the mark is yet to be looked for in the detail files below this id
     ends = ArrayField(models.BigIntegerField(), default=list)  # the last lines of the latest shorter copies
     damaged = models.BooleanField(default=False)  # its end came from a damaged file, and may be garbage
     route_ids = ArrayField(models.BigIntegerField(), default=list)
@@ -77,6 +78,7 @@ class Log(models.Model):
         indexes = [
             models.Index(fields=["last_time"], condition=Q(rejected__gt=0), name="logs_with_rejects"),
             models.Index(fields=["last_time"], condition=Q(kind=ERROR), name="error_logs"),
+            models.Index(fields=["unsought"], condition=Q(unsought__isnull=False), name="unsought_logs"),
         ]
 
     def __str__(self) -> str:

@@ -80,6 +80,8 @@ def test_a_format_is_read_as_it_stands_in_the_configuration(format, text, facts,
         ("apache", "There is no format"),
         ("%h %r %>s", "needs a time"),
         ("%{%G}t %r", "has %G"),
+        ("%h %r %" + "9" * 60 + " ", "needs a time"),  # a pattern that backtracks would never end on these two
+        ("#" * 60 + "%h %r", "needs a time"),
         ("json:time=a", "one of request"),
         ("json:time=a,colour=b", "is not FIELD=KEY"),
     ],

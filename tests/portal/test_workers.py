@@ -1,0 +1,93 @@
+"""Separate worker processes share one load and one rebuild."""
+
+import subprocess
+import sys
+from datetime import date
+
+from portal import traffic
+from tests.processes import CHECKOUT, Installation, eventually
+
+VHOSTS, DAYS, LINES = ["a.example", "b.example"], 8, 400
+# It takes its time over each file and each vhost-day, as it would over large ones, and tells what it does.
+SLOW_WORKER = """
+import os, time, celery.signals, portal.cli
+
+@celery.signals.worker_init.connect
+def slow_down(**_):
+    from ingest import loading, planning, summaries
+
+    def slowly(work, seconds, tell):
+        return lambda first: (os.write(1, tell(first).encode()), time.sleep(seconds), work(first))[-1]
+
+    planning.BATCH_ROWS = 300
+    loading.FileLoad.run = slowly(loading.FileLoad.run, 0.2, lambda load: f"file {load.found.path}\\n")
+    days = lambda done: "".join(f"day {unit.vhost} {unit.day}\\n" for unit in done.plan.units)
+    summaries.commit = slowly(summaries.commit, 0.8, days)
+    os.write(1, b"ready\\n")
+
+portal.cli.main()
+"""
+WATCHER = f"""
+import time
+from datetime import date
+from django.db.models import Sum
+from customers import people
+from ingest import routing
+from ingest.models import STALE
+from reports.archive.making import StoredReport
+
+def wait_for(check):
+    while not check():
+        time.sleep(0.05)
+
+behind = lambda: VhostDay.objects.filter(STALE).count()
+wait_for(lambda: DailySummary.objects.aggregate(n=Sum("requests"))["n"] == {DAYS * LINES} and not behind())
+print("loaded", flush=True)
+input()
+author, whole = people.add_staff("staff@example.com", "a password for the tests"), {DAYS * len(VHOSTS)}
+routing.rebuild(Vhost.objects.all(), date.min, date.max)
+wait_for(lambda: behind() < whole)
+days = dict(first="2024-03-01", last="2024-03-02")
+StoredReport.objects.create(author=author, vhosts={{"a.example": days["first"]}}, format="json", options={{}}, **days)
+wait_for(StoredReport.objects.exclude(key="").exists)
+print(behind(), flush=True)
+wait_for(lambda: not behind())
+"""
+
+
+def everything(daybook):
+    asked = ["--vhost", VHOSTS[0], "--vhost", VHOSTS[1], "--from", "2024-03-01", "--to", "2024-03-31"]
+    return daybook.run("report", *asked, "--sections", "all", "--format", "csv").stdout
+
+
+def test_two_workers_each_do_a_part_once_and_make_reports_meanwhile(daybook, tmp_path):
+    traffic.write_logs(made := tmp_path / "made", date(2024, 3, 1), DAYS, LINES, VHOSTS)
+    with Installation(tmp_path / "alone") as alone:
+        alone.run("ingest", made)
+        expected = everything(alone)
+    (watched := tmp_path / "watched").mkdir()
+    daybook.env |= {"DAYBOOK_LOGS": str(watched)}
+    daybook.run("migrate")
+    daybook.start("scheduler")
+    watcher = daybook.start("shell", "-v0", "-c", WATCHER, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    slow = daybook.enter_context(Installation(daybook.data, (sys.executable, "-c", SLOW_WORKER), cwd=CHECKOUT))
+    slow.env, told = daybook.env, [tmp_path / "first", tmp_path / "second"]
+    for file in told:
+        slow.start("worker", stdout=daybook.enter_context(file.open("a")))
+    eventually(lambda: all("ready" in file.read_text() for file in told))
+
+    def shares(kind):
+        return [[each for each in file.read_text().splitlines() if each.startswith(kind)] for file in told]
+
+    made = made.rename(watched / "logs")
+    assert watcher.stdout.readline() == "loaded\n"
+    first, second = shares("file")
+    assert first and second and len(first + second) == len({*first, *second}) == len(list(made.glob("*/*")))
+    assert everything(daybook) == expected
+
+    for file in told:
+        file.write_text("")
+    assert int(watcher.communicate("\n", timeout=90)[0]) > 0, "the report waited for the backlog"
+    first, second = shares("day")
+    assert first and second and len(first + second) == len({*first, *second}) == DAYS * len(VHOSTS)
+    assert everything(daybook) == expected
