@@ -71,7 +71,8 @@ def _one_day(*, all_paths_differ: bool) -> Callable[[Path, Other], None]:
         for number, file in enumerate(sorted(other("usual").glob("*/*"))):
             lines = _lines(file).select(line=line)
             for copy in range(10):
-                made = _with_other_clients(lines, copy)
+                # A minute apart, or the lines of bots would be the same in each.
+                made = _with_other_clients(lines, copy).select(col("line").str.replace(r"\+0000]", f"-000{copy}]"))
                 if all_paths_differ:
                     start, end = (col("line").str.splitn('"GET /', 2).struct[n] for n in (0, 1))
                     own = pl.format('{}"GET /{}/{}', start, pl.int_range(pl.len()) * 1000 + number * 10 + copy, end)

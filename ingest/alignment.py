@@ -133,15 +133,22 @@ def _openings(host: pl.DataFrame, guest: pl.DataFrame) -> list[tuple[int, int, i
 
 def _later_runs(host: pl.DataFrame, guest: pl.DataFrame, known: list[Run]) -> list[Run]:
     """Runs that begin where time steps back in both logs, as when the same file was joined into each."""
-    ours, theirs = (log.with_row_index().filter(col("time") < col("time").shift()) for log in (host, guest))
-    runs = list(known)
-    pairs = ours.join(theirs.unique("facts", keep="first"), on="facts").select("index", "index_right")
+    # One hit alone tells nothing, so the next must agree too.
+    ours, theirs = (
+        log.with_row_index().with_columns(then=col("facts").shift(-1)).filter(col("time") < col("time").shift())
+        for log in (host, guest)
+    )
+    pairs = ours.join(theirs.unique("facts", keep="first"), on=["facts", "then"]).select("index", "index_right")
+    runs: list[Run] = []
+    tried: dict[int, int] = {}  # by how far the logs are apart: where that run ended, as would any part of it
     for start, skip in pairs.sort("index").rows():
-        if not any(run.host.index <= start < run.host.index + run.hits for run in runs) and skip >= MARKED_HIT:
+        is_known = any(run.host.index <= start < run.host.index + run.hits for run in known + runs[-1:])
+        if not is_known and skip >= MARKED_HIT and start >= tried.get(start - skip, 0):
             run = _run(host, guest, _common_length(host["facts"].slice(start), guest["facts"].slice(skip)), start, skip)
+            tried[start - skip] = start + run.hits
             if run.telling and (run.back > 0 or None in (run.host.next, run.guest.next)):
                 runs.append(run)
-    return runs[len(known) :]
+    return runs
 
 
 def _run(host: pl.DataFrame, guest: pl.DataFrame, length: int, start: int, skip: int) -> Run:

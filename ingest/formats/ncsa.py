@@ -58,7 +58,7 @@ def _cut_at_quotes(who: Who, lines: pl.DataFrame) -> pl.DataFrame:
     common = col("referrer").is_null()
     combined = (col("gap") == " ") & (col("more") == "") & extras_fit
     escapes_a_quote = pl.any_horizontal(col("request", "referrer", "agent").str.ends_with("\\")).fill_null(False)
-    well_cut = (common | combined) & ~escapes_a_quote & col("fits") & col("time").str.ends_with("] ")
+    well_cut = (common | combined) & ~escapes_a_quote & col("fits") & col("time").str.contains(r"^[^\[\]]*\] $")
     time = pl.when(well_cut & col("who").str.ends_with(" ")).then(col("time").str.strip_suffix("] "))
     extras = pl.when(common).then(" " + col("more")).otherwise("extras")
     parts = parts.with_columns(time=time, extras=extras if parts["referrer"].has_nulls() else "extras")
