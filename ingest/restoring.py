@@ -26,6 +26,16 @@ def restore(files: Iterable[DetailFile]) -> list[DetailFile]:
     return [file for file in files if file.key or _restore(file)]
 
 
+def remove_unfinished() -> None:
+    """What a crash or a full disk left of a file, which may never be needed again."""
+    store, pruned = data_store(), DetailFile.objects.filter(key="")
+    for pk, restored in pruned.values_list("pk", "restored"):
+        if store.path(key := detail.key_after(pk, restored)).exists():
+            with locks.ledger():
+                if pruned.filter(pk=pk, restored=restored).exists():
+                    store.remove(key)
+
+
 def _restore(file: DetailFile) -> bool:
     logs = Log.objects.in_bulk(file.log_ids)
     try:

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from ingest import detail, joining, locks, overlaps, scratch
+from ingest import detail, joining, locks, overlaps, restoring, scratch
 from ingest.models import DetailFile, Feed, Portion, Receipt, Run, SeenFile, Unlisted, data_store
 
 SMALL_ROWS, SMALL_BYTES = 10_000, 3 << 20
@@ -24,6 +24,7 @@ def compact_all() -> None:
 
 def tidy() -> None:
     remove_unlisted()
+    restoring.remove_unfinished()
     scratch.remove_abandoned()
     SeenFile.objects.filter(seen__lt=timezone.now() - SEEN_FILES_KEPT).delete()
     Feed.objects.filter(heard__lt=timezone.now() - SEEN_FILES_KEPT, shipments=None).delete()

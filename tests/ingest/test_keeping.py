@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from customers.access import Operator, guard
 from customers.models import Vhost
-from ingest import merging, pruning, splitting, upkeep
+from ingest import detail, merging, pruning, restoring, splitting, upkeep
 from ingest.models import DetailFile, data_store
 from reports import query, renderers
 from reports.query import BadQuery
@@ -56,6 +56,23 @@ def test_a_late_file_for_a_pruned_day_restores_it_from_the_archive(logs, keep):
     assert keep(detail=30) == [1]  # what was restored stays for a day
     DetailFile.objects.update(restored=None)
     assert keep(detail=30) == [2]
+
+
+def test_what_a_full_disk_left_of_restored_detail_is_cleared_away(keep):
+    def write_a_part(store, key, hits):
+        store.write(key, b"PAR1")
+        raise OSError("No space left on device")
+
+    keep(detail=30)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(detail, "write", write_a_part)
+        restoring.restore(DetailFile.objects.all())
+    assert files("detail") == 2
+    upkeep.tidy()
+    assert files("detail") == 1
+    assert len(restoring.restore(DetailFile.objects.all())) == 3
+    upkeep.tidy()
+    assert files("detail") == 3
 
 
 def test_without_the_archive_too_the_day_stays_as_it_is_and_says_so(logs, keep):

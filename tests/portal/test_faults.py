@@ -31,6 +31,7 @@ WORK = ["collect", "ingest", "rebuild", "prune"]
 COUNT, SEED = int(os.environ.get("FAULTS", len(FAULTS))), int(os.environ.get("FAULT_SEED", 1))
 VHOSTS, FIRST, DAYS_A_STRETCH, ROUNDS_A_STRETCH = ["a.example", "b.example"], date(2024, 3, 1), 3, 8
 LISTING = ["ingest_segment", "ingest_detailfile", "ingest_eventfile", "ingest_rawpiece"]
+TIDY = "from ingest import upkeep; upkeep.tidy()"
 STORED = ("archive", "detail", "errors", "split")
 
 
@@ -227,13 +228,15 @@ def test_nothing_is_lost_doubled_or_left_behind(daybook, tmp_path):
             except AssertionError as error:
                 output = (tmp_path / "output").read_text()[-3000:]
                 raise AssertionError(f"{number}, {fault} during {work}: {cluster.report(*days)}\n{output}") from error
-            assert eventually(lambda: [cluster.strays()]) == [set()], (number, fault, work)
+            if cluster.strays():  # as the worker does every few minutes
+                daybook.run("shell", "-c", TIDY)
+                assert not cluster.strays(), (number, fault, work)
             print(f"{number + 1}: {fault} during {work}")
         assert cluster.report(FIRST, days[1])["totals"] == reference.count(everything, VHOSTS)[0]
         reader.stopped = True
         cluster.stop()
         cluster.select("UPDATE ingest_unlisted SET since = '2000-01-01' RETURNING 1")
-        daybook.run("shell", "-c", "from ingest import upkeep; upkeep.tidy()")
+        daybook.run("shell", "-c", TIDY)
         assert (cluster.strays(), cluster.select("SELECT pattern FROM ingest_unlisted"), reader.wrong) == (
             set(),
             [],
