@@ -135,8 +135,17 @@ def years(bench: Bench) -> None:
     with portal(data) as client:
         asked = {"vhost": SITE, "sections": FIXED, "from": "2020-01-01", "to": "2029-12-31"}
         agree(json.loads(client.get("/api/v1/report", **asked))["totals"]["requests"], lines)
+        before = client.get("/api/v1/report", **asked)
+        show(
+            "The fixed sections for 3 years, unmerged",
+            client.seconds("/api/v1/report", **asked),
+            client.peak_megabytes(),
+        )
+    show("  Merging the months, as the worker does", *timed([*DAYBOOK, "run", "summarise"], environment(data))[:2])
+    with portal(data) as client:
+        assert client.get("/api/v1/report", **asked) == before, "Merging changed the report"
         seconds = statistics.median(client.seconds("/api/v1/report", **asked) for _ in range(5))
-        show("The fixed sections for 3 years", seconds, client.peak_megabytes())
+        show("  The same report after that", seconds, client.peak_megabytes())
 
 
 def users(bench: Bench) -> None:

@@ -36,7 +36,7 @@ def write(store: Store, name: str, blocks: list[bytes], day: date, server: str, 
     frame = _SKIPPABLE_FRAME.pack(_SKIPPABLE_MAGIC, len(header))
     # A frame for each block spares copying it. Many blocks are small ones, which pack better together.
     packed = [zstd.compress(each, 1) for each in (blocks if len(blocks) <= 8 else [b"".join(blocks)])]
-    store.write(key, frame, header, *packed)
+    store.write(key, [frame, header, *packed])
     return key
 
 

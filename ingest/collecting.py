@@ -104,7 +104,7 @@ def _copy(record: Recorder) -> None:
     for segments in _in_batches(verified=True, copied=False):
         for segment in segments if settings.ARCHIVE_COPY else []:
             place, data = place_at(settings.ARCHIVE_COPY), data_store().read(segment.key)
-            place.write_all(segment.key, [data])
+            place.write(segment.key, [data])
             if place.read(segment.key) != data:
                 raise OSError(f"the copy of {segment.key} differs from it")
         copied += [segment.pk for segment in segments]

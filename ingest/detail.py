@@ -56,14 +56,17 @@ def write(store: Store, key: str, hits: pl.DataFrame) -> None:
     vhosts, codes = encode(hits["vhost"])
     ordered = hits[vhosts.rank("ordinal").gather(codes).arg_sort()] if vhosts.len() > 1 else hits
     ordered.write_parquet(buffer, compression_level=1, row_group_size=65_536, metadata={"daybook_detail": str(VERSION)})
-    store.write(key, buffer.getbuffer())
+    store.write(key, [buffer.getbuffer()])
+
+
+def variety(hits: pl.DataFrame) -> float:
+    """Judged by a stretch of them, which is quicker. It only guides how many hits are held at once."""
+    targets = hits["target"].head(10_000)
+    return targets.n_unique() / targets.len()
 
 
 def scan(store: Store, keys: Iterable[str]) -> pl.LazyFrame:
-    paths = [store.path(key) for key in keys]
-    if not paths:
-        return pl.LazyFrame(schema=SCHEMA)
-    return pl.scan_parquet(paths, schema=SCHEMA, glob=False, hive_partitioning=False, missing_columns="insert")
+    return store.scan(keys, SCHEMA)
 
 
 def current(hits: pl.DataFrame, logs: Iterable[LogState]) -> pl.DataFrame:

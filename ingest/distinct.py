@@ -20,6 +20,13 @@ class Coded(NamedTuple):
         keys, codes = encode(describe(self.keys))
         return Coded(keys, codes.gather(self.codes))
 
+    def united(self, changed: pl.Series) -> "Coded":
+        """After some keys were changed, so that they may equal others. This is quicker than encoding all anew."""
+        doubtful = self.keys.is_in(self.keys.filter(changed).implode()).arg_true()
+        alike = encode(self.keys.gather(doubtful))
+        chosen = placed(doubtful, alike.codes, alike.keys.len()).gather(alike.codes)
+        return Coded(self.keys, count_to(self.keys.len()).scatter(doubtful, chosen).gather(self.codes))
+
     def test(self, fits: Callable[[pl.Series], pl.Series], *, null: bool = False) -> pl.Series:
         return fits(self.keys).gather(self.codes).fill_null(null)
 

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -36,14 +36,14 @@ class RemoteFacts:
     fetch: Callable[[IO[bytes]], object]
 
 
-def find(pattern: str, own_folder: Path | None = None) -> Iterator[Found]:
+def find(pattern: str, own_folders: Iterable[Path] = ()) -> Iterator[Found]:
     """The files at a path, folder or glob. If there is nothing there, one entry that says so.
 
-    A search that merely passes by Daybook's own folder leaves it out.
+    A search that merely passes by Daybook's own folders leaves them out.
     """
-    inside = own_folder is None or Path(pattern).resolve().is_relative_to(own_folder)
+    passed = tuple(f"{folder}/" for folder in own_folders if not Path(pattern).resolve().is_relative_to(folder))
     for found in _find(pattern):
-        if inside or found.named or not os.path.realpath(found.path).startswith(f"{own_folder}/"):
+        if found.named or not (passed and os.path.realpath(found.path).startswith(passed)):
             yield found
 
 

@@ -1,10 +1,8 @@
 """Finding the loaded logs that an operator means by a path."""
 
-from django.conf import settings
-
 from ingest import finding, matching, opening
 from ingest.finding import Found
-from ingest.models import Log, Overlap
+from ingest.models import Log, Overlap, own_folders
 from ingest.naming import Names, Spellings
 from ingest.opening import Options, Unloadable
 from ingest.reading import Content
@@ -18,7 +16,7 @@ class Joined(Exception):
 def logs_at(path: str, options: Options) -> list[Log]:
     """By each file's content or, if it is gone, by the path that a log was last loaded from."""
     logs = []
-    for found in finding.find(path, own_folder=settings.DATA_FOLDER):
+    for found in finding.find(path, own_folders()):
         names = opening.names_of(found, options)
         try:
             candidates = _by_content(found, names)

@@ -115,11 +115,12 @@ class Hits:
 
     @once
     def path(self) -> Coded:
-        if not (names := self.counting.patterns("keep parameter")):
-            return (self._rewritten if self._rows is None else self._rewritten.compact()).meaning(lambda paths: paths)
-        return encode(
-            self._rewritten.texts() + self.target.meaning(lambda all: parameters.kept_query(all, names)).texts()
-        )
+        if names := self.counting.patterns("keep parameter"):
+            queries = self.target.meaning(lambda each: parameters.kept_query(each, names))
+            return encode(self._rewritten.texts() + queries.texts())
+        if self._rows is None:
+            return self._rewritten.united(self._rewritten.keys != self.target.keys)
+        return self._rewritten.compact().meaning(lambda paths: paths)
 
     @once
     def page_like(self) -> pl.Series:

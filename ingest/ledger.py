@@ -122,7 +122,11 @@ def commit(batch: StoredBatch, router: Router) -> None:
             size = sum(stored.segment.size for stored in batch.pieces if stored.segment.hits)
             log_ids = sorted(spans["log"].unique())
             file = DetailFile.objects.create(
-                key=detail.key_of(batch.name), rows=batch.hits.height, text_bytes=size, log_ids=log_ids
+                key=detail.key_of(batch.name),
+                rows=batch.hits.height,
+                text_bytes=size,
+                variety=detail.variety(batch.hits),
+                log_ids=log_ids,
             )
             manifest.index(file, spans, list(logs.values()), router)
         fields = [field.name for field in Log._meta.fields if not field.primary_key]

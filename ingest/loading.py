@@ -10,15 +10,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from django.conf import settings
-
 from ingest import checking, finding, formats, labelling, ledger, locks, matching, mixing, opening
 from ingest.batch import Piece
 from ingest.finding import Found
 from ingest.hints import Hints
 from ingest.intake import Intake
 from ingest.matching import Match, Start
-from ingest.models import Log, SeenFile
+from ingest.models import Log, SeenFile, own_folders
 from ingest.naming import Names
 from ingest.opening import Options as Options
 from ingest.opening import Unloadable
@@ -38,7 +36,7 @@ def load(
     paths: Iterable[str], options: Options = NO_OPTIONS, progress: Progress | None = None, *, share: bool = False
 ) -> LoadResult:
     """Archive, parse and record what is new. The vhost-days that it falls on are stale afterwards."""
-    files = [found for path in paths for found in finding.find(path, own_folder=settings.DATA_FOLDER)]
+    files = [found for path in paths for found in finding.find(path, own_folders())]
     return load_files(files, options, progress, share=share)
 
 

@@ -8,7 +8,7 @@ from polars import col
 from ingest import exclusions, packing
 from ingest.dimensions import EXCLUDED, MEASURES
 from ingest.enrich import clients
-from ingest.models import STALE, DailyList, VhostDay
+from ingest.models import STALE, DailyList, MonthlyList, VhostDay
 
 _MASKS = {"hosts": clients.masked, "networks": clients.masked, EXCLUDED: exclusions.masked_labels}
 
@@ -17,6 +17,7 @@ def mask_stored(vhost_ids: Collection[int]) -> None:
     """Call this under `locks.ledger`, once their days are stale."""
     # No summary that was begun without the mask can commit now.
     VhostDay.objects.filter(STALE, vhost__in=vhost_ids).update(summarised=F("generation") - 1)
+    MonthlyList.objects.filter(vhost__in=vhost_ids).delete()
     for stored in DailyList.objects.filter(vhost__in=vhost_ids, dimension__in=_MASKS).iterator(100):
         rows = packing.unpack_lists(stored.dimension, [stored.rows], MEASURES)
         if not (keys := _MASKS[stored.dimension](rows["key"])).equals(rows["key"]):

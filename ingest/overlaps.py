@@ -177,7 +177,7 @@ def _compare(overlaps: list[Overlap], logs: dict[int, Log]) -> None:
             return comparing.comparable(log)
         state = [detail.LogState(log.pk, log.size)]
         stored = (manifest.hits_of(log, file).collect() for file in manifest.files_of(log))
-        parts = (part if (blank := blanking.of_hits(part, [log])) is None else blank for part in stored)  # if not yet
+        parts = (blanking.applied(part, [log]) for part in stored)  # its files may not be scrubbed yet
         none = pl.DataFrame(schema=detail.SCHEMA)  # all of its detail may be pruned
         return pl.concat(alignment.comparable(detail.current(part, state)) for part in chain([none], parts)).sort(
             "line"

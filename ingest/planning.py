@@ -20,8 +20,9 @@ from ingest.models import DetailFile, Portion, Route, VhostDay
 from ingest.rules import Unit
 from ingest.store import Store
 
-BATCH_ROWS = 1_200_000  # of lines up to LINE_BYTES: longer ones count for more
-LINE_BYTES = 400
+BATCH_ROWS = 1_200_000  # of usual lines
+LINE_BYTES = 400  # of a usual line, at most
+ALL_DIFFERENT = 1.6  # how much more memory a row takes if no target repeats
 BATCH_UNITS = 5000
 SLOTS, SLOT_MICROSECONDS = 288, 300_000_000  # five minutes
 _REPETITIVE = ("address", "agent", "method", "protocol", "tls", "cache", "content_type", "timed_page")
@@ -100,20 +101,23 @@ def _batches(
         for route_id, count in zip(portion.route_ids, portion.rows, strict=True):
             if route_id in route_ids:
                 files[route_id, portion.day].append(portion.file)
-                rows[route_id, portion.day] += count * max(
-                    1, portion.file.text_bytes // portion.file.rows // LINE_BYTES
-                )
+                rows[route_id, portion.day] += round(count * _weight(portion.file))
     sizes = [max(sum(rows[route.pk, day] for route in routes[u.vhost_id]) for day in u.utc_days()) for u in units]
     if narrow:  # one for each of two threads, and unequal, so that they don't both need Python at the same time
         most_rows = min(2.5 * most_rows, max(most_rows, 0.57 * sum(sizes)))
-    batch = Plan()
+    batch, days = Plan(), set[date]()
+    swept = 0  # `read` takes each of the batch's names on each of its days, whether or not that is one of its units
     for unit, size in zip(units, sizes, strict=True):
-        places = [(route.pk, day) for day in unit.utc_days() for route in routes[unit.vhost_id]]
-        if batch.units and (batch.rows + size > most_rows or len(batch.units) == BATCH_UNITS):
+        own = routes[unit.vhost_id]
+        places = [(route.pk, day) for day in unit.utc_days() for route in own]
+        swept += sum(rows[route.pk, unit.day] for route in batch.routes) if unit.day not in days else 0
+        days.add(unit.day)
+        swept += sum(rows[route.pk, day] for route in own if route not in batch.routes for day in days)
+        if batch.units and (max(swept, batch.rows + size) > most_rows or len(batch.units) == BATCH_UNITS):
             yield batch
-            batch = Plan()
+            batch, days, swept = Plan(), {unit.day}, sum(rows[route.pk, unit.day] for route in own)
         batch.units.append(unit)
-        batch.routes.update(routes[unit.vhost_id])
+        batch.routes.update(own)
         batch.files.update(file for place in places for file in files[place])
         batch.rows += size
         if any(not file.key for place in places for file in files[place]):
@@ -122,17 +126,18 @@ def _batches(
         yield batch
 
 
+def _weight(file: DetailFile) -> float:
+    return max(1, file.text_bytes // file.rows // LINE_BYTES) * max(1, ALL_DIFFERENT * file.variety)
+
+
 def read(store: Store, batch: Plan, facts: list[str], *, coded: bool = False) -> pl.DataFrame:
     """The hits of the plan's units, each with its `unit`, `log` and `slot`. This needs no database.
 
     `coded` has the facts that repeat most come as categoricals, which Parquet's own dictionaries make nearly free.
     """
     firsts, lasts = zip(*(unit.instants() for unit in batch.units), strict=True)
-    wanted = col("vhost").is_in([route.name for route in batch.routes]) | col("vhost").is_null()
-    if outranking := [log.id for log in batch.logs if log.vhost_outranks]:
-        wanted |= col("log").is_in(outranking)
     scan = detail.scan(store, sorted(file.key for file in batch.files))
-    hits = scan.filter(col("time").is_between(min(firsts), max(lasts)), batch.unmixed or wanted)
+    hits = scan.filter(col("time").is_between(min(firsts), max(lasts)), batch.unmixed or _perhaps_named(batch))
     ledgers = ["log", "cut_at", *["line"] * any(log.repeats for log in batch.logs), *["vhost"] * (not batch.unmixed)]
     hits = hits.select(*dict.fromkeys([*ledgers, *facts]))
     hits = hits.cast({name: new_table() for name in facts if coded and name in _REPETITIVE})
@@ -142,6 +147,17 @@ def read(store: Store, batch: Plan, facts: list[str], *, coded: bool = False) ->
     for number, unit in enumerate(batch.units):
         by_zone[unit.rules.zone].append((number, unit))
     return pl.concat(_in_units(frame, zone, units, batch.vhost_numbers) for zone, units in by_zone.items())
+
+
+def _perhaps_named(batch: Plan) -> pl.Expr:
+    """In terms that a file's statistics can answer."""
+    wanted = {route.name for route in batch.routes}
+    test = col("vhost").is_in(list(wanted))
+    if logs := [log for log in batch.logs if (log.vhost or names.DEFAULT) in wanted]:
+        test |= col("vhost").is_null() & col("log").is_in([log.id for log in logs])
+    if outranking := [log.id for log in logs if log.vhost_outranks]:
+        test |= col("log").is_in(outranking)
+    return test
 
 
 def _vhost_numbers(hits: pl.DataFrame, batch: Plan) -> pl.Series:

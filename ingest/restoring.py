@@ -29,11 +29,12 @@ def restore(files: Iterable[DetailFile]) -> list[DetailFile]:
 def remove_unfinished() -> None:
     """What a crash or a full disk left of a file, which may never be needed again."""
     store, pruned = data_store(), DetailFile.objects.filter(key="")
-    for pk, restored in pruned.values_list("pk", "restored"):
-        if store.path(key := detail.key_after(pk, restored)).exists():
-            with locks.ledger():
-                if pruned.filter(pk=pk, restored=restored).exists():
-                    store.remove(key)
+    next_keys = {detail.key_after(*row): row for row in pruned.values_list("pk", "restored")}
+    for key in next_keys.keys() & store.keys(f"{detail.FOLDER}/*/*") if next_keys else ():
+        pk, restored = next_keys[key]
+        with locks.ledger():
+            if pruned.filter(pk=pk, restored=restored).exists():
+                store.remove(key)
 
 
 def _restore(file: DetailFile) -> bool:
@@ -49,7 +50,7 @@ def _restore(file: DetailFile) -> bool:
     with locks.ledger():  # or an erasure could pass this file by
         if (row := DetailFile.objects.filter(pk=file.pk, key="", restored=file.restored)).exists():
             key = detail.key_after(file.pk, file.restored)
-            detail.write(data_store(), key, hits if (blank := blanking.of_hits(hits, logs.values())) is None else blank)
+            detail.write(data_store(), key, blanking.applied(hits, logs.values()))
             row.update(key=key, restored=timezone.now())
     file.refresh_from_db()
     return bool(file.key)

@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.conf import settings
-
 from ingest import finding
 from ingest.finding import Found, RemoteFacts
-from ingest.models import Source
+from ingest.models import Source, own_folders
 from ingest.opening import Options
 
 
@@ -58,7 +56,7 @@ def files_of(source: Source) -> Iterator[list[Found]]:
 def _local(source: Source, start: str) -> list[Found]:
     root, names, files = Path(source.location), _names(source), []
     next(root.iterdir(), None)  # raises if it is missing or closed to us
-    for found in finding.find(str(root / start), own_folder=settings.DATA_FOLDER) if (root / start).is_dir() else []:
+    for found in finding.find(str(root / start), own_folders()) if (root / start).is_dir() else []:
         if match := names.fullmatch(str(Path(found.path).relative_to(root))):
             files.append(replace(found, **_named(match)))
     return files

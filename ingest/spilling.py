@@ -21,6 +21,8 @@ from ingest.planning import Plan
 from ingest.store import Store
 from ingest.summariser import Summaries, Wanted, summarise
 
+FEWEST_WRITTEN = 50_000  # rows: most lists are short, and never reach the disk
+
 
 class Piles:
     """Rows, sorted onto piles on disk by a hash, and read back a pile at a time."""
@@ -28,15 +30,27 @@ class Piles:
     def __init__(self, folder: Path, count: int) -> None:
         self._folder, self._count = Path(tempfile.mkdtemp(dir=folder)), count
         self._files: dict[int, list[Path]] = {}
+        self._waiting: list[pl.DataFrame] = []
 
     def add(self, rows: pl.DataFrame, hashes: pl.Series) -> None:
-        piles = rows.with_columns(pile=hashes % self._count).partition_by("pile", as_dict=True, include_key=False)
-        for (pile,), part in piles.items():
+        rows = rows.with_columns(pile=hashes % self._count)
+        if rows.height + sum(each.height for each in self._waiting) < FEWEST_WRITTEN:
+            self._waiting.append(_copied(rows))
+        else:
+            self._write(rows)
+
+    def _write(self, *more: pl.DataFrame) -> None:
+        rows, self._waiting = pl.concat([*self._waiting, *more]), []
+        for (pile,), part in rows.partition_by("pile", as_dict=True, include_key=False).items():
             files = self._files.setdefault(pile, [])
             files.append(self._folder / f"{pile}-{len(files)}.parquet")
             part.write_parquet(files[-1], compression="lz4", statistics=False)
 
     def __iter__(self) -> Iterator[pl.LazyFrame]:
+        if self._waiting and not self._files:
+            return iter([pl.concat(self._waiting).drop("pile").lazy()])
+        if self._waiting:
+            self._write()
         return (pl.scan_parquet(files, glob=False) for files in self._files.values())
 
 
@@ -79,4 +93,4 @@ def summarise_bounded(store: Store, plan: Plan, wanted: Wanted) -> Summaries:
 
 def _copied(rows: pl.DataFrame) -> pl.DataFrame:
     """A few rows would otherwise keep alive all the text that they were picked from."""
-    return rows.with_columns(col("key") + "")
+    return rows.with_columns(col(pl.String) + "")

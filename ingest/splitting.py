@@ -67,9 +67,7 @@ def lines_of(vhost_days: Q) -> Iterator[bytes]:
             ready = RawPiece.objects.filter(day=day, vhost__in=days.filter(split=F("generation")).values("vhost"))
             pieces, plans = list(ready.order_by("vhost", "pk")), _planned(days.exclude(split=F("generation")))
         for piece in pieces:
-            with data_store().path(piece.key).open("rb") as file:
-                file.seek(piece.start)
-                yield zstd.decompress(file.read(piece.size))
+            yield zstd.decompress(data_store().read(piece.key, range(piece.start, piece.start + piece.size)))
         for plan, segments in plans:
             try:
                 yield from (block for chunk in plan.chunks() for _, block in _blocks(segments, chunk))
@@ -111,7 +109,7 @@ def _pack(segments: Segments, chunk: Plan, key: str) -> list[RawPiece]:
     for number, block in _blocks(segments, chunk):
         blocks[number].append(block)
     frames = {chunk.units[unit]: zstd.compress(b"".join(blocks.pop(unit)), 1) for unit in list(blocks)}
-    data_store().write(key, *frames.values())
+    data_store().write(key, frames.values())
     pieces, start = [], 0
     for unit, frame in frames.items():
         pieces.append(RawPiece(vhost_id=unit.vhost_id, day=unit.day, key=key, start=start, size=len(frame)))

@@ -1,17 +1,29 @@
-"""Immutable files, durable before the ledger lists them. They lie in the data folder; the archive may lie elsewhere."""
+"""Immutable files, durable before the ledger lists them. They lie in the data folder, another folder or a bucket."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import groupby
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Any, Protocol
+
+import polars as pl
 
 
 class Place(Protocol):
-    def write_all(self, key: str, parts: Iterable[bytes | memoryview]) -> None: ...
+    """Reading raises FileNotFoundError, or another OSError."""
 
-    def read(self, key: str) -> bytes:
-        """Raises FileNotFoundError, or another OSError."""
+    def write(self, key: str, parts: Iterable[bytes | memoryview]) -> None: ...
+
+    def open(self, key: str) -> IO[bytes]: ...
+
+    def read(self, key: str, span: range | None = None) -> bytes:
+        """All of the file, or a span of its bytes."""
+
+    def scan(self, keys: Sequence[str], **options: Any) -> pl.LazyFrame:
+        """Parquet files."""
+
+    def keys(self, pattern: str) -> Iterable[str]: ...
 
     def remove(self, pattern: str) -> None: ...
 
@@ -20,12 +32,9 @@ class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
 
-    def path(self, key: str) -> Path:
-        return self.root / key
-
-    def write_all(self, key: str, parts: Iterable[bytes | memoryview]) -> None:
+    def write(self, key: str, parts: Iterable[bytes | memoryview]) -> None:
         """A crash may leave part of a file. Its key is not listed."""
-        path = self.path(key)
+        path = self.root / key
         self._make_folder(path.parent)
         with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.writelines(parts)
@@ -33,8 +42,18 @@ class Folder:
             os.fsync(file.fileno())
         _sync(path.parent)
 
-    def read(self, key: str) -> bytes:
-        return self.path(key).read_bytes()
+    def open(self, key: str) -> IO[bytes]:
+        return (self.root / key).open("rb")
+
+    def read(self, key: str, span: range | None = None) -> bytes:
+        with self.open(key) as file:
+            return file.read() if span is None else os.pread(file.fileno(), len(span), span.start)
+
+    def scan(self, keys: Sequence[str], **options: Any) -> pl.LazyFrame:
+        return pl.scan_parquet([self.root / key for key in keys], **options)
+
+    def keys(self, pattern: str) -> list[str]:
+        return [str(path.relative_to(self.root)) for path in self.root.glob(pattern)]
 
     def remove(self, pattern: str) -> None:
         for path in self.root.glob(pattern):
@@ -47,27 +66,42 @@ class Folder:
             _sync(folder.parent)
 
 
-class Store(Folder):
-    """What was archived in the data folder stays readable there after the archive has moved."""
+class Store:
+    """What was stored in the data folder stays readable there after new files have been given another place."""
 
-    def __init__(self, root: Path, archive: Place | None = None) -> None:
-        super().__init__(root)
-        self._archive = archive
+    def __init__(self, data_folder: Path, shared: Place | None = None, archive: Place | None = None) -> None:
+        self._home = Folder(data_folder)
+        self._shared = shared or self._home
+        self._archive = archive or self._shared
 
-    def write(self, key: str, *parts: bytes | memoryview) -> None:
-        (self._elsewhere(key) or self).write_all(key, parts)
+    def write(self, key: str, parts: Iterable[bytes | memoryview]) -> None:
+        self._place_for(key).write(key, parts)
 
-    def read(self, key: str) -> bytes:
-        elsewhere = self._elsewhere(key)
-        return elsewhere.read(key) if elsewhere and not self.path(key).exists() else super().read(key)
+    def open(self, key: str) -> IO[bytes]:
+        return self._place_of(key).open(key)
+
+    def read(self, key: str, span: range | None = None) -> bytes:
+        return self._place_of(key).read(key, span)
+
+    def scan(self, keys: Iterable[str], schema: dict[str, Any]) -> pl.LazyFrame:
+        """Parquet files, in this order. A column that one lacks is null."""
+        options = {"schema": schema, "glob": False, "hive_partitioning": False, "missing_columns": "insert"}
+        scans = [place.scan(list(own), **options) for place, own in groupby(keys, self._place_of)]
+        return pl.concat(scans) if scans else pl.LazyFrame(schema=schema)
+
+    def keys(self, pattern: str) -> set[str]:
+        return {key for place in {self._home, self._place_for(pattern)} for key in place.keys(pattern)}
 
     def remove(self, pattern: str) -> None:
-        super().remove(pattern)
-        if elsewhere := self._elsewhere(pattern):
-            elsewhere.remove(pattern)
+        for place in {self._home, self._place_for(pattern)}:
+            place.remove(pattern)
 
-    def _elsewhere(self, key: str) -> Place | None:
-        return self._archive if key.startswith("archive/") else None
+    def _place_for(self, key: str) -> Place:
+        return self._archive if key.startswith("archive/") else self._shared
+
+    def _place_of(self, key: str) -> Place:
+        place = self._place_for(key)
+        return place if place is self._home or not (self._home.root / key).exists() else self._home
 
 
 @cache

@@ -4,7 +4,7 @@ import io
 import struct
 import time
 import uuid
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -71,7 +71,7 @@ def summarise_stale(
         days = list(VhostDay.objects.filter(STALE, only or Q()))
         if not days:
             return Done()
-        plans = deque(planning.plan(days))
+        plans = planning.plan(days)
     if any(plan.pruned_units for plan in plans):
         restoring.restore({file for plan in plans for file in plan.files})
         _freeze_pruned(only or Q())
@@ -83,11 +83,11 @@ def summarise_stale(
         while plans or running or (wait and others):
             if not (plans or running):
                 time.sleep(0.1)
-                plans, others = deque(others), []
+                plans, others = others, []
             finished = futures.wait(running, 1, futures.FIRST_COMPLETED).done
             running = {future: rows for future, rows in running.items() if future not in finished}
-            while plans and len(running) < THREADS and _fits(plans[0], sum(running.values())):
-                ours, theirs = _claimed(plans.popleft(), locks.key(claim))
+            while len(running) < THREADS and (plan := _take_fitting(plans, sum(running.values()))):
+                ours, theirs = _claimed(plan, locks.key(claim))
                 running |= {pool.submit(rebuild, ours, id_key): ours.rows_at_once} if ours.units else {}
                 others += [theirs] * bool(theirs.units)
             for rebuilt in map(Future.result, finished):
@@ -100,8 +100,9 @@ def summarise_stale(
     return done
 
 
-def _fits(plan: Plan, rows_held: int) -> bool:
-    return not rows_held or rows_held + plan.rows_at_once <= 2 * planning.BATCH_ROWS
+def _take_fitting(plans: list[Plan], rows_held: int) -> Plan | None:
+    fits = (not rows_held or rows_held + plan.rows_at_once <= 2 * planning.BATCH_ROWS for plan in plans)
+    return next((plans.pop(number) for number, fitting in enumerate(fits) if fitting), None)
 
 
 def _claimed(plan: Plan, claim: int) -> tuple[Plan, Plan]:
@@ -167,6 +168,8 @@ def commit(rebuilt: Rebuilt) -> None:
         among = "(vhost_id, day) IN (SELECT * FROM unnest(%s::bigint[], %s::date[]))"
         cursor.execute(f"DELETE FROM ingest_dailysummary WHERE {among}", days)
         cursor.execute(f"DELETE FROM ingest_dailylist WHERE {among} AND dimension = ANY(%s)", [*days, STORED])
+        months = {(units[n].vhost_id, units[n].day.replace(day=1)) for n in fresh}
+        cursor.execute(f"DELETE FROM ingest_monthlylist WHERE {among}", [[m[n] for m in months] for n in (0, 1)])
         _copy(DailySummary, (row for n, row in rebuilt.summaries.items() if n in fresh))
         _copy(DailyList, (row for n in sorted(fresh) for row in rebuilt.lists.get(n, [])))
 

@@ -55,6 +55,7 @@ def compact() -> bool:
             key=key,
             rows=hits.height,
             text_bytes=sum(file.text_bytes for file in small),
+            variety=detail.variety(hits),
             log_ids=sorted(hits["log"].unique()),
         )
         rows: dict[date, Counter[int]] = defaultdict(Counter)

@@ -34,21 +34,21 @@ def back_up(target: Path) -> int:
     folder = Folder(home.private_folder(target))
     if (target / MARK).exists() and json.loads(folder.read(MARK)) != mark:
         raise ServiceError(f"{target} is the backup of another installation.")
-    folder.write_all(MARK, [json.dumps(mark).encode()])
+    folder.write(MARK, [json.dumps(mark).encode()])
     with snapshot(), connection.cursor() as cursor:
         cursor.execute("SELECT pg_export_snapshot()")
         _postgres("pg_dump", "--format=custom", f"--snapshot={cursor.fetchone()[0]}", f"--file={target / 'draft'}")
         keys = _listed_keys()
-    new = [key for key in keys if not folder.path(key).exists()]
+    new = [key for key in keys if not (target / key).exists()]
     missing = []
     for key in new:
         try:
-            folder.write_all(f"{key}.draft", [data_store().read(key)])
-            folder.path(f"{key}.draft").rename(folder.path(key))
+            folder.write(f"{key}.draft", [data_store().read(key)])
+            (target / f"{key}.draft").rename(target / key)
         except FileNotFoundError:
             missing.append(key)
     if (own_settings := settings.DATA_FOLDER / home.SETTINGS_FILE).exists():
-        folder.write_all(home.SETTINGS_FILE, [own_settings.read_bytes()])
+        folder.write(home.SETTINGS_FILE, [own_settings.read_bytes()])
     (target / "draft").replace(target / DUMP)
     for path in [path for kind in FOLDERS for path in (target / kind).rglob("*.*")]:
         if path.is_file() and str(path.relative_to(target)) not in keys:
@@ -68,7 +68,7 @@ def restore(source: Path) -> None:
         raise ServiceError("This installation has people or logs already. Restore into an empty one.")
     for path in (path for kind in FOLDERS for path in (source / kind).rglob("*.*")):
         if path.is_file():
-            data_store().write(str(path.relative_to(source)), path.read_bytes())
+            data_store().write(str(path.relative_to(source)), [path.read_bytes()])
     tables = ", ".join(map(connection.ops.quote_name, connection.introspection.table_names()))
     with tempfile.NamedTemporaryFile(dir=settings.DATA_FOLDER) as script:
         _postgres(

@@ -25,6 +25,7 @@ app.conf.update(
             "ingest.tasks.look_at_sources": settings.SWEEP_SECONDS,
             "ingest.tasks.scrub": settings.SWEEP_SECONDS,
             "ingest.tasks.tidy": 30 * settings.SWEEP_SECONDS,
+            "reports.tasks.merge_months": 6 * settings.SWEEP_SECONDS,
             "reports.tasks.keep_schedules": 3 * settings.SWEEP_SECONDS,
             "portal.operations.tasks.take_runs": settings.SWEEP_SECONDS,
             "portal.operations.tasks.watch": 6 * settings.SWEEP_SECONDS,

@@ -26,9 +26,10 @@ PLACES_MMDB, ASN_MMDB = (
     str(Path(path).expanduser().absolute()) if (path := env.str(f"DAYBOOK_{kind}_MMDB", "")) else ""
     for kind in ("PLACES", "ASN")
 )
-ARCHIVE, ARCHIVE_COPY = env.str("DAYBOOK_ARCHIVE", ""), env.str("DAYBOOK_ARCHIVE_COPY", "")
-if any("://" in place and not place.startswith("s3://") for place in (ARCHIVE, ARCHIVE_COPY)):
-    raise ValueError("DAYBOOK_ARCHIVE and DAYBOOK_ARCHIVE_COPY take a folder, or an address that begins with s3://")
+PLACES_OF_FILES = {name: env.str(name, "") for name in ("DAYBOOK_STORE", "DAYBOOK_ARCHIVE", "DAYBOOK_ARCHIVE_COPY")}
+if wrong := [name for name, place in PLACES_OF_FILES.items() if "://" in place and not place.startswith("s3://")]:
+    raise ValueError(f"{wrong[0]} takes a folder, or an address that begins with s3://")
+STORE, ARCHIVE, ARCHIVE_COPY = PLACES_OF_FILES.values()
 _keep = {
     kind: env.str(f"DAYBOOK_KEEP_{kind.upper()}_DAYS", "") or "0" for kind in ("raw", "detail", "reports", "audit")
 }

@@ -1,12 +1,13 @@
 """Where a report's numbers come from: the daily summaries, or the detail by way of the same summariser."""
 
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from datetime import date
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
+from operator import or_
 from typing import Protocol
 
 import polars as pl
@@ -16,16 +17,18 @@ from polars import col
 
 from ingest import locks, overlaps, packing, planning, spilling
 from ingest.dimensions import LISTINGS, MEASURES
-from ingest.models import DailyList, DailySummary, VhostDay, data_store
+from ingest.models import DailyList, DailySummary, MonthlyList, VhostDay, data_store
 from ingest.once import once
 from ingest.planning import Plan
 from ingest.summariser import TOTALS, Summaries, Wanted, summarise
 from reports import limits
 from reports.errors import BadQuery
+from reports.periods import month_end
 from reports.units import number
 
 ID_SETS = {"visitors": "visitor_ids", "hosts": "host_ids"}
-MERGE_BYTES = 64 << 20  # packed lists are merged in steps, so a long range needs no more memory
+# Packed lists are unpacked and added up in steps, so a long range needs no more memory.
+UNPACKED_BYTES, ADDED_ROWS = 16 << 20, 1_000_000
 MOST_ROWS = 10_000_000  # of one list that is counted from the detail
 _DAYS = {"day": pl.Date, "vhost_id": pl.Int64, **dict.fromkeys([*TOTALS, *ID_SETS], pl.Int64)}
 COUNTERS = 2
@@ -46,6 +49,8 @@ class Source(Protocol):
 
 
 class Stored:
+    """Read it in one snapshot."""
+
     def __init__(self, vhost_days: Q, measures: Sequence[str] = MEASURES) -> None:
         self._vhost_days, self._measures = vhost_days, measures
         self._ids: dict[str, pl.DataFrame] = {}
@@ -67,27 +72,50 @@ class Stored:
     def rows(self, name: str, *, by_day: bool = False) -> pl.DataFrame:
         if (name, by_day) not in self._rows:
             measures = LISTINGS[name].measures_among(self._measures) if name in LISTINGS else self._measures
-            merged: list[pl.DataFrame] = []
-            for days, packed in self._packed(name):
+            parts: list[pl.DataFrame] = []
+            for days, packed in self._packed(name, by_day):
                 rows = packing.unpack_lists(name, packed, measures)
                 if by_day:
                     rows = rows.with_columns(_repeated(days, [text.count("\n") for text in packed]))
-                merged = [_added_up([*merged, rows])]
-                limits.check((self, name), merged[0].estimated_size())
-            self._rows[name, by_day] = merged[0]
+                parts.append(rows)
+                if sum(part.height for part in parts[1:]) > max(ADDED_ROWS, parts[0].height):
+                    parts = [_added_up(parts)]
+                limits.check((self, name), sum(part.estimated_size() for part in parts))
+            self._rows[name, by_day] = _added_up(parts)
+            limits.check((self, name), self._rows[name, by_day].estimated_size())
         return self._rows[name, by_day]
 
-    def _packed(self, name: str) -> Iterator[tuple[list[date], list[str]]]:
+    def _packed(self, name: str, by_day: bool) -> Iterator[tuple[list[date], list[str]]]:
         days, texts, size = [], [], 0
-        lists = DailyList.objects.filter(self._vhost_days, dimension=name).values_list("day", "rows")
-        for day, text in lists.iterator(chunk_size=200):
+        daily, monthly = DailyList.objects.filter(self._vhost_days, dimension=name), MonthlyList.objects.none()
+        if not by_day and (months := self._months.get(name)):
+            daily, monthly = daily.exclude(months), MonthlyList.objects.filter(months, dimension=name)
+        fields = ("day", "rows")
+        for day, text in chain(daily.values_list(*fields).iterator(100), monthly.values_list(*fields).iterator(2)):
             days.append(day)
             texts.append(text)
             limits.check(self, size := size + len(text))
-            if size > MERGE_BYTES:
+            if size > UNPACKED_BYTES:
                 yield days, texts
                 days, texts, size = [], [], 0
         yield days, texts
+
+    @once
+    def _months(self) -> dict[str, Q]:
+        """For each list, the vhosts' months that are merged, and of which every day is asked for."""
+        if not (
+            merged := MonthlyList.objects.filter(self._vhost_days).values_list("dimension", "vhost", "day", "days")
+        ):
+            return {}
+        asked = Counter(self.days.select("vhost_id", col("day").dt.month_start()).iter_rows())
+        vhosts: dict[str, dict[date, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for name, vhost_id, month, days in merged:
+            if asked[vhost_id, month] == days:
+                vhosts[name][month].append(vhost_id)
+        return {
+            name: reduce(or_, (Q(vhost__in=ids, day__range=(month, month_end(month))) for month, ids in own.items()))
+            for name, own in vhosts.items()
+        }
 
 
 class FromDetail:

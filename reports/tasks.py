@@ -3,6 +3,7 @@
 from celery import shared_task
 
 from ingest import locks
+from reports import monthly
 from reports.archive import making
 from reports.schedules import editions
 
@@ -13,6 +14,12 @@ def make_reports() -> None:
     with locks.held(making.LOCK, wait=False) as ours:
         while ours and making.make_next():
             pass
+
+
+@shared_task
+def merge_months() -> None:
+    if locks.is_free(monthly.LOCK):
+        monthly.merge_ended()
 
 
 @shared_task

@@ -33,6 +33,10 @@ def ends(wanted: Iterable[str]) -> dict[str, datetime]:
     return {name: stones[stone] for stone, name in sorted(pairs, key=lambda pair: stones[pair[0]])}
 
 
+def applied(hits: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame:
+    return hits if (blank := of_hits(hits, logs)) is None else blank
+
+
 def of_hits(hits: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
     """None if there is nothing to erase."""
     if hits.is_empty() or not Tombstone.objects.exists():

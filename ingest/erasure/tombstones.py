@@ -20,9 +20,9 @@ logger = logging.getLogger(__name__)
 def note(key: str, *parts: bytes) -> None:
     """In the archive and its copy."""
     try:
-        data_store().write(key, *parts)
+        data_store().write(key, parts)
         if settings.ARCHIVE_COPY:
-            place_at(settings.ARCHIVE_COPY).write_all(key, parts)
+            place_at(settings.ARCHIVE_COPY).write(key, parts)
     except OSError as error:
         logger.warning("The archive lacks the tombstone %s: %s", key, error)
 

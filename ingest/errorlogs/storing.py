@@ -41,7 +41,7 @@ def write(store: Store, batch: str, events: pl.DataFrame) -> EventFile:
     key = keys_of(batch).replace("*", f"{uuid.uuid4().hex[:12]}.parquet")
     buffer, metadata = io.BytesIO(), {"daybook_errors": str(VERSION)}
     events.sort("time").write_parquet(buffer, compression="lz4", row_group_size=16_384, metadata=metadata)
-    store.write(key, buffer.getbuffer())
+    store.write(key, [buffer.getbuffer()])
     return EventFile(
         key=key,
         rows=events.height,
@@ -52,8 +52,7 @@ def write(store: Store, batch: str, events: pl.DataFrame) -> EventFile:
 
 
 def scan(files: Iterable[EventFile]) -> pl.LazyFrame:
-    paths = [data_store().path(file.key) for file in files]
-    return pl.scan_parquet(paths, schema=SCHEMA, glob=False, hive_partitioning=False) if paths else none().lazy()
+    return data_store().scan((file.key for file in files), SCHEMA)
 
 
 def frame_of(rows: QuerySet[RecentEvent]) -> pl.DataFrame:

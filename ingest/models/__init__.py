@@ -15,15 +15,17 @@ from ingest.models.ledger import (
     Segment,
     Unlisted,
     data_store,
+    own_folders,
 )
 from ingest.models.runs import Run
 from ingest.models.servers import EmptyLog, Server, ServerDay, ServicePeriod
 from ingest.models.sources import Source
-from ingest.models.summaries import STALE, DailyList, DailySummary, RawPiece, VhostDay
+from ingest.models.summaries import STALE, UNMERGED, DailyList, DailySummary, MonthlyList, RawPiece, VhostDay
 from ingest.models.tombstones import Tombstone
 
 __all__ = [
     "STALE",
+    "UNMERGED",
     "DailyList",
     "DailySummary",
     "DetailFile",
@@ -33,6 +35,7 @@ __all__ = [
     "Feed",
     "Installation",
     "Log",
+    "MonthlyList",
     "Overlap",
     "Portion",
     "Portions",
@@ -54,4 +57,5 @@ __all__ = [
     "Unlisted",
     "VhostDay",
     "data_store",
+    "own_folders",
 ]

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Collection
+from pathlib import Path
 
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
@@ -15,8 +16,16 @@ from ingest.models.servers import Server
 from ingest.store import Store, place_at
 
 
+def own_folders() -> list[Path]:
+    given = (
+        place for place in (settings.STORE, settings.ARCHIVE, settings.ARCHIVE_COPY) if place and "://" not in place
+    )
+    return [settings.DATA_FOLDER, *(Path(place).expanduser().resolve() for place in given)]
+
+
 def data_store() -> Store:
-    return Store(settings.DATA_FOLDER, place_at(settings.ARCHIVE) if settings.ARCHIVE else None)
+    shared, archive = (place_at(setting) if setting else None for setting in (settings.STORE, settings.ARCHIVE))
+    return Store(settings.DATA_FOLDER, shared, archive)
 
 
 class Installation(models.Model):
@@ -165,6 +174,7 @@ class DetailFile(models.Model):
     key = models.TextField()
     rows = models.IntegerField()
     text_bytes = models.BigIntegerField()  # of the lines that its rows came from
+    variety = models.FloatField(default=0)  # about how many different targets there are to a row
     log_ids = ArrayField(models.IntegerField())
     # A pruned one has no key. It can be made again from its logs' lines: each log, its first and last line, its rows.
     spans = models.JSONField(null=True)

@@ -7,6 +7,7 @@ from django.db.models.functions import Now
 from customers.models import Vhost
 
 STALE = Q(generation__gt=F("summarised"))
+UNMERGED = Q(summarised__gt=F("merged"))
 
 
 class VhostDay(models.Model):
@@ -19,12 +20,16 @@ class VhostDay(models.Model):
     summarised = models.BigIntegerField()
     stale_since = models.DateTimeField(db_default=Now())  # while it is stale: its summary has all from before then
     split = models.BigIntegerField(db_default=0)  # the generation that its `RawPiece`s were made from
+    merged = models.BigIntegerField(db_default=0)  # and that for which its `MonthlyList`s were seen to
     frozen = models.BooleanField(db_default=False)  # it was stale, and its logs are no longer kept
     claim = models.BigIntegerField(null=True)  # whoever holds the advisory lock of this key is summarising it
     changed = models.DateTimeField(null=True, db_index=True)  # when its summary was last replaced
 
     class Meta:
-        indexes = [models.Index(fields=["day"], condition=STALE, name="stale_days")]
+        indexes = [
+            models.Index(fields=["day"], condition=STALE, name="stale_days"),
+            models.Index(fields=["day"], condition=UNMERGED, name="unmerged_days"),
+        ]
 
 
 class DailySummary(models.Model):
@@ -56,6 +61,17 @@ class DailyList(models.Model):
     vhost = models.ForeignKey(Vhost, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+")
     dimension = models.CharField(max_length=32)
     day = models.DateField()
+    rows = models.TextField()
+
+
+class MonthlyList(models.Model):
+    """The sum of a month's `DailyList`s, where they are long. Whatever changes one of them deletes it."""
+
+    pk = models.CompositePrimaryKey("vhost_id", "day", "dimension")
+    vhost = models.ForeignKey(Vhost, models.CASCADE, db_index=False, related_name="+")
+    day = models.DateField()  # the month's first
+    days = models.SmallIntegerField()  # how many of its days have a summary
+    dimension = models.CharField(max_length=32)
     rows = models.TextField()
 
 

@@ -1,9 +1,10 @@
-"""An S3-compatible bucket: as a source of logs, or as a place for the archive."""
+"""An S3-compatible bucket: as a source of logs, or as a place for stored files."""
 
 import base64
 import hashlib
 import shutil
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import partial
@@ -11,11 +12,14 @@ from typing import IO, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import boto3
+import polars as pl
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from ingest.finding import RemoteFacts
 from ingest.remote import TIMEOUT_SECONDS
+
+HELD_BYTES = 64 << 20  # of a file on its way: a larger one passes through the disk
 
 
 class Bucket:
@@ -25,8 +29,8 @@ class Bucket:
         self._prefix = prefix.strip("/") + "/" if prefix.strip("/") else ""
         config = Config(connect_timeout=TIMEOUT_SECONDS, read_timeout=TIMEOUT_SECONDS, retries={"max_attempts": 1})
         with self._errors():
-            session = boto3.Session(key or None, secret or None, region_name=region or "us-east-1")
-            self._client: Any = session.client("s3", endpoint_url=endpoint or None, config=config)
+            self._session = boto3.Session(key or None, secret or None, region_name=region or "us-east-1")
+            self._client: Any = self._session.client("s3", endpoint_url=endpoint or None, config=config)
 
     @classmethod
     def at(cls, url: str) -> "Bucket":
@@ -44,21 +48,52 @@ class Bucket:
                     written = each["LastModified"].timestamp()
                     yield name, RemoteFacts(each["ETag"], each["Size"], written, partial(self._fetch, name))
 
-    def write_all(self, key: str, parts: Iterable[bytes | memoryview]) -> None:
-        data = b"".join(parts)
-        checksum = base64.b64encode(hashlib.sha256(data).digest()).decode()
-        with self._errors():
-            self._client.put_object(Bucket=self._name, Key=self._prefix + key, Body=data, ChecksumSHA256=checksum)
+    def write(self, key: str, parts: Iterable[bytes | memoryview]) -> None:
+        with tempfile.SpooledTemporaryFile(HELD_BYTES) as file:
+            digest = hashlib.sha256()
+            for part in parts:
+                file.write(part)
+                digest.update(part)
+            file.seek(0)
+            with self._errors():
+                checksum = base64.b64encode(digest.digest()).decode()
+                self._client.put_object(Bucket=self._name, Key=self._prefix + key, Body=file, ChecksumSHA256=checksum)
 
-    def read(self, key: str) -> bytes:
+    def open(self, key: str) -> IO[bytes]:
+        """It is fetched whole, so that a broken line is an error and no short download."""
+        file = tempfile.SpooledTemporaryFile(HELD_BYTES)  # noqa: SIM115
+        self._fetch(key, file)
+        file.seek(0)
+        return file
+
+    def read(self, key: str, span: range | None = None) -> bytes:
+        part = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
         with self._errors():
-            return bytes(self._client.get_object(Bucket=self._name, Key=self._prefix + key)["Body"].read())
+            return bytes(self._client.get_object(Bucket=self._name, Key=self._prefix + key, **part)["Body"].read())
+
+    def scan(self, keys: Sequence[str], **options: Any) -> pl.LazyFrame:
+        """Polars fetches only the row groups and columns that a query needs."""
+        with self._errors():
+            if not (found := self._session.get_credentials()):
+                raise NoCredentialsError
+            login = found.get_frozen_credentials()
+        reach = {
+            "aws_endpoint_url": self._client.meta.endpoint_url,
+            "aws_region": self._session.region_name,
+            "aws_access_key_id": login.access_key,
+            "aws_secret_access_key": login.secret_key,
+            "max_retries": 1,
+        } | ({"aws_session_token": login.token} if login.token else {})
+        urls = [f"s3://{self._name}/{self._prefix}{key}" for key in keys]
+        return pl.scan_parquet(urls, storage_options=reach, credential_provider=None, **options)
+
+    def keys(self, pattern: str) -> list[str]:
+        return [name for name, _ in self.files(pattern.partition("*")[0]) if fnmatchcase(name, pattern)]
 
     def remove(self, pattern: str) -> None:
-        for name, _ in self.files(pattern.partition("*")[0]):
-            if fnmatchcase(name, pattern):
-                with self._errors():
-                    self._client.delete_object(Bucket=self._name, Key=self._prefix + name)
+        for name in self.keys(pattern):
+            with self._errors():
+                self._client.delete_object(Bucket=self._name, Key=self._prefix + name)
 
     def _fetch(self, name: str, file: IO[bytes]) -> None:
         with self._errors():

@@ -10,6 +10,7 @@ from ingest.erasure import scrubbing
 from ingest.feeds import taking
 from ingest.models import Run, Source
 from ingest.runs import Recorder
+from reports import monthly
 from reports.archive import making
 from reports.models import Edition
 from reports.schedules import editions
@@ -42,6 +43,7 @@ def _split(record: Recorder) -> None:
 
 def _summarise(record: Recorder) -> None:
     record.counts["vhost-days summarised"] = summaries.summarise_stale(_days(record.run), record.progress).days
+    record.counts["months merged"] = monthly.merge_ended()
 
 
 def _report(record: Recorder) -> None:

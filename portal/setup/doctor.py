@@ -4,7 +4,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -68,11 +68,12 @@ def _database() -> str:
             stack.callback(connection.close)
             services.require_schema(migrate=settings.EMBEDDED_DATABASE)
             newest = DetailFile.objects.exclude(key="").last()
-            if newest and not data_store().path(newest.key).exists():
-                raise Fault(
-                    f"It lists files that {settings.DATA_FOLDER} lacks.\n"
-                    "Set DAYBOOK_DATA to the folder that belongs to this database, the same for every part."
-                )
+            with suppress(OSError):  # a bucket's trouble is told below
+                if newest and not data_store().keys(newest.key):
+                    raise Fault(
+                        f"It lists files that {'the store' if settings.STORE else settings.DATA_FOLDER} lacks.\n"
+                        "Set DAYBOOK_DATA or DAYBOOK_STORE to where its files are, the same for every part."
+                    )
             return f"Postgres {connection.pg_version // 10_000}{', embedded' * settings.EMBEDDED_DATABASE}, up to date."  # type: ignore[attr-defined]
     except ServiceError as error:
         raise Fault(str(error)) from None
@@ -102,12 +103,11 @@ def _workers() -> str:
 
 def _store() -> str:
     tried: dict[str, Place] = {"DAYBOOK_DATA": Folder(settings.DATA_FOLDER)}
-    given = {"DAYBOOK_ARCHIVE": settings.ARCHIVE, "DAYBOOK_ARCHIVE_COPY": settings.ARCHIVE_COPY}
-    tried |= {name: place_at(setting) for name, setting in given.items() if setting}
+    tried |= {name: place_at(setting) for name, setting in settings.PLACES_OF_FILES.items() if setting}
     for name, place in tried.items():
         key = f"doctor-{uuid.uuid4().hex}"
         try:
-            place.write_all(key, [b"test"])
+            place.write(key, [b"test"])
             place.read(key)
             place.remove(key)
         except OSError as error:

@@ -164,12 +164,8 @@ def _make(stored: StoredReport, row: QuerySet[StoredReport]) -> None:
         finally:
             aside.submit(lambda: connection.close())
     with made:
-        data_store().write_all(key, iter(lambda: made.read(1 << 20), b""))
-    facts: dict[str, Any] = {
-        "key": key,
-        "size": data_store().path(key).stat().st_size,
-        "file_name": format.file_name(asked),
-    }
+        data_store().write(key, iter(lambda: made.read(1 << 20), b""))
+        facts: dict[str, Any] = {"key": key, "size": made.tell(), "file_name": format.file_name(asked)}
     with transaction.atomic():
         facts |= {"vhosts": covered(asked), "made": begun, "gaps": shown}
         if row.update(state=State.DONE, percent=100, attempts=0, message="", **facts):

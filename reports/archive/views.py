@@ -68,8 +68,7 @@ def archive(request: HttpRequest) -> HttpResponse:
 def download(request: HttpRequest, id: UUID) -> HttpResponseBase:
     if not (stored := _stored(request, id)).key:
         raise Http404
-    file = data_store().path(stored.key).open("rb")
-    return file_response(file, stored.kind, stored.file_name)
+    return file_response(data_store().open(stored.key), stored.kind, stored.file_name)
 
 
 @require_POST

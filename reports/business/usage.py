@@ -17,8 +17,8 @@ from ingest.models import STALE, Route, ServerDay, VhostDay
 from reports import shortfalls
 from reports.business import accounts, bandwidth
 from reports.business.accounts import Account
-from reports.dashboard.periods import month_end, month_start
 from reports.errors import BadQuery
+from reports.periods import month_end, month_start
 from reports.query import Query
 from reports.report import snapshot
 

@@ -20,9 +20,9 @@ from customers.models import User
 from reports import units
 from reports.business import billing, days, reading, sheets, storing, usage
 from reports.business.reading import Options
-from reports.dashboard.periods import month_start
 from reports.errors import BadQuery
 from reports.models import BusinessFigure, Upload
+from reports.periods import month_start
 
 PAGE_ROWS = 50
 UPLOADS_WAIT = timedelta(days=1)

@@ -7,9 +7,8 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from ingest.dimensions import GROUPS
-from reports import filters
-from reports.dashboard import periods
-from reports.dashboard.periods import PRESETS
+from reports import filters, periods
+from reports.periods import PRESETS
 from reports.query import BadQuery, Query
 
 if TYPE_CHECKING:

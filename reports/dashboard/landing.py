@@ -15,7 +15,7 @@ from django.views.decorators.http import require_safe
 from customers.access import grants_of
 from customers.guards import reader_of
 from ingest.models import DailySummary
-from reports.dashboard import periods
+from reports import periods
 from reports.dashboard.figures import Change, change
 from reports.query import granted_days
 

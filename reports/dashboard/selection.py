@@ -24,7 +24,7 @@ from ingest.once import once
 from reports import filters, query
 from reports.dashboard.bar import bar
 from reports.dashboard.cards import CARDS, Card
-from reports.dashboard.periods import PRESETS, Range, month_end, month_start, stepped
+from reports.periods import PRESETS, Range, month_end, month_start, stepped
 from reports.query import BadQuery, Query
 from reports.sections import SECTIONS
 from reports.sections.kind import Kind

@@ -10,10 +10,9 @@ from django.utils.functional import Promise
 from django.utils.translation import gettext_lazy as _
 
 from ingest.dimensions import MEASURES
-from reports import units
+from reports import periods, units
 from reports.charts import series
 from reports.charts.series import Chart, Point
-from reports.dashboard import periods
 from reports.dashboard.selection import Selection
 from reports.models import Note
 from reports.query import Query

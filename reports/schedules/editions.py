@@ -20,8 +20,8 @@ from ingest import checking
 from ingest.models import STALE, VhostDay
 from reports import gaps
 from reports.archive import making
-from reports.dashboard.periods import Range, last_days, month_end, month_start
 from reports.models import Edition, Schedule, StoredReport
+from reports.periods import Range, last_days, month_end, month_start
 from reports.query import Query
 from reports.schedules import mailing
 

@@ -1,17 +1,23 @@
 """Sources, and making sure of the archive."""
 
 import gzip
+import json
 from datetime import timedelta
 
 import pytest
 from django.contrib.auth.models import Permission
+from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from ingest import collecting, summaries
-from ingest.models import Log, Run, Segment, Source, data_store
+from customers import people
+from ingest import collecting, splitting, summaries
+from ingest.errorlogs import storing
+from ingest.models import EventFile, Log, Run, Segment, Source, data_store
+from reports.archive import making
+from reports.models import StoredReport
 from tests import servers
-from tests.logs import line, numbered
+from tests.logs import DAY, line, numbered
 from tests.processes import free_port
 
 
@@ -118,9 +124,35 @@ def test_the_archive_may_be_a_bucket_with_a_copy_in_a_folder(logs, bucket, setti
     assert bucket.keys("kept/") == []
 
 
+def test_all_stored_files_may_lie_in_a_bucket_beside_older_ones(logs, bucket, settings, client, monkeypatch):
+    monkeypatch.setattr(storing, "FEWEST_IN_A_FILE", 1)
+    logs.load(logs.write("old.log", line("/old")))
+    before = set(settings.DATA_FOLDER.rglob("*.*"))
+    settings.STORE = bucket.url("store")
+    logs.load(logs.write("a.log", numbered(1, 9), line("/b", vhost="b.example")))
+    logs.load(logs.write("error.log", *(f"2024/03/12 10:00:0{n} [error] 1#1: trouble {n}\n" for n in range(3))))
+    assert len(logs.section("paths", "default", filters=["status=200"])) == 9
+    assert storing.scan(EventFile.objects.all()).collect().height == 3
+    splitting.split_stale(Q())
+    assert b"".join(splitting.lines_of(Q(vhost__name="b.example"))).decode() == line("/b", vhost="b.example")
+    client.force_login(staff := people.add_staff("staff@example.com", "a password for the tests"))
+    asked = {"vhosts": {"b.example": DAY}, "first": DAY, "last": DAY, "format": "json", "options": {}}
+    stored = StoredReport.objects.create(author=staff, **asked)
+    making.make_next()
+    assert json.loads(client.get(reverse("stored-report", args=[stored.pk])).getvalue())["totals"]["requests"] == 1
+    assert {key.split("/")[1] for key in bucket.keys("store/")} == {"archive", "detail", "errors", "split", "reports"}
+    assert set(settings.DATA_FOLDER.rglob("*.*")) == before
+
+
+def test_a_search_for_logs_passes_by_the_store(logs, settings):
+    settings.STORE = str(logs.folder / "store")
+    logs.load(logs.write("a.log", line()))
+    assert [file.path for file in logs.load().files] == [str(logs.folder / "a.log")]
+
+
 def test_a_damaged_archive_file_and_a_failed_backup_show_and_are_tried_again(logs, settings, tmp_path):
     logs.load(logs.write("a.log", line()), logs.write("b.log", line("/b")))
-    path = data_store().path(Segment.objects.first().key)
+    path = settings.DATA_FOLDER / Segment.objects.first().key
     whole, settings.BACKUP_COMMAND = path.read_bytes(), f"test -e {tmp_path}/ready"
     path.write_bytes(whole[:-3])
     assert [error.split()[-1] for error in collecting.secure().errors] == ["damaged", "1"]

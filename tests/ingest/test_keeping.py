@@ -38,7 +38,7 @@ def keep(logs, settings, monkeypatch):
 
 
 def files(kind):
-    return len([path for path in data_store().path(kind).rglob("*.*") if path.is_file()])
+    return len(data_store().keys(f"{kind}/**/*.*"))
 
 
 def test_nothing_goes_by_default_or_in_a_dry_run(keep):
@@ -60,7 +60,7 @@ def test_a_late_file_for_a_pruned_day_restores_it_from_the_archive(logs, keep):
 
 def test_what_a_full_disk_left_of_restored_detail_is_cleared_away(keep):
     def write_a_part(store, key, hits):
-        store.write(key, b"PAR1")
+        store.write(key, [b"PAR1"])
         raise OSError("No space left on device")
 
     keep(detail=30)

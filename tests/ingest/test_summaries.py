@@ -4,11 +4,11 @@ from datetime import date
 import pytest
 
 from customers.models import Vhost
-from ingest import bounding, loading, locks, planning, routing, summaries
+from ingest import bounding, detail, loading, locks, planning, routing, summaries
 from ingest.models import Installation, VhostDay
 from portal import traffic
 from tests import reference
-from tests.logs import DAY, line
+from tests.logs import DAY, line, numbered
 
 VHOSTS = [f"site{n}.example.com" for n in range(1, 6)]
 
@@ -46,6 +46,28 @@ def test_a_day_too_large_for_memory_gets_the_same_summary_in_parts(logs, monkeyp
     routing.rebuild(Vhost.objects.all())
     assert "Totals stay exact" in summaries.summarise_stale().hints()[0]
     assert logs.report() == whole
+
+
+def test_a_batch_reads_little_besides_its_own_days_and_sites(logs, monkeypatch):
+    """A large day lies beside small ones, in one file. Some of its lines have their vhost only from a path."""
+    quiet = [line(at=86_400 * day, vhost=vhost) for day in (0, 1) for vhost in ("b.example", "c.example")]
+    logs.write("all/all.log", numbered(0, 500, vhost="a.example"), *quiet, line(at=86_400, vhost="a.example"))
+    logs.write("own/d.example.log", numbered(0, 500))
+    logs.write("own/e.example.log", line("/e"))
+    logs.load(logs.folder / "own/{vhost}.log", logs.folder / "all")
+    monkeypatch.setattr(planning, "BATCH_ROWS", 400)
+    held, counted = [], detail.counted
+    monkeypatch.setattr(detail, "counted", lambda hits, states: held.append(hits.height) or counted(hits, states))
+    routing.rebuild(Vhost.objects.all())
+    summaries.summarise_stale()
+    assert logs.requests() == 1006 and sum(held) < 1020
+
+
+def test_hits_whose_paths_all_differ_are_held_in_smaller_batches(logs, monkeypatch):
+    logs.load(logs.write("a.log", numbered(0, 900, vhost="a.example")))
+    logs.load(logs.write("b.log", *(line(at=n, vhost="b.example") for n in range(900))))
+    monkeypatch.setattr(planning, "BATCH_ROWS", 500)
+    assert [plan.parts for plan in planning.plan(list(VhostDay.objects.all()))] == [3, 1]
 
 
 def test_a_late_file_corrects_its_day(logs):

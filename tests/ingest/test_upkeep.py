@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from django.conf import settings
 
 from ingest import ledger, upkeep
 from ingest.models import DetailFile, Segment, data_store
@@ -8,7 +9,7 @@ from tests.logs import line, numbered
 
 
 def stored():
-    root = data_store().root
+    root = settings.DATA_FOLDER
     return {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()}
 
 
@@ -43,7 +44,7 @@ def test_a_load_that_dies_before_its_commit_leaves_nothing_behind(logs, monkeypa
 
 
 def test_files_that_the_database_never_knew_are_left_alone(logs, monkeypatch):
-    data_store().write("archive/2020/01/01/web1/from-before-a-restore.log.zst", b"")
+    data_store().write("archive/2020/01/01/web1/from-before-a-restore.log.zst", [])
     monkeypatch.setattr(upkeep, "GRACE", timedelta(0))
     upkeep.tidy()
     assert len(stored()) == 1

@@ -32,11 +32,12 @@ COUNT, SEED = int(os.environ.get("FAULTS", len(FAULTS))), int(os.environ.get("FA
 VHOSTS, FIRST, DAYS_A_STRETCH, ROUNDS_A_STRETCH = ["a.example", "b.example"], date(2024, 3, 1), 3, 8
 LISTING = ["ingest_segment", "ingest_detailfile", "ingest_eventfile", "ingest_rawpiece"]
 TIDY = "from ingest import upkeep; upkeep.tidy()"
+IN_BUCKET = "DAYBOOK_ARCHIVE" if SEED % 2 else "DAYBOOK_STORE"
 STORED = ("archive", "detail", "errors", "split")
 
 
 class Cluster(ExitStack):
-    """Postgres, Redis, a bucket for the archive, a web server, a worker and a scheduler, on one small disk."""
+    """Postgres, Redis, a bucket, a web server, a worker and a scheduler, on one small disk."""
 
     def __init__(self, daybook, folder):
         super().__init__()
@@ -56,7 +57,7 @@ class Cluster(ExitStack):
             "DAYBOOK_DATA": str(self.data),
             "DATABASE_URL": f"postgres://daybook@/postgres?host={self.postgres.socket.parent}",
             "REDIS_URL": f"redis+socket://{self.redis.socket}",
-            "DAYBOOK_ARCHIVE": self.bucket.url("kept").replace(self.bucket.fields["endpoint"], self.line.url),
+            IN_BUCKET: self.bucket.url("kept").replace(self.bucket.fields["endpoint"], self.line.url),
             "DAYBOOK_SWEEP_SECONDS": "0.4",
         }
         self.log = self.enter_context((folder / "output").open("a"))

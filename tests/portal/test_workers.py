@@ -1,10 +1,16 @@
-"""Separate worker processes share one load and one rebuild."""
+"""Separate worker processes share one load and one rebuild, by way of a folder or a bucket."""
 
 import subprocess
 import sys
 from datetime import date
 
+import pytest
+
 from portal import traffic
+from portal.embedded import running
+from portal.embedded.broker import Redis
+from portal.embedded.postgres import Postgres
+from tests import servers
 from tests.processes import CHECKOUT, Installation, eventually
 
 VHOSTS, DAYS, LINES = ["a.example", "b.example"], 8, 400
@@ -57,10 +63,26 @@ wait_for(lambda: not behind())
 
 def everything(daybook):
     asked = ["--vhost", VHOSTS[0], "--vhost", VHOSTS[1], "--from", "2024-03-01", "--to", "2024-03-31"]
-    return daybook.run("report", *asked, "--sections", "all", "--format", "csv").stdout
+    return daybook.run("report", *asked, "--sections", "all", "--format", "csv").stdout + (
+        daybook.run("report", *asked, "--filter", "status=200", "--format", "csv").stdout
+    )
 
 
-def test_two_workers_each_do_a_part_once_and_make_reports_meanwhile(daybook, tmp_path):
+def share_only_a_bucket(daybook, folder):
+    postgres, redis = Postgres(folder / "servers"), Redis(folder / "servers")
+    for server in (postgres, redis):
+        daybook.enter_context(running(server))
+    daybook.env |= {
+        "DATABASE_URL": f"postgres://daybook@/postgres?host={postgres.socket.parent}",
+        "REDIS_URL": f"redis+socket://{redis.socket}",
+        "DAYBOOK_STORE": daybook.enter_context(servers.s3()).url("kept"),
+    }
+
+
+@pytest.mark.parametrize("shared", ["folder", "bucket"])
+def test_two_workers_each_do_a_part_once_and_make_reports_meanwhile(daybook, tmp_path, shared):
+    if shared == "bucket":
+        share_only_a_bucket(daybook, tmp_path)
     traffic.write_logs(made := tmp_path / "made", date(2024, 3, 1), DAYS, LINES, VHOSTS)
     with Installation(tmp_path / "alone") as alone:
         alone.run("ingest", made)
@@ -73,7 +95,8 @@ def test_two_workers_each_do_a_part_once_and_make_reports_meanwhile(daybook, tmp
     slow = daybook.enter_context(Installation(daybook.data, (sys.executable, "-c", SLOW_WORKER), cwd=CHECKOUT))
     slow.env, told = daybook.env, [tmp_path / "first", tmp_path / "second"]
     for file in told:
-        slow.start("worker", stdout=daybook.enter_context(file.open("a")))
+        own = {"DAYBOOK_DATA": f"{file}-data"} if shared == "bucket" else {}
+        slow.start("worker", env=own, stdout=daybook.enter_context(file.open("a")))
     eventually(lambda: all("ready" in file.read_text() for file in told))
 
     def shares(kind):

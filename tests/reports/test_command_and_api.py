@@ -115,7 +115,8 @@ def test_log_text_is_no_escape_code_in_a_terminal_and_no_formula_in_a_spreadshee
 def test_merging_in_steps_changes_nothing(logs, monkeypatch):
     logs.load(logs.write("a.log", *(line(f"/{n % 3}", n * 40_000) for n in range(12))))
     whole = logs.report()
-    monkeypatch.setattr(sources, "MERGE_BYTES", 30)
+    monkeypatch.setattr(sources, "UNPACKED_BYTES", 30)
+    monkeypatch.setattr(sources, "ADDED_ROWS", 2)
     assert logs.report() == whole
 
 

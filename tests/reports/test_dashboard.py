@@ -4,7 +4,7 @@ import pytest
 
 from customers import people
 from customers.models import Vhost
-from reports.dashboard import periods
+from reports import periods
 from reports.dashboard.cards import CARDS
 from reports.sections import SECTIONS
 from tests import made_up

@@ -9,8 +9,8 @@ from customers.management.base import Subcommand
 from ingest import checking
 from ingest.summaries import summarise_stale
 from reports.business import billing, usage
-from reports.dashboard.periods import month_end
 from reports.errors import BadQuery
+from reports.periods import month_end
 
 
 class Command(Subcommand):

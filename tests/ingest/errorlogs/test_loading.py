@@ -114,7 +114,7 @@ def test_either_limit_prunes_events_from_the_disk(logs, settings, monkeypatch, k
     assert pruning.prune(dry_run=True)["error events pruned"] == pruning.prune()["error events pruned"] == 30
     monkeypatch.setattr(upkeep, "GRACE", timedelta())
     upkeep.remove_unlisted()
-    stored = {str(path.relative_to(settings.DATA_FOLDER)) for path in data_store().path("errors").rglob("*.parquet")}
+    stored = data_store().keys("errors/*/*")
     assert stored == set(EventFile.objects.values_list("key", flat=True))
     assert (logs.counts(path), messages()) == ((0, 31, 0), ["new"])
 
