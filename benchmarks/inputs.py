@@ -42,9 +42,9 @@ def _make(folder: Path, name: str) -> None:
 Other = Callable[[str], Path]
 
 
-def _traffic(days: int, lines: int, vhosts: int, servers: int = 2) -> Callable[[Path, Other], None]:
+def _traffic(days: int, lines: int, vhosts: int, servers: int = 2, seed: int = 1) -> Callable[[Path, Other], None]:
     names = [f"site{n}.example.com" for n in range(vhosts)]
-    return lambda logs, other: traffic.write_logs(logs, FIRST, days, lines // days, names, servers)
+    return lambda logs, other: traffic.write_logs(logs, FIRST, days, lines // days, names, servers, seed)
 
 
 def _gzipped(logs: Path, other: Other) -> None:
@@ -74,9 +74,7 @@ def _one_day(*, all_paths_differ: bool) -> Callable[[Path, Other], None]:
                 # A minute apart, or the lines of bots would be the same in each.
                 made = _with_other_clients(lines, copy).select(col("line").str.replace(r"\+0000]", f"-000{copy}]"))
                 if all_paths_differ:
-                    start, end = (col("line").str.splitn('"GET /', 2).struct[n] for n in (0, 1))
-                    own = pl.format('{}"GET /{}/{}', start, pl.int_range(pl.len()) * 1000 + number * 10 + copy, end)
-                    made = made.select(line=pl.coalesce(own, "line"))
+                    made = _with_own_paths(made, number * 10 + copy)
                 _write(made, logs / f"{number}-{copy}.log")
 
     return make
@@ -91,6 +89,18 @@ def _years(logs: Path, other: Other) -> None:
         }
         line = col("line").str.replace_many(days | {"/news/": f"/news{repeat}/", "/sport/": f"/sport{repeat}/"})
         _write(_with_other_clients(lines.select(line), repeat), logs / f"{REPEATS - repeat:02}.log")
+
+
+def _all_paths_different(logs: Path, other: Other) -> None:
+    _traffic(14, 2_000_000, 3, seed=7)(logs, other)
+    for number, file in enumerate(sorted(logs.glob("*/*"))):
+        _write(_with_own_paths(_lines(file), number), file)
+
+
+def _with_own_paths(lines: pl.DataFrame, file_number: int) -> pl.DataFrame:
+    start, end = (col("line").str.splitn('"GET /', 2).struct[n] for n in (0, 1))
+    own = pl.format('{}"GET /{}/{}', start, pl.int_range(pl.len()) * 1000 + file_number, end)
+    return lines.select(line=pl.coalesce(own, "line"))
 
 
 def _with_other_clients(lines: pl.DataFrame, copy: int) -> pl.DataFrame:
@@ -119,4 +129,7 @@ SHAPES = {
     "a day": _traffic(1, 2_010_000, 1, 1),
     "one vhost": _traffic(90, 4_500_000, 1, 1),
     "three years": _years,
+    "another seed, small": _traffic(7, 20_000, 3, seed=5),
+    "another seed, all paths different": _all_paths_different,
+    "another seed, many vhosts": _traffic(30, 1_000_000, 5000, servers=10, seed=9),
 }

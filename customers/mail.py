@@ -1,7 +1,9 @@
 """Sending one mail, and saying why that failed."""
 
+import logging
 import smtplib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from copy import copy
 
@@ -9,10 +11,25 @@ from django.conf import settings
 from django.core.mail import EmailMessage
 from django.http import HttpRequest
 
+logger = logging.getLogger(__name__)
+_sender = ThreadPoolExecutor(1)
+
 
 def deliver(message: EmailMessage) -> None:
     with explained():
         message.send()
+
+
+def deliver_later(message: EmailMessage, what: str) -> None:
+    """A failure goes to the log alone."""
+
+    def attempt() -> None:
+        try:
+            deliver(message)
+        except OSError as error:
+            logger.warning("%s was not sent. %s", what, error)
+
+    _sender.submit(attempt)
 
 
 def deliver_to_each(message: EmailMessage, addresses: list[str]) -> Iterator[tuple[str, str]]:

@@ -137,7 +137,7 @@ def parse_day(text: str, what: str) -> date:
 
 
 def parse_sections(lists: Iterable[str]) -> tuple[str, ...]:
-    names = _names(lists)
+    names = names_in(lists)
     for name in names:
         if name not in (*SECTIONS, "all"):
             message = _("There is no section “%(name)s”. Choose from: all, %(choices)s.")
@@ -146,7 +146,7 @@ def parse_sections(lists: Iterable[str]) -> tuple[str, ...]:
 
 
 def parse_breakdown(lists: Iterable[str]) -> tuple[str, ...]:
-    names = tuple(dict.fromkeys(filtering.dimension_named(name).name for name in _names(lists)))
+    names = tuple(dict.fromkeys(filtering.dimension_named(name).name for name in names_in(lists)))
     if len(names) > 2:
         raise BadQuery(_("A breakdown is by one or two dimensions. Filter on the others."))
     return names
@@ -166,5 +166,5 @@ def parse_count(text: str, what: str, least: int = 1) -> int:
     return int(text)
 
 
-def _names(lists: Iterable[str]) -> list[str]:
+def names_in(lists: Iterable[str]) -> list[str]:
     return [name.strip().lower() for each in lists for name in each.split(",") if name.strip()]

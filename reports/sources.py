@@ -88,7 +88,7 @@ class Stored:
     def _packed(self, name: str, by_day: bool) -> Iterator[tuple[list[date], list[str]]]:
         days, texts, size = [], [], 0
         daily, monthly = DailyList.objects.filter(self._vhost_days, dimension=name), MonthlyList.objects.none()
-        if not by_day and (months := self._months.get(name)):
+        if name in LISTINGS and not by_day and (months := self._months.get(name)):
             daily, monthly = daily.exclude(months), MonthlyList.objects.filter(months, dimension=name)
         fields = ("day", "rows")
         for day, text in chain(daily.values_list(*fields).iterator(100), monthly.values_list(*fields).iterator(2)):

@@ -47,14 +47,12 @@ class Accounts(DefaultAccountAdapter):  # type: ignore[misc]
         return mail.public_address(self.request, urlsplit(super().get_reset_password_from_key_url(key)).path)
 
     def send_password_reset_mail(self, user: Any, email: str, context: dict[str, Any]) -> None:
-        """The page must not tell whether the address has a login, so a failure goes to the logs alone."""
-        try:
-            if user.has_access():
-                with mail.explained():
-                    super().send_password_reset_mail(user, user.email, context | {"firm": settings.FIRM_NAME})
-                audit.record(self.request, audit.LOGIN, "Was sent a link to reset their password", user)
-        except OSError as error:
-            logger.warning("A link to reset a password was not sent. %s", error)
+        """Neither the page nor its delay may tell whether the address has a login."""
+        if user.has_access():
+            facts = context | {"firm": settings.FIRM_NAME}
+            message = self.render_mail("account/email/password_reset_key", user.email, facts)
+            mail.deliver_later(message, "A link to reset a password")
+            audit.record(self.request, audit.LOGIN, "Asked for a link to reset their password", user)
 
 
 class SingleSignOn(DefaultSocialAccountAdapter):  # type: ignore[misc]

@@ -19,10 +19,10 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from polars.exceptions import PanicException
 
 from ingest import archive, formats, locks, matching, mixing, opening
+from ingest.appending import FileLoad
 from ingest.finding import Found
 from ingest.formats import Layout
 from ingest.intake import Intake
-from ingest.loading import FileLoad
 from ingest.matching import Match, Start
 from ingest.models import Feed, Log, Segment, Shipment, data_store
 from ingest.models.feeds import PLAIN

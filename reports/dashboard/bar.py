@@ -27,7 +27,7 @@ def bar(selection: "Selection", asked: Query | None) -> dict[str, Any]:
         "sites": selection.names,
         "zones": ", ".join(dict.fromkeys(grant.vhost.zone for grant in selection.grants)),
         "link": selection.link(page=None),
-        "only_sites": urlencode({"vhost": selection.names}, doseq=True),
+        "sites_with_errors": urlencode([("vhost", grant.vhost.name) for grant in selection.grants if grant.raw]),
         "without_sites": selection.state(vhost=None, page=None),
         "without_period": selection.state(period=None, page=None, **{"from": None, "to": None}),
         "state": selection.state(page=None),

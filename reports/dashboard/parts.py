@@ -7,11 +7,10 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django_htmx.http import HttpResponseClientRefresh
 
-from customers.access import visible_vhosts
-from customers.guards import reader_of, shareable
+from customers.guards import shareable
 from ingest.dimensions import MEASURES
 from ingest.keys import OTHER
-from reports import filters, labels, report
+from reports import filters, labels, links, report
 from reports.charts import heat, series, world
 from reports.dashboard import cards, rows
 from reports.dashboard.cards import Tab
@@ -22,7 +21,6 @@ from reports.query import Query
 from reports.report import Report, Section
 from reports.sections import SECTIONS
 
-SITES_OFFERED = 100
 VALUES_OFFERED = 50
 COUNTRIES = 300  # more than there are
 
@@ -126,14 +124,9 @@ def values(request: HttpRequest, selection: Selection) -> HttpResponse:
 @selecting
 def sites(request: HttpRequest, selection: Selection) -> HttpResponse:
     """The choices in the site picker: those selected, then others that match the search."""
-    search = request.GET.get("find", "").strip().lower().replace("\0", "")
-    others = visible_vhosts(reader_of(request)).filter(name__contains=search).exclude(name__in=selection.names)
-    names = list(others.values_list("name", flat=True)[: SITES_OFFERED + 1])
-    choices = [
-        (name, name in selection.names, selection.link(vhost=name, find=None))
-        for name in selection.names + names[:SITES_OFFERED]
-    ]
-    return render(request, "dashboard/sites.html", {"choices": choices, "more": len(names) > SITES_OFFERED})
+    others, more = links.sites_found(request, besides=selection.names)
+    choices = [(name, name not in others, selection.link(vhost=name, find=None)) for name in selection.names + others]
+    return render(request, "dashboard/sites.html", {"choices": choices, "more": more})
 
 
 @shareable

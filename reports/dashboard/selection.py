@@ -21,7 +21,7 @@ from customers.guards import reader_of
 from ingest.dimensions import Dimension
 from ingest.models import DailySummary
 from ingest.once import once
-from reports import filters, query
+from reports import filters, links, query
 from reports.dashboard.bar import bar
 from reports.dashboard.cards import CARDS, Card
 from reports.periods import PRESETS, Range, month_end, month_start, stepped
@@ -112,14 +112,7 @@ class Selection:
         return Query(self.grants, *PRESETS[self.preset].days(self.today, self.data or (self.today, self.today)))
 
     def state(self, **changes: Any) -> list[tuple[str, str]]:
-        """The URL's parameters, with some changed, or dropped by None."""
-        state = dict(self.parameters.lists()) | {"vhost": self.names} | changes
-        return [
-            (name, str(value))
-            for name, values in state.items()
-            for value in (values if isinstance(values, list) else [values])
-            if value is not None
-        ]
+        return links.changed(self.parameters, {"vhost": self.names} | changes)
 
     def link(self, **changes: Any) -> str:
         return "?" + urlencode(self.state(**changes))

@@ -16,6 +16,7 @@ from ingest.formats.errorlines import LEVELS
 from ingest.formats.times import FIRST, LAST
 from ingest.text import printable
 from reports.errors import BadQuery, ForStaff
+from reports.query import names_in
 
 UNKNOWN_LEVEL, NO_SERVER = "unknown", "-"
 MOST_WORDS, LONGEST_SEARCH = 8, 300
@@ -93,7 +94,7 @@ def parse(
     if len(words) > MOST_WORDS or len(search) > LONGEST_SEARCH:
         limits = {"words": MOST_WORDS, "length": LONGEST_SEARCH}
         raise BadQuery(_("Search for at most %(words)s words and %(length)s characters.") % limits)
-    levels = tuple(name.strip().lower() for each in levels for name in each.split(",") if name.strip())
+    levels = tuple(names_in(levels))
     if wrong := [name for name in levels if name not in (*LEVELS, UNKNOWN_LEVEL)]:
         message = _("There is no level “%(name)s”. Choose from: %(choices)s.")
         raise BadQuery(message % {"name": wrong[0], "choices": ", ".join([*LEVELS, UNKNOWN_LEVEL])})

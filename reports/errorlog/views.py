@@ -19,9 +19,10 @@ from django.utils.translation import gettext_lazy
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from customers.access import UnknownVhost, visible_vhosts
+from customers.access import UnknownVhost
 from customers.guards import Refused, reader_of
 from ingest import pruning
+from reports import links
 from reports.charts import series
 from reports.charts.series import Point
 from reports.dashboard.selection import no_such_site
@@ -32,7 +33,7 @@ from reports.errorlog.search import Event, Search
 from reports.errors import BadQuery, ForStaff
 from reports.query import parse_count
 
-PAGE_EVENTS, PAGE_GROUPS, SITES_OFFERED = 100, 50, 100
+PAGE_EVENTS, PAGE_GROUPS = 100, 50
 FIRST_LINE = 400  # characters that show before an event is unfolded
 LONGEST_SHOWN = 30_000
 PERIODS = {
@@ -63,10 +64,8 @@ class Asked:
         return query.parse(self.sites, first, last, search=get("q", ""), group=get("group", ""), **chosen)
 
     def state(self, **changes: Any) -> list[tuple[str, str]]:
-        """The URL's parameters, with some changed, or dropped by None. Any change goes back to the first page."""
-        state = dict(self.parameters.lists()) | {"before": None, "page": None} | changes
-        lists = {name: values if isinstance(values, list) else [values] for name, values in state.items()}
-        return [(name, str(value)) for name, values in lists.items() for value in values if value]
+        """Any change goes back to the first page."""
+        return [pair for pair in links.changed(self.parameters, {"before": None, "page": None} | changes) if pair[1]]
 
     def link(self, **changes: Any) -> str:
         return f"{reverse('errors')}?{urlencode(self.state(**changes))}"
@@ -127,11 +126,9 @@ def overview_part(request: HttpRequest, asked: Asked) -> HttpResponse:
 
 @asking
 def sites_part(request: HttpRequest, asked: Asked) -> HttpResponse:
-    text = request.GET.get("find", "").strip().lower().replace("\0", "")
-    found = visible_vhosts(reader_of(request)).filter(name__contains=text).values_list("name", flat=True)
-    names = list(found[: SITES_OFFERED + 1])
-    choices = [(name, asked.link(vhost=name, unplaced=None, find=None)) for name in names[:SITES_OFFERED]]
-    return render(request, "errorlog/sites.html", {"choices": choices, "more": len(names) > SITES_OFFERED})
+    names, more = links.sites_found(request)
+    choices = [(name, asked.link(vhost=name, unplaced=None, find=None)) for name in names]
+    return render(request, "errorlog/sites.html", {"choices": choices, "more": more})
 
 
 @asking

@@ -4,6 +4,7 @@ import base64
 import hmac
 import ipaddress
 import re
+import threading
 import time
 from datetime import timedelta
 
@@ -12,6 +13,7 @@ from django.test import Client
 from django.utils import timezone
 
 from customers import people
+from customers.mail import _sender
 from customers.models import AuditEntry, Token, User
 from tests.conftest import PASSWORD
 
@@ -22,6 +24,11 @@ def log_in(client, email="owner@example.com", password=PASSWORD, **meta):
 
 def is_in(client):
     return client.get("/account").status_code == 200
+
+
+def once_sent(outbox):
+    _sender.submit(int).result()
+    return outbox
 
 
 def link_in(mail):
@@ -88,7 +95,7 @@ def test_a_reset_link_works_once_and_ends_other_logins(cast, client, settings, m
         for e in ("Owner@example.com", "x@example.org")
     ]
     assert {answer.url for answer in answers} == {"/password/reset/sent"}
-    (mail,) = mailoutbox
+    (mail,) = once_sent(mailoutbox)
     assert link_in(mail).startswith("http://testserver/")
     client.post(client.get(link_in(mail)).url, dict.fromkeys(["password1", "password2"], "quite another one"))
     assert not is_in(elsewhere)
@@ -100,9 +107,18 @@ def test_a_reset_link_works_once_and_ends_other_logins(cast, client, settings, m
 
 def test_resets_are_throttled_and_a_broken_mail_server_tells_nothing(cast, client, settings, mailoutbox):
     assert client.post("/password/reset", {"email": "teammate@example.com"}).url == "/password/reset/sent"
+    once_sent(mailoutbox)
     settings.MAIL_IS_SET = True
     answers = [client.post("/password/reset", {"email": "owner@example.com"}).status_code for _ in range(4)]
-    assert (answers, len(mailoutbox)) == ([302, 302, 302, 429], 3)
+    assert (answers, len(once_sent(mailoutbox))) == ([302, 302, 302, 429], 3)
+
+
+def test_asking_for_a_reset_does_not_wait_for_the_mail_server(client, cast, settings, monkeypatch):
+    answered, order = threading.Event(), []
+    monkeypatch.setattr("customers.mail.deliver", lambda message: order.append(answered.wait(10)))
+    client.post("/password/reset", {"email": "owner@example.com"})
+    answered.set()
+    assert once_sent(order) == [True]
 
 
 def test_a_second_factor_is_asked_for_throttled_and_can_be_reset_by_staff(cast, client):

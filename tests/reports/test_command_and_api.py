@@ -82,7 +82,7 @@ def test_the_api_takes_no_session_and_no_wrong_token(cast, client):
 
 def test_the_number_of_queries_depends_on_the_sections_alone(api, logs, django_assert_num_queries):
     logs.load(logs.write("b.log", *(line(at=n * 86400, vhost="b.example") for n in range(40))))
-    with django_assert_num_queries(15):
+    with django_assert_num_queries(16):
         api(vhost=["a.example", "b.example"], to="2024-12-31", sections="daily,paths")
 
 

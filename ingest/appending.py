@@ -1,0 +1,118 @@
+"""Loading one file: finding the log that it is, and appending what is new."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import IO
+
+from ingest import checking, formats, labelling, ledger, matching, mixing, opening
+from ingest.batch import Piece
+from ingest.finding import Found
+from ingest.intake import Intake
+from ingest.matching import Match, Start
+from ingest.models import Log
+from ingest.naming import Names
+from ingest.opening import Options, Unloadable
+from ingest.reading import Content
+from ingest.results import FileResult, State
+from ingest.routing import Router
+from ingest.text import printable
+
+
+@dataclass
+class FileLoad:
+    found: Found
+    options: Options
+    intake: Intake
+    router: Router
+    advance: Callable[[int], None] = lambda position: None
+    beside_feeds: Collection[int] = ()  # the servers that have sent altered lines
+    head: str = ""
+    look_again: bool = False  # even if it doesn't change
+    is_copy = True  # where it ends, some copy of the log ended
+
+    def run(self) -> FileResult:
+        self.result = FileResult(printable(self.found.path))
+        try:
+            self.load()
+        except (Unloadable, matching.Replaced) as error:
+            self.result.state, self.result.message = getattr(error, "state", State.FAILED), str(error)
+        return self.result
+
+    def load(self) -> None:
+        with opening.opened(self.found) as file:
+            if self.load_whole(file):
+                return
+            # An empty error log, or that of one vhost among many, says nothing of the server's traffic.
+            server = opening.names_of(self.found, self.options).server
+            if server and not self.found.vhost and not opening.may_hold_errors(self.found):
+                self.look_again = checking.note_empty(server, opening.last_written(file))
+            raise Unloadable(
+                "it has only headers" if Content(file).beginning().strip() else "it is empty", State.SKIPPED
+            )
+
+    def load_whole(self, file: IO[bytes]) -> bool:
+        """Says whether the file has any line but headers."""
+        content = Content(file)
+        block = content.beginning()
+        if start := Start.of(block):
+            self.head, names = start.head, opening.names_of(self.found, self.options)
+            self.intake.lock(start, names)
+            matches = matching.matches(file, content, start, names, lambda: self.advance(file.tell()))
+            match = next(match for match in matches if not self._lifts_tombstone(match.log, names))
+            self.append(file, match, start, block, names)
+            content = match.rest
+        if content.damage:
+            raise Unloadable(
+                f"it is damaged ({content.damage}). What could be read is loaded, and a whole copy will add the rest"
+            )
+        return start is not None
+
+    def _lifts_tombstone(self, log: Log | None, names: Names) -> bool:
+        """A forgotten log stays out, unless this load says something new of it."""
+        if log is None or not log.forgotten:
+            return False
+        if not (self.options.again or self._reads_otherwise(log) or names.add_to(Names.of(log)) != Names.of(log)):
+            raise Unloadable("it was forgotten. To load it again, add --again", State.SKIPPED)
+        ledger.remove_tombstone(log)
+        return True
+
+    def _reads_otherwise(self, log: Log) -> bool:
+        return self.options.format not in ("", log.given_format) or self.options.zone not in ("", log.given_zone)
+
+    def append(self, file: IO[bytes], match: Match, start: Start, block: bytes, names: Names) -> None:
+        """`block` is the log's beginning."""
+        log, is_new = match.log, match.log is None
+        format = self.options.format or (log.given_format if log else "")
+        layout = opening.layout_of(self.found, block, format, self.options.zone or (log.given_zone if log else ""))
+        self.result.format, self.result.known = str(layout), match.known
+        if log is None:
+            log = ledger.new_log(head=start.head, lead=start.lead, kind=layout.format.kind, format=str(layout))
+            log.labels, log.altered, log.shipped = self.found.labels, self.found.altered, self.found.shipped
+            names.give(log)
+        elif names and (names.add_to(Names.of(log)) != Names.of(log) or match.lines > log.named_lines):
+            ledger.adopt(log, names, match.lines, self.router)
+        if self.found.labels and self.found.labels != log.labels:
+            labelling.relabel(log, self.found.labels)
+        grows = bool(match.rest.peek())
+        self.admit(file, match, log, layout)
+        if not is_new:
+            self.intake.grows(log)
+        if match.known and self._reads_otherwise(log):
+            self.result.message = "its known lines stay as they were first read. To read them anew, forget it first"
+        written = opening.last_written(file).date()
+        piece = Piece(log, names, layout, format, self.result, written, match.offset, match.lines + 1, match.outgrown)
+        piece.headers = piece.headers_after = bytes(log.headers)
+        if self.is_copy and not is_new and (grows or match.offset < log.size) and match.lines not in log.ends:
+            ledger.note_copy(log, match.lines)
+        for block in match.rest:
+            piece = self.intake.add(piece, block)
+            self.advance(file.tell())
+        if (grows or match.offset == log.size) and (damaged := bool(match.rest.damage)) != log.damaged:
+            self.intake.drain()
+            ledger.note_damage(log, damaged)
+        match.log = log
+
+    def admit(self, file: IO[bytes], match: Match, log: Log, layout: formats.Layout) -> None:
+        """The last word before anything is added to the log."""
+        if log.server_id in self.beside_feeds and not self.found.shipped and match.rest.peek():
+            mixing.refuse_beside_feed(file, log, layout)
