@@ -38,8 +38,8 @@ def main() -> None:
 
 
 def measure(logs: Path, scratch: Path) -> Timings:
-    def command(*arguments: object, name: str = "") -> tuple[str, float]:
-        return f"daybook {name or arguments[0]}", timed([*DAYBOOK, *map(str, arguments)], environment(data))[0]
+    def command(*arguments: object, name: str = "", **env: str) -> tuple[str, float]:
+        return f"daybook {name or arguments[0]}", timed([*DAYBOOK, *map(str, arguments)], environment(data) | env)[0]
 
     run(data := scratch / "data", "migrate")
     with portal(data) as client:
@@ -54,7 +54,7 @@ def measure(logs: Path, scratch: Path) -> Timings:
         yield command(*report)
         yield command(*report, "--sections=all", "--filter=status=200", name="report, all sections, filtered")
         file = max((each for each in logs.rglob("*") if each.is_file()), key=lambda each: each.stat().st_size)
-        for arguments in (["inspect", file], ["usage"], ["tail", "--vhost", vhost], ["prune", "--dry-run"], ["run"]):
+        for arguments in (["inspect", file], ["usage"], ["tail", "--vhost", vhost], ["run"]):
             yield command(*arguments)
         yield command("export", "--vhost", vhost, "--output", scratch / "export.zip")
         yield command("backup", scratch / "backup")
@@ -62,6 +62,7 @@ def measure(logs: Path, scratch: Path) -> Timings:
         yield command("forget", file)
         if vhost != "default":
             yield command("erase", "--vhost", vhost, "--yes")
+        yield command("prune", DAYBOOK_KEEP_DETAIL_DAYS="1")
     data = scratch / "restored"
     yield command("restore", scratch / "backup")
 
