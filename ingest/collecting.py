@@ -9,6 +9,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from ingest import archive, loading, locks, runs, sources
+from ingest.erasure import tombstones
 from ingest.models import Installation, Run, Segment, Source, data_store
 from ingest.opening import NO_FIT
 from ingest.reading import zstd
@@ -69,6 +70,7 @@ def secure(*, wait: bool = False) -> Recorder | None:
         if not ours:
             return None
         with runs.recorded(Run(subject="Verify and copy the archive", steps=["collect"])) as record:
+            tombstones.note_missing()
             _verify(record)
             if is_copied():
                 _copy(record)

@@ -66,7 +66,7 @@ def variety(hits: pl.DataFrame) -> float:
 
 
 def scan(store: Store, keys: Iterable[str]) -> pl.LazyFrame:
-    return store.scan(keys, SCHEMA)
+    return store.scan(list(keys), SCHEMA)
 
 
 def current(hits: pl.DataFrame, logs: Iterable[LogState]) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from types import TracebackType
 
 import polars as pl
 
-from ingest import ledger, locks
+from ingest import ledger, locks, manifest
 from ingest.batch import Piece, StoredBatch, store_batch
 from ingest.matching import Start
 from ingest.models import Log, data_store
@@ -94,6 +94,8 @@ class Intake:
         return piece
 
     def _submit(self) -> None:
+        if not (self._storing or self._results):
+            manifest.require_own_store()
         self._storing.append(self._pool.submit(_in_turn, data_store(), ledger.new_batch(), self._pieces))
         self._pieces, self._size = [], 0
         while self._storing and (len(self._storing) > THREADS or self._storing[0].done()):

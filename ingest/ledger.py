@@ -4,7 +4,7 @@ import uuid
 
 from django.db import connection
 
-from ingest import archive, detail, locks, manifest, overlaps
+from ingest import detail, locks, manifest, overlaps
 from ingest.alignment import MARKED_HIT
 from ingest.batch import REJECTS_KEPT, StoredBatch, StoredPiece, keys_of
 from ingest.erasure import blanking, scrubbing, tombstones
@@ -93,8 +93,7 @@ def forget(logs: list[Log]) -> None:
             log.refresh_from_db()
             manifest.touch(log)
     # So that it stays out when the archive is all that is left.
-    for log in logs:
-        tombstones.note(archive.tombstone_key(log.pk, log.head))
+    tombstones.note(tombstones.of_forgotten(logs))
 
 
 def remove_tombstone(log: Log) -> None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import polars as pl
+from django.conf import settings
 from django.db.models import Q
 from polars import col
 
@@ -11,6 +12,7 @@ from customers import names
 from ingest import detail, restoring, routing
 from ingest.detail import LogState
 from ingest.models import DetailFile, Log, Overlap, Portion, data_store
+from ingest.remote import Unreachable
 
 
 def log_states(log_ids: Iterable[int]) -> list[LogState]:
@@ -31,6 +33,17 @@ def hits_of(log: Log, file: DetailFile) -> pl.LazyFrame:
 
 def files_of(log: Log) -> list[DetailFile]:
     return restoring.restore(DetailFile.objects.filter(log_ids__contains=[log.pk]))
+
+
+def require_own_store() -> None:
+    """Before anything is stored. With a mistyped setting or an unmounted share, no other machine would find it."""
+    files = DetailFile.objects.exclude(key="").values_list("key", flat=True)
+    if (keys := [key for key in (files.first(), files.last()) if key]) and not data_store().keys(*keys):
+        setting = "DAYBOOK_STORE" if settings.STORE else "DAYBOOK_DATA"
+        raise Unreachable(
+            f"{setting} is not where this database's files are: it lacks {keys[0]}. "
+            "Give every machine the same place, and check that it is mounted."
+        )
 
 
 def spans(hits: pl.LazyFrame) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Planning which detail to read for some vhost-days, and reading it. A plan is a snapshot of the ledger."""
+"""Planning which detail to read for some vhost-days. A plan is a snapshot of the ledger."""
 
 import math
 from collections import Counter, defaultdict
@@ -6,26 +6,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 
-import polars as pl
 from django.utils import timezone
-from polars import col
 
 from customers import names
 from customers.models import Vhost
 from ingest import detail, manifest, routing
-from ingest.distinct import encode, looked_up, new_table
 from ingest.hits import Setting
 from ingest.keys import SEVERAL
 from ingest.models import DetailFile, Portion, Route, VhostDay
 from ingest.rules import Unit
-from ingest.store import Store
 
 BATCH_ROWS = 1_200_000  # of usual lines
 LINE_BYTES = 400  # of a usual line, at most
 ALL_DIFFERENT = 1.6  # how much more memory a row takes if no target repeats
 BATCH_UNITS = 5000
-SLOTS, SLOT_MICROSECONDS = 288, 300_000_000  # five minutes
-_REPETITIVE = ("address", "agent", "method", "protocol", "tls", "cache", "content_type", "timed_page")
 
 
 @dataclass
@@ -106,7 +100,7 @@ def _batches(
     if narrow:  # one for each of two threads, and unequal, so that they don't both need Python at the same time
         most_rows = min(2.5 * most_rows, max(most_rows, 0.57 * sum(sizes)))
     batch, days = Plan(), set[date]()
-    swept = 0  # `read` takes each of the batch's names on each of its days, whether or not that is one of its units
+    swept = 0  # `fetching` reads each of the batch's names on each of its days, whether or not that is one of its units
     for unit, size in zip(units, sizes, strict=True):
         own = routes[unit.vhost_id]
         places = [(route.pk, day) for day in unit.utc_days() for route in own]
@@ -128,62 +122,3 @@ def _batches(
 
 def _weight(file: DetailFile) -> float:
     return max(1, file.text_bytes // file.rows // LINE_BYTES) * max(1, ALL_DIFFERENT * file.variety)
-
-
-def read(store: Store, batch: Plan, facts: list[str], *, coded: bool = False) -> pl.DataFrame:
-    """The hits of the plan's units, each with its `unit`, `log` and `slot`. This needs no database.
-
-    `coded` has the facts that repeat most come as categoricals, which Parquet's own dictionaries make nearly free.
-    """
-    firsts, lasts = zip(*(unit.instants() for unit in batch.units), strict=True)
-    scan = detail.scan(store, sorted(file.key for file in batch.files))
-    hits = scan.filter(col("time").is_between(min(firsts), max(lasts)), batch.unmixed or _perhaps_named(batch))
-    ledgers = ["log", "cut_at", *["line"] * any(log.repeats for log in batch.logs), *["vhost"] * (not batch.unmixed)]
-    hits = hits.select(*dict.fromkeys([*ledgers, *facts]))
-    hits = hits.cast({name: new_table() for name in facts if coded and name in _REPETITIVE})
-    frame = detail.counted(hits.collect(), batch.logs)
-    frame = frame.select("log", *facts, vhost=_vhost_numbers(frame, batch))
-    by_zone: dict[str, list[tuple[int, Unit]]] = defaultdict(list)
-    for number, unit in enumerate(batch.units):
-        by_zone[unit.rules.zone].append((number, unit))
-    return pl.concat(_in_units(frame, zone, units, batch.vhost_numbers) for zone, units in by_zone.items())
-
-
-def _perhaps_named(batch: Plan) -> pl.Expr:
-    """In terms that a file's statistics can answer."""
-    wanted = {route.name for route in batch.routes}
-    test = col("vhost").is_in(list(wanted))
-    if logs := [log for log in batch.logs if (log.vhost or names.DEFAULT) in wanted]:
-        test |= col("vhost").is_null() & col("log").is_in([log.id for log in logs])
-    if outranking := [log.id for log in logs if log.vhost_outranks]:
-        test |= col("log").is_in(outranking)
-    return test
-
-
-def _vhost_numbers(hits: pl.DataFrame, batch: Plan) -> pl.Series:
-    routes, numbers = {route.name: route for route in batch.routes}, batch.vhost_numbers
-    if batch.unmixed:
-        logged, codes = pl.Series(list(routes)), pl.zeros(hits.height, pl.UInt32, eager=True)
-    else:
-        logged, codes = encode(hits.select(detail.logged_name(batch.logs, names.DEFAULT)).to_series())
-    known = [routes.get(name) for name in logged]
-    found = pl.Series([route and numbers.get(route.vhost_id) for route in known], dtype=pl.Int32).gather(codes)
-    if not any(route.since for route in batch.routes):
-        return found
-    since = pl.Series([route and route.since for route in known], dtype=detail.SCHEMA["time"]).gather(codes)
-    withheld = pl.when(hits["time"] < since).then(pl.lit(numbers.get(batch.unassigned_id), pl.Int32))
-    return pl.select(withheld.otherwise(found)).to_series()
-
-
-def _in_units(
-    hits: pl.DataFrame, zone: str, units: list[tuple[int, Unit]], vhosts: dict[int | None, int]
-) -> pl.DataFrame:
-    if len(own := {vhosts[unit.vhost_id] for _, unit in units}) < len(vhosts):
-        hits = hits.filter(col("vhost").is_in(own))
-    local = hits["time"] if zone == "UTC" else hits["time"].dt.convert_time_zone(zone).dt.replace_time_zone(None)
-    slots = (local.to_physical() // SLOT_MICROSECONDS).cast(pl.Int32)
-    days = slots // SLOTS
-    numbers = {(u.day - date(1970, 1, 1)).days * len(vhosts) + vhosts[u.vhost_id]: number for number, u in units}
-    unit = looked_up(days.cast(pl.Int64) * len(vhosts) + hits["vhost"], numbers)
-    hits = hits.drop("vhost").hstack([unit.alias("unit"), (slots - days * SLOTS).cast(pl.UInt16).alias("slot")])
-    return hits.drop_nulls("unit") if unit.has_nulls() else hits

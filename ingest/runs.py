@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from ingest import locks
 from ingest.models import Run
+from ingest.remote import in_our_words
 from ingest.results import LoadResult
 from ingest.text import printable
 
@@ -100,7 +101,7 @@ def give_up(run: Run) -> None:
 def describe(error: Exception) -> str:
     if not isinstance(error, OSError):
         return f"Daybook failed with {type(error).__name__}. The worker's log says more."
-    return f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error)
+    return f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or in_our_words(error))
 
 
 def _end(recorder: Recorder, was_stored: bool) -> None:

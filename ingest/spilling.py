@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 from polars import col
 
-from ingest import planning, scratch
+from ingest import fetching, scratch
 from ingest.bounding import belonging_together, bounded
 from ingest.distinct import encode
 from ingest.enrich import clients
@@ -57,13 +57,13 @@ class Piles:
 def frames(store: Store, plan: Plan, facts: list[str]) -> Iterator[pl.DataFrame]:
     """The plan's hits: at once, or in parts that each hold all the hits of their clients."""
     if plan.parts == 1:
-        yield planning.read(store, plan, facts, coded=True)
+        yield fetching.read(store, plan, facts, coded=True)
         return
     facts, trusted = sorted({*facts, "address", "forwarded_for"}), plan.units[0].rules.counting.patterns("trust proxy")
     with scratch.folder() as folder:
         piles = Piles(folder, plan.parts)
         for chunk in plan.chunks():
-            hits = planning.read(store, chunk, facts)
+            hits = fetching.read(store, chunk, facts)
             addresses = encode(clients.before_proxies(hits, trusted).fill_null(NOT_LOGGED))
             piles.add(hits, clients.normalised(addresses.keys).hash().gather(addresses.codes))
         yield hits.clear()  # there is always one

@@ -15,7 +15,7 @@ from itertools import groupby
 import polars as pl
 from django.db.models import Exists, F, Max, OuterRef, Q, QuerySet
 
-from ingest import archive, locks, overlaps, planning, restoring, routing
+from ingest import archive, fetching, locks, overlaps, planning, restoring, routing
 from ingest.formats.base import ACCESS
 from ingest.models import Log, RawPiece, Segment, Unlisted, VhostDay, data_store
 from ingest.planning import Plan
@@ -90,7 +90,7 @@ def _planned(days: QuerySet[VhostDay]) -> list[tuple[Plan, Segments]]:
 
 def _blocks(segments: Segments, chunk: Plan) -> Iterator[tuple[int, bytes]]:
     """Each unit's lines in each segment, the earlier segments first."""
-    hits = planning.read(data_store(), chunk, ["time", "line"])
+    hits = fetching.read(data_store(), chunk, ["time", "line"])
     starts = pl.Series([log << 32 | line for log, line, _ in segments], dtype=pl.Int64)
     places = hits["log"].cast(pl.Int64) * (1 << 32) + hits["line"]
     numbers = starts.search_sorted(places, side="right") - 1

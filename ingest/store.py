@@ -1,9 +1,9 @@
 """Immutable files, durable before the ledger lists them. They lie in the data folder, another folder or a bucket."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import groupby
 from pathlib import Path
 from typing import IO, Any, Protocol
 
@@ -23,9 +23,9 @@ class Place(Protocol):
     def scan(self, keys: Sequence[str], **options: Any) -> pl.LazyFrame:
         """Parquet files."""
 
-    def keys(self, pattern: str) -> Iterable[str]: ...
+    def keys(self, *patterns: str) -> list[str]: ...
 
-    def remove(self, pattern: str) -> None: ...
+    def remove(self, *patterns: str) -> None: ...
 
 
 class Folder:
@@ -52,12 +52,12 @@ class Folder:
     def scan(self, keys: Sequence[str], **options: Any) -> pl.LazyFrame:
         return pl.scan_parquet([self.root / key for key in keys], **options)
 
-    def keys(self, pattern: str) -> list[str]:
-        return [str(path.relative_to(self.root)) for path in self.root.glob(pattern)]
+    def keys(self, *patterns: str) -> list[str]:
+        return [str(path.relative_to(self.root)) for pattern in patterns for path in self.root.glob(pattern)]
 
-    def remove(self, pattern: str) -> None:
-        for path in self.root.glob(pattern):
-            path.unlink(missing_ok=True)
+    def remove(self, *patterns: str) -> None:
+        for key in self.keys(*patterns):
+            (self.root / key).unlink(missing_ok=True)
 
     def _make_folder(self, folder: Path) -> None:
         if not folder.exists():
@@ -67,7 +67,7 @@ class Folder:
 
 
 class Store:
-    """What was stored in the data folder stays readable there after new files have been given another place."""
+    """What was archived in the data folder stays readable there after the archive has moved."""
 
     def __init__(self, data_folder: Path, shared: Place | None = None, archive: Place | None = None) -> None:
         self._home = Folder(data_folder)
@@ -75,7 +75,7 @@ class Store:
         self._archive = archive or self._shared
 
     def write(self, key: str, parts: Iterable[bytes | memoryview]) -> None:
-        self._place_for(key).write(key, parts)
+        self._places_for(key)[0].write(key, parts)
 
     def open(self, key: str) -> IO[bytes]:
         return self._place_of(key).open(key)
@@ -83,25 +83,33 @@ class Store:
     def read(self, key: str, span: range | None = None) -> bytes:
         return self._place_of(key).read(key, span)
 
-    def scan(self, keys: Iterable[str], schema: dict[str, Any]) -> pl.LazyFrame:
-        """Parquet files, in this order. A column that one lacks is null."""
-        options = {"schema": schema, "glob": False, "hive_partitioning": False, "missing_columns": "insert"}
-        scans = [place.scan(list(own), **options) for place, own in groupby(keys, self._place_of)]
-        return pl.concat(scans) if scans else pl.LazyFrame(schema=schema)
+    def scan(self, keys: Sequence[str], schema: dict[str, Any]) -> pl.LazyFrame:
+        """Parquet files. A column that one lacks is null."""
+        if not keys:
+            return pl.LazyFrame(schema=schema)
+        return self._shared.scan(keys, schema=schema, glob=False, hive_partitioning=False, missing_columns="insert")
 
-    def keys(self, pattern: str) -> set[str]:
-        return {key for place in {self._home, self._place_for(pattern)} for key in place.keys(pattern)}
+    def keys(self, *patterns: str) -> set[str]:
+        return {key for place, own in self._by_place(patterns).items() for key in place.keys(*own)}
 
-    def remove(self, pattern: str) -> None:
-        for place in {self._home, self._place_for(pattern)}:
-            place.remove(pattern)
+    def remove(self, *patterns: str) -> None:
+        for place, own in self._by_place(patterns).items():
+            place.remove(*own)
 
-    def _place_for(self, key: str) -> Place:
-        return self._archive if key.startswith("archive/") else self._shared
+    def _places_for(self, key: str) -> list[Place]:
+        """New files go to the first."""
+        return [*dict.fromkeys([self._archive, self._home])] if key.startswith("archive/") else [self._shared]
 
     def _place_of(self, key: str) -> Place:
-        place = self._place_for(key)
-        return place if place is self._home or not (self._home.root / key).exists() else self._home
+        first, *older = self._places_for(key)
+        return self._home if older and (self._home.root / key).exists() else first
+
+    def _by_place(self, patterns: Iterable[str]) -> dict[Place, list[str]]:
+        found = defaultdict(list)
+        for pattern in patterns:
+            for place in self._places_for(pattern):
+                found[place].append(pattern)
+        return found
 
 
 @cache

@@ -12,6 +12,7 @@ from ingest.models import DetailFile, Feed, Portion, Receipt, Run, SeenFile, Unl
 
 SMALL_ROWS, SMALL_BYTES = 10_000, 3 << 20
 FEWEST_TO_JOIN, MOST_TO_JOIN = 16, 64
+REMOVED_AT_ONCE = 1000
 GRACE = timedelta(hours=24)  # far longer than any reader of an older manifest, or any uncommitted load
 SEEN_FILES_KEPT, RUNS_KEPT = timedelta(days=400), timedelta(days=35)
 
@@ -72,8 +73,10 @@ def compact() -> bool:
 
 
 def remove_unlisted() -> None:
-    for pk in Unlisted.objects.filter(since__lt=timezone.now() - GRACE).values_list("pk", flat=True):
+    due = Unlisted.objects.filter(since__lt=timezone.now() - GRACE).select_for_update().order_by("pk")
+    while True:
         with transaction.atomic():
-            for unlisted in Unlisted.objects.select_for_update().filter(pk=pk):
-                data_store().remove(unlisted.pattern)
-                unlisted.delete()
+            if not (patterns := dict(due.values_list("pk", "pattern")[:REMOVED_AT_ONCE])):
+                return
+            data_store().remove(*patterns.values())
+            Unlisted.objects.filter(pk__in=patterns).delete()

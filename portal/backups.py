@@ -12,6 +12,7 @@ from django.conf import settings
 from django.db import connection
 
 from customers.models import User, Vhost
+from ingest.erasure import tombstones
 from ingest.models import DetailFile, EventFile, Installation, Log, RawPiece, Segment, VhostDay, data_store
 from ingest.store import Folder
 from portal import home, services
@@ -38,7 +39,7 @@ def back_up(target: Path) -> int:
     with snapshot(), connection.cursor() as cursor:
         cursor.execute("SELECT pg_export_snapshot()")
         _postgres("pg_dump", "--format=custom", f"--snapshot={cursor.fetchone()[0]}", f"--file={target / 'draft'}")
-        keys = _listed_keys()
+        keys, notes = _listed_keys(), tombstones.all_notes()
     new = [key for key in keys if not (target / key).exists()]
     missing = []
     for key in new:
@@ -47,11 +48,13 @@ def back_up(target: Path) -> int:
             (target / f"{key}.draft").rename(target / key)
         except FileNotFoundError:
             missing.append(key)
+    for key, text in notes.items():
+        folder.write(key, [text])
     if (own_settings := settings.DATA_FOLDER / home.SETTINGS_FILE).exists():
         folder.write(home.SETTINGS_FILE, [own_settings.read_bytes()])
     (target / "draft").replace(target / DUMP)
     for path in [path for kind in FOLDERS for path in (target / kind).rglob("*.*")]:
-        if path.is_file() and str(path.relative_to(target)) not in keys:
+        if path.is_file() and (key := str(path.relative_to(target))) not in keys and key not in notes:
             path.unlink()  # what is pruned or erased leaves the backup too
     if missing:
         raise ServiceError(f"All else is backed up, but these files are lost: {', '.join(missing[:20])}")
@@ -100,7 +103,8 @@ def _postgres(name: str, *arguments: str, connect: bool = True) -> None:
     database = connection.settings_dict
     names = {"PGHOST": "HOST", "PGPORT": "PORT", "PGUSER": "USER", "PGPASSWORD": "PASSWORD", "PGDATABASE": "NAME"}
     env = {variable: str(database[key]) for variable, key in names.items() if database[key] and connect}
-    env |= {f"PG{key.upper()}": value for key, value in database["OPTIONS"].items() if key.startswith("ssl")}
+    passed = (key for key in database["OPTIONS"] if key.startswith("ssl") or (connect and key in ("host", "port")))
+    env |= {f"PG{key.upper()}": str(database["OPTIONS"][key]) for key in passed}
     done = subprocess.run([program, *arguments], env=os.environ | env, capture_output=True, text=True, umask=0o077)
     if done.returncode:
         raise ServiceError(f"{name} failed: {done.stderr.strip()[-500:]}")

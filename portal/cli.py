@@ -12,6 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, get_commands
 from django.db import InterfaceError, OperationalError, connections
 
+from ingest.remote import in_our_words
 from portal import services, supervisor, tuning
 from portal.embedded import running
 from portal.embedded.server import ServiceError
@@ -74,7 +75,11 @@ def main() -> None:
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
                 sys.exit(141)
             except OSError as error:
-                sys.exit(f"daybook: {error.filename}: {error.strerror}" if error.filename else f"daybook: {error}")
+                sys.exit(
+                    f"daybook: {error.filename}: {error.strerror}"
+                    if error.filename
+                    else f"daybook: {in_our_words(error)}"
+                )
             except (ServiceError, ImproperlyConfigured) as error:
                 sys.exit(f"daybook: {error}")
             except (OperationalError, InterfaceError) as error:

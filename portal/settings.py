@@ -9,6 +9,7 @@ from pathlib import Path
 
 from csp.constants import NONE, SELF
 
+from ingest.remote import address
 from portal import home
 from portal.embedded import broker
 from portal.embedded.postgres import Postgres
@@ -27,8 +28,12 @@ PLACES_MMDB, ASN_MMDB = (
     for kind in ("PLACES", "ASN")
 )
 PLACES_OF_FILES = {name: env.str(name, "") for name in ("DAYBOOK_STORE", "DAYBOOK_ARCHIVE", "DAYBOOK_ARCHIVE_COPY")}
-if wrong := [name for name, place in PLACES_OF_FILES.items() if "://" in place and not place.startswith("s3://")]:
-    raise ValueError(f"{wrong[0]} takes a folder, or an address that begins with s3://")
+for _name, _place in PLACES_OF_FILES.items():
+    try:
+        if "://" in _place:
+            address.parsed(_place)
+    except ValueError as error:
+        raise ValueError(f"{_name} {error}") from None
 STORE, ARCHIVE, ARCHIVE_COPY = PLACES_OF_FILES.values()
 _keep = {
     kind: env.str(f"DAYBOOK_KEEP_{kind.upper()}_DAYS", "") or "0" for kind in ("raw", "detail", "reports", "audit")

@@ -20,6 +20,7 @@ from ninja.security import HttpBearer
 from customers import tokens
 from customers.access import UnknownVhost, guard, visible_vhosts
 from customers.models import User
+from ingest.remote import Unreachable, in_our_words
 from reports import query, renderers, report, schemas
 from reports.business.api import router as business
 from reports.errorlog import overview
@@ -128,6 +129,8 @@ def own_up(request: HttpRequest, error: Any) -> HttpResponse:
     if isinstance(error, OperationalError | InterfaceError):
         return _error(request, 503, _("The database does not answer. Try again in a moment."))
     logger.error("The API failed on %r", request.path, exc_info=error)
+    if isinstance(in_our_words(error), Unreachable):
+        return _error(request, 503, _("The stored files can't be reached. Try again in a moment."))
     return _error(request, 500, _("Daybook failed to answer. The server’s log says why."))
 
 

@@ -1,8 +1,11 @@
 """Celery tasks. A message only says "look now": the archive knows what there is to do."""
 
+from contextlib import suppress
+
 from celery import shared_task
 
 from ingest import locks
+from ingest.remote import Unreachable
 from reports import monthly
 from reports.archive import making
 from reports.schedules import editions
@@ -11,7 +14,7 @@ from reports.schedules import editions
 @shared_task
 def make_reports() -> None:
     """One at a time, so that reports leave the worker free to load logs."""
-    with locks.held(making.LOCK, wait=False) as ours:
+    with locks.held(making.LOCK, wait=False) as ours, suppress(Unreachable):  # they wait, and other runs tell of it
         while ours and making.make_next():
             pass
 

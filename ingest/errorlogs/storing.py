@@ -52,7 +52,7 @@ def write(store: Store, batch: str, events: pl.DataFrame) -> EventFile:
 
 
 def scan(files: Iterable[EventFile]) -> pl.LazyFrame:
-    return data_store().scan((file.key for file in files), SCHEMA)
+    return data_store().scan([file.key for file in files], SCHEMA)
 
 
 def frame_of(rows: QuerySet[RecentEvent]) -> pl.DataFrame:

@@ -20,7 +20,7 @@ class VhostDay(models.Model):
     summarised = models.BigIntegerField()
     stale_since = models.DateTimeField(db_default=Now())  # while it is stale: its summary has all from before then
     split = models.BigIntegerField(db_default=0)  # the generation that its `RawPiece`s were made from
-    merged = models.BigIntegerField(db_default=0)  # and that for which its `MonthlyList`s were seen to
+    merged = models.BigIntegerField(db_default=0)  # the generation that it had when its month was last merged
     frozen = models.BooleanField(db_default=False)  # it was stale, and its logs are no longer kept
     claim = models.BigIntegerField(null=True)  # whoever holds the advisory lock of this key is summarising it
     changed = models.DateTimeField(null=True, db_index=True)  # when its summary was last replaced

@@ -1,15 +1,15 @@
 """An S3-compatible bucket: as a source of logs, or as a place for stored files."""
 
 import base64
+import fnmatch
 import hashlib
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import IO, Any
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 import boto3
 import polars as pl
@@ -17,7 +17,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from ingest.finding import RemoteFacts
-from ingest.remote import TIMEOUT_SECONDS
+from ingest.remote import TIMEOUT_SECONDS, Unreachable, address
 
 HELD_BYTES = 64 << 20  # of a file on its way: a larger one passes through the disk
 
@@ -34,9 +34,7 @@ class Bucket:
 
     @classmethod
     def at(cls, url: str) -> "Bucket":
-        login, _, place = url.removeprefix("s3://").partition("?")[0].rpartition("@")
-        (key, _, secret), options = login.partition(":"), dict(parse_qsl(urlsplit(url).query))
-        return cls(place, unquote(key), unquote(secret), options.get("endpoint", ""), options.get("region", ""))
+        return cls(**address.parsed(url))
 
     def files(self, start: str = "") -> Iterator[tuple[str, RemoteFacts]]:
         with self._errors():
@@ -67,7 +65,7 @@ class Bucket:
         return file
 
     def read(self, key: str, span: range | None = None) -> bytes:
-        part = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
+        part = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span is not None else {}
         with self._errors():
             return bytes(self._client.get_object(Bucket=self._name, Key=self._prefix + key, **part)["Body"].read())
 
@@ -82,16 +80,21 @@ class Bucket:
             "aws_region": self._session.region_name,
             "aws_access_key_id": login.access_key,
             "aws_secret_access_key": login.secret_key,
-            "max_retries": 1,
+            "max_retries": 1,  # and Polars then tries it all once more
+            "connect_timeout": f"{TIMEOUT_SECONDS // 2}s",
+            "read_timeout": f"{TIMEOUT_SECONDS // 2}s",
         } | ({"aws_session_token": login.token} if login.token else {})
         urls = [f"s3://{self._name}/{self._prefix}{key}" for key in keys]
         return pl.scan_parquet(urls, storage_options=reach, credential_provider=None, **options)
 
-    def keys(self, pattern: str) -> list[str]:
-        return [name for name, _ in self.files(pattern.partition("*")[0]) if fnmatchcase(name, pattern)]
+    def keys(self, *patterns: str) -> list[str]:
+        """Patterns that begin alike share one listing."""
+        fits = re.compile("|".join(map(fnmatch.translate, patterns))).match
+        starts = {pattern.partition("*")[0] for pattern in patterns}
+        return [name for start in starts for name, _ in self.files(start) if fits(name)]
 
-    def remove(self, pattern: str) -> None:
-        for name in self.keys(pattern):
+    def remove(self, *patterns: str) -> None:
+        for name in self.keys(*patterns):
             with self._errors():
                 self._client.delete_object(Bucket=self._name, Key=self._prefix + name)
 
@@ -106,7 +109,7 @@ class Bucket:
             yield
         except ClientError as error:
             code = error.response.get("Error", {}).get("Code")
-            kind = FileNotFoundError if code == "NoSuchKey" else OSError
+            kind = FileNotFoundError if code == "NoSuchKey" else Unreachable
             raise kind(f"the bucket {self._name} answered {code}") from None
         except (BotoCoreError, ValueError) as error:
-            raise OSError(f"the bucket {self._name} can't be reached ({type(error).__name__})") from None
+            raise Unreachable(f"the bucket {self._name} can't be reached ({type(error).__name__})") from None

@@ -15,9 +15,10 @@ from django.db import Error, connection
 from django.http.request import validate_host
 
 from customers import mail
-from ingest import runs
+from ingest import detail, runs
 from ingest.enrich import places
 from ingest.models import DetailFile, data_store
+from ingest.remote import Unreachable
 from ingest.rules import Counting
 from ingest.store import Folder, Place, place_at
 from portal import services
@@ -67,11 +68,11 @@ def _database() -> str:
                 stack.enter_context(running(server))
             stack.callback(connection.close)
             services.require_schema(migrate=settings.EMBEDDED_DATABASE)
-            newest = DetailFile.objects.exclude(key="").last()
-            with suppress(OSError):  # a bucket's trouble is told below
-                if newest and not data_store().keys(newest.key):
+            with suppress(Unreachable):  # which is told below
+                listed = set(DetailFile.objects.exclude(key="").values_list("key", flat=True))
+                if lacking := listed and listed - data_store().keys(f"{detail.FOLDER}/*/*"):
                     raise Fault(
-                        f"It lists files that {'the store' if settings.STORE else settings.DATA_FOLDER} lacks.\n"
+                        f"It lists files that the store lacks: {len(lacking):,}, such as {min(lacking)}.\n"
                         "Set DAYBOOK_DATA or DAYBOOK_STORE to where its files are, the same for every part."
                     )
             return f"Postgres {connection.pg_version // 10_000}{', embedded' * settings.EMBEDDED_DATABASE}, up to date."  # type: ignore[attr-defined]
@@ -98,7 +99,7 @@ def _workers() -> str:
                 f"No {part} has handled a task in the last minute.\n"
                 f"Run `daybook up`, or `daybook {part}` with the same DAYBOOK_DATA and REDIS_URL, and read its log."
             )
-    return f"The scheduler sends tasks. Machines that take them: {len(alive)}."
+    return f"The scheduler sends tasks. Machines with this data folder that take them: {len(alive)}."
 
 
 def _store() -> str:

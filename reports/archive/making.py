@@ -15,7 +15,9 @@ from django.utils.translation import gettext as _
 
 from customers.access import Grant, Reader, UnknownVhost, customers_grant, guard, visible_vhosts
 from customers.models import User, Vhost
+from ingest import manifest
 from ingest.models import DailySummary, Unlisted, data_store
+from ingest.remote import Unreachable, in_our_words
 from reports import gaps, limits, query, renderers
 from reports.models import StoredReport
 from reports.query import Query
@@ -77,7 +79,10 @@ def make_next() -> bool:
         )
     except (OperationalError, InterfaceError):
         raise  # it starts again when the database is back
-    except Exception:
+    except Exception as error:
+        if isinstance(outage := in_our_words(error), Unreachable):
+            row.update(state=State.WAITING, attempts=stored.attempts)
+            raise outage from None
         logger.exception("Report %s failed", stored.pk)
         row.update(state=State.FAILED, message=_("Daybook failed to make it. The worker’s log says why."))
     return True
@@ -154,6 +159,7 @@ def _make(stored: StoredReport, row: QuerySet[StoredReport]) -> None:
     shown = [gap.as_dict() for gap in gaps.of(asked)]
     format = stored.kind
     key = f"reports/{stored.created:%Y/%m}/{uuid.uuid4().hex}.{format.extension}"
+    manifest.require_own_store()
     Unlisted.add(key)
     # The report is read in one transaction, whose writes nobody would see. Another thread has another connection.
     with ThreadPoolExecutor(1) as aside:

@@ -6,14 +6,16 @@ from datetime import timedelta
 
 import pytest
 from django.contrib.auth.models import Permission
+from django.db import transaction
 from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
 from customers import people
-from ingest import collecting, splitting, summaries
+from ingest import collecting, ledger, runs, splitting, summaries
 from ingest.errorlogs import storing
 from ingest.models import EventFile, Log, Run, Segment, Source, data_store
+from ingest.remote import Unreachable, address
 from reports.archive import making
 from reports.models import StoredReport
 from tests import servers
@@ -124,12 +126,10 @@ def test_the_archive_may_be_a_bucket_with_a_copy_in_a_folder(logs, bucket, setti
     assert bucket.keys("kept/") == []
 
 
-def test_all_stored_files_may_lie_in_a_bucket_beside_older_ones(logs, bucket, settings, client, monkeypatch):
+def test_all_stored_files_may_lie_in_a_bucket(logs, bucket, settings, client, monkeypatch):
     monkeypatch.setattr(storing, "FEWEST_IN_A_FILE", 1)
-    logs.load(logs.write("old.log", line("/old")))
-    before = set(settings.DATA_FOLDER.rglob("*.*"))
     settings.STORE = bucket.url("store")
-    logs.load(logs.write("a.log", numbered(1, 9), line("/b", vhost="b.example")))
+    logs.load(logs.write("a.log", numbered(0, 9), line("/b", vhost="b.example")))
     logs.load(logs.write("error.log", *(f"2024/03/12 10:00:0{n} [error] 1#1: trouble {n}\n" for n in range(3))))
     assert len(logs.section("paths", "default", filters=["status=200"])) == 9
     assert storing.scan(EventFile.objects.all()).collect().height == 3
@@ -141,7 +141,53 @@ def test_all_stored_files_may_lie_in_a_bucket_beside_older_ones(logs, bucket, se
     making.make_next()
     assert json.loads(client.get(reverse("stored-report", args=[stored.pk])).getvalue())["totals"]["requests"] == 1
     assert {key.split("/")[1] for key in bucket.keys("store/")} == {"archive", "detail", "errors", "split", "reports"}
-    assert set(settings.DATA_FOLDER.rglob("*.*")) == before
+    assert not list(settings.DATA_FOLDER.iterdir())
+
+
+def test_a_store_that_lacks_the_databases_files_takes_nothing(logs, bucket, settings):
+    settings.STORE = bucket.url("right")
+    logs.load(logs.write("a.log", line("/a")))
+    for settings.STORE in (bucket.url("wrong"), ""):
+        with pytest.raises(Unreachable, match="is not where this database's files are"):
+            logs.load(logs.write("b.log", line("/b")))
+    assert (bucket.keys("wrong/"), list(settings.DATA_FOLDER.iterdir())) == ([], [])
+    settings.STORE = bucket.url("right")
+    assert logs.counts() == (1, 1, 0)
+
+
+def test_reports_and_tombstones_outlast_an_outage_of_the_bucket(logs, bucket, settings, client):
+    staff = people.add_staff("staff@example.com", "a password for the tests")
+    with servers.cuttable(bucket.fields["endpoint"]) as wire:
+        settings.STORE = bucket.url("outage").replace(bucket.fields["endpoint"], wire.url)
+        logs.load(logs.write("a.log", line("/a")), logs.write("b.log", line("/b")))
+        stored = StoredReport.objects.create(
+            author=staff, vhosts={"default": DAY}, first=DAY, last=DAY, format="json", options={}
+        )
+        with wire.cut():
+            with pytest.raises(OSError) as raised, transaction.atomic():
+                logs.report(filters=["status=200"])
+            assert runs.describe(raised.value) == "the bucket can't be reached"
+            with pytest.raises(Unreachable):
+                making.make_next()
+            ledger.forget([Log.objects.first()])
+        assert not bucket.keys("outage/archive/forgotten/")
+        collecting.secure()
+        making.make_next()
+    stored.refresh_from_db()
+    assert (stored.state, len(bucket.keys("outage/archive/forgotten/"))) == ("done", 1)
+
+
+@pytest.mark.parametrize(
+    "text", ["k:se#c@logs", "k:se?c@logs", "k:sec/logs", "logs?endpiont=http://x", "logs?endpoint=x"]
+)
+def test_a_misspelt_address_of_a_bucket_is_refused(text):
+    with pytest.raises(ValueError, match="takes a folder, or s3://"):
+        address.parsed(f"s3://{text}")
+
+
+def test_a_secret_may_hold_any_character():
+    found = address.parsed("s3://k:a/b+@c%23@logs/x?region=eu-west-1&endpoint=http://127.0.0.1:1")
+    assert list(found.values()) == ["k", "a/b+@c#", "logs/x", "http://127.0.0.1:1", "eu-west-1"]
 
 
 def test_a_search_for_logs_passes_by_the_store(logs, settings):

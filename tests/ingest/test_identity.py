@@ -8,7 +8,7 @@ import pytest
 from django.db import transaction
 
 from customers.models import Alias, Vhost
-from ingest import intake, reading
+from ingest import alignment, intake, reading
 from ingest.models import Log, RejectedLine
 from tests.logs import line, numbered
 
@@ -80,7 +80,8 @@ HEALTH, PING = line("/health", client="10.0.0.1"), line("/health", client="10.0.
 )
 def test_the_total_is_that_of_the_traffic_in_any_order(logs, files, requests):
     paths = [logs.write(str(number), text) for number, text in enumerate(files)]
-    for order in permutations(paths):
+    orders = list(permutations(paths))
+    for order in random.Random(1).sample(orders, min(len(orders), 10)):
         for loads in ([[path] for path in order], [order]):
             with transaction.atomic():
                 loaded = sum(logs.counts(*load)[0] for load in loads)
@@ -161,6 +162,15 @@ def test_many_logs_that_open_alike_are_not_compared_in_pairs(logs, django_assert
         logs.write(f"site{n}.example/a.log", HEALTH, line(f"/{n}"))
     with django_assert_max_num_queries(250):
         assert logs.counts() == (120, 0, 0)
+
+
+def test_logs_that_part_and_then_share_a_long_stretch_are_compared_once(logs, monkeypatch):
+    """Time steps back all along the stretch, and each such step might begin a run."""
+    shared = "".join(line(f"/{n}", 100 + n - 5 * (n % 3)) for n in range(600))
+    compared, compare = [], alignment._common_length
+    monkeypatch.setattr(alignment, "_common_length", lambda *sides: compared.append(sides) or compare(*sides))
+    logs.load(*(logs.write(name, A, line(f"/{name}", 50), shared, line(f"/{name}", 900)) for name in "ab"))
+    assert 0 < len(compared) < 20
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -106,6 +106,7 @@ def test_backup_and_restore_round_trip_and_the_archive_alone_gives_the_summaries
     (tmp_path / "web1/log").write_text(numbered(0, 12, vhost="a.example"))
     daybook.run("ingest", tmp_path / "web1/log")
     daybook.run("backup", tmp_path / "backup")
+    assert len(list(tmp_path.glob("backup/archive/forgotten/*"))) == 1
     assert "empty one" in daybook.run("restore", tmp_path / "backup", status=1).stderr
     shutil.copytree(daybook.data / "archive", tmp_path / "bare")
 

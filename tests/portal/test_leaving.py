@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import zipfile
 from datetime import timedelta
 
@@ -13,7 +14,7 @@ from django.db.models import Q
 
 from customers import people
 from customers.models import Alias, Customer, User, Vhost
-from ingest import pruning, routing, splitting, tasks, upkeep
+from ingest import collecting, pruning, routing, splitting, tasks, upkeep
 from ingest.errorlogs import storing
 from ingest.models import DocumentRoot, Log, RejectedLine, Tombstone
 from ingest.reading import zstd
@@ -143,6 +144,14 @@ def test_it_stays_erased_when_the_archive_is_all_that_is_left(gone, settings, tm
         "vhosts are stay.example."
         in daybook.run("report", "--vhost=gone.example", "--from=x", "--to=x", status=1).stderr
     )
+
+
+def test_tombstones_that_the_archive_lacks_are_written_again(gone, settings):
+    call_command("erase", "--customer", "Leaver", "--yes")
+    notes = {path: path.read_bytes() for path in settings.DATA_FOLDER.glob("archive/erased/*")}
+    shutil.rmtree(settings.DATA_FOLDER / "archive/erased")
+    collecting.secure()
+    assert notes and {path: path.read_bytes() for path in notes} == notes
 
 
 def test_a_customers_export_has_only_what_it_may_see(gone, logs, tmp_path):

@@ -1,0 +1,76 @@
+"""Reading the hits that a plan names from the detail. This needs no database."""
+
+from collections import defaultdict
+from datetime import date
+
+import polars as pl
+from polars import col
+
+from customers import names
+from ingest import detail
+from ingest.distinct import encode, looked_up, new_table
+from ingest.planning import Plan
+from ingest.rules import Unit
+from ingest.store import Store
+
+SLOTS, SLOT_MICROSECONDS = 288, 300_000_000  # five minutes
+_REPETITIVE = ("address", "agent", "method", "protocol", "tls", "cache", "content_type", "timed_page")
+
+
+def read(store: Store, batch: Plan, facts: list[str], *, coded: bool = False) -> pl.DataFrame:
+    """The hits of the plan's units, each with its `unit`, `log` and `slot`.
+
+    `coded` has the facts that repeat most come as categoricals, which Parquet's own dictionaries make nearly free.
+    """
+    firsts, lasts = zip(*(unit.instants() for unit in batch.units), strict=True)
+    scan = detail.scan(store, sorted(file.key for file in batch.files))
+    hits = scan.filter(col("time").is_between(min(firsts), max(lasts)), batch.unmixed or _perhaps_named(batch))
+    ledgers = ["log", "cut_at", *["line"] * any(log.repeats for log in batch.logs), *["vhost"] * (not batch.unmixed)]
+    hits = hits.select(*dict.fromkeys([*ledgers, *facts]))
+    hits = hits.cast({name: new_table() for name in facts if coded and name in _REPETITIVE})
+    frame = detail.counted(hits.collect(), batch.logs)
+    frame = frame.select("log", *facts, vhost=_vhost_numbers(frame, batch))
+    by_zone: dict[str, list[tuple[int, Unit]]] = defaultdict(list)
+    for number, unit in enumerate(batch.units):
+        by_zone[unit.rules.zone].append((number, unit))
+    return pl.concat(_in_units(frame, zone, units, batch.vhost_numbers) for zone, units in by_zone.items())
+
+
+def _perhaps_named(batch: Plan) -> pl.Expr:
+    """In terms that a file's statistics can answer."""
+    wanted = {route.name for route in batch.routes}
+    test = col("vhost").is_in(list(wanted))
+    if logs := [log for log in batch.logs if (log.vhost or names.DEFAULT) in wanted]:
+        test |= col("vhost").is_null() & col("log").is_in([log.id for log in logs])
+    if outranking := [log.id for log in logs if log.vhost_outranks]:
+        test |= col("log").is_in(outranking)
+    return test
+
+
+def _vhost_numbers(hits: pl.DataFrame, batch: Plan) -> pl.Series:
+    routes, numbers = {route.name: route for route in batch.routes}, batch.vhost_numbers
+    if batch.unmixed:
+        logged, codes = pl.Series(list(routes)), pl.zeros(hits.height, pl.UInt32, eager=True)
+    else:
+        logged, codes = encode(hits.select(detail.logged_name(batch.logs, names.DEFAULT)).to_series())
+    known = [routes.get(name) for name in logged]
+    found = pl.Series([route and numbers.get(route.vhost_id) for route in known], dtype=pl.Int32).gather(codes)
+    if not any(route.since for route in batch.routes):
+        return found
+    since = pl.Series([route and route.since for route in known], dtype=detail.SCHEMA["time"]).gather(codes)
+    withheld = pl.when(hits["time"] < since).then(pl.lit(numbers.get(batch.unassigned_id), pl.Int32))
+    return pl.select(withheld.otherwise(found)).to_series()
+
+
+def _in_units(
+    hits: pl.DataFrame, zone: str, units: list[tuple[int, Unit]], vhosts: dict[int | None, int]
+) -> pl.DataFrame:
+    if len(own := {vhosts[unit.vhost_id] for _, unit in units}) < len(vhosts):
+        hits = hits.filter(col("vhost").is_in(own))
+    local = hits["time"] if zone == "UTC" else hits["time"].dt.convert_time_zone(zone).dt.replace_time_zone(None)
+    slots = (local.to_physical() // SLOT_MICROSECONDS).cast(pl.Int32)
+    days = slots // SLOTS
+    numbers = {(u.day - date(1970, 1, 1)).days * len(vhosts) + vhosts[u.vhost_id]: number for number, u in units}
+    unit = looked_up(days.cast(pl.Int64) * len(vhosts) + hits["vhost"], numbers)
+    hits = hits.drop("vhost").hstack([unit.alias("unit"), (slots - days * SLOTS).cast(pl.UInt16).alias("slot")])
+    return hits.drop_nulls("unit") if unit.has_nulls() else hits
