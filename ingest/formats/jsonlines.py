@@ -86,7 +86,16 @@ def _parse_map(text: str) -> dict[str, list[str]]:
         keys[field] = names.split("|")
     if "time" not in keys or keys.keys().isdisjoint(["request", "target", "status"]):
         raise BadFormat("A JSON map needs time=KEY, and one of request, target and status.")
+    _check_keys(set(chain.from_iterable(keys.values())))
     return keys
+
+
+def _check_keys(keys: set[str]) -> None:
+    for key in sorted(keys):
+        if "[]" in (name := key.removesuffix("[]")) or not all(re.match(r"[^*^]", step) for step in name.split(".")):
+            raise BadFormat(f"“{key}” is no key. Write a.b for one within an object, and [] only at the end.")
+        if other := min((each for each in keys - {key} if each.startswith((f"{name}.", f"{name}[]"))), default=""):
+            raise BadFormat(f"“{key}” and “{other}” can't both be in a map: {name} is a text, a list or an object.")
 
 
 def _objects(lines: pl.Series) -> pl.Series:

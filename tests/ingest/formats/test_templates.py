@@ -84,6 +84,10 @@ def test_a_format_is_read_as_it_stands_in_the_configuration(format, text, facts,
         ("#" * 60 + "%h %r", "needs a time"),
         ("json:time=a", "one of request"),
         ("json:time=a,colour=b", "is not FIELD=KEY"),
+        ("json:time=a,request=b[].c", "only at the end"),
+        ("json:time=a,request=*", "is no key"),
+        ("json:time=a,request=a.b", "can't both"),
+        ("json:time=a,request=b|b[]", "can't both"),
     ],
 )
 def test_a_format_that_can_not_work_is_explained(format, message):
