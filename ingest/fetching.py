@@ -18,22 +18,23 @@ _REPETITIVE = ("address", "agent", "method", "protocol", "tls", "cache", "conten
 
 
 def read(store: Store, batch: Plan, facts: list[str], *, coded: bool = False) -> pl.DataFrame:
-    """The hits of the plan's units, each with its `unit`, `log` and `slot`.
-
-    `coded` has the facts that repeat most come as categoricals, which Parquet's own dictionaries make nearly free.
-    """
+    """The hits of the plan's units, each with its `unit`, `log` and `slot`."""
     firsts, lasts = zip(*(unit.instants() for unit in batch.units), strict=True)
     scan = detail.scan(store, sorted(file.key for file in batch.files))
     hits = scan.filter(col("time").is_between(min(firsts), max(lasts)), batch.unmixed or _perhaps_named(batch))
     ledgers = ["log", "cut_at", *["line"] * any(log.repeats for log in batch.logs), *["vhost"] * (not batch.unmixed)]
     hits = hits.select(*dict.fromkeys([*ledgers, *facts]))
-    hits = hits.cast({name: new_table() for name in facts if coded and name in _REPETITIVE})
-    frame = detail.counted(hits.collect(), batch.logs)
+    frame = detail.counted((with_codes(hits, facts) if coded else hits).collect(), batch.logs)
     frame = frame.select("log", *facts, vhost=_vhost_numbers(frame, batch))
     by_zone: dict[str, list[tuple[int, Unit]]] = defaultdict(list)
     for number, unit in enumerate(batch.units):
         by_zone[unit.rules.zone].append((number, unit))
     return pl.concat(_in_units(frame, zone, units, batch.vhost_numbers) for zone, units in by_zone.items())
+
+
+def with_codes(scan: pl.LazyFrame, facts: list[str]) -> pl.LazyFrame:
+    """The facts that repeat most come as categoricals, which Parquet's own dictionaries make nearly free."""
+    return scan.cast({name: new_table() for name in facts if name in _REPETITIVE})
 
 
 def _perhaps_named(batch: Plan) -> pl.Expr:

@@ -67,7 +67,7 @@ def frames(store: Store, plan: Plan, facts: list[str]) -> Iterator[pl.DataFrame]
             addresses = encode(clients.before_proxies(hits, trusted).fill_null(NOT_LOGGED))
             piles.add(hits, clients.normalised(addresses.keys).hash().gather(addresses.codes))
         yield hits.clear()  # there is always one
-        yield from (pile.collect() for pile in piles)
+        yield from (fetching.with_codes(pile, facts).collect() for pile in piles)
 
 
 def summarise_bounded(store: Store, plan: Plan, wanted: Wanted) -> Summaries:
