@@ -45,12 +45,18 @@ def _key(*parts: pl.Expr) -> pl.Expr:
 def _each_long(rows: pl.DataFrame, most: int, cut: Cut) -> pl.DataFrame:
     if rows.height <= most:
         return rows
+    if rows["unit"].min() == rows["unit"].max():
+        return cut(rows)
     is_long = pl.len().over("unit") > most
     return pl.concat([rows.filter(~is_long), *map(cut, rows.filter(is_long).partition_by("unit"))])
 
 
 def _top_rows(rows: pl.DataFrame) -> pl.DataFrame:
-    top = rows.filter(col("key") != OTHER).top_k(MAX_KEYS, by=["requests", "key"], reverse=[False, True])
+    """Of equals, those with the first keys. This is twice as quick as `top_k` by both columns."""
+    named = rows.filter(col("key") != OTHER)
+    least = named["requests"].top_k(MAX_KEYS).min()
+    above, tied = named.filter(col("requests") > least), named.filter(requests=least)
+    top = above.vstack(tied.filter(col("key") <= tied["key"].bottom_k(MAX_KEYS - above.height).max()))
     rest = rows.drop("unit", "key").sum() - top.drop("unit", "key").sum()
     return top.vstack(rest.with_columns(unit=rows["unit"][0], key=pl.lit(OTHER)).select(rows.columns).cast(rows.schema))
 

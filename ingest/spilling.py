@@ -4,6 +4,7 @@ Its hits are cut by client, which keeps every visitor, visit and scanner whole. 
 that no more than a part of a list is ever held while its top rows are found.
 """
 
+import math
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,6 +22,7 @@ from ingest.planning import Plan
 from ingest.store import Store
 from ingest.summariser import Summaries, Wanted, summarise
 
+LIST_ROWS_TO_A_HIT = 3  # that take no more memory
 FEWEST_WRITTEN = 50_000  # rows: most lists are short, and never reach the disk
 
 
@@ -77,7 +79,8 @@ def summarise_bounded(store: Store, plan: Plan, wanted: Wanted) -> Summaries:
     if plan.parts == 1:
         return replace(done[0], lists={name: bounded(name, rows) for name, rows in done[0].lists.items()})
     with scratch.folder() as folder:
-        lists = {name: Piles(folder, plan.parts) for name in done[0].lists}
+        count = math.ceil(plan.parts / LIST_ROWS_TO_A_HIT)
+        lists = {name: Piles(folder, count) for name in done[0].lists}
         for part in parts:
             for name, rows in part.lists.items():
                 lists[name].add(rows, belonging_together(name, rows))

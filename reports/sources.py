@@ -1,14 +1,14 @@
 """Where a report's numbers come from: the daily summaries, or the detail by way of the same summariser."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from datetime import date
 from functools import partial, reduce
 from itertools import chain
 from operator import or_
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import polars as pl
 from django.db.models import Q
@@ -28,11 +28,14 @@ from reports.units import number
 
 ID_SETS = {"visitors": "visitor_ids", "hosts": "host_ids"}
 # Packed lists are unpacked and added up in steps, so a long range needs no more memory.
-UNPACKED_BYTES, ADDED_ROWS = 16 << 20, 1_000_000
+UNPACKED_BYTES, ADDED_ROWS = 16 << 20, 4_000_000
 MOST_ROWS = 10_000_000  # of one list that is counted from the detail
 _DAYS = {"day": pl.Date, "vhost_id": pl.Int64, **dict.fromkeys([*TOTALS, *ID_SETS], pl.Int64)}
 COUNTERS = 2
 _counters = ThreadPoolExecutor(COUNTERS)  # shared, so that many reports at once take no more memory than one
+_unpackers = ThreadPoolExecutor(COUNTERS)  # they work while the database sends more
+T = TypeVar("T")
+R = TypeVar("R")
 Progress = Callable[[int, int], object]  # how much is done, and of how much
 
 
@@ -73,10 +76,13 @@ class Stored:
         if (name, by_day) not in self._rows:
             measures = LISTINGS[name].measures_among(self._measures) if name in LISTINGS else self._measures
             parts: list[pl.DataFrame] = []
-            for days, packed in self._packed(name, by_day):
+
+            def unpacked(piece: tuple[list[date], list[str]]) -> pl.DataFrame:
+                days, packed = piece
                 rows = packing.unpack_lists(name, packed, measures)
-                if by_day:
-                    rows = rows.with_columns(_repeated(days, [text.count("\n") for text in packed]))
+                return rows.with_columns(_repeated(days, [text.count("\n") for text in packed])) if by_day else rows
+
+            for rows in _in_turn(_unpackers, unpacked, self._packed(name, by_day)):
                 parts.append(rows)
                 if sum(part.height for part in parts[1:]) > max(ADDED_ROWS, parts[0].height):
                     parts = [_added_up(parts)]
@@ -133,7 +139,9 @@ class FromDetail:
         self._ids = {kind: [pl.DataFrame(schema={"day": pl.Date, "id": pl.UInt64})] for kind in ID_SETS}
         limits.heavy()
         plans = plans_for(vhost_days, narrow=len(wanted.lists) <= 2)
-        for done, (plan, made) in enumerate(zip(plans, _in_turn(partial(_count, wanted), plans), strict=True)):
+        for done, (plan, made) in enumerate(
+            zip(plans, _in_turn(_counters, partial(_count, wanted), plans), strict=True)
+        ):
             self._add(plan, made)
             held = [*self._lists.values(), *chain.from_iterable(self._ids.values())]
             limits.check(self, sum(rows.estimated_size() for rows in held))
@@ -182,12 +190,12 @@ def plans_for(vhost_days: Q, *, narrow: bool = False) -> list[Plan]:
     return plans
 
 
-def _in_turn(count: Callable[[Plan], Summaries], plans: list[Plan]) -> Iterator[Summaries]:
+def _in_turn(pool: ThreadPoolExecutor, work: Callable[[T], R], batches: Iterable[T]) -> Iterator[R]:
     """Only a few batches are queued at a time, so that a short report never waits for the whole of a long one."""
-    queued: deque[Future[Summaries]] = deque()
+    queued: deque[Future[R]] = deque()
     try:
-        for plan in plans:
-            queued.append(_counters.submit(copy_context().run, count, plan))
+        for batch in batches:
+            queued.append(pool.submit(copy_context().run, work, batch))
             if len(queued) == COUNTERS:
                 yield queued.popleft().result()
         while queued:

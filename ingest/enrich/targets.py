@@ -59,7 +59,8 @@ def is_download(paths: pl.Series) -> pl.Series:
 
 
 def file_type_of(paths: pl.Series) -> pl.Series:
-    endings = paths.str.splitn("?", 2).struct.field("field_0").str.splitn(";", 2).struct.field("field_0").str.tail(12)
+    rows = paths.str.contains("[?;]").arg_true()
+    endings = paths.str.tail(12).scatter(rows, paths.gather(rows).str.extract("^([^?;]*)").str.tail(12))
     types = encode(endings).meaning(lambda each: extract(each, r"[^/](\.[A-Za-z0-9]{1,10})$").str.to_lowercase())
     return types.texts().fill_null(NONE)
 
