@@ -14,9 +14,9 @@ from django.db import connection
 from portal.embedded import running
 
 FILL = r"""
-INSERT INTO customers_customer SELECT n, 'Customer ' || n FROM generate_series(1, %(vhosts)s / 5) n;
-INSERT INTO customers_vhost (id, name, customer_id, time_zone, strict_bots, discovered)
-SELECT n, n || '.example', 1 + mod(n, %(vhosts)s / 5), 'Europe/Berlin', false, false
+INSERT INTO customers_customer SELECT n, 'Customer ' || n, true FROM generate_series(1, %(vhosts)s / 5) n;
+INSERT INTO customers_vhost (id, name, customer_id, time_zone, strict_bots, discovered, masked)
+SELECT n, n || '.example', 1 + mod(n, %(vhosts)s / 5), 'Europe/Berlin', false, false, false
 FROM generate_series(1, %(vhosts)s) n;
 CREATE TEMP VIEW days AS SELECT id, date '2026-03-01' + n AS day FROM customers_vhost, generate_series(0, 30) n;
 INSERT INTO ingest_dailysummary (vhost_id, day, requests, bytes, pages, visits, bot_requests, bounces, visit_seconds,
