@@ -3,6 +3,7 @@
 import logging
 import math
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from typing import Any
@@ -169,9 +170,15 @@ def _make(stored: StoredReport, row: QuerySet[StoredReport]) -> None:
             )
         finally:
             aside.submit(lambda: connection.close())
+    facts: dict[str, Any] = {"key": key, "size": 0, "file_name": format.file_name(asked)}
+
+    def blocks() -> Iterator[bytes]:
+        while block := made.read(1 << 20):  # it may be a stream, which can't tell its size
+            facts["size"] += len(block)
+            yield block
+
     with made:
-        data_store().write(key, iter(lambda: made.read(1 << 20), b""))
-        facts: dict[str, Any] = {"key": key, "size": made.tell(), "file_name": format.file_name(asked)}
+        data_store().write(key, blocks())
     with transaction.atomic():
         facts |= {"vhosts": covered(asked), "made": begun, "gaps": shown}
         if row.update(state=State.DONE, percent=100, attempts=0, message="", **facts):
