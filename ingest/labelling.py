@@ -2,7 +2,7 @@
 
 from django.db.models import F
 
-from ingest import locks, manifest, routing
+from ingest import locks, manifest, staleness
 from ingest.models import Log, Portion, Server
 
 
@@ -20,5 +20,5 @@ def reconcile() -> None:
         with locks.ledger():
             logs = Log.objects.filter(server=server)
             route_ids = set[int]().union(*logs.values_list("route_ids", flat=True))
-            routing.make_days_stale(list(route_ids), Portion.objects.filter(file__log_ids__overlap=logs.values("pk")))
+            staleness.make_days_stale(list(route_ids), Portion.objects.filter(file__log_ids__overlap=logs.values("pk")))
             Server.objects.filter(pk=server.pk).update(applied_labels=server.labels)

@@ -9,7 +9,7 @@ from django.db.models import Q
 from polars import col
 
 from customers import names
-from ingest import detail, restoring, routing
+from ingest import detail, restoring, routing, staleness
 from ingest.detail import LogState
 from ingest.models import DetailFile, Log, Overlap, Portion, data_store
 from ingest.remote import Unreachable
@@ -70,7 +70,7 @@ def index(file: DetailFile, spans: pl.DataFrame, logs: list[Log], router: routin
         Portion(file=file, day=day, route_ids=ids, rows=rows)
         for day, ids, rows in days.group_by("day").agg("route", "rows").iter_rows()
     )
-    routing.make_stale(days)
+    staleness.make_stale(days)
 
 
 def reindex(log: Log, router: routing.Router) -> None:
@@ -83,4 +83,4 @@ def reindex(log: Log, router: routing.Router) -> None:
 
 def touch(log: Log) -> None:
     """Make stale every day that the log has hits on."""
-    routing.make_days_stale(log.route_ids, Portion.objects.filter(file__log_ids__contains=[log.pk]))
+    staleness.make_days_stale(log.route_ids, Portion.objects.filter(file__log_ids__contains=[log.pk]))

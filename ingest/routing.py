@@ -1,28 +1,23 @@
-"""Which vhost each logged name belongs to, and which vhost-days a change makes stale."""
+"""Which vhost each logged name belongs to."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import date, datetime, timedelta
-from typing import Any
+from datetime import datetime
 
-import polars as pl
 from django.conf import settings
 from django.db import connection
-from django.db.models import Case, F, Q, QuerySet, When
-from django.db.models.functions import Now
+from django.db.models import Q
 from django.utils import timezone
-from polars import col
 
 from customers import names
 from customers.models import Alias, EventPath, Vhost
 from customers.models import Rule as StoredRule
 from customers.resolving import resolve
-from ingest import locks, masking
+from ingest import locks, masking, staleness
 from ingest.erasure import tombstones
-from ingest.models import STALE, DailyList, DailySummary, Portion, Portions, Route, VhostDay
+from ingest.models import DailyList, DailySummary, Portion, Route
 from ingest.rules import Counting, Events, Rule, Rules
-
-_INSTANT = pl.Datetime("us", "UTC")
+from ingest.staleness import array_literal, unassigned
 
 
 def rules_of(vhosts: Iterable[Vhost]) -> dict[int, Rules]:
@@ -48,10 +43,6 @@ def rules_of(vhosts: Iterable[Vhost]) -> dict[int, Rules]:
     }
 
 
-def unassigned() -> Vhost:
-    return Vhost.objects.get_or_create(name=names.UNASSIGNED)[0]
-
-
 class Router:
     """Gives names their routes during one load, and discovers vhosts up to that load's cap."""
 
@@ -64,7 +55,8 @@ class Router:
         """The id of each name's. A scanner can send thousands of names, too many for the ORM."""
         with connection.cursor() as cursor:
             cursor.execute(
-                "SELECT name, id FROM ingest_route WHERE name = ANY(%s::text[])", [_array(wanted := list(wanted))]
+                "SELECT name, id FROM ingest_route WHERE name = ANY(%s::text[])",
+                [array_literal(wanted := list(wanted))],
             )
             routes = dict(cursor.fetchall())
             if new := [name for name in wanted if name not in routes]:
@@ -120,13 +112,13 @@ def reconcile() -> None:
 
 def _apply(changes: list[tuple[Route, Vhost, str]]) -> None:
     moved = [route.pk for route, vhost, _ in changes if vhost != route.vhost]
-    make_days_stale(moved, Portion.objects.all())
+    staleness.make_days_stale(moved, Portion.objects.all())
     for route, vhost, digest in changes:
         if vhost != route.vhost:
             route.since = withheld_until(route.since, route.vhost, vhost)
         route.vhost, route.rules = vhost, digest
     Route.objects.bulk_update([route for route, _, _ in changes], ["vhost", "rules", "since"], batch_size=500)
-    make_days_stale([route.pk for route, _, _ in changes], Portion.objects.all())
+    staleness.make_days_stale([route.pk for route, _, _ in changes], Portion.objects.all())
     masking.mask_stored({vhost.pk for _, vhost, _ in changes if vhost.masked})
 
 
@@ -140,60 +132,5 @@ def withheld_until(since: datetime | None, old: Vhost, to: Vhost) -> datetime | 
 def transfer(route_ids: list[int]) -> None:
     """Let these names' withheld hits follow them to their vhosts."""
     with locks.ledger():
-        make_days_stale(route_ids, Portion.objects.all())
+        staleness.make_days_stale(route_ids, Portion.objects.all())
         Route.objects.filter(pk__in=route_ids).update(since=None)
-
-
-def make_days_stale(route_ids: list[int], portions: Portions) -> None:
-    """Make stale the days on which these portions hold hits of these routes."""
-    rows = pl.DataFrame(
-        list(portions.perhaps_with(route_ids).values_list("day", "route_ids")) if route_ids else [],
-        schema={"day": pl.Date, "route": pl.List(pl.Int64)},
-        orient="row",
-    )
-    days, start = rows.explode("route").filter(col("route").is_in(route_ids)).unique(), col("day").cast(_INSTANT)
-    make_stale(days.select("route", first=start, last=start + timedelta(1) - timedelta.resolution))
-
-
-def make_stale(spans: pl.DataFrame) -> None:
-    """Raise the generation of each vhost-day that a `route`'s hits from `first` to `last` fall on."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            """SELECT r.id, r.since, v.id, coalesce(nullif(v.time_zone, ''), %s)
-               FROM ingest_route r JOIN customers_vhost v ON v.id = r.vhost_id WHERE r.id = ANY(%s::bigint[])""",
-            [settings.TIME_ZONE, _array(spans["route"].unique())],
-        )
-        schema: dict[str, Any] = {"route": pl.Int64, "since": _INSTANT, "vhost": pl.Int64, "zone": pl.String}
-        spans = spans.join(pl.DataFrame(cursor.fetchall(), schema, orient="row"), on="route")
-    if spans.is_empty():
-        return
-    if (withheld := spans.filter(col("first") < col("since"))).height:
-        holding = unassigned()
-        spans = spans.vstack(withheld.with_columns(vhost=pl.lit(holding.pk, pl.Int64), zone=pl.lit(holding.zone)))
-    local = (
-        own.with_columns(col("first", "last").dt.convert_time_zone(zone).dt.date())
-        for (zone,), own in spans.partition_by("zone", as_dict=True).items()
-    )
-    days = pl.concat(local).select("vhost", day=pl.date_ranges("first", "last")).explode("day").unique().sort(pl.all())
-    with connection.cursor() as cursor:
-        cursor.execute(
-            """INSERT INTO ingest_vhostday AS d (vhost_id, day, generation, summarised)
-               SELECT *, 1, 0 FROM unnest(%s::bigint[], %s::date[])
-               ON CONFLICT (vhost_id, day) DO UPDATE SET generation = d.generation + 1,
-                   stale_since = CASE WHEN d.generation > d.summarised THEN d.stale_since ELSE now() END""",
-            [_array(days["vhost"]), _array(days["day"])],
-        )
-
-
-def _array(values: Iterable[object]) -> str:
-    """Of numbers, days or vhosts' names, which need no escapes. Postgres reads this far quicker than ARRAY[…]."""
-    texts = pl.Series(values).cast(pl.String)
-    return '{"' + texts.str.join('","').item() + '"}' if texts.len() else "{}"
-
-
-def rebuild(vhosts: QuerySet[Vhost], first: date = date.min, last: date = date.max) -> None:
-    """Make days stale, so that they are summarised again."""
-    with locks.ledger():
-        VhostDay.objects.filter(vhost__in=vhosts, day__range=(first, last)).update(
-            generation=F("generation") + 1, stale_since=Case(When(STALE, then="stale_since"), default=Now())
-        )

@@ -14,7 +14,7 @@ from django.dispatch import receiver
 
 from customers.models import Customer, User, Vhost, zone_choices
 from customers.resolving import resolve
-from ingest import routing
+from ingest import staleness
 
 if TYPE_CHECKING:
     from reports.renderers import Format
@@ -52,7 +52,7 @@ def follow_hits(collector: Any, field: models.Field, rows: models.QuerySet["Busi
         allowed = models.Q(day__gte=vhost.first_visible_day() if vhost.holder in (None, heir.holder) else date.max)
         collector.add_field_update(field, heir, own.filter(allowed))
         if (withheld := own.exclude(allowed)).exists():
-            collector.add_field_update(field, routing.unassigned(), withheld)
+            collector.add_field_update(field, staleness.unassigned(), withheld)
 
 
 class BusinessFigure(models.Model):

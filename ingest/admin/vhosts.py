@@ -17,7 +17,7 @@ from django.utils.http import urlencode
 from customers import assigning, audit
 from customers.admin import Audited
 from customers.models import Alias, Customer, EventPath, Rule, Vhost
-from ingest import merging, routing
+from ingest import merging, routing, staleness
 from ingest.admin.confirming import confirm
 from ingest.models import DocumentRoot
 
@@ -131,7 +131,7 @@ class VhostAdmin(Audited):
     @admin.action(description="Rebuild selected vhosts' days", permissions=["change"])
     def rebuild(self, request: HttpRequest, vhosts: QuerySet[Vhost]) -> HttpResponse | None:
         def apply(**days: date) -> str:
-            routing.rebuild(vhosts, **days)
+            staleness.rebuild(vhosts, **days)
             return "The days are being rebuilt."
 
         text = "These vhosts are summarised again from their detail. Leave the dates blank for all days."

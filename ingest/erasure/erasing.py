@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from customers import names
 from customers.models import Alias, Vhost
-from ingest import locks, routing, splitting
+from ingest import locks, routing, splitting, staleness
 from ingest.erasure import tombstones
 from ingest.errorlogs.placing import FOLDER
 from ingest.models import DailyList, DailySummary, DocumentRoot, Log, Portion, RawPiece, RejectedLine, Route, Tombstone
@@ -47,7 +47,7 @@ def erase(vhosts: QuerySet[Vhost]) -> None:
             )
             for name in sorted(own | folders)
         )
-        routing.make_days_stale(list(routes.exclude(since=None).values_list("pk", flat=True)), Portion.objects.all())
+        staleness.make_days_stale(list(routes.exclude(since=None).values_list("pk", flat=True)), Portion.objects.all())
         splitting.drop(RawPiece.objects.filter(vhost__in=vhosts))
         _drop_quotes(own, list(route_ids.values()))
         for model in (DailyList, DailySummary, Route):

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from polars import col
 
 from customers import names
-from ingest import detail, locks, routing
+from ingest import detail, locks, staleness
 from ingest.batch import StoredBatch
 from ingest.erasure import blanking
 from ingest.errorlogs import storing
@@ -27,7 +27,7 @@ def scrub() -> int:
 
         def rewrite(file: DetailFile) -> None:
             if scrub_detail(file):
-                routing.make_days_stale(again, file.portions.all())
+                staleness.make_days_stale(again, file.portions.all())
 
         _each_in_turn(DetailFile.objects.filter(portions__route_ids__overlap=route_ids), rewrite)
         _scrub_events()

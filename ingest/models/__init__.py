@@ -2,21 +2,21 @@
 
 from ingest.models.errors import DocumentRoot, EventFile, RecentEvent
 from ingest.models.feeds import Feed, Receipt, ServerToken, Shipment
+from ingest.models.installation import Installation
 from ingest.models.ledger import (
     DetailFile,
-    Installation,
     Log,
     Overlap,
     Portion,
     Portions,
     RejectedLine,
-    Route,
     SeenFile,
     Segment,
     Unlisted,
     data_store,
     own_folders,
 )
+from ingest.models.routes import Route
 from ingest.models.runs import Run
 from ingest.models.servers import EmptyLog, Server, ServerDay, ServicePeriod
 from ingest.models.sources import Source

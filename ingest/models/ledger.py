@@ -1,6 +1,5 @@
 """The ledger: what is loaded, and where it is kept."""
 
-import secrets
 from collections.abc import Collection
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models import Q
 
-from customers.models import Vhost
 from ingest.formats.base import ACCESS, ERROR
 from ingest.models.servers import Server
 from ingest.store import Store, place_at
@@ -26,18 +24,6 @@ def own_folders() -> list[Path]:
 def data_store() -> Store:
     shared, archive = (place_at(setting) if setting else None for setting in (settings.STORE, settings.ARCHIVE))
     return Store(settings.DATA_FOLDER, shared, archive)
-
-
-class Installation(models.Model):
-    """The one row of facts that belong to the data, and so stay in the database."""
-
-    id_key = models.BinaryField()  # keys the visitor and host ids, whatever becomes of SECRET_KEY
-    holds_sample = models.BooleanField(default=False)
-    copied_to = models.CharField(max_length=64, blank=True)  # a hash of the settings that `Segment.copied` refers to
-
-    @classmethod
-    def get(cls) -> "Installation":
-        return cls.objects.get_or_create(pk=1, defaults={"id_key": secrets.token_bytes(32)})[0]
 
 
 class Log(models.Model):
@@ -219,23 +205,3 @@ class Unlisted(models.Model):
         """Call this in the transaction that lists the files."""
         if cls.objects.filter(pattern__in=patterns).delete()[0] != len(patterns):
             raise TimeoutError("This took so long that its files were cleared away. Run it again.")
-
-
-class Route(models.Model):
-    """Where the hits logged under one name go, as last applied. A difference makes its days stale."""
-
-    name = models.CharField(max_length=253, unique=True)
-    vhost = models.ForeignKey(Vhost, models.PROTECT, related_name="routes")
-    rules = models.CharField(max_length=64)  # a hash of all that the vhost's summaries depend on
-    since = models.DateTimeField(
-        "earlier hits withheld until",
-        null=True,
-        blank=True,
-        help_text="The name came from another customer. Hits before this moment are in “unassigned”.",
-    )
-
-    class Meta:
-        verbose_name = "logged name"
-
-    def __str__(self) -> str:
-        return self.name

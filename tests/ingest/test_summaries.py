@@ -4,7 +4,7 @@ from datetime import date
 import pytest
 
 from customers.models import Vhost
-from ingest import bounding, detail, loading, locks, planning, routing, summaries
+from ingest import bounding, detail, loading, locks, planning, staleness, summaries
 from ingest.models import Installation, VhostDay
 from portal import traffic
 from tests import reference
@@ -43,7 +43,7 @@ def test_a_day_too_large_for_memory_gets_the_same_summary_in_parts(logs, monkeyp
     whole = logs.report()
     assert "(other)" in whole["notes"][0]
     monkeypatch.setattr(planning, "BATCH_ROWS", 1000)
-    routing.rebuild(Vhost.objects.all())
+    staleness.rebuild(Vhost.objects.all())
     assert "Totals stay exact" in summaries.summarise_stale().hints()[0]
     assert logs.report() == whole
 
@@ -58,7 +58,7 @@ def test_a_batch_reads_little_besides_its_own_days_and_sites(logs, monkeypatch):
     monkeypatch.setattr(planning, "BATCH_ROWS", 400)
     held, counted = [], detail.counted
     monkeypatch.setattr(detail, "counted", lambda hits, states: held.append(hits.height) or counted(hits, states))
-    routing.rebuild(Vhost.objects.all())
+    staleness.rebuild(Vhost.objects.all())
     summaries.summarise_stale()
     assert logs.requests() == 1006 and sum(held) < 1020
 

@@ -38,7 +38,7 @@ import time
 from datetime import date
 from django.db.models import Sum
 from customers import people
-from ingest import routing
+from ingest import staleness
 from ingest.models import STALE
 from reports.archive.making import StoredReport
 
@@ -51,7 +51,7 @@ wait_for(lambda: DailySummary.objects.aggregate(n=Sum("requests"))["n"] == {DAYS
 print("loaded", flush=True)
 input()
 author, whole = people.add_staff("staff@example.com", "a password for the tests"), {DAYS * len(VHOSTS)}
-routing.rebuild(Vhost.objects.all(), date.min, date.max)
+staleness.rebuild(Vhost.objects.all(), date.min, date.max)
 wait_for(lambda: behind() < whole)
 days = dict(first="2024-03-01", last="2024-03-02")
 StoredReport.objects.create(author=author, vhosts={{"a.example": days["first"]}}, format="json", options={{}}, **days)

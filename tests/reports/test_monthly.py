@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 import pytest
 
 from customers.models import Vhost
-from ingest import packing, routing, summaries
+from ingest import packing, routing, staleness, summaries
 from ingest.models import DailyList, MonthlyList
 from portal import traffic
 from reports import monthly
@@ -49,7 +49,7 @@ def test_a_month_that_changes_while_it_is_merged_is_left_for_later(logs, months,
 
     def interrupted(*arguments):
         monkeypatch.setattr(packing, "pack_lists", pack)
-        routing.rebuild(Vhost.objects.all())
+        staleness.rebuild(Vhost.objects.all())
         summaries.summarise_stale()
         return pack(*arguments)
 

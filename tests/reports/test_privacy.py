@@ -7,7 +7,7 @@ from django.db import connection
 from customers import tokens
 from customers.access import Operator, guard
 from customers.models import Rule, Vhost
-from ingest import merging, planning, pruning, routing, summaries
+from ingest import merging, planning, pruning, routing, staleness, summaries
 from ingest.enrich import clients, referrers
 from ingest.models import Installation, VhostDay
 from reports import query, renderers
@@ -88,7 +88,7 @@ def test_no_filter_finds_a_masked_address(site, logs):
 
 
 def test_a_frozen_day_is_masked_and_a_summary_begun_earlier_does_not_undo_it(site, logs, settings):
-    routing.rebuild(Vhost.objects.all())
+    staleness.rebuild(Vhost.objects.all())
     begun = summaries.rebuild(planning.plan(list(VhostDay.objects.all()))[0], bytes(Installation.get().id_key))
     mask(site)
     summaries.commit(begun)

@@ -14,7 +14,7 @@ from django.core.management import call_command
 
 from customers import tokens
 from customers.models import Customer, Rule, Vhost
-from ingest import routing
+from ingest import staleness
 from ingest.models import Route, Server, ServerDay
 from reports.business import bandwidth, usage
 from tests.logs import FIREFOX, START, line
@@ -96,7 +96,7 @@ def test_a_new_customer_is_not_billed_for_earlier_days(cast, logs):
 
 
 def test_a_row_says_what_it_lacks(cast):
-    routing.rebuild(Vhost.objects.filter(name="rival.example"))
+    staleness.rebuild(Vhost.objects.filter(name="rival.example"))
     lacks = {"lacks_from": START, "lacks_until": START + timedelta(hours=5), "state": "partial", "day": START.date()}
     routes = [Route.objects.get(name="b.example").pk]
     ServerDay.objects.create(server=Server.objects.create(name="web2"), route_ids=routes, **lacks)

@@ -1,0 +1,25 @@
+"""Which vhost the hits of each logged name count for."""
+
+from django.db import models
+
+from customers.models import Vhost
+
+
+class Route(models.Model):
+    """Where the hits logged under one name go, as last applied. A difference makes its days stale."""
+
+    name = models.CharField(max_length=253, unique=True)
+    vhost = models.ForeignKey(Vhost, models.PROTECT, related_name="routes")
+    rules = models.CharField(max_length=64)  # a hash of all that the vhost's summaries depend on
+    since = models.DateTimeField(
+        "earlier hits withheld until",
+        null=True,
+        blank=True,
+        help_text="The name came from another customer. Hits before this moment are in “unassigned”.",
+    )
+
+    class Meta:
+        verbose_name = "logged name"
+
+    def __str__(self) -> str:
+        return self.name

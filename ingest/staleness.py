@@ -1,0 +1,78 @@
+"""Marking the vhost-days that a change touches, so that they are summarised again."""
+
+from collections.abc import Iterable
+from datetime import date, timedelta
+from typing import Any
+
+import polars as pl
+from django.conf import settings
+from django.db import connection
+from django.db.models import Case, F, QuerySet, When
+from django.db.models.functions import Now
+from polars import col
+
+from customers import names
+from customers.models import Vhost
+from ingest import locks
+from ingest.models import STALE, Portions, VhostDay
+
+_INSTANT = pl.Datetime("us", "UTC")
+
+
+def unassigned() -> Vhost:
+    return Vhost.objects.get_or_create(name=names.UNASSIGNED)[0]
+
+
+def make_days_stale(route_ids: list[int], portions: Portions) -> None:
+    """Make stale the days on which these portions hold hits of these routes."""
+    rows = pl.DataFrame(
+        list(portions.perhaps_with(route_ids).values_list("day", "route_ids")) if route_ids else [],
+        schema={"day": pl.Date, "route": pl.List(pl.Int64)},
+        orient="row",
+    )
+    days, start = rows.explode("route").filter(col("route").is_in(route_ids)).unique(), col("day").cast(_INSTANT)
+    make_stale(days.select("route", first=start, last=start + timedelta(1) - timedelta.resolution))
+
+
+def make_stale(spans: pl.DataFrame) -> None:
+    """Raise the generation of each vhost-day that a `route`'s hits from `first` to `last` fall on."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """SELECT r.id, r.since, v.id, coalesce(nullif(v.time_zone, ''), %s)
+               FROM ingest_route r JOIN customers_vhost v ON v.id = r.vhost_id WHERE r.id = ANY(%s::bigint[])""",
+            [settings.TIME_ZONE, array_literal(spans["route"].unique())],
+        )
+        schema: dict[str, Any] = {"route": pl.Int64, "since": _INSTANT, "vhost": pl.Int64, "zone": pl.String}
+        spans = spans.join(pl.DataFrame(cursor.fetchall(), schema, orient="row"), on="route")
+    if spans.is_empty():
+        return
+    if (withheld := spans.filter(col("first") < col("since"))).height:
+        holding = unassigned()
+        spans = spans.vstack(withheld.with_columns(vhost=pl.lit(holding.pk, pl.Int64), zone=pl.lit(holding.zone)))
+    local = (
+        own.with_columns(col("first", "last").dt.convert_time_zone(zone).dt.date())
+        for (zone,), own in spans.partition_by("zone", as_dict=True).items()
+    )
+    days = pl.concat(local).select("vhost", day=pl.date_ranges("first", "last")).explode("day").unique().sort(pl.all())
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """INSERT INTO ingest_vhostday AS d (vhost_id, day, generation, summarised)
+               SELECT *, 1, 0 FROM unnest(%s::bigint[], %s::date[])
+               ON CONFLICT (vhost_id, day) DO UPDATE SET generation = d.generation + 1,
+                   stale_since = CASE WHEN d.generation > d.summarised THEN d.stale_since ELSE now() END""",
+            [array_literal(days["vhost"]), array_literal(days["day"])],
+        )
+
+
+def array_literal(values: Iterable[object]) -> str:
+    """Of numbers, days or vhosts' names, which need no escapes. Postgres reads this far quicker than ARRAY[…]."""
+    texts = pl.Series(values).cast(pl.String)
+    return '{"' + texts.str.join('","').item() + '"}' if texts.len() else "{}"
+
+
+def rebuild(vhosts: QuerySet[Vhost], first: date = date.min, last: date = date.max) -> None:
+    """Make days stale, so that they are summarised again."""
+    with locks.ledger():
+        VhostDay.objects.filter(vhost__in=vhosts, day__range=(first, last)).update(
+            generation=F("generation") + 1, stale_since=Case(When(STALE, then="stale_since"), default=Now())
+        )
