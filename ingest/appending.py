@@ -88,6 +88,7 @@ class FileLoad:
         if log is None:
             log = ledger.new_log(head=start.head, lead=start.lead, kind=layout.format.kind, format=str(layout))
             log.labels, log.altered, log.shipped = self.found.labels, self.found.altered, self.found.shipped
+            log.source_id = self.options.source_id
             names.give(log)
         elif names and (names.add_to(Names.of(log)) != Names.of(log) or match.lines > log.named_lines):
             ledger.adopt(log, names, match.lines, self.router)

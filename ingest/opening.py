@@ -7,7 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
@@ -42,6 +42,7 @@ class Options:
     format: str = ""
     zone: str = ""  # of times without an offset
     again: bool = False  # load forgotten logs too
+    source_id: int | None = field(default=None, repr=False)  # of the source that is being collected
 
     def __post_init__(self) -> None:
         if self.vhost and not vhost_names.is_valid(vhost_names.normalise(self.vhost)):

@@ -31,7 +31,7 @@ def check(source: Source) -> None:
 
 
 def options_of(source: Source) -> Options:
-    return Options(source.server, source.vhost, source.format.strip(), source.zone)
+    return Options(source.server, source.vhost, source.format.strip(), source.zone, source_id=source.pk)
 
 
 @contextmanager

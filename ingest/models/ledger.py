@@ -11,6 +11,7 @@ from django.db.models import Q
 
 from ingest.formats.base import ACCESS, ERROR
 from ingest.models.servers import Server
+from ingest.models.sources import Source
 from ingest.store import Store, place_at
 
 
@@ -40,6 +41,7 @@ class Log(models.Model):
     forgotten = models.BooleanField(default=False, help_text="Its lines don't count, and aren't loaded again.")
     path = models.TextField("last loaded from")
     server = models.ForeignKey(Server, models.PROTECT, null=True, blank=True)
+    source = models.ForeignKey(Source, models.SET_NULL, null=True, related_name="+")  # that it was collected from
     labels = models.JSONField(default=dict)  # a shipper's, which outrank its server's
     shipped = models.BooleanField(default=False)  # it began as a feed
     altered = models.CharField(max_length=64, blank=True)  # how its sender may have left out or rewritten lines
