@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils.translation import gettext as _
 
 from customers import names
@@ -64,10 +64,12 @@ def visible_vhosts(reader: Reader) -> QuerySet[Vhost]:
     if isinstance(reader, AsCustomer):
         return Vhost.objects.filter(customer=reader.customer, customer__is_active=True)
     memberships = Membership.objects.filter(user=reader, customer__is_active=True)
-    return Vhost.objects.filter(
-        Q(customer__in=memberships.filter(limited=False).values("customer"))
-        | Q(customer__in=memberships.values("customer"), pk__in=memberships.values("vhosts"))
+    whole_customers = memberships.filter(limited=False).values("customer")
+    # A listed vhost counts only while it belongs to the customer of the membership that lists it.
+    listed = Membership.vhosts.through.objects.filter(
+        membership__in=memberships, vhost__customer=F("membership__customer")
     )
+    return Vhost.objects.filter(Q(customer__in=whole_customers) | Q(pk__in=listed.values("vhost")))
 
 
 def guard(reader: Reader, asked: Iterable[str]) -> list[Grant]:

@@ -14,7 +14,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html
 
-from customers import audit, people
+from customers import audit, lapsing, people
 from customers.accounts import invitations
 from customers.models import Customer, Invitation, Membership, ShareLink, Token, User
 
@@ -24,6 +24,10 @@ class Audited(admin.ModelAdmin):
 
     def describe(self, obj: Any) -> str:
         return ""
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        with lapsing.one_change():
+            return super().changeform_view(request, *args, **kwargs)
 
     def log_addition(self, request: HttpRequest, obj: Any, message: Any) -> Any:
         self._record(request, "Added", obj, self.describe(obj))
@@ -142,7 +146,7 @@ class InvitationAdmin(Audited):
 
     form = MembershipForm
     fields = ["email", "customer", "role", "vhosts"]
-    list_display = ["email", "customer", "role", "author", "expires"]
+    list_display = ["email", "customer", "role", "author", "expires", "ended"]
     list_select_related = ["customer", "author"]
     search_fields = ["email", "customer__name"]
     autocomplete_fields = ["customer", "vhosts"]
@@ -168,7 +172,7 @@ class InvitationAdmin(Audited):
 class ShareLinkAdmin(Audited):
     """Deleting one revokes it. They are made on their customers' pages."""
 
-    list_display = fields = ("vhost", "name", "customer", "author", "created", "expires")
+    list_display = fields = ("vhost", "name", "customer", "author", "created", "expires", "ended")
     list_select_related = ["vhost", "customer", "author"]
     search_fields = ["name", "vhost__name", "customer__name"]
 

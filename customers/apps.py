@@ -9,8 +9,10 @@ class CustomersConfig(AppConfig):
         from allauth.mfa import signals as mfa
         from django.contrib.auth import signals as auth
 
+        from customers import lapsing
         from customers.audit import ACCESS, LOGIN, on
 
+        lapsing.follow_changes()
         for signal, receiver in {
             auth.user_logged_in: on(LOGIN, "Logged in"),
             auth.user_logged_out: on(LOGIN, "Logged out"),

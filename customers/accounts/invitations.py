@@ -9,6 +9,7 @@ from django.contrib.auth import logout
 from django.contrib.auth.decorators import login_not_required
 from django.core.mail import EmailMessage
 from django.db import transaction
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
@@ -18,7 +19,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 
-from customers import audit, guards, mail, people, tokens
+from customers import audit, guards, lapsing, mail, people, tokens
 from customers.accounts.forms import NewPasswordForm
 from customers.models import Invitation, Membership, Role, User, Vhost
 
@@ -44,14 +45,6 @@ def invite(request: HttpRequest, invitation: Invitation, vhosts: Iterable[Vhost]
     audit.record(request, audit.ACCESS, f"Invited {invitation.email} as {people.describe(invitation)}")
 
 
-def holds(invitation: Invitation) -> bool:
-    author, customer = invitation.author, invitation.customer
-    may_invite = (
-        customer.is_active and author.manages(customer) if customer else author.is_active and author.is_superuser
-    )
-    return may_invite and not invitation.has_expired
-
-
 @login_not_required
 @never_cache
 @sensitive_post_parameters()
@@ -59,7 +52,9 @@ def holds(invitation: Invitation) -> bool:
 def accept(request: HttpRequest, secret: str) -> HttpResponse:
     """Someone who has a login keeps its password and second factor, and logs in with them."""
     invitation = Invitation.objects.select_for_update().filter(digest=tokens.digest(secret)).first()
-    if invitation is None or not holds(invitation):
+    if invitation is None or not invitation.is_active:
+        if invitation:  # it was refused once, so it must never work again
+            lapsing.end_lapsed(Q(digest=invitation.digest))
         message = _("This invitation is used, withdrawn or too old. Ask for a new one.")
         return render(request, "404.html", {"message": message}, status=404)
     known = people.find(invitation.email)
@@ -86,4 +81,4 @@ def _admit(user: User, invitation: Invitation) -> None:
     terms = {"role": Role.TEAMMATE if invitation.limited else invitation.role, "limited": invitation.limited}
     membership, is_new = Membership.objects.get_or_create(user=user, customer=invitation.customer, defaults=terms)
     if is_new:
-        membership.vhosts.set(invitation.vhosts.all())
+        membership.vhosts.set(invitation.own_vhosts())

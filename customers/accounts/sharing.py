@@ -6,6 +6,7 @@ from collections.abc import Callable
 from allauth.core import ratelimit
 from django.contrib.auth.hashers import check_password, make_password
 from django.contrib.auth.models import AnonymousUser
+from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import get_script_prefix, reverse, set_script_prefix
@@ -14,7 +15,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
-from customers import audit, guards, mail, tokens
+from customers import audit, guards, lapsing, mail, tokens
 from customers.accounts.forms import LinkForm, UnlockForm
 from customers.accounts.team import for_owners
 from customers.models import Customer, ShareLink
@@ -28,7 +29,8 @@ _UNLOCKED = "unlocked_links"  # in the session
 @for_owners
 def links(request: HttpRequest, customer: Customer) -> HttpResponse:
     form, address = LinkForm(customer, request.POST or None), ""
-    if form.is_valid() and customer.links.count() >= MOST_LINKS:
+    made = customer.links.filter(vhost__customer=customer).select_related("vhost", "author").order_by("-pk")
+    if form.is_valid() and made.count() >= MOST_LINKS:
         form.add_error(None, _("There are %(count)s links. Revoke one first.") % {"count": MOST_LINKS})
     if form.is_valid():
         data = form.cleaned_data
@@ -37,7 +39,6 @@ def links(request: HttpRequest, customer: Customer) -> HttpResponse:
         address = mail.public_address(request, f"/share/{tokens.save_with_secret(link, 'link')}/")
         audit.record(request, audit.ACCESS, f"Made the share link {link}")
         form = LinkForm(customer)
-    made = customer.links.filter(vhost__customer=customer).select_related("vhost", "author").order_by("-pk")
     return render(request, "team/links.html", {"customer": customer, "form": form, "links": made, "secret": address})
 
 
@@ -59,6 +60,8 @@ def below_links(get_response: Callable[[HttpRequest], HttpResponseBase]) -> Call
         request.user = AnonymousUser()
         link = ShareLink.objects.filter(digest=tokens.digest(found[1])).select_related().first()
         if link is None or not link.is_active:
+            if link and not link.ended:  # it was refused once, so it must never work again
+                lapsing.end_lapsed(Q(digest=link.digest))
             return render(request, "404.html", {"message": _("This link is wrong, or has ended.")}, status=404)
         if not found[2]:
             return redirect(f"{request.path}/")

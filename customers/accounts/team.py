@@ -41,7 +41,7 @@ def team(request: HttpRequest, customer: Customer) -> HttpResponse:
         return redirect("team", customer.pk)
     members = customer.memberships.select_related("user").prefetch_related("vhosts").order_by("user__email")
     waiting = customer.invitations.select_related("author").prefetch_related("vhosts").order_by("email")
-    context = {"members": members, "invitations": [(each, invitations.holds(each)) for each in waiting]}
+    context = {"members": members, "invitations": [(each, each.is_active) for each in waiting]}
     return render(request, "team/people.html", {"customer": customer, "form": form, **context})
 
 

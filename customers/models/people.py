@@ -20,6 +20,12 @@ class UserManager(BaseUserManager["User"]):
     def get_by_natural_key(self, username: str | None) -> "User":
         return self.get(email__iexact=username)
 
+    def with_access(self) -> models.QuerySet["User"]:
+        """All those of whom `User.has_access` is true."""
+        members = Membership.objects.filter(customer__is_active=True).values("user")
+        of_the_firm = models.Q(sees_all_reports=True) | models.Q(is_staff=True)
+        return self.filter(of_the_firm | models.Q(pk__in=members), is_active=True)
+
     def create_user(self, email: str, password: str | None = None, **fields: Any) -> "User":
         user = self.model(email=email, **fields)
         user.set_password(password)
@@ -96,6 +102,10 @@ class Membership(models.Model):
     def __str__(self) -> str:
         return f"{self.user} at {self.customer}"
 
+    def own_vhosts(self) -> list[Vhost]:
+        """The listed vhosts, without those that have left the customer."""
+        return [vhost for vhost in self.vhosts.all() if vhost.customer_id == self.customer_id]
+
 
 class Secret(models.Model):
     """It is shown once, and only its hash is kept."""
@@ -125,7 +135,7 @@ class Token(Secret):
 
 
 class Invitation(Secret):
-    """To a customer's team or, without a customer, to the staff. It holds while its author may still invite."""
+    """To a customer's team or, without a customer, to the staff. It ends once its author may not invite."""
 
     LASTS = timedelta(7)
 
@@ -142,19 +152,36 @@ class Invitation(Secret):
     role = models.CharField(max_length=16, choices=Role, default=Role.OWNER)
     limited = models.BooleanField(default=False, editable=False)
     vhosts = models.ManyToManyField(Vhost, blank=True, related_name="+", help_text="None for all of the customer's.")
+    ended = models.BooleanField(default=False, editable=False)  # see `customers.lapsing`
 
     def __str__(self) -> str:
         return f"{self.email} to {self.customer or 'the staff'}"
 
+    def own_vhosts(self) -> list[Vhost]:
+        """The listed vhosts, without those that have left the customer."""
+        return [vhost for vhost in self.vhosts.all() if vhost.customer_id == self.customer_id]
+
+    @property
+    def is_backed(self) -> bool:
+        """Whether its author could send this invitation now."""
+        if self.customer is None:
+            return self.author.is_active and self.author.is_superuser
+        return self.customer.is_active and self.author.manages(self.customer)
+
+    @property
+    def is_active(self) -> bool:
+        return not self.ended and not self.has_expired and self.is_backed
+
 
 class ShareLink(Secret):
-    """One vhost's dashboard, without a login. It holds while its author manages the customer that has the vhost."""
+    """One vhost's dashboard, without a login. It ends once its author no longer manages the vhost's customer."""
 
     vhost = models.ForeignKey(Vhost, models.CASCADE, related_name="+")
     customer = models.ForeignKey(Customer, models.CASCADE, related_name="links")
     author = models.ForeignKey(User, models.CASCADE, related_name="links")
     name = models.CharField(max_length=100, blank=True)
     password = models.CharField(max_length=128, blank=True)  # hashed
+    ended = models.BooleanField(default=False, editable=False)  # see `customers.lapsing`
 
     sees_all_reports = False
 
@@ -162,9 +189,14 @@ class ShareLink(Secret):
         return f"{self.vhost}: {self.name} …{self.ending}".replace("  ", " ")
 
     @property
-    def is_active(self) -> bool:
+    def is_backed(self) -> bool:
+        """Whether its author could make this link now."""
         is_theirs = self.customer.is_active and self.vhost.customer_id == self.customer_id
-        return is_theirs and not self.has_expired and self.author.manages(self.customer)
+        return is_theirs and self.author.manages(self.customer)
+
+    @property
+    def is_active(self) -> bool:
+        return not self.ended and not self.has_expired and self.is_backed
 
 
 @receiver(post_delete, sender=Membership)
@@ -174,7 +206,5 @@ def _follow_membership(instance: Membership, **details: Any) -> None:
         model.objects.filter(author=instance.user_id, customer=instance.customer_id).delete()
     user = User.objects.filter(pk=instance.user_id)
     Invitation.objects.filter(email__in=user.values("email"), customer=instance.customer_id).delete()
-    if user.filter(memberships=None, sees_all_reports=False, is_staff=False).update(
-        ended_logins=models.F("ended_logins") + 1
-    ):
-        Token.objects.filter(user=instance.user_id).delete()
+    without_access = user.filter(memberships=None, sees_all_reports=False, is_staff=False)
+    without_access.update(ended_logins=models.F("ended_logins") + 1)
