@@ -4,6 +4,7 @@ An erased row keeps its place and its time, and loses all else. Were it dropped,
 found to be the same, and the other vhosts' lines in them would count twice.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
@@ -12,25 +13,63 @@ from django.db.models import Max
 from polars import col
 
 from customers import names
+from customers.models import Alias
 from customers.resolving import resolve
 from ingest import detail
 from ingest.detail import LogState
 from ingest.errorlogs.placing import FOLDER, NAMELESS
-from ingest.formats.times import LAST
+from ingest.formats.times import FIRST, LAST
 from ingest.models import DocumentRoot, Log, Tombstone
 
 _KEPT = ("log", "line", "cut_at", "time", "piece")
+Span = tuple[datetime, datetime]  # its end is not included
+
+
+def erased_spans(wanted: Iterable[str]) -> dict[str, list[Span]]:
+    """Return those of these names that are erased, each with the stretches of time in which it is."""
+    stones: dict[str, list[Span]] = defaultdict(list)
+    for name, since, until in Tombstone.objects.values_list("name", "since", "until"):
+        stones[name].append((since or FIRST, until or LAST))
+    if not stones:
+        return {}
+    spans: dict[str, list[Span]] = defaultdict(list)
+    for stone, name in _fit(set(stones), set(wanted)):
+        spans[name] += stones[stone]
+    return dict(spans)
+
+
+def tombstone_names(wanted: set[str]) -> set[str]:
+    """Return the names of the tombstones that cover any of these names."""
+    stones = set(Tombstone.objects.values_list("name", flat=True))
+    return {stone for stone, _ in _fit(stones, wanted)}
+
+
+def _fit(stones: set[str], wanted: set[str]) -> list[tuple[str, str]]:
+    """Pair the names of tombstones with the names and folders that they cover."""
+    pairs = [(name, name) for name in wanted & stones]
+    pairs += _fit_wildcards([name for name in stones if "*" in name], wanted)
+    folders = [name for name in stones if name.startswith(FOLDER)]
+    pairs += [(root, name) for name in wanted if name.startswith(FOLDER) for root in folders if name.startswith(root)]
+    return pairs
+
+
+def _fit_wildcards(wildcards: list[str], wanted: set[str]) -> list[tuple[str, str]]:
+    """Pair erased wildcards with the names that they cover. A wildcard yields to any other vhost that staff keep."""
+    if not wildcards:
+        return []
+    pairs = list(names.overlapping(wildcards, wanted - {names.DEFAULT}))
+    homes = resolve(name for _, name in pairs)
+    owners = dict(Alias.objects.filter(name__in=wildcards).values_list("name", "vhost"))
+    return [
+        (wildcard, name)
+        for wildcard, name in pairs
+        if name not in homes or homes[name].discovered or homes[name].pk == owners.get(wildcard)
+    ]
 
 
 def ends(wanted: Iterable[str]) -> dict[str, datetime]:
-    """Those of these names that are erased, each with the moment until which. A wildcard yields to any vhost."""
-    stones = {name: until or LAST for name, until in Tombstone.objects.order_by("until").values_list("name", "until")}
-    wanted = set(wanted) if stones else set()
-    wildcards, folders = [n for n in stones if "*" in n], [n for n in stones if n.startswith(FOLDER)]
-    free = wanted - resolve(wanted).keys() - {names.DEFAULT} if wildcards else set()
-    pairs = [*((name, name) for name in wanted & stones.keys()), *names.overlapping(wildcards, free)]
-    pairs += [(root, name) for name in wanted if name.startswith(FOLDER) for root in folders if name.startswith(root)]
-    return {name: stones[stone] for stone, name in sorted(pairs, key=lambda pair: stones[pair[0]])}
+    """Return those of these names that are erased, each with the last moment until which it is."""
+    return {name: max(until for _, until in spans) for name, spans in erased_spans(wanted).items()}
 
 
 def applied(hits: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame:
@@ -46,7 +85,7 @@ def of_hits(hits: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
     last_log = Tombstone.objects.filter(name=names.DEFAULT).aggregate(pk=Max("last_log"))["pk"]
     name = detail.logged_name(states, names.DEFAULT)
     name = name if last_log is None else pl.when((name != names.DEFAULT) | (col("log") <= last_log)).then(name)
-    if not (erased := _covered(hits, name)).any():
+    if not (erased := covered(hits, name)).any():
         return None
     emptied = pl.when(~erased).then(pl.exclude(*_KEPT, "vhost")).name.keep()
     return hits.with_columns(emptied, vhost=pl.when(erased).then(pl.lit(names.ERASED)).otherwise("vhost"))
@@ -61,13 +100,22 @@ def of_events(events: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
     is_nameless = site.is_in(NAMELESS) | (site.str.starts_with(FOLDER) & ~site.str.contains_any([*roots, "\n"]))
     named = events.with_columns(vhost=pl.when(~is_nameless).then(site))
     own_site = pl.when(~col("log").is_in([state.id for state in states if state.vhost_outranks])).then(site)
-    if not (erased := _covered(named, detail.logged_name(states, "")) | _covered(events, own_site)).any():
+    if not (erased := covered(named, detail.logged_name(states, "")) | covered(events, own_site)).any():
         return None
     empty = {"site": names.ERASED, "level": "", "pattern": "", "text": "", "group": 0}
     return events.with_columns(pl.when(erased).then(pl.lit(v)).otherwise(name).alias(name) for name, v in empty.items())
 
 
-def _covered(rows: pl.DataFrame, name: pl.Expr) -> pl.Series:
-    logged = rows.with_columns(name=name)["name"]
-    until = logged.replace_strict(ends(logged.unique().drop_nulls()), default=None, return_dtype=rows["time"].dtype)
-    return (rows["time"] < until).fill_null(False)
+def covered(rows: pl.DataFrame, name: pl.Expr) -> pl.Series:
+    """Say of each row whether a tombstone covers its name at its `time`."""
+    logged, times = rows.with_columns(name=name)["name"], rows["time"]
+    spans = erased_spans(logged.unique().drop_nulls())
+    erased = pl.repeat(False, rows.height, eager=True)
+    # Each round tests one span of every name. Few names have a second.
+    for number in range(max(map(len, spans.values()), default=0)):
+        starts = {key: own[number][0] for key, own in spans.items() if number < len(own)}
+        untils = {key: own[number][1] for key, own in spans.items() if number < len(own)}
+        since = logged.replace_strict(starts, default=None, return_dtype=times.dtype)
+        until = logged.replace_strict(untils, default=None, return_dtype=times.dtype)
+        erased |= ((since <= times) & (times < until)).fill_null(False)
+    return erased

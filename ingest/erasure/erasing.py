@@ -1,6 +1,5 @@
 """Taking vhosts out of the database, and leaving their tombstones."""
 
-import re
 from datetime import datetime
 
 from django.core.exceptions import ValidationError
@@ -10,9 +9,9 @@ from django.utils import timezone
 from customers import names
 from customers.models import Alias, Vhost
 from ingest import locks, routing, splitting, staleness
-from ingest.erasure import tombstones
+from ingest.erasure import quotes, tombstones
 from ingest.errorlogs.placing import FOLDER
-from ingest.models import DailyList, DailySummary, DocumentRoot, Log, Portion, RawPiece, RejectedLine, Route, Tombstone
+from ingest.models import DailyList, DailySummary, DocumentRoot, Log, Portion, RawPiece, Route, Tombstone
 
 
 def last_line(vhosts: QuerySet[Vhost]) -> datetime | None:
@@ -49,21 +48,10 @@ def erase(vhosts: QuerySet[Vhost]) -> None:
         )
         staleness.make_days_stale(list(routes.exclude(since=None).values_list("pk", flat=True)), Portion.objects.all())
         splitting.drop(RawPiece.objects.filter(vhost__in=vhosts))
-        _drop_quotes(own, list(route_ids.values()))
+        holding = Q(route_ids__overlap=list(route_ids.values())) | Q(vhost__in=own) | Q(sites__overlap=list(own))
+        quotes.drop_everywhere(Log.objects.filter(holding))
         for model in (DailyList, DailySummary, Route):
             model.objects.filter(vhost__in=vhosts).delete()
         Alias.objects.filter(vhost__in=vhosts).delete()
         vhosts.delete()
         tombstones.note_in_archive(stones)
-
-
-def _drop_quotes(own: set[str], route_ids: list[int]) -> None:
-    """The ledger's few raw lines. A log without its first bytes is still recognised, by its hashes."""
-    named = re.compile("|".join(re.escape(name.rpartition("*")[2]) for name in own) or "$^", re.IGNORECASE)
-    for log in Log.objects.filter(Q(route_ids__overlap=route_ids) | Q(vhost__in=own) | Q(sites__overlap=list(own))):
-        whole = (log.vhost or ("" if log.lines_have_vhosts else names.DEFAULT)) in own
-        if whole or named.search(bytes(log.lead).decode(errors="replace")):
-            Log.objects.filter(pk=log.pk).update(lead=b"")
-        if log.rejected:
-            quoting = [line.pk for line in log.rejected_lines.all() if whole or named.search(line.text)]
-            RejectedLine.objects.filter(pk__in=quoting).delete()

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from django.db.models import QuerySet
+from django.db.models import DateTimeField, QuerySet, Value
+from django.db.models.functions import Greatest
 from polars import col
 
 from customers import names
 from ingest import detail, locks, staleness
 from ingest.batch import StoredBatch
-from ingest.erasure import blanking
+from ingest.erasure import blanking, quotes
 from ingest.errorlogs import storing
 from ingest.formats.base import ERROR
 from ingest.models import DetailFile, EventFile, Log, RecentEvent, Route, Tombstone, Unlisted, data_store
@@ -31,6 +32,8 @@ def scrub() -> int:
 
         _each_in_turn(DetailFile.objects.filter(portions__route_ids__overlap=route_ids), rewrite)
         _scrub_events()
+        with locks.ledger():  # an error log may have been given an erased name since
+            quotes.drop_from_logs(Log.objects.filter(vhost__in=[stone.name for stone in stones], kind=ERROR))
         return Tombstone.objects.filter(pk__in=[stone.pk for stone in stones]).update(scrubbed=True)
 
 
@@ -45,13 +48,17 @@ def scrub_detail(file: DetailFile, changed: Log | None = None) -> bool:
     file.key = detail.key_after(file.key)
     detail.write(data_store(), file.key, hits)
     file.save(update_fields=["key"])
+    erased_in = set(hits.filter(vhost=names.ERASED)["log"].unique())
+    quotes.drop_from_logs(log for log in logs.values() if log.pk in erased_in)
     _unmark(hits.filter(vhost=names.ERASED), list(logs.values()))
     return True
 
 
 def scrub_batch(batch: StoredBatch, logs: list[Log]) -> int:
     """Before it is committed, so its files are simply written over. Says how many hits were erased."""
+    quotes.hide_if_erased(logs)
     if (events := blanking.of_events(batch.events, logs)) is not None:
+        _note_new_lines(batch.events["site"].filter(events["site"] == names.ERASED), events, "site", logs)
         batch.events = events
         if batch.event_file:
             data_store().remove(batch.event_file.key)
@@ -59,10 +66,23 @@ def scrub_batch(batch: StoredBatch, logs: list[Log]) -> int:
         _unmark(events.filter(site=names.ERASED), logs)
     if (hits := blanking.of_hits(batch.hits, logs)) is None:
         return 0
+    _note_new_lines(batch.hits["vhost"].filter(hits["vhost"] == names.ERASED), hits, "vhost", logs)
     batch.hits = hits
     detail.write(data_store(), detail.key_of(batch.name), hits)
     _unmark(erased := hits.filter(vhost=names.ERASED), logs)
     return erased.height
+
+
+def _note_new_lines(logged: pl.Series, rows: pl.DataFrame, name_column: str, logs: list[Log]) -> None:
+    """Lines of erased names have just been archived. Their logs may quote nothing, and the tombstones say how long."""
+    log_ids = set(rows.filter(col(name_column) == names.ERASED)["log"].unique())
+    holding = [log for log in logs if log.pk in log_ids]
+    for log in holding:
+        quotes.hide(log)
+    last_line = max((log.last_time for log in holding if log.last_time), default=None)
+    erased_names = {*logged.unique().drop_nulls(), *(log.vhost or names.DEFAULT for log in holding)}
+    stones = Tombstone.objects.filter(name__in=blanking.tombstone_names(erased_names))
+    stones.update(last_line=Greatest("last_line", Value(last_line, DateTimeField())))
 
 
 def _scrub_events() -> None:

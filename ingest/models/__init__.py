@@ -16,7 +16,7 @@ from ingest.models.ledger import (
     data_store,
     own_folders,
 )
-from ingest.models.routes import Route
+from ingest.models.routes import Route, SealedDay
 from ingest.models.runs import Run
 from ingest.models.servers import EmptyLog, Server, ServerDay, ServicePeriod
 from ingest.models.sources import Source
@@ -45,6 +45,7 @@ __all__ = [
     "RejectedLine",
     "Route",
     "Run",
+    "SealedDay",
     "SeenFile",
     "Segment",
     "Server",

@@ -23,3 +23,15 @@ class Route(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class SealedDay(models.Model):
+    """A vhost-day whose summary must never be rebuilt.
+
+    A name has moved to or from the vhost, and the day's logs are no longer all kept. The name's hits stay in the
+    summary that has them, as the other side could not be summarised again.
+    """
+
+    pk = models.CompositePrimaryKey("vhost_id", "day")
+    vhost = models.ForeignKey(Vhost, models.CASCADE, db_index=False, related_name="+")
+    day = models.DateField()

@@ -11,6 +11,9 @@ from django.utils import timezone
 class Tombstone(models.Model):
     name = models.TextField(help_text="A vhost's name or alias, or one of its document roots.")
     erased = models.DateTimeField(default=timezone.now)
+    since = models.DateTimeField(
+        "earlier requests count until", null=True, help_text="Set if only one customer's days of a vhost are erased."
+    )
     until = models.DateTimeField(
         "later requests count from", null=True, help_text="Set when the name is given to a vhost again."
     )
@@ -33,9 +36,12 @@ class Tombstone(models.Model):
 def raw_expiry(last_day: date | None) -> str:
     """When the archive's files go that hold lines up to that day. Other sites' lines are in them too."""
     if last_day is None:
-        return "The archive holds none of its lines."
-    copy = " The second copy of the archive is never pruned." * bool(settings.ARCHIVE_COPY)
-    if not (days := settings.KEEP_DAYS["raw"]):
-        return f"Its raw lines stay in the archive's shared files for ever, as DAYBOOK_KEEP_RAW_DAYS is not set.{copy}"
-    gone = max(last_day + timedelta(min(days, 36_500) + 3), timezone.localdate() + timedelta(1))
-    return f"Its raw lines leave the archive's shared files by {gone}, or later if those logs go on growing.{copy}"
+        text = "The archive holds none of its lines."
+    elif days := settings.KEEP_DAYS["raw"]:
+        gone = max(last_day + timedelta(min(days, 36_500) + 3), timezone.localdate() + timedelta(1))
+        text = f"Its raw lines leave the archive's shared files by {gone}, or later if those logs go on growing."
+    else:
+        text = "Its raw lines stay in the archive's shared files for ever, as DAYBOOK_KEEP_RAW_DAYS is not set."
+    if settings.ARCHIVE_COPY:
+        text += " The second copy of the archive is never pruned, and keeps every line that was loaded."
+    return text
