@@ -1,13 +1,14 @@
 """Reading the hits that a plan names from the detail. This needs no database."""
 
+from bisect import bisect_left
 from collections import defaultdict
-from datetime import date
+from zoneinfo import ZoneInfo
 
 import polars as pl
 from polars import col
 
 from customers import names
-from ingest import detail
+from ingest import detail, offsets
 from ingest.distinct import encode, looked_up, new_table
 from ingest.planning import Plan
 from ingest.rules import Unit
@@ -19,16 +20,17 @@ _REPETITIVE = ("address", "agent", "method", "protocol", "tls", "cache", "conten
 
 def read(store: Store, batch: Plan, facts: list[str], *, coded: bool = False) -> pl.DataFrame:
     """The hits of the plan's units, each with its `unit`, `log` and `slot`."""
-    firsts, lasts = zip(*(unit.instants() for unit in batch.units), strict=True)
+    starts, ends = zip(*(unit.span() for unit in batch.units), strict=True)
+    in_span = col("time").is_between(offsets.to_moment(min(starts)), offsets.to_moment(max(ends)), closed="left")
     scan = detail.scan(store, sorted(file.key for file in batch.files))
-    hits = scan.filter(col("time").is_between(min(firsts), max(lasts)), batch.unmixed or _perhaps_named(batch))
+    hits = scan.filter(in_span, batch.unmixed or _perhaps_named(batch))
     ledgers = ["log", "cut_at", *["line"] * any(log.repeats for log in batch.logs), *["vhost"] * (not batch.unmixed)]
     hits = hits.select(*dict.fromkeys([*ledgers, *facts]))
     frame = detail.counted((with_codes(hits, facts) if coded else hits).collect(), batch.logs)
     frame = frame.select("log", *facts, vhost=_vhost_numbers(frame, batch))
-    by_zone: dict[str, list[tuple[int, Unit]]] = defaultdict(list)
+    by_zone: dict[ZoneInfo, list[tuple[int, Unit]]] = defaultdict(list)
     for number, unit in enumerate(batch.units):
-        by_zone[unit.rules.zone].append((number, unit))
+        by_zone[unit.calendar.zone].append((number, unit))
     return pl.concat(_in_units(frame, zone, units, batch.vhost_numbers) for zone, units in by_zone.items())
 
 
@@ -64,14 +66,28 @@ def _vhost_numbers(hits: pl.DataFrame, batch: Plan) -> pl.Series:
 
 
 def _in_units(
-    hits: pl.DataFrame, zone: str, units: list[tuple[int, Unit]], vhosts: dict[int | None, int]
+    hits: pl.DataFrame, zone: ZoneInfo, units: list[tuple[int, Unit]], vhosts: dict[int | None, int]
 ) -> pl.DataFrame:
+    """Keep the hits of these units of one zone, and give each its unit's number and its slot on that zone's clock."""
     if len(own := {vhosts[unit.vhost_id] for _, unit in units}) < len(vhosts):
         hits = hits.filter(col("vhost").is_in(own))
-    local = hits["time"] if zone == "UTC" else hits["time"].dt.convert_time_zone(zone).dt.replace_time_zone(None)
-    slots = (local.to_physical() // SLOT_MICROSECONDS).cast(pl.Int32)
-    days = slots // SLOTS
-    numbers = {(u.day - date(1970, 1, 1)).days * len(vhosts) + vhosts[u.vhost_id]: number for number, u in units}
-    unit = looked_up(days.cast(pl.Int64) * len(vhosts) + hits["vhost"], numbers)
-    hits = hits.drop("vhost").hstack([unit.alias("unit"), (slots - days * SLOTS).cast(pl.UInt16).alias("slot")])
-    return hits.drop_nulls("unit") if unit.has_nulls() else hits
+
+    # Time is cut into stretches, within which no day begins or ends and the offset stays the same.
+    spans = [unit.span() for _, unit in units]
+    bounds = {instant for span in spans for instant in span}
+    changes = {change for span in set(spans) for change in offsets.find_changes(zone, *span)}
+    edges = sorted(bounds | changes)
+    times = hits["time"].to_physical()
+    stretches = pl.Series(edges, dtype=pl.Int64).search_sorted(times, side="right")  # 0 is before the first edge
+
+    numbers = {}
+    for (number, unit), (start, end) in zip(units, spans, strict=True):
+        for stretch in range(bisect_left(edges, start) + 1, bisect_left(edges, end) + 1):
+            numbers[stretch * len(vhosts) + vhosts[unit.vhost_id]] = number
+    found = looked_up(stretches.cast(pl.Int64) * len(vhosts) + hits["vhost"], numbers)
+
+    shifts = pl.Series([offsets.find_offset(zone, edge) for edge in [edges[0], *edges]], dtype=pl.Int64)
+    clocks = times + (shifts[0] if shifts.n_unique() == 1 else shifts.gather(stretches))
+    slots = (clocks // SLOT_MICROSECONDS).cast(pl.Int32) % SLOTS
+    hits = hits.drop("vhost").hstack([found.alias("unit"), slots.cast(pl.UInt16).alias("slot")])
+    return hits.drop_nulls("unit") if found.has_nulls() else hits

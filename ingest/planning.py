@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 
@@ -13,7 +13,8 @@ from customers.models import Vhost
 from ingest import detail, manifest, routing
 from ingest.hits import Setting
 from ingest.keys import SEVERAL
-from ingest.models import DetailFile, Portion, Route, VhostDay
+from ingest.models import DetailFile, Portion, Route, SealedDay, VhostDay
+from ingest.models.cuts import load_calendars
 from ingest.rules import Unit
 
 BATCH_ROWS = 1_200_000  # of usual lines
@@ -31,7 +32,7 @@ class Plan:
     unassigned_id: int | None = None
     made: datetime = field(default_factory=timezone.now)
     rows: int = 0
-    pruned_units: list[Unit] = field(default_factory=list)  # those that need a file that is pruned
+    pruned_units: list[Unit] = field(default_factory=list)  # those that are sealed, or need a file that is pruned
     unmixed: bool = False  # its files hold the hits of just one route, so no hit's name need be read
 
     @property
@@ -68,12 +69,13 @@ def plan(days: list[VhostDay], *, bounded: bool = True, narrow: bool = False) ->
     vhosts = Vhost.objects.in_bulk({day.vhost_id for day in days})
     rules = routing.rules_of(vhosts.values())
     days = sorted(days, key=lambda day: (day.day, vhosts[day.vhost_id].name))  # as the detail is laid out
-    units = [Unit(d.vhost_id, vhosts[d.vhost_id].name, d.day, d.generation, rules[d.vhost_id]) for d in days]
+    calendars = load_calendars(vhosts, (day.day for day in days))
+    units = [
+        Unit(d.vhost_id, vhosts[d.vhost_id].name, d.day, d.generation, rules[d.vhost_id], calendars[d.vhost_id])
+        for d in days
+    ]
     unassigned_id = next((pk for pk, vhost in vhosts.items() if vhost.name == names.UNASSIGNED), None)
-    routes = defaultdict(list)
-    for route in Route.objects.all() if unassigned_id else Route.objects.filter(vhost__in=vhosts):
-        for vhost_id in {route.vhost_id, unassigned_id if route.since else None}:
-            routes[vhost_id].append(route)
+    routes = find_routes(vhosts, unassigned_id)
     plans = list(_batches(units, routes, BATCH_ROWS if bounded else math.inf, narrow))
     states = {log.id: log for log in manifest.log_states(i for p in plans for f in p.files for i in f.log_ids)}
     for batch in plans:
@@ -83,6 +85,15 @@ def plan(days: list[VhostDay], *, bounded: bool = True, narrow: bool = False) ->
             portions = Portion.objects.filter(file__in=batch.files)
             batch.unmixed = not portions.exclude(route_ids=[route.pk for route in batch.routes]).exists()
     return plans
+
+
+def find_routes(vhost_ids: Collection[int], unassigned_id: int | None) -> dict[int | None, list[Route]]:
+    """Find the routes that bring hits to each vhost. Give the id of “unassigned” if that is among them."""
+    routes = defaultdict(list)
+    for route in Route.objects.all() if unassigned_id else Route.objects.filter(vhost__in=vhost_ids):
+        for vhost_id in {route.vhost_id, unassigned_id if route.since else None}:
+            routes[vhost_id].append(route)
+    return routes
 
 
 def _batches(
@@ -96,9 +107,14 @@ def _batches(
             if route_id in route_ids:
                 files[route_id, portion.day].append(portion.file)
                 rows[route_id, portion.day] += round(count * _weight(portion.file))
-    sizes = [max(sum(rows[route.pk, day] for route in routes[u.vhost_id]) for day in u.utc_days()) for u in units]
+    sizes = [
+        max((sum(rows[route.pk, day] for route in routes[unit.vhost_id]) for day in unit.utc_days()), default=0)
+        for unit in units
+    ]
     if narrow:  # one for each of two threads, and unequal, so that they don't both need Python at the same time
         most_rows = min(2.5 * most_rows, max(most_rows, 0.57 * sum(sizes)))
+    sealed_days = SealedDay.objects.filter(vhost__in={u.vhost_id for u in units}, day__in={u.day for u in units})
+    sealed = set(sealed_days.values_list("vhost", "day"))
     batch, days = Plan(), set[date]()
     swept = 0  # `fetching` reads each of the batch's names on each of its days, whether or not that is one of its units
     for unit, size in zip(units, sizes, strict=True):
@@ -114,7 +130,7 @@ def _batches(
         batch.routes.update(own)
         batch.files.update(file for place in places for file in files[place])
         batch.rows += size
-        if any(not file.key for place in places for file in files[place]):
+        if (unit.vhost_id, unit.day) in sealed or any(not file.key for place in places for file in files[place]):
             batch.pruned_units.append(unit)
     if batch.units:
         yield batch

@@ -63,6 +63,9 @@ def _prune_detail(file: DetailFile) -> bool:
         row = DetailFile.objects.filter(pk=file.pk, key=file.key)
         if not row.exists() or not overlaps.are_settled():
             return False
+        # Days may have become stale since the file was picked, as by a change of zone.
+        if file.portions.filter(day__gte=_limit("detail")).exists():
+            return False
         logs = manifest.log_states(file.log_ids)
         hits = detail.scan(data_store(), [file.key]).select("log", "line", "cut_at").collect()
         hits = detail.current(hits.filter(pl.col("log").is_in([log.id for log in logs])), logs)

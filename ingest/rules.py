@@ -2,8 +2,9 @@
 
 import hashlib
 from dataclasses import astuple, dataclass, field
-from datetime import UTC, date, datetime, time, timedelta
-from zoneinfo import ZoneInfo
+from datetime import date
+
+from ingest.calendars import UTC_CALENDAR, Calendar
 
 # Raise this when a definition or dimension changes: every day is then summarised again from its detail.
 SUMMARY_VERSION = 2
@@ -53,6 +54,7 @@ class Rules:
     counting: Counting = field(default_factory=Counting)
 
     def digest(self) -> str:
+        """Hash all that makes every day stale when it changes. `cutting` sees to the zone, day by day."""
         rules = [(rule.kind, rule.pattern, rule.replacement) for rule in self.counting.rules]
         counting = (
             rules,
@@ -62,7 +64,7 @@ class Rules:
             self.counting.masked,
         )
         events = self.counting.events and astuple(self.counting.events)
-        return hashlib.sha256(repr((SUMMARY_VERSION, self.zone, self.own_names, counting, events)).encode()).hexdigest()
+        return hashlib.sha256(repr((SUMMARY_VERSION, self.own_names, counting, events)).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -74,13 +76,10 @@ class Unit:
     day: date
     generation: int
     rules: Rules
+    calendar: Calendar = UTC_CALENDAR
 
-    def instants(self) -> tuple[datetime, datetime]:
-        """Its first and last, in UTC."""
-        zone = ZoneInfo(self.rules.zone)
-        start, end = (datetime.combine(self.day + timedelta(n), time.min, zone) for n in (0, 1))
-        return start.astimezone(UTC), end.astimezone(UTC) - timedelta.resolution
+    def span(self) -> tuple[int, int]:
+        return self.calendar.span_of(self.day)
 
     def utc_days(self) -> list[date]:
-        first, last = (instant.date() for instant in self.instants())
-        return [first + timedelta(n) for n in range((last - first).days + 1)]
+        return self.calendar.find_utc_days(self.day)

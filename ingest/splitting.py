@@ -15,7 +15,7 @@ from itertools import groupby
 import polars as pl
 from django.db.models import Exists, F, Max, OuterRef, Q, QuerySet
 
-from ingest import archive, fetching, locks, overlaps, planning, restoring, routing
+from ingest import archive, cutting, fetching, locks, overlaps, planning, restoring, routing
 from ingest.formats.base import ACCESS
 from ingest.models import Log, RawPiece, Segment, Unlisted, VhostDay, data_store
 from ingest.planning import Plan
@@ -30,6 +30,7 @@ def split_stale(only: Q, progress: Callable[[int, int], None] | None = None) -> 
     """Says how many vhost-days it split."""
     with locks.held("split"):
         routing.reconcile()
+        cutting.reconcile()
         stale = VhostDay.objects.filter(only, generation__gt=F("split"), day__gt=last_pruned_day(Log.objects.all()))
         plans = _planned(stale)
         for done, (plan, segments) in enumerate(plans, 1):

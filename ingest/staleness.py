@@ -1,11 +1,11 @@
 """Marking the vhost-days that a change touches, so that they are summarised again."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date, timedelta
 from typing import Any
 
 import polars as pl
-from django.conf import settings
 from django.db import connection
 from django.db.models import Case, F, QuerySet, When
 from django.db.models.functions import Now
@@ -14,7 +14,9 @@ from polars import col
 from customers import names
 from customers.models import Vhost
 from ingest import locks
+from ingest.calendars import Calendar
 from ingest.models import STALE, Portions, VhostDay
+from ingest.models.cuts import Cut, ZoneRules, load_calendars
 
 _INSTANT = pl.Datetime("us", "UTC")
 
@@ -38,22 +40,40 @@ def make_stale(spans: pl.DataFrame) -> None:
     """Raise the generation of each vhost-day that a `route`'s hits from `first` to `last` fall on."""
     with connection.cursor() as cursor:
         cursor.execute(
-            """SELECT r.id, r.since, v.id, coalesce(nullif(v.time_zone, ''), %s)
-               FROM ingest_route r JOIN customers_vhost v ON v.id = r.vhost_id WHERE r.id = ANY(%s::bigint[])""",
-            [settings.TIME_ZONE, array_literal(spans["route"].unique())],
+            "SELECT id, since, vhost_id FROM ingest_route WHERE id = ANY(%s::bigint[])",
+            [array_literal(spans["route"].unique())],
         )
-        schema: dict[str, Any] = {"route": pl.Int64, "since": _INSTANT, "vhost": pl.Int64, "zone": pl.String}
+        schema: dict[str, Any] = {"route": pl.Int64, "since": _INSTANT, "vhost": pl.Int64}
         spans = spans.join(pl.DataFrame(cursor.fetchall(), schema, orient="row"), on="route")
     if spans.is_empty():
         return
     if (withheld := spans.filter(col("first") < col("since"))).height:
-        holding = unassigned()
-        spans = spans.vstack(withheld.with_columns(vhost=pl.lit(holding.pk, pl.Int64), zone=pl.lit(holding.zone)))
-    local = (
-        own.with_columns(col("first", "last").dt.convert_time_zone(zone).dt.date())
-        for (zone,), own in spans.partition_by("zone", as_dict=True).items()
-    )
-    days = pl.concat(local).select("vhost", day=pl.date_ranges("first", "last")).explode("day").unique().sort(pl.all())
+        spans = spans.vstack(withheld.with_columns(vhost=pl.lit(unassigned().pk, pl.Int64)))
+    days = []
+    for calendar, vhost_ids in _group_by_calendar(spans).items():
+        own = spans.filter(col("vhost").is_in(vhost_ids))
+        own = own.with_columns(calendar.find_days(own["first"]), calendar.find_days(own["last"]))
+        days.append(own.select("vhost", day=pl.date_ranges("first", "last")).explode("day"))
+    raise_generations(pl.concat(days))
+
+
+def _group_by_calendar(spans: pl.DataFrame) -> dict[Calendar, list[int]]:
+    """Group the ids of the spans' vhosts by their calendars. A vhost that has no days yet gets its cut here."""
+    vhost_ids = spans["vhost"].unique().to_list()
+    uncut = list(Vhost.objects.filter(pk__in=vhost_ids, cut=None))
+    rules = {zone: ZoneRules.get_current(zone) for zone in {vhost.zone for vhost in uncut}}
+    Cut.objects.bulk_create(Cut(vhost=vhost, rules=rules[vhost.zone]) for vhost in uncut)
+
+    utc_days = pl.concat([spans["first"], spans["last"]]).dt.date().unique()
+    groups = defaultdict(list)
+    for vhost_id, calendar in load_calendars(vhost_ids, utc_days).items():
+        groups[calendar].append(vhost_id)
+    return groups
+
+
+def raise_generations(days: pl.DataFrame) -> None:
+    """Make each `vhost`'s `day` stale. Call this under `locks.ledger`."""
+    days = days.unique().sort("vhost", "day")
     with connection.cursor() as cursor:
         cursor.execute(
             """INSERT INTO ingest_vhostday AS d (vhost_id, day, generation, summarised)

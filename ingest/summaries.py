@@ -15,7 +15,7 @@ import polars as pl
 from django.db import connection
 from django.db.models import Model, Q
 
-from ingest import labelling, locks, overlaps, packing, planning, restoring, routing, signals
+from ingest import cutting, labelling, locks, overlaps, packing, planning, restoring, routing, signals
 from ingest.dimensions import LOGGED, MAX_KEYS, STORED
 from ingest.keys import OTHER
 from ingest.models import STALE, DailyList, DailySummary, Installation, VhostDay, data_store
@@ -65,6 +65,7 @@ def summarise_stale(
     Any number of processes share the work, a batch at a time. With `wait`, this returns when theirs are done too.
     """
     routing.reconcile()
+    cutting.reconcile()
     labelling.reconcile()
     with locks.ledger():
         overlaps.settle()
@@ -129,7 +130,7 @@ def _freeze_pruned(only: Q) -> None:
         for plan in planning.plan(list(VhostDay.objects.filter(STALE, only))):
             for unit in plan.pruned_units:
                 VhostDay.objects.filter(vhost=unit.vhost_id, day=unit.day).update(
-                    summarised=unit.generation, frozen=True
+                    summarised=unit.generation, frozen=True, only_zone_missed=False
                 )
 
 
@@ -159,7 +160,7 @@ def commit(rebuilt: Rebuilt) -> None:
         replaced = {n for (n,) in cursor.fetchall()}
         cursor.execute(
             f"""UPDATE ingest_vhostday d SET summarised = new.generation, changed = clock_timestamp(), frozen = false,
-                    stale_since = %s, claim = NULL
+                    only_zone_missed = false, stale_since = %s, claim = NULL
                 {_BEHIND} RETURNING n - 1""",
             [rebuilt.plan.made, *_columns(units)],
         )

@@ -50,6 +50,13 @@ def _watch_worker(**details: Any) -> None:
     heartbeat_file("worker").touch()
 
 
+@signals.task_prerun.connect
+def _follow_time_zone(**details: Any) -> None:
+    from portal import time_zone  # it has models, which need Django set up
+
+    time_zone.follow()
+
+
 @signals.worker_ready.connect
 def _sweep_at_once(**details: Any) -> None:
     app.send_task("ingest.tasks.sweep")

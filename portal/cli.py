@@ -36,6 +36,7 @@ usage: daybook COMMAND [options]
   prune             delete what is older than you keep; see --dry-run
   backup FOLDER     copy the whole installation
   restore FOLDER    fill an empty installation from a backup or an archive
+  rekey             encrypt the sources' secrets again, after a change of SECRET_KEY
   customers FILE    import customers and their vhosts
   export, erase     write out all of a vhost or a customer, or erase it
   adduser EMAIL     create a login for staff or for a customer
@@ -105,4 +106,7 @@ def _run(command: str) -> None:
             stack.callback(connections.close_all)
             if command not in MANAGE_THE_SCHEMA:
                 services.require_schema(migrate=settings.EMBEDDED_DATABASE or command in ("up", "web"))
+                from portal import time_zone  # it has models, which need Django set up
+
+                stack.enter_context(time_zone.agreed_on(command))
         execute_from_command_line(["daybook", *sys.argv[1:]])

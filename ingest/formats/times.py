@@ -1,11 +1,12 @@
 """Reading times, in all the spellings that servers log."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from zoneinfo import ZoneInfo
 
 import polars as pl
 from polars import col
 
+from ingest import offsets
 from ingest.distinct import per_distinct
 from ingest.formats.base import FACTS
 
@@ -100,14 +101,7 @@ def _from_epoch(texts: pl.Series) -> pl.Series:
 
 def _in_zone(clocks: pl.Series, zone: str) -> pl.Series:
     """In the hour that comes twice, lines belong to the second once the clock has stepped back among them."""
-
-    def at(clock: pl.Series, ambiguous: Literal["earliest", "latest"]) -> pl.Series:
-        local = clock.dt.replace_time_zone(zone, ambiguous=ambiguous, non_existent="null")
-        return local.dt.convert_time_zone("UTC").cast(FACTS["time"])
-
-    hour = timedelta(hours=1)
-    earlier = at(clocks, "earliest").fill_null(at(clocks - hour, "earliest") + hour)  # an hour that was skipped
-    frame = pl.DataFrame({"earlier": earlier, "later": at(clocks, "latest").fill_null(earlier)})
+    frame = offsets.read_clocks(clocks.to_physical(), ZoneInfo(zone)).cast(FACTS["time"])
     twice = col("earlier") != col("later")
     stepped_back = (twice & twice.shift() & (col("earlier").diff() < -timedelta(minutes=5))).fill_null(False)
     second = stepped_back.cum_max().over(twice.rle_id())

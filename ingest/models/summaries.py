@@ -22,6 +22,7 @@ class VhostDay(models.Model):
     split = models.BigIntegerField(db_default=0)  # the generation that its `RawPiece`s were made from
     merged = models.BigIntegerField(db_default=0)  # the generation that it had when its month was last merged
     frozen = models.BooleanField(db_default=False)  # it was stale, and its logs are no longer kept
+    only_zone_missed = models.BooleanField(db_default=False)  # it is frozen, and all that it lacks is a change of zone
     claim = models.BigIntegerField(null=True)  # whoever holds the advisory lock of this key is summarising it
     changed = models.DateTimeField(null=True, db_index=True)  # when its summary was last replaced
 

@@ -1,0 +1,101 @@
+"""Deciding when the setting TIME_ZONE changes the installation's time zone.
+
+A change has every day cut anew, so it must be meant. It is meant if `daybook.env` was edited, or if a command that
+loads or summarises starts with another setting. Any other command goes by the stored zone, whatever its environment.
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import environ
+from django.conf import settings
+from django.core.signals import request_started
+from django.db import Error, connections
+
+from ingest import default_zone, locks
+from ingest.models import VhostDay
+from portal import home
+
+WORKERS = {"up", "worker"}
+LOADERS = {"ingest", "rebuild", "restore", "run"}
+_WORKER_LOCK = "a worker is running"
+
+
+@contextmanager
+def agreed_on(command: str) -> Iterator[None]:
+    """Settle the installation's zone for a command, and have this process follow it while the command runs."""
+    own, stored = settings.TIME_ZONE, default_zone.get_stored()
+    in_file = _read_settings_file()
+    # The environment outranks the file, so an edit counts only for a command that goes by the file.
+    is_edited = in_file != _read_applied_setting() and own == (in_file or "UTC")
+    may_change = is_edited or command in WORKERS or (command in LOADERS and locks.is_free(_WORKER_LOCK))
+
+    if own != stored and (may_change or not stored):
+        default_zone.store(own)
+        if stored and VhostDay.objects.exists():
+            _say(f"TIME_ZONE changes the installation's time zone from {stored} to {own}. Its days are cut anew.")
+    elif own != stored and os.environ.get("TIME_ZONE"):
+        _say(
+            f"TIME_ZONE={own} is ignored, as the installation's time zone is {stored}. "
+            f"To change that, set it in {home.SETTINGS_FILE}, or restart the worker with it."
+        )
+    if may_change:
+        _note_applied_setting(in_file)
+
+    default_zone.start_following()
+    request_started.connect(follow)
+    if command in WORKERS:
+        with _announce_worker():
+            yield
+    else:
+        yield
+
+
+def follow(**details: Any) -> None:
+    """Take over a changed zone before a request or a task. If the database is down, that one says so by itself."""
+    with suppress(Error):
+        default_zone.follow()
+
+
+@contextmanager
+def _announce_worker() -> Iterator[None]:
+    """Keep loads from other shells from overruling the worker. Celery closes the usual connection, so take another."""
+    with closing(connections.create_connection("default")) as connection:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_lock_shared(%s)", [locks.key(_WORKER_LOCK)])
+        yield
+
+
+def _read_settings_file() -> str:
+    """Read TIME_ZONE from the settings file alone."""
+
+    class FileOnly(environ.Env):
+        ENVIRON: dict[str, str] = {}
+
+    FileOnly.read_env(settings.DATA_FOLDER / home.SETTINGS_FILE)
+    return FileOnly.ENVIRON.get("TIME_ZONE", "")
+
+
+def _applied_setting_path() -> Path:
+    """What the settings file said when it last counted. It lies beside that file, as each machine has its own."""
+    return Path(settings.DATA_FOLDER, "time-zone.applied")
+
+
+def _read_applied_setting() -> str:
+    try:
+        return _applied_setting_path().read_text()
+    except FileNotFoundError:
+        return ""
+
+
+def _note_applied_setting(zone: str) -> None:
+    if zone != _read_applied_setting():
+        _applied_setting_path().write_text(zone)
+
+
+def _say(text: str) -> None:
+    print(f"daybook: {text}", file=sys.stderr)
