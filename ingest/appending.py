@@ -6,6 +6,7 @@ from typing import IO
 
 from ingest import checking, formats, labelling, ledger, matching, mixing, opening
 from ingest.batch import Piece
+from ingest.erasure import quotes
 from ingest.finding import Found
 from ingest.intake import Intake
 from ingest.matching import Match, Start
@@ -35,7 +36,8 @@ class FileLoad:
         try:
             self.load()
         except (Unloadable, matching.Replaced) as error:
-            self.result.state, self.result.message = getattr(error, "state", State.FAILED), str(error)
+            self.result.state = getattr(error, "state", State.FAILED)
+            self.result.message = quotes.allowed_message(str(error), self.found.vhost or self.options.vhost)
         return self.result
 
     def load(self) -> None:
@@ -102,7 +104,7 @@ class FileLoad:
             self.result.message = "its known lines stay as they were first read. To read them anew, forget it first"
         written = opening.last_written(file).date()
         piece = Piece(log, names, layout, format, self.result, written, match.offset, match.lines + 1, match.outgrown)
-        piece.headers = piece.headers_after = bytes(log.headers)
+        piece.headers = piece.headers_after = quotes.headers_of(log)
         if self.is_copy and not is_new and (grows or match.offset < log.size) and match.lines not in log.ends:
             ledger.note_copy(log, match.lines)
         for block in match.rest:

@@ -7,7 +7,7 @@ from django.db import connection
 from ingest import detail, locks, manifest, overlaps
 from ingest.alignment import MARKED_HIT
 from ingest.batch import REJECTS_KEPT, StoredBatch, StoredPiece, keys_of
-from ingest.erasure import blanking, scrubbing, tombstones
+from ingest.erasure import blanking, quotes, scrubbing, tombstones
 from ingest.errorlogs import placing, storing
 from ingest.formats.base import ACCESS, ERROR
 from ingest.formats.times import LAST
@@ -131,7 +131,7 @@ def commit(batch: StoredBatch, router: Router) -> None:
         fields = [field.name for field in Log._meta.fields if not field.primary_key]
         Log.objects.bulk_create(logs.values(), update_conflicts=True, unique_fields=["id"], update_fields=fields)
         Segment.objects.bulk_create(stored.segment for stored in batch.pieces)
-        RejectedLine.objects.bulk_create(rejects)
+        RejectedLine.objects.bulk_create(quotes.allowed_rejects(rejects))
         marked = [log for pk, log in logs.items() if (log.mark_time, log.mark) != marks[pk]]
         if file:
             overlaps.notice(batch.hits, file, [log for log in marked if log.kind == ACCESS])

@@ -20,6 +20,7 @@ from polars.exceptions import PanicException
 
 from ingest import archive, formats, locks, matching, mixing, opening
 from ingest.appending import FileLoad
+from ingest.erasure import quotes
 from ingest.finding import Found
 from ingest.formats import Layout
 from ingest.intake import Intake
@@ -111,9 +112,11 @@ def _record(loads: list["_FeedLoad"]) -> None:
         with transaction.atomic():
             if match := load.match:
                 feed.update(**changes, log=match.log, log_size=load.base + match.rest.size, insisted=False)
+                feed.filter(log__lead=b"").update(beginning=b"")  # the log holds erased lines
                 Shipment.objects.filter(pk__in=[shipment.pk for shipment in load.shipments]).delete()
             else:
                 feed.update(tried=load.feed.received, problem=load.result.message)
+                quotes.clean_feed(load.feed, start=load.feed.tried)
 
 
 @dataclass(kw_only=True)
@@ -161,7 +164,7 @@ class _FeedLoad(FileLoad):
 
     def _beginning(self, log: Log, block: bytes) -> bytes:
         """Once its first lines have settled what it is, no later line may make it something else."""
-        first = bytes(self.feed.beginning)
+        first = bytes(self.feed.beginning) or quotes.beginning_of(log)
         layout = len(first) > BEGINNING_BYTES // 2 and formats.detect(first, self.feed.format)
         return first if layout and layout.format.kind == log.kind else first + block
 
