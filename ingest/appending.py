@@ -13,7 +13,7 @@ from ingest.matching import Match, Start
 from ingest.models import Log
 from ingest.naming import Names
 from ingest.opening import Options, Unloadable
-from ingest.reading import Content
+from ingest.reading import Content, ReadFailed
 from ingest.results import FileResult, State
 from ingest.routing import Router
 from ingest.text import printable
@@ -36,6 +36,7 @@ class FileLoad:
         try:
             self.load()
         except (Unloadable, matching.Replaced) as error:
+            self.look_again |= isinstance(error.__cause__, ReadFailed)
             self.result.state = getattr(error, "state", State.FAILED)
             self.result.message = quotes.allowed_message(str(error), self.found.vhost or self.options.vhost)
         return self.result

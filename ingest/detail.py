@@ -86,12 +86,22 @@ def counted(hits: pl.DataFrame, logs: list[LogState]) -> pl.DataFrame:
 
 
 def without_repeats(hits: pl.DataFrame, logs: list[LogState]) -> pl.DataFrame:
+    if not any(log.repeats for log in logs):
+        return hits
+    return hits.filter(~is_repeat(logs))
+
+
+def is_repeat(logs: list[LogState]) -> pl.Expr:
+    """Tell whether a hit or an event counts in another log, by its `log` and `line`."""
     spans = [(log.id << 32 | first, log.id << 32 | last) for log in logs for first, last in log.repeats]
     if not spans:
-        return hits
+        return pl.lit(False)
     firsts, lasts = (pl.Series(sorted(ends), dtype=pl.Int64) for ends in zip(*spans, strict=True))
-    place = hits["log"].cast(pl.Int64) * (1 << 32) + hits["line"]
-    return hits.filter(firsts.search_sorted(place, side="right") == lasts.search_sorted(place, side="left"))
+    return (col("log").cast(pl.Int64) * (1 << 32) + col("line")).map_batches(
+        lambda places: firsts.search_sorted(places, side="right") != lasts.search_sorted(places, side="left"),
+        pl.Boolean,
+        is_elementwise=True,
+    )
 
 
 def logged_name(logs: list[LogState], default: str) -> pl.Expr:

@@ -19,6 +19,7 @@ from ingest import finding, formats
 from ingest.finding import Found
 from ingest.models import Server
 from ingest.naming import Names
+from ingest.reading import ReadFailed
 from ingest.results import State
 from ingest.text import printable
 
@@ -42,6 +43,7 @@ class Options:
     format: str = ""
     zone: str = ""  # of times without an offset
     again: bool = False  # load forgotten logs too
+    watched: bool = field(default=False, repr=False)  # a worker keeps loading these paths
     source_id: int | None = field(default=None, repr=False)  # of the source that is being collected
 
     def __post_init__(self) -> None:
@@ -111,4 +113,8 @@ def opened(found: Found) -> Iterator[IO[bytes]]:
             spool = stack.enter_context(tempfile.TemporaryFile(dir=settings.DATA_FOLDER))
             shutil.copyfileobj(file, spool)
             file = spool
-        yield file
+        try:
+            yield file
+        except ReadFailed as error:
+            cause = str(error.strerror).lower()
+            raise Unloadable(f"it could not be read to its end ({cause}). The next load goes on with it") from error

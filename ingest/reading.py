@@ -17,7 +17,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["Content", "zstd"]
+__all__ = ["Content", "ReadFailed", "zstd"]
 
 BLOCK_BYTES = 4 << 20
 _KEPT_OF_A_LINE = MAX_LINE_BYTES + 2
@@ -32,6 +32,10 @@ _BYTE_ORDER_MARK = re.compile(rb"^(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)")  # withou
 _DAMAGE: tuple[type[Exception], ...] = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 
 
+class ReadFailed(OSError):
+    """The system could not deliver a file's bytes, as when NFS is away. The file itself may be sound."""
+
+
 class Content:
     """Reads a file from its start. An unterminated last line comes as a block of its own.
 
@@ -41,9 +45,12 @@ class Content:
 
     def __init__(self, file: IO[bytes], *, midway: bool = False) -> None:
         """`midway` says that the file holds a later part of a log."""
-        file.seek(0)
-        magic = file.read(8)
-        file.seek(0)
+        try:
+            file.seek(0)
+            magic = file.read(8)
+            file.seek(0)
+        except OSError as error:
+            raise ReadFailed(error.errno, error.strerror) from error
         opener = next((opener for start, opener in _OPENERS.items() if magic.startswith(start)), None)
         self._stream: io.BufferedIOBase = opener(file) if opener else file  # type: ignore[assignment]
         self._pending = b""
@@ -108,6 +115,9 @@ class Content:
                     parts.append(part)
                     wanted -= len(part)
             except _DAMAGE as error:
+                # gzip and bz2 raise an OSError for bad data too, but only the system's has a number.
+                if isinstance(error, OSError) and error.errno is not None:
+                    raise ReadFailed(error.errno, error.strerror) from error
                 self.damage = "it ends too soon" if isinstance(error, EOFError) else str(error)
             yield b"".join(parts)
             if wanted:

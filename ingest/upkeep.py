@@ -15,6 +15,7 @@ FEWEST_TO_JOIN, MOST_TO_JOIN = 16, 64
 REMOVED_AT_ONCE = 1000
 GRACE = timedelta(hours=24)  # far longer than any reader of an older manifest, or any uncommitted load
 SEEN_FILES_KEPT, RUNS_KEPT = timedelta(days=400), timedelta(days=35)
+UNLABELLED_KEPT = timedelta(days=3)  # a live agent leaves a receipt every few seconds
 
 
 def compact_all() -> None:
@@ -30,6 +31,8 @@ def tidy() -> None:
     SeenFile.objects.filter(seen__lt=timezone.now() - SEEN_FILES_KEPT).delete()
     Feed.objects.filter(heard__lt=timezone.now() - SEEN_FILES_KEPT, shipments=None).delete()
     Receipt.objects.filter(arrived__lt=timezone.now() - RUNS_KEPT).delete()
+    unlabelled = Receipt.objects.filter(label__startswith=Receipt.UNLABELLED)
+    unlabelled.filter(arrived__lt=timezone.now() - UNLABELLED_KEPT).delete()
     Run.objects.filter(state=Run.State.DONE, started__lt=timezone.now() - RUNS_KEPT).exclude(
         pk__in=Run.objects.order_by("subject", "-pk").distinct("subject").values("pk")
     ).delete()

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import timedelta
 
 from django.conf import settings
 from django.db import connection, transaction
@@ -17,6 +18,7 @@ from ingest.reading import BLOCK_BYTES, zstd
 from ingest.shipper import wire
 from ingest.shipper.wire import Part
 
+SAME_LINE_WITHIN = timedelta(seconds=5)  # so soon, a batch of one repeated line is new requests
 _DESCRIPTION = ("path", "vhost", "vhost_outranks", "labels", "format", "zone", "altered")
 
 
@@ -45,27 +47,59 @@ def receive_parts(token: ServerToken, parts: list[Part]) -> list[int]:
 
 
 def receive_lines(token: ServerToken, part: Part, label: str) -> tuple[Receipt, bool]:
-    """From another agent. Also says whether the label had arrived before.
+    """Store another agent's batch. Also says whether the batch had arrived before.
 
     Lines that are sent alike, in one format and on one day, make one feed. Those in no format go on with the latest.
     """
     server, digest = origin(token, part.server), hashlib.sha256(part.data).hexdigest()
     stream = _hash([sorted(part.labels.items()), *(getattr(part, name) for name in _DESCRIPTION if name != "labels")])
     layout = formats.detect(part.data[:BLOCK_BYTES], part.format)
+    key = label or Receipt.UNLABELLED + _hash([stream, digest])
     with _writing_as(server):
-        if label and (receipt := Receipt.objects.filter(server=server, label=label).first()):
-            if receipt.sha256 != digest:
-                raise Refused(409, f"Other lines were loaded as “{label}”. Give these a label of their own.")
+        receipt = Receipt.objects.filter(server=server, label=key).first()
+        if receipt and receipt.sha256 != digest:
+            raise Refused(409, f"Other lines were loaded as “{label}”. Give these a label of their own.")
+        if receipt and (label or _is_sent_again(part.data, receipt)):
             return receipt, True
+
         feeds, name = server.feeds.defer("beginning"), _hash([stream, str(layout), timezone.localdate()])
-        feed = (feeds.filter(name=name) if layout else feeds.filter(stream=stream).order_by("-heard")).first()
+        latest = feeds.filter(stream=stream).order_by("-heard").first()
+        feed = feeds.filter(name=name).first() if layout else latest
         feed = feed or _new_feed(server, name, part, stream)
-        receipt = Receipt(server=server, label=label, sha256=digest, lines=part.data.count(b"\n"), offset=feed.received)
-        _save([feed], _add(feed, replace(part, offset=feed.received), token))
+        new_lines = part.data
+        if latest and not label:
+            new_lines = _drop_last_batch(part.data, latest)
+
+        if receipt:
+            receipt.delete()
+        receipt = Receipt(server=server, label=key, sha256=digest, offset=feed.received)
+        receipt.lines, receipt.size = part.data.count(b"\n"), len(part.data)
+        _save([feed], _add(feed, replace(part, data=new_lines, offset=feed.received), token))
         receipt.feed = feed
-        if label:
-            receipt.save()
+        receipt.save()
     return receipt, False
+
+
+def _is_sent_again(data: bytes, earlier: Receipt) -> bool:
+    """Tell whether an unlabelled batch with the bytes of an earlier one is that batch, sent again.
+
+    A client can repeat a request within a second, and an agent that posts line by line then sends the same batch
+    twice, at once. An agent that lost its answer waits before it tries again.
+    """
+    if len(set(data.splitlines())) > 1:
+        return True
+    return timezone.now() - earlier.arrived > SAME_LINE_WITHIN
+
+
+def _drop_last_batch(data: bytes, feed: Feed) -> bytes:
+    """Return the lines that are new. Some agents send an unanswered batch again with later lines added to it."""
+    last = Receipt.objects.filter(feed=feed).order_by("pk").last()
+    if not last or last.given_label or last.size >= len(data):
+        return data
+    beginning = data[: last.size]
+    if hashlib.sha256(beginning).hexdigest() == last.sha256 and _is_sent_again(beginning, last):
+        return data[last.size :]
+    return data
 
 
 def origin(token: ServerToken, name: str) -> Server:

@@ -148,4 +148,4 @@ def _state(receipt: Receipt) -> dict[str, Any]:
     elif receipt.lines and feed.shipments.filter(offset=receipt.offset).exists():
         state = "held" if feed.problem else "received"
     problem = {"problem": feed.problem} if state == "held" else {}
-    return {"load": receipt.label or None, "state": state, "lines": receipt.lines, **problem}
+    return {"load": receipt.given_label, "state": state, "lines": receipt.lines, **problem}

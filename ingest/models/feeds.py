@@ -77,15 +77,24 @@ class Shipment(models.Model):
 
 
 class Receipt(models.Model):
-    """That the plain lines with a load label have arrived."""
+    """The record that a batch of plain lines has arrived, by which it is recognised if it is sent again."""
+
+    UNLABELLED = "#"  # with a hash of the batch, this stands in for the label that its agent didn't give
 
     server = models.ForeignKey(Server, models.CASCADE, related_name="+", db_index=False)
     label = models.CharField(max_length=200)
     sha256 = models.CharField(max_length=64)
     lines = models.IntegerField()
+    size = models.IntegerField(default=0)
     feed = models.ForeignKey(Feed, models.CASCADE, related_name="+")
     offset = models.BigIntegerField()
     arrived = models.DateTimeField(default=timezone.now, db_index=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["server", "label"], name="one_receipt_per_label")]
+
+    @property
+    def given_label(self) -> str | None:
+        if self.label.startswith(self.UNLABELLED):
+            return None
+        return self.label

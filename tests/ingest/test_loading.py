@@ -1,7 +1,10 @@
 import bz2
+import errno
 import gzip
+import io
 import lzma
 import os
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -100,6 +103,33 @@ def test_a_truncated_archive_loads_what_it_can_and_completes_later(logs):
     assert 0 < logs.requests() < 5000
     assert not logs.load(logs.write("whole", whole)).failures
     assert (logs.requests(), logs.report()["rejected_lines"]) == (5000, 0)
+
+
+@pytest.mark.parametrize("name", ["a.log", "a.log.gz"])
+@pytest.mark.parametrize("fails_at", [0, 9000])
+def test_a_passing_read_error_is_no_damage(logs, monkeypatch, name, fails_at):
+    class AwayForNow(io.FileIO):
+        def readinto(self, buffer):
+            if self.tell() >= fails_at:
+                raise OSError(errno.ESTALE, "Stale file handle")
+            return super().readinto(memoryview(buffer)[:1000])
+
+    def open_badly(opened, *arguments, real_open=Path.open, **options):
+        if opened == path:
+            return io.BufferedReader(AwayForNow(path))
+        return real_open(opened, *arguments, **options)
+
+    monkeypatch.setattr(loading, "SETTLED_NANOSECONDS", -1)
+    monkeypatch.setattr(reading, "BLOCK_BYTES", 1000)
+    path = logs.write(name, numbered(0, 3000))
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", open_badly)
+        (failure,) = loading.load([str(path)]).failures
+    assert "stale file handle" in failure.message
+    assert not Log.objects.filter(damaged=True).exists()
+    monkeypatch.setattr(reading, "BLOCK_BYTES", 1 << 20)
+    assert not logs.load(path).failures
+    assert (logs.requests(), logs.report()["rejected_lines"]) == (3000, 0)
 
 
 @pytest.mark.parametrize("whole_first", [False, True])

@@ -2,10 +2,13 @@
 
 import gzip
 import json
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
-from ingest.models import Feed, ServerToken, Shipment
+from ingest.feeds import receiving
+from ingest.models import Feed, Receipt, ServerToken, Shipment
 from ingest.shipper import wire
 from tests.logs import line, numbered
 from tests.sending import Sender, take
@@ -16,7 +19,8 @@ def web1(logs):
     return Sender("web1")
 
 
-def test_without_a_label_each_batch_counts(logs, web1):
+def test_a_line_that_is_posted_again_at_once_is_another_request(logs, web1, monkeypatch):
+    monkeypatch.setattr(receiving, "SAME_LINE_WITHIN", timedelta(hours=1))
     for _ in range(2):
         assert web1.lines(line().rstrip(), vhost="a.example").json()["lines"] == 1
         take()
@@ -24,6 +28,22 @@ def test_without_a_label_each_batch_counts(logs, web1):
     web1.lines("", vhost="a.example")
     take()
     assert logs.requests("a.example") == 3
+
+
+def test_an_unlabelled_batch_that_is_sent_again_counts_once(logs, web1):
+    answer = {"load": None, "state": "received", "lines": 3, "repeated": False}
+    assert web1.lines(numbered(0, 3)).json() == answer
+    assert web1.lines(numbered(0, 3)).json() == answer | {"repeated": True}
+    web1.lines(numbered(3, 6))
+    take()
+    assert web1.lines(numbered(0, 3)).json() == answer | {"repeated": True, "state": "loaded"}
+    web1.lines(numbered(3, 8))  # with two lines more than the batch whose answer was lost
+    web1.lines(line("/8", 8))
+    Receipt.objects.update(arrived=timezone.now() - timedelta(seconds=30))
+    assert web1.lines(line("/8", 8)).json()["repeated"]
+    assert not Sender("web2").lines(numbered(0, 3)).json()["repeated"]
+    take()
+    assert logs.section("servers") == {"web1": 9, "web2": 3}
 
 
 def test_a_label_makes_a_repeat_harmless(logs, web1):
