@@ -5,6 +5,7 @@ from polars import col
 
 from ingest.distinct import per_distinct
 from ingest.enrich import clients, targets, wildcards
+from ingest.grouping import type_of_sum
 from ingest.keys import MASKED
 from ingest.rules import Counting, Rule
 
@@ -23,7 +24,8 @@ def split(hits: pl.DataFrame, counting: Counting) -> tuple[pl.DataFrame, pl.Data
         for kind in {rule.kind for rule in rules}
     ]
     marked = hits.with_columns(rule=pl.min_horizontal(takers))
-    taken = marked.drop_nulls("rule").group_by("unit", "rule").agg(requests=pl.len(), bytes=col("bytes").sum())
+    size = col("bytes").cast(type_of_sum("bytes"))
+    taken = marked.drop_nulls("rule").group_by("unit", "rule").agg(requests=pl.len(), bytes=size.sum())
     labels = pl.Series([f"{rule.kind.removeprefix('exclude ')} {rule.pattern}" for rule in rules], dtype=pl.String)
     labels = masked_labels(labels) if counting.masked else labels
     kept = hits.filter(marked["rule"].is_null()) if taken.height else hits

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from ingest.dimensions import LISTINGS, MEASURES
+from ingest.grouping import type_of_sum
 
 _MARK = "\x1e"  # where the text of many lists is cut into single ones
 
@@ -31,7 +32,7 @@ def pack_lists(name: str, rows: pl.DataFrame) -> Iterator[tuple[int, bytes]]:
 
 
 def unpack_lists(name: str, packed: Iterable[str], measures: Iterable[str]) -> pl.DataFrame:
-    schema = {"key": pl.String, **dict.fromkeys(measures_of(name), pl.Int64)}
+    schema = {"key": pl.String, **{measure: type_of_sum(measure) for measure in measures_of(name)}}
     # The header also keeps Polars from taking a first key such as "x^" for compressed data.
     text = "".join(["\t".join(schema), "\n", *packed]).encode()
     rows = pl.scan_csv(text, separator="\t", quote_char=None, schema=schema)

@@ -11,7 +11,7 @@ from ingest.dimensions import DIMENSIONS, Base, Dimension, Listing
 from ingest.distinct import Coded, encode, new_table
 from ingest.enrich import measures, scales
 from ingest.filters import Condition
-from ingest.grouping import added_up
+from ingest.grouping import added_up, type_of_sum
 from ingest.hits import Hits
 from ingest.keys import SEPARATOR
 
@@ -70,4 +70,5 @@ def _counted(listing: Listing, values: pl.DataFrame, columns: Columns) -> pl.Dat
 
 
 def _none(listing: Listing) -> pl.DataFrame:
-    return pl.DataFrame(schema={"unit": pl.UInt32, "key": pl.String, **dict.fromkeys(listing.measures, pl.Int64)})
+    sums = {name: type_of_sum(name) for name in listing.measures}
+    return pl.DataFrame(schema={"unit": pl.UInt32, "key": pl.String, **sums})

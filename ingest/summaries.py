@@ -139,9 +139,12 @@ def rebuild(plan: Plan, id_key: bytes) -> Rebuilt:
     visitors, hosts = dict(packing.pack_ids(made.visitor_ids)), dict(packing.pack_ids(made.host_ids))
     vhosts, days = [_field(unit.vhost_id) for unit in units], [_field(unit.day) for unit in units]
     summaries, lists = {}, defaultdict(list)
-    for n, *measures in made.totals.select("unit", *TOTALS).iter_rows():
+    for n, *totals in made.totals.select("unit", *TOTALS).iter_rows():
         ids = visitors.get(n, b""), hosts[n]
-        summaries[n] = _row(vhosts[n], days[n], *map(_field, [*measures, *(len(each) // 8 for each in ids), *ids]))
+        sums = [
+            _numeric(total) if name == "bytes" else _field(total) for name, total in zip(TOTALS, totals, strict=True)
+        ]
+        summaries[n] = _row(vhosts[n], days[n], *sums, *map(_field, [*(len(each) // 8 for each in ids), *ids]))
     for name, rows in sorted(made.lists.items()):
         dimension = _field(name.encode())
         for n, packed in packing.pack_lists(name, rows):
@@ -186,6 +189,16 @@ def _copy(model: type[Model], rows: Iterable[bytes]) -> None:
 
 def _row(*fields: bytes) -> bytes:
     return b"".join([len(fields).to_bytes(2), *fields])
+
+
+def _numeric(value: int) -> bytes:
+    """Encode a whole number from 0 up as a `numeric`: its digits to the base 10,000, after a header of four numbers."""
+    digits: list[int] = []
+    while value or not digits:
+        value, digit = divmod(value, 10_000)
+        digits.insert(0, digit)
+    weight, sign, decimals = len(digits) - 1, 0, 0
+    return _field(struct.pack(f">{4 + len(digits)}h", len(digits), weight, sign, decimals, *digits))
 
 
 def _field(value: int | bytes | date) -> bytes:

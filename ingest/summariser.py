@@ -26,7 +26,7 @@ from ingest.dimensions import (
 )
 from ingest.enrich.clients import before_proxies, stable_ids
 from ingest.filters import Condition
-from ingest.grouping import added_up
+from ingest.grouping import added_up, type_of_sum
 from ingest.hits import DECIDING_FACTS, Hits, Setting
 from ingest.once import once
 from ingest.rules import Counting
@@ -120,7 +120,7 @@ def summarise(frame: pl.DataFrame, setting: Setting, wanted: Wanted) -> Summarie
             logged = pl.concat([_logged(hits), rejected], how="diagonal_relaxed")
             for name, rows in {EXCLUDED: excluded, LOGGED: logged}.items():
                 missing = (pl.lit(0).alias(measure) for measure in MEASURES if measure not in rows)
-                made.lists[name] = rows.with_columns(missing).select("unit", "key", col(MEASURES).cast(pl.Int64))
+                made.lists[name] = rows.with_columns(missing).select("unit", "key", *_as_sums(MEASURES))
         parts.append(made)
     return Summaries.joined(parts)
 
@@ -214,7 +214,7 @@ class _Summariser:
             hosts, (clients,) = added_up(values, [hits.client if rows is None else hits.client.take(rows)], count=True)
             hosts = hosts.with_columns(key=clients.texts())
         totals = hosts.group_by("unit").agg(col(MEASURES).sum()).join(engagement, on="unit", how="left")
-        made.totals = totals.select("unit", col(TOTALS).fill_null(0).cast(pl.Int64))
+        made.totals = totals.select("unit", *_as_sums(TOTALS)).fill_null(0)
         host_ids, agent_ids = self._ids(hits.client.keys, b"host"), self._ids(hits.caller.keys, b"agent")
         made.host_ids = hosts.select("unit", id=col("key").replace_strict(hits.client.keys, host_ids, default=None))
         ids = host_ids.gather(hits.client.codes.gather(starts)) ^ agent_ids.gather(hits.caller.codes.gather(starts))
@@ -223,6 +223,10 @@ class _Summariser:
     def _ids(self, values: pl.Series, kind: bytes) -> pl.Series:
         key = self._wanted.id_key
         return stable_ids(values, key, kind) if key else values.hash(len(kind))
+
+
+def _as_sums(measures: tuple[str, ...]) -> list[pl.Expr]:
+    return [col(name).cast(type_of_sum(name)) for name in measures]
 
 
 def _listed(listing: Listing, groups: pl.DataFrame, columns: Columns, bases: int) -> pl.DataFrame:

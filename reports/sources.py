@@ -17,6 +17,7 @@ from polars import col
 
 from ingest import locks, overlaps, packing, planning, spilling
 from ingest.dimensions import LISTINGS, MEASURES
+from ingest.grouping import type_of_sum
 from ingest.models import DailyList, DailySummary, MonthlyList, VhostDay, data_store
 from ingest.once import once
 from ingest.planning import Plan
@@ -30,7 +31,7 @@ ID_SETS = {"visitors": "visitor_ids", "hosts": "host_ids"}
 # Packed lists are unpacked and added up in steps, so a long range needs no more memory.
 UNPACKED_BYTES, ADDED_ROWS = 16 << 20, 4_000_000
 MOST_ROWS = 10_000_000  # of one list that is counted from the detail
-_DAYS = {"day": pl.Date, "vhost_id": pl.Int64, **dict.fromkeys([*TOTALS, *ID_SETS], pl.Int64)}
+_DAYS = {"day": pl.Date, "vhost_id": pl.Int64, **{name: type_of_sum(name) for name in [*TOTALS, *ID_SETS]}}
 COUNTERS = 2
 _counters = ThreadPoolExecutor(COUNTERS)  # shared, so that many reports at once take no more memory than one
 _unpackers = ThreadPoolExecutor(COUNTERS)  # they work while the database sends more
@@ -131,7 +132,7 @@ class FromDetail:
         self._wanted = wanted
         self._lists = {
             listing.name: pl.DataFrame(schema={"key": pl.String, "day": pl.Date}).with_columns(
-                pl.lit(0, pl.Int64).alias(name) for name in listing.measures_among(wanted.measures)
+                pl.lit(0, type_of_sum(name)).alias(name) for name in listing.measures_among(wanted.measures)
             )
             for listing in wanted.lists
         }

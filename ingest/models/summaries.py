@@ -1,5 +1,8 @@
 """Each vhost-day, and what is made of it: its summary, its lists and its own lines."""
 
+from decimal import Decimal
+from typing import Any
+
 from django.db import models
 from django.db.models import F, Q
 from django.db.models.functions import Now
@@ -8,6 +11,18 @@ from customers.models import Vhost
 
 STALE = Q(generation__gt=F("summarised"))
 UNMERGED = Q(summarised__gt=F("merged"))
+
+
+class WideIntegerField(models.DecimalField):
+    """A whole number that may need more than 64 bits. It is a `numeric` in Postgres, and an `int` in Python."""
+
+    def from_db_value(self, value: Decimal | None, *context: Any) -> int | None:
+        return None if value is None else int(value)
+
+    def deconstruct(self) -> Any:
+        """Migrations see a plain decimal field, so that they need not import this one."""
+        name, _path, arguments, options = super().deconstruct()
+        return name, "django.db.models.DecimalField", arguments, options
 
 
 class VhostDay(models.Model):
@@ -40,7 +55,7 @@ class DailySummary(models.Model):
     vhost = models.ForeignKey(Vhost, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+")
     day = models.DateField()
     requests = models.BigIntegerField()
-    bytes = models.BigIntegerField()
+    bytes = WideIntegerField(max_digits=38, decimal_places=0)
     pages = models.BigIntegerField()
     visits = models.BigIntegerField()
     bot_requests = models.BigIntegerField()
