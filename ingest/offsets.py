@@ -56,6 +56,15 @@ def find_midnight(zone: ZoneInfo, day: date) -> int:
     return to_instant(datetime.combine(day, time.min, zone))
 
 
+def find_bounds(zone: str, first: date, last: date) -> tuple[datetime, datetime]:
+    """Find when the first day begins and the last one ends, for a query. Postgres has zone rules of its own too."""
+    earliest, latest = to_moment(_EARLIEST).date(), to_moment(_LATEST).date()
+    first, last = (min(max(day, earliest), latest) for day in (first, last))
+    return to_moment(find_midnight(ZoneInfo(zone), first)), to_moment(
+        find_midnight(ZoneInfo(zone), last + timedelta(1))
+    )
+
+
 def find_offset(zone: ZoneInfo, instant: int) -> int:
     offset = to_moment(instant).astimezone(zone).utcoffset()
     return cast(timedelta, offset) // timedelta.resolution

@@ -2,8 +2,10 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from datetime import UTC, datetime, time, timedelta
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
+from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 import polars as pl
@@ -18,10 +20,10 @@ ON CONFLICT (vhost_id, day) DO UPDATE SET generation = d.generation + 1
 """
 
 
-def record_cuts(apps, schema_editor):
+def record_cuts(apps: Any, schema_editor: Any) -> None:
     Route, VhostDay = apps.get_model("ingest", "Route"), apps.get_model("ingest", "VhostDay")
     ZoneRules, Cut = apps.get_model("ingest", "ZoneRules"), apps.get_model("ingest", "Cut")
-    default_zones = Counter()
+    default_zones = Counter[str]()
     for vhost in apps.get_model("customers", "Vhost").objects.all():
         # This process may have another TIME_ZONE than the one that cut the days. The routes' hashes tell which it was.
         likely = [vhost.time_zone or settings.TIME_ZONE, *default_zones]
@@ -42,7 +44,7 @@ def record_cuts(apps, schema_editor):
         apps.get_model("ingest", "Installation").objects.update(time_zone=default_zones.most_common(1)[0][0])
 
 
-def describe_rules(apps, vhost):
+def describe_rules(apps: Any, vhost: Any) -> Iterator[tuple]:
     """Yield what a route's hash holds besides the zone: with this process's .mmdb files, and without any."""
     Rule = apps.get_model("customers", "Rule")
     names = (vhost.name, *vhost.aliases.order_by("name").values_list("name", flat=True))
@@ -57,30 +59,30 @@ def describe_rules(apps, vhost):
         yield names, (rules, vhost.strict_bots, *databases, vhost.masked), events
 
 
-def make_digest(*parts):
+def make_digest(*parts: object) -> str:
     return hashlib.sha256(repr((SUMMARY_VERSION, *parts)).encode()).hexdigest()
 
 
 @cache
-def list_zones():
+def list_zones() -> list[str]:
     return sorted(available_timezones())
 
 
-def find_zone(digests, rules, likely):
+def find_zone(digests: set[str], rules: tuple, likely: list[str]) -> str | None:
     for zone in [*likely, *list_zones()]:
         if make_digest(zone, *rules) in digests:
             return zone
     return None
 
 
-def mend_days(apps, schema_editor, vhost, zone, days):
+def mend_days(apps: Any, schema_editor: Any, vhost: Any, zone: str, days: list[date]) -> None:
     """Make stale the days on either side of a midnight that Polars put elsewhere, and pin what they hold so far."""
     PinnedStart = apps.get_model("ingest", "PinnedStart")
     wrong = find_wrong_midnights(zone, {*days, *(day + ONE_DAY for day in days)})
     if not wrong:
         return
     lists = apps.get_model("ingest", "DailyList").objects.filter(vhost=vhost, dimension="five_minutes_of_day")
-    last_slots = defaultdict(str)
+    last_slots: dict[date, str] = defaultdict(str)
     for day, rows in lists.filter(day__in=[day - ONE_DAY for day in wrong]).values_list("day", "rows").iterator():
         last_slots[day] = max(row[:5] for row in rows.splitlines())
     pins = []
@@ -93,11 +95,11 @@ def mend_days(apps, schema_editor, vhost, zone, days):
     schema_editor.execute(MAKE_STALE, [vhost.pk, sorted({*wrong, *(day - ONE_DAY for day in wrong)})])
 
 
-def find_wrong_midnights(zone, days):
+def find_wrong_midnights(zone: str, days: set[date]) -> dict[date, tuple[datetime, datetime]]:
     """For each day that Polars began at the wrong instant, give that instant and the right one."""
     clocks = pl.Series(sorted(days)).cast(pl.Datetime("us"))
 
-    def place(clocks):
+    def place(clocks: pl.Series) -> pl.Series:
         local = clocks.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
         return local.dt.convert_time_zone("UTC")
 

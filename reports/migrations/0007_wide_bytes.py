@@ -53,5 +53,5 @@ DELETE FROM ingest_monthlylist WHERE (vhost_id, day) IN (SELECT * FROM wrapped);
 
 
 class Migration(migrations.Migration):
-    dependencies = [("reports", "0006_extranet"), ("ingest", "0015_wide_bytes")]
+    dependencies = [("reports", "0006_extranet"), ("ingest", "0016_wide_bytes")]
     operations = [migrations.RunSQL([WIDEN, MEND], migrations.RunSQL.noop)]

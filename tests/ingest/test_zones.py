@@ -239,3 +239,10 @@ def test_an_upgrade_mends_days_that_were_cut_an_hour_late(logs, settings, monkey
     summaries.summarise_stale()
     assert list(logs.section("daily").values()) == ([16, 48, 46, 34] if pruned else [14, 48, 48, 34])
     assert PinnedStart.objects.exists() == VhostDay.objects.filter(frozen=True).exists() == bool(pruned)
+
+
+def test_the_bounds_of_a_range_of_days_follow_the_zone_and_allow_any_date():
+    start, end = offsets.find_bounds("America/Havana", date(2024, 11, 3), date(2024, 11, 3))
+    assert (start, end - start) == (datetime(2024, 11, 3, 4, tzinfo=UTC), 25 * HOUR)
+    start, end = offsets.find_bounds("Asia/Tokyo", date.min, date.max)
+    assert start.year < 1970 and end.year > 3000

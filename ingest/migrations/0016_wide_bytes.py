@@ -4,7 +4,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [("ingest", "0014_cuts_of_stored_days")]
+    dependencies = [("ingest", "0015_resent_batches_and_read_errors")]
     operations = [
         migrations.SeparateDatabaseAndState(
             state_operations=[
