@@ -5,6 +5,7 @@ from typing import cast
 
 import polars as pl
 from polars import col
+from polars.datatypes import DataTypeClass
 
 from ingest.distinct import Coded
 
@@ -12,7 +13,7 @@ from ingest.distinct import Coded
 _WIDE_MEASURES = ("bytes", "microseconds")
 
 
-def type_of_sum(measure: str) -> type[pl.DataType]:
+def type_of_sum(measure: str) -> DataTypeClass:
     """Give the type in which a measure's sums are held, which they can't overflow."""
     return pl.Int128 if measure in _WIDE_MEASURES else pl.Int64
 

@@ -144,7 +144,8 @@ def rebuild(plan: Plan, id_key: bytes) -> Rebuilt:
         sums = [
             _numeric(total) if name == "bytes" else _field(total) for name, total in zip(TOTALS, totals, strict=True)
         ]
-        summaries[n] = _row(vhosts[n], days[n], *sums, *map(_field, [*(len(each) // 8 for each in ids), *ids]))
+        counts = [_field(len(each) // 8) for each in ids]
+        summaries[n] = _row(vhosts[n], days[n], *sums, *counts, *map(_field, ids))
     for name, rows in sorted(made.lists.items()):
         dimension = _field(name.encode())
         for n, packed in packing.pack_lists(name, rows):

@@ -73,7 +73,7 @@ def _announce_worker() -> Iterator[None]:
 def _read_settings_file() -> str:
     """Read TIME_ZONE from the settings file alone."""
 
-    class FileOnly(environ.Env):
+    class FileOnly(environ.Env):  # type: ignore[misc]
         ENVIRON: dict[str, str] = {}
 
     FileOnly.read_env(settings.DATA_FOLDER / home.SETTINGS_FILE)
