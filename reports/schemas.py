@@ -139,6 +139,7 @@ class Report(Schema):
     frozen_days: list[date]
     pending_days: list[date]
     rejected_lines: int
+    rejected_in_shared_logs: bool
     rejected_measures: int
     excluded_requests: int
     notes: list[str] = Field(description="What the report lacks, in words.")

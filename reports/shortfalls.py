@@ -1,10 +1,10 @@
 """What a report lacks, so that it can say so."""
 
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from django.db.models import F, Q, Sum
+from django.db.models import F, Q, QuerySet, Sum
 from django.db.models.functions import TruncDate
 from django.db.models.lookups import GreaterThanOrEqual, LessThanOrEqual
 from django.utils.formats import date_format
@@ -46,6 +46,7 @@ class Shortfalls:
     pending_days: list[date] = field(default_factory=list)
     held_servers: list[str] = field(default_factory=list)
     rejected_lines: int = 0
+    rejected_in_shared_logs: bool = False  # there are more, whose number is not this reader's to know
     rejected_measures: int = 0
     excluded_requests: int = 0
     cut_sections: list[str] = field(default_factory=list)
@@ -74,6 +75,13 @@ class Shortfalls:
                 lines,
             )
             notes.append(text % {"count": number(lines)})
+        if self.rejected_in_shared_logs:
+            notes.append(
+                _(
+                    "Some lines in a shared log that covers this period could not be read, and are not counted. "
+                    "They may be another site’s."
+                )
+            )
         if measures := self.rejected_measures:
             text = ngettext(
                 "%(count)s measure in the timing beacons was bad, and is not counted.",
@@ -110,12 +118,14 @@ def unlogged(fact: str, logged: dict[str, int]) -> tuple[str, bool]:
 def of(query: Query) -> Shortfalls:
     odd = VhostDay.objects.filter(query.vhost_days(), STALE | Q(frozen=True)).order_by("day").distinct()
     days = list(odd.values_list("day", "frozen"))
+    rejected_lines, rejected_in_shared_logs = _count_rejected_lines(query)
     return Shortfalls(
         gaps.of(query),
         [day for day, frozen in days if frozen],
         [day for day, frozen in days if not frozen],
         _held_servers(query),
-        _rejected_lines(query),
+        rejected_lines,
+        rejected_in_shared_logs,
         hidden_before={grant.vhost.name: grant.since for grant in query.grants if grant.since > query.first},
     )
 
@@ -133,7 +143,41 @@ def _held_servers(query: Query) -> list[str]:
     return sorted({server for server, vhost in servers if (vhost in names if vhost else server in usual)})
 
 
-def _rejected_lines(query: Query) -> int:
+def _count_rejected_lines(query: Query) -> tuple[int, bool]:
+    """Count the rejected lines that the reader may know of, and say whether there are others.
+
+    A log's count tells of all the traffic in it. So a customer gets it only for a log that holds nothing but the
+    report's vhosts, from a time when they were that customer's.
+    """
+    logs = _logs_with_rejected_lines(query)
+    if all(grant.staff for grant in query.grants):
+        return logs.aggregate(lines=Sum("rejected", default=0))["lines"], False
+    rows = list(logs.values_list("rejected", "route_ids", "first_time"))
+    if not rows:
+        return 0, False
+
+    starts = _find_starts_of_routes(query)
+    count, has_others = 0, False
+    for rejected, route_ids, first_time in rows:
+        if all(route in starts and starts[route] <= first_time for route in route_ids):
+            count += rejected
+        else:
+            has_others = True
+    return count, has_others
+
+
+def _find_starts_of_routes(query: Query) -> dict[int, datetime]:
+    """For each logged name of the report's vhosts, by id, find the moment from which its lines are the reader's."""
+    grants = {grant.vhost.pk: grant for grant in query.grants}
+    starts = {}
+    for route in Route.objects.filter(vhost__in=grants):
+        grant = grants[route.vhost_id]
+        start = datetime.combine(grant.since, time.min, ZoneInfo(grant.vhost.zone))
+        starts[route.pk] = max(start, route.since or start)
+    return starts
+
+
+def _logs_with_rejected_lines(query: Query) -> QuerySet[Log]:
     """A rejected line has no vhost or time of its own, so it goes by those of its log."""
     covering = Q(pk__in=[])
     for zone, since in {(grant.vhost.zone, grant.since) for grant in query.grants if grant.since <= query.last}:
@@ -143,9 +187,4 @@ def _rejected_lines(query: Query) -> int:
             LessThanOrEqual(TruncDate("first_time", tzinfo=ZoneInfo(zone)), query.last),
             route_ids__overlap=Route.objects.filter(vhost__in=vhosts).values("pk"),
         )
-    return (
-        Log.objects.filter(covering, rejected__gt=0, forgotten=False)
-        .exclude(damaged=True, repeated=F("hits"))
-        .aggregate(lines=Sum("rejected"))["lines"]
-        or 0
-    )
+    return Log.objects.filter(covering, rejected__gt=0, forgotten=False).exclude(damaged=True, repeated=F("hits"))

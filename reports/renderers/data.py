@@ -32,6 +32,7 @@ def as_dict(report: Report) -> dict[str, Any]:
         "frozen_days": [day.isoformat() for day in shortfalls.frozen_days],
         "pending_days": [day.isoformat() for day in shortfalls.pending_days],
         "rejected_lines": shortfalls.rejected_lines,
+        "rejected_in_shared_logs": shortfalls.rejected_in_shared_logs,
         "rejected_measures": shortfalls.rejected_measures,
         "excluded_requests": shortfalls.excluded_requests,
         "notes": shortfalls.notes(),

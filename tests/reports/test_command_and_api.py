@@ -47,6 +47,7 @@ def test_command_and_api_give_the_same_json(api, capsys):
             "frozen_days": [],
             "pending_days": [],
             "rejected_lines": 0,
+            "rejected_in_shared_logs": False,
             "rejected_measures": 0,
             "excluded_requests": 0,
             "notes": [],
