@@ -9,6 +9,7 @@ from pathlib import Path
 import environ
 
 SETTINGS_FILE = "daybook.env"
+KEY_FILE = "secret-key"
 
 
 def data_folder() -> Path:
@@ -25,6 +26,14 @@ def environment() -> environ.Env:
 def private_folder(path: Path) -> Path:
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
+
+
+def read_generated_key() -> str:
+    """The SECRET_KEY that was generated in the data folder. Blank if there is none that this account may read."""
+    try:
+        return (data_folder() / KEY_FILE).read_text()
+    except OSError:
+        return ""
 
 
 def kept_secret(path: Path, make: Callable[[], str]) -> str:

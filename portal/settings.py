@@ -67,8 +67,10 @@ if not INTAKE_PORT and (INTAKE_CERT or "DAYBOOK_INTAKE_HOST" in os.environ):
 INTAKE_WAITING_BYTES = env.int("DAYBOOK_INTAKE_WAITING_MB", 1000) * 10**6
 DEBUG = env.bool("DAYBOOK_DEBUG", False)
 SECRET_KEY = env.str("SECRET_KEY", "") or home.kept_secret(
-    DATA_FOLDER / "secret-key", lambda: secrets.token_urlsafe(50)
+    DATA_FOLDER / home.KEY_FILE, lambda: secrets.token_urlsafe(50)
 )
+# They only decrypt sources' secrets. The generated key is among them, for an installation that has since set its own.
+OLD_SECRET_KEYS = [key for key in (env.str("DAYBOOK_OLD_SECRET_KEY", ""), home.read_generated_key()) if key]
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("ALLOWED_HOSTS", default=[])]
 if HTTPS := env.bool("DAYBOOK_HTTPS", False):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")

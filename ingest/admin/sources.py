@@ -55,14 +55,17 @@ class SourceForm(forms.ModelForm):
         data, stored = self.cleaned_data, self.instance
         if self.errors:
             return data
-        if not data["secret"] and stored.secret and data["location"].startswith(("sftp:", "s3:")):
-            if (data["location"].split("/")[:3], data["endpoint"]) != (stored.location.split("/")[:3], stored.endpoint):
-                raise forms.ValidationError({"secret": "The host has changed, so enter this again."})
-            data["secret"] = stored.secret
+        is_remote = data["location"].startswith(("sftp:", "s3:"))
+        keeps_secret = is_remote and stored.encrypted_secret and not data["secret"]
+        same_host = data["location"].split("/")[:3] == stored.location.split("/")[:3]
+        if keeps_secret and not (same_host and data["endpoint"] == stored.endpoint):
+            raise forms.ValidationError({"secret": "The host has changed, so enter this again."})
         try:
             sources.check(Source(**data))
         except ValueError as error:
             raise forms.ValidationError(str(error)) from None
+        if not keeps_secret:
+            stored.secret = data["secret"]
         return data
 
 
@@ -80,7 +83,7 @@ class SourceAdmin(admin.ModelAdmin):
     actions = ["preview", "collect"]
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
-        """Django would print the secret for those who may only look."""
+        """The login is not for those who may only look."""
         may_write = obj is None or self.has_change_permission(request, obj)
         return [each for each in self.fieldsets if may_write or each[0] != "Login"]
 

@@ -4,6 +4,8 @@ from django.core.validators import MinValueValidator
 from django.db import models
 from django.utils import timezone
 
+from ingest import encryption
+
 
 class Source(models.Model):
     name = models.CharField(max_length=100, unique=True)
@@ -24,7 +26,7 @@ class Source(models.Model):
     minutes = models.FloatField("interval in minutes", default=15, validators=[MinValueValidator(0.01)])
 
     user = models.CharField("user or access key", max_length=200, blank=True)
-    secret = models.TextField("password, private key or secret key", blank=True)
+    encrypted_secret = models.TextField(blank=True, editable=False)  # read and set it as `secret`
     host_key = models.TextField(blank=True, help_text="For SFTP: the host's public key, as `ssh-keyscan` prints it.")
     endpoint = models.CharField(max_length=500, blank=True, help_text="For S3 that isn't Amazon's: its address.")
     region = models.CharField(max_length=64, blank=True, help_text="For S3.")
@@ -39,3 +41,12 @@ class Source(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def secret(self) -> str:
+        """The password, private key or secret key. Raises `encryption.WrongKey` if this machine can't decrypt it."""
+        return encryption.decrypt(self.encrypted_secret)
+
+    @secret.setter
+    def secret(self, secret: str) -> None:
+        self.encrypted_secret = encryption.encrypt(secret)

@@ -4,7 +4,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -15,7 +15,7 @@ from django.db import Error, connection
 from django.http.request import validate_host
 
 from customers import mail
-from ingest import detail, runs
+from ingest import detail, rekeying, runs
 from ingest.enrich import places
 from ingest.models import DetailFile, data_store
 from ingest.remote import Unreachable
@@ -50,6 +50,7 @@ def examine(mail_to: str = "") -> Iterator[Finding]:
         "broker": _broker,
         "workers": _workers,
         "store": _store,
+        "secrets": _secrets,
         "mail": lambda: _mail(mail_to),
         "places": _places,
         "web": _web,
@@ -61,13 +62,19 @@ def examine(mail_to: str = "") -> Iterator[Finding]:
             yield Finding(part, "note" if isinstance(fault, Lack) else "FAILED", str(fault))
 
 
+@contextmanager
+def _open_database() -> Iterator[None]:
+    with ExitStack() as stack:
+        for server in services.embedded_servers(with_broker=False):
+            stack.enter_context(running(server))
+        stack.callback(connection.close)
+        services.require_schema(migrate=settings.EMBEDDED_DATABASE)
+        yield
+
+
 def _database() -> str:
     try:
-        with ExitStack() as stack:
-            for server in services.embedded_servers(with_broker=False):
-                stack.enter_context(running(server))
-            stack.callback(connection.close)
-            services.require_schema(migrate=settings.EMBEDDED_DATABASE)
+        with _open_database():
             with suppress(Unreachable):  # which is told below
                 listed = set(DetailFile.objects.exclude(key="").values_list("key", flat=True))
                 if lacking := listed and listed - data_store().keys(f"{detail.FOLDER}/*/*"):
@@ -117,6 +124,20 @@ def _store() -> str:
     for _, text in troubles.disk():
         raise Fault(f"{text}\nMake room, or set DAYBOOK_KEEP_RAW_DAYS and DAYBOOK_KEEP_DETAIL_DAYS.")
     return f"{', '.join(tried)} can be written. Free: {units.size(shutil.disk_usage(settings.DATA_FOLDER).free)}."
+
+
+def _secrets() -> str:
+    try:
+        with _open_database():
+            found = rekeying.try_secrets()
+    except (ServiceError, Error):
+        raise Lack("The sources' secrets can't be tried without the database.") from None
+    if found.locked:
+        raise Fault(found.describe_locked())
+    if found.under_old_key:
+        names = ", ".join(source.name for source in found.under_old_key)
+        raise Lack(f"The secrets of these sources still need an earlier SECRET_KEY: {names}.\nRun `daybook rekey`.")
+    return f"Sources whose secrets this machine's key opens: {len(found.current)}."
 
 
 def _mail(to: str) -> str:

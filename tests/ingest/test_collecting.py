@@ -12,7 +12,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from customers import people
-from ingest import collecting, ledger, runs, splitting, summaries
+from ingest import collecting, encryption, ledger, runs, splitting, summaries
 from ingest.errorlogs import storing
 from ingest.models import EventFile, Log, Run, Segment, Source, data_store
 from ingest.remote import Unreachable, address
@@ -75,7 +75,7 @@ def test_a_host_with_another_key_gets_no_login(logs, host, tmp_path):
     source = Source.objects.create(name="s", **{**host, "host_key": stranger})
     assert collect(source) == 0
     assert "key is not the one given" in source.error
-    Source.objects.update(host_key=host["host_key"], secret=servers.SECRET)
+    Source.objects.update(host_key=host["host_key"], encrypted_secret=encryption.encrypt(servers.SECRET))
     assert (collect(source), source.error) == (0, "the host refused the login")
 
 
@@ -101,7 +101,8 @@ def test_the_admin_previews_a_source_and_never_shows_its_secret(cast, client, bu
     page = reverse("admin:ingest_source_change", args=[Source.objects.get().pk])
     assert "enter this again" in client.post(page, {**form, "secret": "", "endpoint": "http://127.0.0.1:1"}).text
     assert client.post(page, {**form, "secret": ""}).status_code == 302
-    chosen = {"action": "preview", "_selected_action": Source.objects.get(secret=servers.SECRET).pk}
+    chosen = {"action": "preview", "_selected_action": Source.objects.get().pk}
+    assert Source.objects.get().secret == servers.SECRET
     preview = client.post(reverse("admin:ingest_source_changelist"), chosen)
     assert preview.context["previews"][0]["rows"] == [["s3://logs/p/web7/access.log", "web7", "", "combined"]]
     assert not Log.objects.filter(path__contains="web7").exists()

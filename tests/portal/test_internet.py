@@ -63,7 +63,7 @@ def test_behind_nginx_people_come_by_single_sign_on_invitation_and_link(daybook,
     daybook.enter_context(documented_nginx(tmp_path, port, portal))
     daybook.run("adduser", "boss@example.com", "--customer", "Acme", "--vhost", "a.example")
     assert "no issues (0 silenced)" in daybook.run("check", "--deploy").stdout
-    assert [row.split()[1] for row in daybook.run("doctor").stdout.splitlines()] == ["ok"] * 7
+    assert [row.split()[1] for row in daybook.run("doctor").stdout.splitlines()] == ["ok"] * 8
     eventually(lambda: get(provider)[0])
     complaints = []
 

@@ -5,6 +5,7 @@ from django.core.management import CommandParser
 
 from customers import audit
 from customers.management.base import Subcommand
+from ingest.models import Source
 from portal import backups
 
 
@@ -19,3 +20,8 @@ class Command(Subcommand):
     def handle(self, *args: Any, folder: Path, **options: Any) -> None:
         audit.record(None, audit.EXPORT, f"Backup to {folder.absolute()}")
         self.stdout.write(f"Backed up the database and {backups.back_up(folder.absolute()):,} new files to {folder}.")
+        if Source.objects.exclude(encrypted_secret="").exists():
+            self.stdout.write(
+                "Its sources' secrets are encrypted. To restore them you also need SECRET_KEY, which is in the data "
+                "folder's file secret-key unless you set it. Keep a copy apart from the backup."
+            )

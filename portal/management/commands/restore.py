@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from customers.management.base import Subcommand
-from ingest import checking, replaying, summaries
+from ingest import checking, rekeying, replaying, summaries
 from portal import backups
 
 
@@ -21,6 +21,9 @@ class Command(Subcommand):
         if not from_archive:
             backups.restore(folder.absolute())
             self.stdout.write("Restored. The backup's daybook.env, if it has one, is yours to copy.")
+            secrets = rekeying.try_secrets()
+            if secrets.locked:
+                self.stdout.write(secrets.describe_locked())
             return
         result = replaying.replay(folder)
         checking.check()
