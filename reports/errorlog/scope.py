@@ -12,12 +12,13 @@ from django.db.models import Q
 from polars import col
 
 from customers import names
+from ingest import detail, manifest
 from ingest.erasure import blanking
 from ingest.errorlogs import storing
 from ingest.errorlogs.placing import FOLDER, NAMELESS, NOWHERE
 from ingest.formats.base import ERROR
 from ingest.formats.times import FIRST
-from ingest.models import DocumentRoot, Log, Overlap, Route
+from ingest.models import DocumentRoot, Log, Route
 from reports.errorlog.query import NO_SERVER, ErrorQuery
 
 _ROTATED = re.compile(r"(?:[._-](?:\d{4}-?\d\d-?\d\d[\d_-]*|gz|bz2|xz|zst)|\.\d{1,4})+(?=$|\.(?:log|txt)\b)")
@@ -70,7 +71,8 @@ def of(query: ErrorQuery) -> Scope:
     if sites.unplaced:
         condition |= ~_claimed(list(origins.values()), *_claims(None))
     condition &= col("site") != names.ERASED
-    return Scope(origins, condition & ~_repeated(origins) & storing.current({o.id: o.size for o in origins.values()}))
+    condition &= ~detail.is_repeat(manifest.log_states(origins))
+    return Scope(origins, condition & storing.current({o.id: o.size for o in origins.values()}))
 
 
 def _start_of(day: date, zone: str) -> datetime:
@@ -136,23 +138,3 @@ def _shared(origins: list[Origin]) -> set[int]:
     holders = {name: (holder, masked) for name, holder, masked in routes if holder or masked}
     holders |= dict.fromkeys(blanking.ends(wanted), (0, False))
     return {o.id for o in origins if any(holders.get(site) not in (None, holders.get(o.vhost)) for site in o.sites)}
-
-
-def _repeated(origins: dict[int, Origin]) -> pl.Expr:
-    """The events that count in another log, after files were joined."""
-    overlaps = Overlap.objects.filter(host__kind=ERROR).values_list("host", "host_repeats", "guest", "guest_repeats")
-    spans = [
-        (log << 32 | first, log << 32 | last)
-        for row in overlaps
-        for log, repeats in (row[:2], row[2:])
-        for first, last in repeats
-        if log in origins
-    ]
-    if not spans:
-        return pl.lit(False)
-    firsts, lasts = (pl.Series(sorted(ends), dtype=pl.Int64) for ends in zip(*spans, strict=True))
-    return (col("log").cast(pl.Int64) * (1 << 32) + col("line")).map_batches(
-        lambda places: firsts.search_sorted(places, side="right") != lasts.search_sorted(places, side="left"),
-        pl.Boolean,
-        is_elementwise=True,
-    )
