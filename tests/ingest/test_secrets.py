@@ -67,7 +67,7 @@ def test_the_key_can_be_changed(db, settings):
 def test_the_upgrade_encrypts_what_was_stored_in_clear(db):
     Source.objects.create(name="bucket", encrypted_secret=servers.SECRET)
     Source.objects.create(name="folder")
-    import_module("ingest.migrations.0016_encrypted_secrets").encrypt(apps, None)
+    import_module("ingest.migrations.0017_encrypted_secrets").encrypt(apps, None)
     assert servers.SECRET not in str(list(Source.objects.values()))
     assert [source.secret for source in Source.objects.all()] == [servers.SECRET, ""]
 

@@ -30,7 +30,7 @@ def decrypt(apps, schema_editor):
 
 
 class Migration(migrations.Migration):
-    dependencies = [("ingest", "0015_resent_batches_and_read_errors")]
+    dependencies = [("ingest", "0016_wide_bytes")]
     operations = [
         migrations.RenameField("source", "secret", "encrypted_secret"),
         migrations.AlterField("source", "encrypted_secret", models.TextField(blank=True, editable=False)),
