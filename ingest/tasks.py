@@ -111,6 +111,7 @@ def collect(source_id: int) -> None:
         call = _caller(collect, source_id)
         if ours and (record := collecting.collect(source_id, only_if_due=True, busy=call)):
             _say_once([f"{record.run}: {error}" for error in record.errors])
+            checking.check()  # now, since a source with a short interval may be busy again at every sweep
         elif ours and not locks.is_free(loading.LOADING):
             collecting.lend_a_hand(source_id, call)
 

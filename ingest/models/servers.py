@@ -1,11 +1,18 @@
-"""The web servers, when they were in service, and how much of each day they delivered."""
+"""Where logs come from, when they were owed, and the gaps in what has arrived."""
+
+from datetime import UTC, datetime
 
 from django.contrib.postgres.fields import ArrayField
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Coalesce
 
+from customers.models import Vhost
+from ingest.models.sources import Source
 from ingest.shipper import wire
+
+EVER = datetime(1900, 1, 1, tzinfo=UTC)  # before any log
 
 
 class Server(models.Model):
@@ -43,6 +50,99 @@ class ServicePeriod(models.Model):
     def clean(self) -> None:
         if self.start and self.end and self.end <= self.start:
             raise ValidationError({"end": "It ends before it starts."})
+
+
+class Origin(models.Model):
+    """Whoever delivers logs: a server, a source that names no server, or with neither all other loads together."""
+
+    server = models.OneToOneField(Server, models.CASCADE, null=True, related_name="origin")
+    source = models.OneToOneField(Source, models.CASCADE, null=True, related_name="+")
+    # What its last judgement found.
+    first_line = models.DateTimeField(null=True)
+    last_line = models.DateTimeField(null=True)
+    began_steadily = models.BooleanField(default=False)  # so that it would have had logs on earlier days too
+    source_ids = ArrayField(models.BigIntegerField(), default=list)  # that its recent logs were collected from
+    logs_judged = models.IntegerField(default=0)
+    judged = models.DateTimeField(null=True)
+    # What has happened since.
+    changed_from = models.DateTimeField(null=True, default=EVER)  # verdicts from here on may be out of date
+    revision = models.BigIntegerField(default=0)  # raised with each change, so that none is lost during a judgement
+    loads = ArrayField(models.TextField(), default=list)  # the locks of the unfinished loads that changed it
+    logs_noticed = models.DateTimeField(null=True)  # of the origin with neither: when all logs were last looked over
+
+    class Meta:
+        constraints = [models.UniqueConstraint(Coalesce("server", 0), Coalesce("source", 0), name="one_origin")]
+
+    def __str__(self) -> str:
+        if self.server:
+            return self.server.name
+        if self.source:
+            return f"the source {self.source}"
+        return "loads that name no server"
+
+    @property
+    def takes_the_rest(self) -> bool:
+        """Whether this is the origin of the logs that have neither a server nor a source."""
+        return self.server_id is None and self.source_id is None
+
+
+class QuietSpell(models.Model):
+    """A sign that a log had nothing to deliver: it was seen empty, or its shipper had sent all that there was."""
+
+    origin = models.ForeignKey(Origin, models.CASCADE, related_name="quiet_spells", db_index=False)
+    vhost = models.CharField(max_length=255, blank=True)  # the name that the log was given
+    watched = models.BooleanField(default=False)  # by a shipper, which kept in touch from start to end
+    start = models.DateTimeField()
+    end = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["origin", "vhost", "watched", "start"], name="one_quiet_spell")]
+        indexes = [models.Index(fields=["origin", "end"], name="quiet_spells_by_end")]
+
+
+class LogDays(models.Model):
+    """When a log of several days has its requests. It is read from the detail once, and again as the log grows."""
+
+    log = models.OneToOneField("ingest.Log", models.CASCADE, primary_key=True, related_name="+")
+    days = models.JSONField()  # for each UTC day: the seconds since 1970 of its first and last request, and how many
+    covers_until = models.DateTimeField()  # the log's, at the time of reading
+
+
+class Gap(models.Model):
+    """A stretch of time for which an origin's logs are missing: all of them, or those of one vhost."""
+
+    origin = models.ForeignKey(Origin, models.CASCADE, related_name="gaps")
+    vhost = models.ForeignKey(Vhost, models.CASCADE, null=True, related_name="+")
+    start = models.DateTimeField()
+    end = models.DateTimeField(null=True)  # null while it lasts
+    last_line = models.DateTimeField(null=True)  # before it, if there is any
+    graze = models.DurationField()  # a day at either end that loses less than this lacks nothing
+    route_ids = ArrayField(models.BigIntegerField(), default=list)  # the names whose reports show it
+    awaited = models.BooleanField(default=True)  # if not, no alert is sent and no schedule waits
+    # Copied from its `Explanation`.
+    note = models.CharField(max_length=200, blank=True)
+    out_of_service = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        if self.vhost is None:
+            return str(self.origin)
+        return f"{self.vhost} from {self.origin}"
+
+    @property
+    def is_explained(self) -> bool:
+        return self.out_of_service or bool(self.note)
+
+
+class Explanation(models.Model):
+    """What staff said of a gap. It is kept apart, so that it outlasts any number of judgements."""
+
+    origin = models.ForeignKey(Origin, models.CASCADE, related_name="explanations")
+    vhost = models.ForeignKey(Vhost, models.CASCADE, null=True, related_name="+")
+    start = models.DateTimeField()
+    end = models.DateTimeField()
+    ongoing = models.BooleanField(default=False)  # it holds past its end, until logs arrive again
+    note = models.CharField(max_length=200, blank=True)  # with one, the logs are accepted as lost
+    out_of_service = models.BooleanField(default=False)  # it had ended or not yet begun, so nothing is missing
 
 
 class EmptyLog(models.Model):

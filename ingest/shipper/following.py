@@ -19,13 +19,15 @@ from .reading import FileReader, FileStream, Holder
 from .state import Change, State
 from .streams import Places, Stream
 from .trouble import cause, complain, printable
-from .wire import LONGEST, Part
+from .watching import list_watched
+from .wire import LONGEST, Part, Watched
 
 FORGET_SECONDS = 14 * 86400
 # An unterminated last line is sent when its file has been quiet so long.
 ROTATED_QUIET_SECONDS = 300
 LIVE_QUIET_SECONDS = 86400
 _TICK_SECONDS = 0.02  # a file can change twice within it and keep its times
+_WATCH_SECONDS = 60
 _SAMPLE = 1 << 16
 _UNSYNCED_SECONDS = 120  # by then the kernel has written a file out
 
@@ -77,6 +79,9 @@ class Follower:
         self.unsaved_logs.clear()
         self.unpublished = set(self.logs)
         self.tidy_at = 0.0
+        self.is_troubled = False  # the latest look met a file that it could not read
+        self._watched: list[Watched] = []
+        self._watched_at = 0.0
 
     def reader(self) -> FileReader:
         return FileReader()
@@ -84,9 +89,13 @@ class Follower:
     def release(self, keys: list[str]) -> None:
         """Files are only ever read."""
 
+    def watched(self) -> list[Watched]:
+        return self._watched
+
     def scan(self, patient: bool = False) -> bool:
         """Says whether anything has changed. If `patient`, an archive that turns up waits until it stops growing."""
         now, changed = time.time(), []
+        self.is_troubled = False
         moving = self._search()
         for inode in self.files.keys() - self.found.keys():
             self._hold(inode, None)
@@ -111,7 +120,13 @@ class Follower:
             except OSError as error:
                 self._fail(f"can't read {found.path}: {error.strerror or cause(error)}")
         self._tidy(now)
-        return self._save(now)
+        has_changed = self._save(now)
+        # Lines may lie in a file that can't be read, so the server can't be called quiet.
+        if self.is_troubled:
+            self._watched = []
+        elif now - self._watched_at >= _WATCH_SECONDS:
+            self._watched, self._watched_at = list_watched(self.found, self.files, now), now
+        return has_changed
 
     def _search(self) -> set[str]:
         """Returns the files that differ from the last time."""
@@ -226,7 +241,7 @@ class Follower:
         self._hold(found.inode, None if found.why is Why.RENAMED else holder)
 
     def _fail(self, message: str) -> None:
-        self.failed = True
+        self.failed = self.is_troubled = True
         complain(message)
 
     def _add(self, log: Log) -> None:

@@ -23,9 +23,17 @@ class Poster:
             raise Trouble(f"can't use the CA file {destination.ca_file}: {cause(error)}") from None
 
     def take(self, parts: list[wire.Part]) -> list[int]:
+        return self._send(parts, [])
+
+    def vouch(self, files: list[wire.Watched]) -> None:
+        """Tell the receiver that it has all that these files hold."""
+        for start in range(0, len(files), wire.MAX_PARTS):
+            self._send([], files[start : start + wire.MAX_PARTS])
+
+    def _send(self, parts: list[wire.Part], watched: list[wire.Watched]) -> list[int]:
         token = self.token.read()
         try:
-            response, body = self._post(wire.encode(parts), token)
+            response, body = self._post(wire.encode(parts, watched), token)
         except (OSError, http.client.HTTPException) as error:
             raise Down(cause(error).replace(token, "…")[:300]) from None
         try:

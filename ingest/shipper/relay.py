@@ -132,9 +132,13 @@ class _Handler(BaseHTTPRequestHandler):
     def _spool(self, sender: Sender, body: bytes) -> list[int]:
         try:
             parts = [replace(part, server=part.server or sender.server) for part in wire.decode(body)]
-            if foreign := {part.server for part in parts} - {sender.server, *sender.others}:
+            watched = [] if parts else wire.decode_watched(body)
+            watched = [replace(file, server=file.server or sender.server) for file in watched]
+            servers = {part.server for part in parts} | {file.server for file in watched}
+            if foreign := servers - {sender.server, *sender.others}:
                 raise _Refusal(403, f"the token of {sender.server} may not write as {min(foreign)}")
             offsets = self.server.spool.take(parts)
+            self.server.spool.note_watched(watched)
         except wire.BadBatch as error:
             raise _Refusal(413 if isinstance(error, wire.TooLarge) else 400, str(error)) from None
         except Unwanted as error:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from .config import Destination
+from .posting import Poster
 from .streams import Piece, Place, Places, Reader, Source, Stream
 from .trouble import Down, Oversize, Refused, Trouble, cause, complain, say
 from .wire import MAX_PARTS, Part
@@ -20,6 +21,7 @@ _SMALLEST_BATCH = 16 << 10
 _LONGEST_WAIT = 30
 _LONGEST_REFUSAL = 300
 _GRACE_SECONDS = 120  # for a rotated file to turn up again
+_VOUCH_SECONDS = 600
 _START = Place()
 
 
@@ -60,12 +62,14 @@ class Courier:
         self.refused: dict[str, tuple[float, float]] = {}  # until when, and for how long
         self.rewound: dict[str, int] = {}
         self.served: dict[tuple[str, str], float] = {}
+        self.vouch_at = 0.0
 
     def once(self) -> None:
         try:
             while self._send_batch():
                 self.refused = dict.fromkeys(self.refused, (float("inf"), 0))
             self._report_missed(time.time())
+            self._vouch()
         except Exception as error:
             self._fail(error)
         finally:
@@ -78,6 +82,7 @@ class Courier:
                 self.wake.clear()
                 if not self._send_batch():
                     self._report_missed(time.time() - _GRACE_SECONDS)
+                    self._vouch()
                     self.wake.wait(5)
                 elif wait:
                     wait = 0
@@ -209,6 +214,23 @@ class Courier:
             self.places.move(self.destination.key, places)
             for source, _ in self.sources:
                 source.release(list(places))
+
+    def _vouch(self) -> None:
+        """Now and then, tell a portal or relay that it has everything, so that it takes no silence for a lost log."""
+        if not isinstance(self.receiver, Poster) or time.monotonic() < self.vouch_at:
+            return
+        # The files are listed first: a look that comes in between can then only add to what is unsent.
+        files = [file for source, _ in self.sources for file in source.watched()]
+        behind = {stream.about.server for stream, _, place in self._streams() if not place.missed}
+        files = [file for file in files if file.server not in behind and self.destination.takes(file.labels)]
+        if not files:
+            return
+        self.vouch_at = time.monotonic() + _VOUCH_SECONDS
+        for server in sorted({file.server for file in files}):
+            try:
+                self.receiver.vouch([file for file in files if file.server == server])
+            except (Refused, Down) as error:  # no line is at stake, and the next time makes up for it
+                complain(f"can't tell {self.destination.to} that it has all lines: {error}")
 
     def _report_missed(self, before: float) -> None:
         missed = {}

@@ -12,11 +12,13 @@ from .config import Config
 from .state import Change, State
 from .streams import Piece, Place, Places, Stream
 from .trouble import complain
-from .wire import MAX_LABELS, Part, described, unheld
+from .wire import MAX_LABELS, Part, Watched, described, unheld
 
 FORGET_SECONDS = 14 * 86400  # a log that goes on after that is sent anew, and the next receiver knows it
 _CHUNK = 1 << 19
 _ROW_BYTES = 200
+_MOST_WATCHED = 100_000
+_WATCHED_SECONDS = 86400
 _NOTE = "INSERT INTO spooled VALUES (?, ?) ON CONFLICT (stream) DO UPDATE SET record = excluded.record"
 
 
@@ -40,6 +42,7 @@ class Spool:
             self.streams[key] = Stream(key, self._labelled(Part(data=b"", **about)), held, held)
         self.used = self._bytes("TRUE")
         self.tidy_at = 0.0
+        self._watched: dict[tuple[str, str], Watched] = {}  # in memory only, as senders repeat it
         spooled = [key for (key,) in state.rows("SELECT DISTINCT stream FROM chunks")]
         for key in spooled:
             if not self._positions(stream := self.streams[key]):
@@ -72,6 +75,21 @@ class Spool:
             self.heard.update(dict.fromkeys(streams, now))
             self.streams.update(streams)
         return offsets
+
+    def note_watched(self, files: list[Watched]) -> None:
+        with self.lock:
+            for file in files:
+                own = [(name, value) for name, value in self.config.labels.items() if name not in file.labels]
+                labels = file.labels | dict(own[: MAX_LABELS - len(file.labels)])
+                key = file.server, file.path
+                if key in self._watched or len(self._watched) < _MOST_WATCHED:
+                    self._watched[key] = replace(file, labels=labels)
+
+    def watched(self) -> list[Watched]:
+        with self.lock:
+            oldest = time.time() - _WATCHED_SECONDS
+            self._watched = {key: file for key, file in self._watched.items() if file.seen > oldest}
+            return list(self._watched.values())
 
     def release(self, keys: list[str]) -> None:
         if not (streams := [stream for key in keys if (stream := self.streams.get(key))]):

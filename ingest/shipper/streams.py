@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from .state import State
-from .wire import Part
+from .wire import Part, Watched
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +54,9 @@ class Source(Protocol):
 
     def release(self, keys: list[str]) -> None:
         """A destination has got further in these streams."""
+
+    def watched(self) -> list[Watched]:
+        """The files whose every line was in `streams` at the last look."""
 
 
 class Place(NamedTuple):

@@ -2,13 +2,15 @@
 
 A batch is gzip of one JSON line that describes the parts, followed by their bytes. The receiver answers
 `{"offsets": [...]}`: for each part, how many bytes of that log it holds now.
+
+A batch without parts may list `"watched"` files, of which the shipper has sent all. Older receivers pass over them.
 """
 
 import json
 import re
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 VERSION = 1
@@ -18,6 +20,7 @@ MAX_UNPACKED = 32 << 20
 MAX_PARTS = 1000
 MAX_LABELS = 16
 MAX_OFFSET = 1 << 62
+MAX_SECONDS = 1e11
 LONGEST = {"server": 255, "path": 4096, "vhost": 255, "format": 2000, "zone": 100, "altered": 64}
 
 _MAX_HEADER = 8 << 20
@@ -57,15 +60,31 @@ class Part:
         return self.offset + len(self.data)
 
 
+@dataclass(frozen=True)
+class Watched:
+    """A file of which the receiver had everything when the shipper last looked. It tells quiet from missing."""
+
+    server: str
+    path: str
+    vhost: str
+    labels: dict[str, str]
+    seen: float  # seconds since 1970
+    is_live: bool  # the web server would write its next line here
+    empty_since: float = 0  # when it was opened, if it has no line
+
+
 def described(part: Part) -> dict[str, Any]:
     return {each.name: getattr(part, each.name) for each in fields(Part) if each.name != "data"} | {
         "size": len(part.data)
     }
 
 
-def encode(parts: Iterable[Part]) -> bytes:
+def encode(parts: Iterable[Part], watched: Iterable[Watched] = ()) -> bytes:
     parts = list(parts)
-    header = json.dumps({"daybook_ship": VERSION, "parts": [described(part) for part in parts]}, separators=(",", ":"))
+    content: dict[str, Any] = {"daybook_ship": VERSION, "parts": [described(part) for part in parts]}
+    if files := [asdict(file) for file in watched]:
+        content["watched"] = files
+    header = json.dumps(content, separators=(",", ":"))
     packer = zlib.compressobj(1, wbits=_GZIP)  # a web server's CPU is worth more than the last few per cent
     pieces = [header.encode() + b"\n", *(part.data for part in parts)]
     return b"".join([*map(packer.compress, pieces), packer.flush()])
@@ -96,8 +115,8 @@ def unpacked(body: bytes) -> bytes:
     return b"".join(pieces)
 
 
-def decode(body: bytes) -> list[Part]:
-    content = unpacked(body)
+def _header(content: bytes) -> tuple[dict[str, Any], int]:
+    """Return a batch's first line, and where its bytes begin."""
     start = content.find(b"\n", 0, _MAX_HEADER) + 1
     try:
         header = json.loads(content[:start])
@@ -107,6 +126,12 @@ def decode(body: bytes) -> list[Part]:
         raise BadBatch('the batch\'s first line lacks "daybook_ship"')
     if header["daybook_ship"] != VERSION:
         raise BadBatch(f"the batch is not of version {VERSION}: upgrade the receiver")
+    return header, start
+
+
+def decode(body: bytes) -> list[Part]:
+    content = unpacked(body)
+    header, start = _header(content)
     if not isinstance(entries := header.get("parts"), list):
         raise BadBatch('"parts" must be a list')
     if len(entries) > MAX_PARTS:
@@ -121,6 +146,29 @@ def decode(body: bytes) -> list[Part]:
     if start != len(content):
         raise BadBatch("the batch holds more bytes than its parts' sizes add up to")
     return parts
+
+
+def decode_watched(body: bytes) -> list[Watched]:
+    header, _ = _header(unpacked(body))
+    entries = header.get("watched", [])
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise BadBatch('"watched" must be a list of objects')
+    if len(entries) > MAX_PARTS:
+        raise TooLarge(f"the batch has over {MAX_PARTS} watched files: send fewer at a time")
+    return [_watched(entry) for entry in entries]
+
+
+def _watched(entry: dict[str, Any]) -> Watched:
+    known: dict[str, Any] = {"labels": checked_labels(entry.get("labels", {})), "is_live": entry.get("is_live") is True}
+    for name in ("server", "path", "vhost"):
+        known[name] = entry.get(name, "")
+        if not is_text(known[name], name):
+            raise BadBatch(f'a watched file\'s "{name}" must be text of at most {LONGEST[name]} printable characters')
+    for name in ("seen", "empty_since"):
+        known[name] = entry.get(name, 0)
+        if type(known[name]) not in (int, float) or not 0 <= known[name] < MAX_SECONDS:
+            raise BadBatch(f'a watched file\'s "{name}" must be a number of seconds since 1970')
+    return Watched(**known)
 
 
 def checked_labels(labels: object) -> dict[str, str]:

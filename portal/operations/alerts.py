@@ -13,9 +13,9 @@ from django.urls import reverse
 from django.utils import timezone
 
 from customers.mail import deliver_to_each
-from ingest import locks
+from ingest import checking, locks
 from portal.models import Incident
-from portal.operations import troubles, unusual
+from portal.operations import missing, troubles, unusual
 
 logger = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 20
@@ -28,11 +28,12 @@ def watch() -> None:
 
 
 def _watch() -> None:
+    checking.check()
     known = dict(Incident.objects.values_list("key", "text"))
     day = timezone.localdate(timezone.now() - timedelta(hours=settings.GRACE_HOURS)) - timedelta(1)
     present = troubles.present() | dict(unusual.on(day, known))
     for key in present.keys() - known.keys():
-        if old := Incident.objects.filter(key__in=[each for each in known if troubles.is_same_gap(key, each)]).first():
+        if old := Incident.objects.filter(key__in=[each for each in known if missing.is_same_gap(key, each)]).first():
             known[key] = ""
             Incident.objects.create(key=key, mailed=old.mailed, posted=old.posted)
     Incident.objects.exclude(key__in=list(present)).delete()

@@ -10,10 +10,10 @@ from django.db import connection
 from django.db.models import Q, Sum
 
 from customers.models import Vhost
-from ingest import checking
+from ingest.gaps import days
 from ingest.models import STALE, Log, Run, Shipment, Source, VhostDay
 from portal.models import Incident
-from portal.operations import broker, troubles
+from portal.operations import broker, missing, troubles
 from reports import units
 from reports.models import Edition, Schedule, StoredReport
 
@@ -37,6 +37,7 @@ class Status:
     figures: list[Figure]
     sources: list[Source]
     runs: list[Run]
+    notices: list[str]  # worth knowing, though nothing has failed
 
 
 def now() -> Status:
@@ -48,7 +49,9 @@ def now() -> Status:
         *troubles.present().values(),
         *slow_to_find.values_list("text", flat=True),
     ]
-    return Status(found, _figures(), list(Source.objects.all()), list(Run.objects.all()[:RUNS_SHOWN]))
+    return Status(
+        found, _figures(), list(Source.objects.all()), list(Run.objects.all()[:RUNS_SHOWN]), missing.notices()
+    )
 
 
 def _no_worker() -> list[str]:
@@ -78,7 +81,7 @@ def _figures() -> list[Figure]:
         Figure(
             "pending_editions", "Scheduled mails to come", Edition.objects.exclude(state=Edition.State.DONE).count()
         ),
-        Figure("gaps", "Server-days with a gap", checking.open_gaps().count()),
+        Figure("gaps", "Days with missing logs", days.count_missing_days()),
         Figure("rejected_lines", "Rejected lines", lines["rejected"]),
         Figure("unassigned_vhosts", "Vhosts without a customer", Vhost.objects.filter(customer=None).count()),
         Figure("database_bytes", "Database", database),

@@ -8,6 +8,7 @@ from django.db.models import Q
 from ingest import checking, collecting, locks, runs, splitting, summaries
 from ingest.erasure import scrubbing
 from ingest.feeds import taking
+from ingest.gaps import days
 from ingest.models import Run, Source
 from ingest.runs import Recorder
 from reports import monthly
@@ -33,7 +34,7 @@ def _collect(record: Recorder) -> None:
 
 def _check(record: Recorder) -> None:
     checking.check(again=True)
-    record.counts["gaps"] = checking.open_gaps().filter(_days(record.run)).count()
+    record.counts["gaps"] = days.count_missing_days(record.run.first or date.min, record.run.last or date.max)
 
 
 def _split(record: Recorder) -> None:
@@ -80,8 +81,8 @@ def new_run(steps: Iterable[str], first: date | None, last: date | None) -> Run:
     if first and last and last < first:
         raise ValueError(f"The range ends ({last}) before it begins ({first}). Swap the two days.")
     ordered = [step for step in STEPS if step in asked]
-    days = " to ".join(map(str, sorted({first, last}))) if first and last else ""
-    return Run(subject=f"Run {', '.join(ordered)} {days}".strip(), steps=ordered, first=first, last=last)
+    when = " to ".join(map(str, sorted({first, last}))) if first and last else ""
+    return Run(subject=f"Run {', '.join(ordered)} {when}".strip(), steps=ordered, first=first, last=last)
 
 
 def carry_out(run: Run, announce: Callable[[str], object] = lambda step: None) -> None:

@@ -9,11 +9,10 @@ from django.conf import settings
 from django.db.models import Q, Sum
 from django.utils import timezone
 
-from ingest import checking
 from ingest.feeds import taking
 from ingest.formats.base import ACCESS
 from ingest.models import Log, Run, Source
-from reports.gaps import describe_days
+from portal.operations import missing
 from reports.models import Edition, StoredReport
 
 FAILURES_BORNE = 3  # in a row, by a source or a mail, before anyone is told
@@ -25,25 +24,8 @@ Troubles = Iterator[tuple[str, str]]
 
 
 def present() -> dict[str, str]:
-    return {key: text for find in (_missing_logs, _failures, _feeds, _rejects, disk) for key, text in find()}
-
-
-def is_same_gap(key: str, other: str) -> bool:
-    """As it grows by a day, or as some of its files arrive."""
-    ours, theirs = key.split(" ", 3), other.split(" ", 3)
-    return ours[0] == theirs[0] == "gap" and ours[3] == theirs[3] and ours[1] <= theirs[2] and theirs[1] <= ours[2]
-
-
-def _missing_logs() -> Troubles:
-    """A day's log is not overdue before the morning's rotation. Days that follow each other are one incident."""
-    ended = timezone.localdate(timezone.now() - timedelta(hours=settings.GRACE_HOURS))
-    gaps = checking.open_gaps().filter(day__lt=ended).order_by("server__name", "day").values_list("server__name", "day")
-    for (server, _), run in groupby(enumerate(gaps), lambda pair: (pair[1][0], pair[1][1].toordinal() - pair[0])):
-        days = [day for _, (_, day) in run]
-        yield (
-            f"gap {days[0]} {days[-1]} {server}",
-            f"Logs of {server} are missing for {describe_days(days)}, wholly or in part.",
-        )
+    finders = (missing.overdue_logs, _failures, _feeds, _rejects, disk)
+    return {key: text for find in finders for key, text in find()}
 
 
 def _failures() -> Troubles:

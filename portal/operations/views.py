@@ -1,10 +1,10 @@
 """The operations page, and the metrics. Both are for staff."""
 
-from collections.abc import Iterator
 from datetime import date, timedelta
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
+from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
@@ -14,11 +14,15 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 
 from customers import tokens
 from customers.guards import for_staff
-from ingest.models import Run, Server, ServerDay
-from portal.operations import status
+from ingest import checking
+from ingest.gaps import explaining
+from ingest.gaps.days import all_gaps, open_gaps
+from ingest.models import Run
+from portal.operations import calendar, missing, status
 from reports.query import BadQuery, parse_day
 
 CALENDAR_DAYS = 35
+GAPS_PER_PAGE = 15
 
 
 @for_staff
@@ -33,28 +37,28 @@ def overview(request: HttpRequest) -> HttpResponse:
     context = {
         "status": status.now(),
         "days": days,
-        "calendar": list(_calendar(days)),
+        "calendar": calendar.rows_for(days),
+        "gaps": Paginator(missing.list_gaps(), GAPS_PER_PAGE).get_page(request.GET.get("gaps")),
         "earlier": days[0] - timedelta(1),
         "later": last < yesterday and last + timedelta(CALENDAR_DAYS),
     }
     return render(request, "operations/page.html", context)
 
 
-def _calendar(days: list[date]) -> Iterator[tuple[Server, list[ServerDay | None]]]:
-    judged = {(each.server_id, each.day): each for each in ServerDay.objects.filter(day__in=days).defer("route_ids")}
-    for server in Server.objects.all():
-        yield server, [judged.get((server.pk, day)) for day in days]
-
-
 @for_staff
 def gap(request: HttpRequest, id: int) -> HttpResponse:
-    """A note accepts the gap, and an empty one takes that back."""
-    found = get_object_or_404(ServerDay.gaps(), pk=id)
+    """Show a gap, and take staff's word on it. A note accepts it, and an empty one takes that back."""
+    found = get_object_or_404(all_gaps(), pk=id)
     if request.method != "POST":
         return render(request, "operations/gap.html", {"gap": found})
-    days = ServerDay.gaps().filter(server=found.server)
-    days = days.filter(day__gte=found.day) if "later" in request.POST else days.filter(pk=id)
-    days.update(note=" ".join(request.POST.get("note", "").replace("\0", "").split())[:200])
+    verdict = request.POST.get("verdict", "")
+    note = "" if verdict else request.POST.get("note", "")
+    chosen = [found]
+    if note and "later" in request.POST:
+        chosen += open_gaps().filter(origin=found.origin, vhost=found.vhost, start__gt=found.start)
+    for each in chosen:
+        explaining.explain_gap(each, note=note, out_of_service=verdict == "out-of-service")
+    checking.check()
     return redirect("operations")
 
 

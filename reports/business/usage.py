@@ -13,8 +13,10 @@ from django.db.models import Q
 from django.utils import timezone
 
 from customers.access import Grant
-from ingest.models import STALE, Route, ServerDay, VhostDay
-from reports import shortfalls
+from ingest.gaps import months
+from ingest.gaps.spans import each_day
+from ingest.models import STALE, VhostDay
+from reports import gaps, shortfalls
 from reports.business import accounts, bandwidth
 from reports.business.accounts import Account
 from reports.errors import BadQuery
@@ -122,10 +124,10 @@ def _lacking(billed: list[Account], first: date, last: date) -> dict[tuple[str, 
     odd = VhostDay.objects.filter(STALE | Q(frozen=True), vhost__in=zones, day__range=(first, last))
     for vhost, day, frozen in odd.values_list("vhost", "day", "frozen"):
         days["frozen_days" if frozen else "pending_days", vhost].add(day)
-    routes = dict(Route.objects.filter(vhost__in=zones).values_list("pk", "vhost"))
-    for gap in ServerDay.gaps().filter(day__range=(first - timedelta(2), last + timedelta(2))):
-        ends = (gap.lacks_from, gap.lacks_until - timedelta(seconds=1)) if gap.lacks_from and gap.lacks_until else ()
-        for vhost in {routes[route] for route in gap.route_ids if route in routes}:
-            local = {end.astimezone(zones[vhost]).date() for end in ends}
-            days["gap_days", vhost] |= {day for day in local if first <= day <= last}
+    vhosts = {share.vhost for account in billed for share in account.shares}
+    for vhost, missing in gaps.days_by_vhost(vhosts, first, last).items():
+        days["gap_days", vhost] = missing
+    if months.is_before_all_logs(last):
+        for vhost in zones:
+            days["gap_days", vhost] = set(each_day(first, last))
     return days

@@ -17,7 +17,9 @@ from django.utils import timezone
 from customers.access import customers_grant
 from customers.models import Alias, Vhost
 from ingest import checking
+from ingest.gaps import origins
 from ingest.models import STALE, VhostDay
+from ingest.models.servers import Gap
 from reports import gaps
 from reports.archive import making
 from reports.models import Edition, Schedule, StoredReport
@@ -82,7 +84,11 @@ def refresh() -> None:
     done = StoredReport.objects.filter(state=StoredReport.State.DONE, vhost__isnull=False)
     days = VhostDay.objects.filter(vhost=OuterRef("vhost"), day__range=(OuterRef("first"), OuterRef("last")))
     changed = set(done.filter(Exists(days.filter(changed__gt=OuterRef("made")))).values_list("pk", flat=True))
-    for stored in done.filter(last__gt=timezone.localdate() - GAPS_WATCHED).exclude(gaps=[]).select_related("vhost"):
+    recent = done.filter(last__gt=timezone.localdate() - GAPS_WATCHED)
+    # A vhost's own gap may be found only days after its report was made.
+    own_gaps = Gap.objects.filter(vhost=OuterRef("vhost"), start__date__lte=OuterRef("last"), out_of_service=False)
+    own_gaps = own_gaps.filter(Q(end=None) | Q(end__date__gte=OuterRef("first")))
+    for stored in recent.filter(~Q(gaps=[]) | Exists(own_gaps)).select_related("vhost"):
         if [gap.as_dict() for gap in gaps.of(making.query_of(stored))] != stored.gaps:
             changed.add(stored.pk)
     # A vhost that has passed to another customer no longer shows those days, and its old reports stay as they are.
@@ -110,9 +116,12 @@ def _is_ready(edition: Edition) -> bool:
         return True
     if (asked := Query(grants, edition.first, edition.last)).last_ended < edition.last:
         return False
-    return edition.deadline <= timezone.now() or (
-        all(gap.note for gap in gaps.of(asked)) and not VhostDay.objects.filter(asked.vhost_days(), STALE).exists()
-    )
+    if edition.deadline <= timezone.now():
+        return True
+    # The gaps of an origin that is being loaded are not known yet.
+    if gaps.are_awaited(asked) or origins.is_loading([grant.vhost for grant in grants]):
+        return False
+    return not VhostDay.objects.filter(asked.vhost_days(), STALE).exists()
 
 
 def _order(edition: Edition) -> None:

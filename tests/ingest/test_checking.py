@@ -1,7 +1,7 @@
 """Whether each server delivered each day, and the gaps that reports show."""
 
 import os
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import openpyxl
 import pypdf
@@ -11,7 +11,10 @@ from django.utils import timezone
 from customers.access import Operator, guard
 from customers.models import Vhost
 from ingest import checking, ledger, summaries
-from ingest.models import EmptyLog, Log, Server, ServerDay
+from ingest.gaps import days
+from ingest.models import Log, Server
+from ingest.models.servers import QuietSpell
+from portal.operations import calendar
 from reports import query, renderers
 from tests.logs import line
 
@@ -28,7 +31,8 @@ def deliver(logs, *days, server="web1", every=600, hours=(0, 24), vhost="a.examp
 
 
 def states(until=6):
-    return "".join(day.state[0] for day in ServerDay.objects.filter(day__lte=f"2024-03-{until:02}").order_by("day"))
+    row = calendar.rows_for([date(2024, 3, day) for day in range(1, until + 1)])[0]
+    return "".join(cell.state[:1] for cell in row.cells)
 
 
 def gaps(logs, vhost="a.example", last="2024-03-06"):
@@ -60,7 +64,7 @@ def test_an_empty_live_log_vouches_only_until_it_was_last_seen_empty(logs):
     deliver(logs, 1)
     os.utime(live := logs.write("web1/live.log"), ((ROTATION + timedelta(1)).timestamp(),) * 2)
     logs.load(live, server="web1")
-    EmptyLog.objects.update(seen=ROTATION + timedelta(1, 60))
+    QuietSpell.objects.update(end=ROTATION + timedelta(1, 60))
     checking.check(again=True)
     assert states(until=3) == "cpm"
 
@@ -83,7 +87,9 @@ def test_a_day_that_ended_within_today_has_a_gap_until_the_logs_pass_its_end(log
         times = (now - timedelta(minutes=n) for n in range(3000, hours * 60 - 1, -5))
         logs.load(logs.write("a.log", *(line(at=at, vhost="a.example") for at in times)), server="web1")
         checking.check()
-        assert [gap["server"] for gap in logs.report("a.example")["gaps"]] == expected
+        assert [
+            gap["server"] for gap in logs.report("a.example", first=(now - timedelta(1)).date())["gaps"]
+        ] == expected
 
 
 def test_a_missing_hour_of_a_busy_or_hourly_server_is_a_gap(logs):
@@ -95,14 +101,14 @@ def test_a_missing_hour_of_a_busy_or_hourly_server_is_a_gap(logs):
 def test_a_retired_server_owes_nothing_more(logs):
     deliver(logs, 1, 2)
     assert states() == "ccpmmm"
-    assert gaps(logs, last="2024-12-31")[-1] == ("web1", "04-02")  # 30 days after it last served the vhost
+    assert gaps(logs, last="2024-12-31")[-1] == ("web1", "12-31")
     Server.objects.get().periods.create(end=ROTATION + timedelta(2))
     checking.check(again=True)
     assert (states(), gaps(logs)) == ("ccc", [])
 
 
 def test_a_gap_shows_only_for_the_vhosts_of_that_server_by_their_own_days(logs):
-    deliver(logs, 1, 2, 4, 5, 6, 7)
+    deliver(logs, 1, 2, 4, 5, 6, 7, every=200)
     deliver(logs, *range(1, 8), server="web2", vhost="b.example")
     assert gaps(logs, "b.example") == []
     Vhost.objects.update(time_zone="America/Los_Angeles")
@@ -125,11 +131,11 @@ def test_a_gap_is_in_every_format(logs, name):
 def test_staff_accept_a_gap_with_a_note_that_reports_show(cast, logs, client):
     deliver(logs, 1, 3)
     client.force_login(cast.staff)
-    gap = ServerDay.objects.get(day="2024-03-02")
+    gap = days.open_gaps().first()
     assert f"/operations/accept/{gap.pk}" in client.get("/operations", {"until": "2024-03-10"}).text
     client.post(f"/operations/accept/{gap.pk}", {"note": "The disk died."})
     checking.check(again=True)
     answer = logs.report("a.example", last="2024-03-02")
     assert answer["gaps"] == [{"server": "web1", "day": "2024-03-02", "note": "The disk died."}]
     assert answer["notes"][0].endswith("The disk died.")
-    assert gap not in checking.open_gaps()
+    assert gap not in days.open_gaps()

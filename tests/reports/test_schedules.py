@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from customers.models import Customer, Vhost
 from ingest import merging
-from ingest.models import ServerDay
+from ingest.gaps import days, explaining
 from reports import tasks
 from reports.models import Edition, Schedule, StoredReport
 from reports.schedules import editions
@@ -92,7 +92,7 @@ def test_an_accepted_gap_is_not_waited_for(schedule, logs, mailoutbox):
     logs.load(logs.write("1.log", numbered(0, 50, vhost="a.example")), server="web1")
     edition_for_the_day(schedule)
     tick()
-    ServerDay.gaps().update(note="Lost.")
+    explaining.explain_gap(days.open_gaps().get(end=None), note="Lost.")
     tick()
     assert "Lost." in mailoutbox[0].body
 

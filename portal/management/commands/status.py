@@ -16,7 +16,10 @@ class Command(Subcommand):
     def handle(self, *args: Any, **options: Any) -> None:
         checking.check()
         now = status.now()
-        lines = [f"TROUBLE: {trouble}" for trouble in now.troubles] or ["OK: all is well."]
+        lines = [f"TROUBLE: {trouble}" for trouble in now.troubles]
+        if not lines:
+            lines.append("OK: all is well, but for this note." if now.notices else "OK: all is well.")
+        lines += [f"NOTE: {notice}" for notice in now.notices]
         lines += ["", *(f"{figure.title:32}{figure!s:>10}" for figure in now.figures), ""]
         for source in now.sources:
             reached = (

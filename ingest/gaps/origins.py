@@ -1,0 +1,73 @@
+"""Finding origins, marking their verdicts as out of date, and knowing which loads are still feeding them."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from datetime import datetime
+
+from django.db import connection
+from django.db.models import F, QuerySet, Value
+from django.db.models.functions import Least
+
+from customers.models import Vhost
+from ingest import locks
+from ingest.gaps.deliveries import coming_from, key_of
+from ingest.models import Log, Route
+from ingest.models.servers import EVER, Origin
+
+_HELD_LOCKS = """
+SELECT (classid::bigint << 32) | objid::bigint FROM pg_locks
+WHERE locktype = 'advisory' AND objsubid = 1 AND granted
+  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
+
+
+def origin_of(server_id: int | None, source_id: int | None) -> Origin:
+    server_id, source_id = key_of(server_id, source_id)
+    return Origin.objects.get_or_create(server_id=server_id, source_id=source_id)[0]
+
+
+def mark_changed(origins: QuerySet[Origin], since: datetime = EVER) -> None:
+    """Have the next check judge these origins again, from an instant on."""
+    # Postgres' LEAST passes over a null.
+    origins.update(changed_from=Least("changed_from", Value(since)), revision=F("revision") + 1)
+
+
+def reconsider(logs: Iterable[Log]) -> None:
+    """Call this under the ledger's lock before logs are forgotten or get another server or vhost."""
+    for server_id, source_id in {key_of(log.server_id, log.source_id) for log in logs}:
+        mark_changed(Origin.objects.filter(server=server_id, source=source_id))
+
+
+def lock_of_load(source_id: int | None) -> str:
+    return f"loading from source {source_id}"
+
+
+def loading_from(source_id: int | None) -> AbstractContextManager[None]:
+    """Hold this while loading files. They come in no order of time, so a hole means nothing until all are in."""
+    return locks.shared(lock_of_load(source_id))
+
+
+def is_loading(vhosts: list[Vhost]) -> bool:
+    """Whether a load is still running that has brought logs of these vhosts."""
+    routes = Route.objects.filter(vhost__in=vhosts).values("pk")
+    for origin in Origin.objects.exclude(loads=[]):
+        logs = Log.objects.filter(coming_from(origin), updated__gte=origin.judged or EVER)
+        if logs.filter(route_ids__overlap=routes).exists():
+            return True
+    return False
+
+
+class Loads:
+    """The loads that are running at this moment, in any process."""
+
+    def __init__(self) -> None:
+        # Trying each lock instead would make a load that starts just then give up.
+        with connection.cursor() as cursor:
+            cursor.execute(_HELD_LOCKS)
+            self._held = {key for (key,) in cursor.fetchall()}
+
+    def holds(self, lock: str) -> bool:
+        return locks.key(lock) in self._held
+
+    def is_collecting(self, source_id: int) -> bool:
+        """Whether a source's files are being listed or loaded."""
+        return self.holds(f"source {source_id}") or self.holds(lock_of_load(source_id))

@@ -1,0 +1,75 @@
+"""The calendar of what each origin delivered, with a further row for each vhost that has a gap of its own."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from django.utils import timezone
+
+from ingest.gaps import days as gap_days
+from ingest.gaps.explaining import span_of
+from ingest.gaps.spans import FOREVER, Span, midnight
+from ingest.models.servers import Gap, Origin
+
+VHOST_ROWS = 25  # for each origin. The list of gaps has them all.
+
+
+@dataclass
+class Cell:
+    day: date
+    state: str  # complete, partial, missing, or blank when it is not in service
+    gap: Gap | None = None
+
+
+@dataclass
+class Row:
+    name: str
+    aside: str
+    cells: list[Cell]
+
+
+def rows_for(days: list[date]) -> list[Row]:
+    gaps: dict[int, dict[str, list[Gap]]] = defaultdict(lambda: defaultdict(list))
+    for gap in gap_days.gaps_around(days[0], days[-1]).defer("route_ids"):
+        gaps[gap.origin_id][gap.vhost.name if gap.vhost else ""].append(gap)
+    origins = Origin.objects.select_related("server", "source").prefetch_related("server__periods")
+    rows = []
+    for origin in origins.order_by("server__name", "source__name"):
+        own = gaps[origin.pk]
+        if not (origin.first_line or own):
+            continue
+        labels = ", ".join(origin.server.labels.values()) if origin.server else ""
+        rows.append(Row(str(origin), labels, _cells(days, own.pop("", []), _service_of(origin))))
+        vhost_rows = [Row(vhost, f"from {origin}", _cells(days, own[vhost], [])) for vhost in sorted(own)]
+        rows += [row for row in vhost_rows if any(cell.gap for cell in row.cells)][:VHOST_ROWS]
+    return rows
+
+
+def _service_of(origin: Origin) -> list[Span]:
+    """Return the times in which a day without a gap is complete."""
+    if not (origin.first_line and origin.last_line):
+        return []
+    if not origin.server:
+        return [Span(origin.first_line, origin.last_line + timedelta(seconds=1))]
+    periods = [Span(each.start or origin.first_line, each.end or FOREVER) for each in origin.server.periods.all()]
+    return periods or [Span(origin.first_line, FOREVER)]
+
+
+def _cells(days: list[date], gaps: list[Gap], service: list[Span]) -> list[Cell]:
+    zone = timezone.get_default_timezone()
+    by_day: dict[date, Gap] = {}
+    # Where two gaps share a day, the one that still needs attention shows.
+    for gap in sorted(gaps, key=lambda gap: not gap.is_explained):
+        by_day.update(dict.fromkeys(gap_days.days_of(gap, zone, days[0], days[-1]), gap))
+    cells = []
+    for day in days:
+        span = Span(midnight(day, zone), midnight(day + timedelta(1), zone))
+        if day not in by_day:
+            in_service = any(span.overlaps(period) for period in service)
+            cells.append(Cell(day, "complete" if in_service else ""))
+        elif by_day[day].out_of_service:
+            cells.append(Cell(day, ""))
+        else:
+            is_whole = span.within(span_of(by_day[day])) == span
+            cells.append(Cell(day, "missing" if is_whole else "partial", by_day[day]))
+    return cells

@@ -1,0 +1,118 @@
+"""Missing logs, as the operator is told of them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+
+from django.conf import settings
+from django.db.models import Sum
+from django.utils import timezone
+
+from ingest.gaps import days, origins
+from ingest.gaps.spans import each_day, midnight
+from ingest.models import Shipment, Source
+from ingest.models.servers import Gap, Origin
+from portal.models import Incident
+from reports.gaps import describe_days, runs_of_days
+
+BACKLOG_BYTES = 1 << 20  # a server with more than this waiting to be loaded is catching up
+
+
+@dataclass
+class Listed:
+    """A gap that has cost at least one day, for a list."""
+
+    gap: Gap
+    days: str
+
+    @property
+    def state(self) -> str:
+        if self.gap.out_of_service:
+            return "out of service"
+        if self.gap.note:
+            return f"accepted: {self.gap.note}"
+        return "missing" if self.gap.awaited else "before or after the logs"
+
+
+def list_gaps() -> list[Listed]:
+    """Return those that are open and then those that staff have explained, the latest first."""
+    gaps = sorted(days.all_gaps().defer("route_ids").reverse(), key=lambda gap: gap.is_explained)
+    listed = []
+    for gap in gaps:
+        if lacking := days.first_and_last_day(gap):
+            listed.append(Listed(gap, " to ".join(map(str, sorted(set(lacking))))))
+    return listed
+
+
+def notices() -> list[str]:
+    """Say which months are short at the start or end of the logs. Nothing has failed there, so it is no trouble."""
+    return [
+        f"There are no logs of {gap} for {describe_days(lacking)}, so that month is incomplete. "
+        f"Load them, or say that there were none (gap {gap.pk})."
+        for gap in days.open_gaps().filter(awaited=False).defer("route_ids")
+        if (lacking := days.days_of(gap))
+    ]
+
+
+def overdue_logs() -> Iterator[tuple[str, str]]:
+    """Yield a key and a text for each run of days whose logs should have arrived.
+
+    A day's log is not overdue before the morning's rotation, nor while its source is still being collected.
+    """
+    last_due = timezone.localdate(timezone.now() - timedelta(hours=settings.GRACE_HOURS)) - timedelta(1)
+    lacking: dict[str, set[date]] = defaultdict(set)
+    examples: dict[str, Gap] = {}
+    for gap in days.open_gaps().filter(awaited=True).defer("route_ids"):
+        if overdue := days.days_of(gap, last=last_due):
+            lacking[_subject_of(gap)].update(overdue)
+            examples[_subject_of(gap)] = gap
+    if not lacking:
+        return
+    arrivals = _Arrivals()
+    told = defaultdict(list)
+    for key, text in Incident.objects.filter(key__startswith="gap ").values_list("key", "text"):
+        told[key.split(" ", 3)[3]].append((key, text))
+    for subject, gap in sorted(examples.items()):
+        runs = runs_of_days(sorted(lacking[subject]))
+        if arrivals.may_fill(gap.origin, runs[-1][1]):
+            # What was told stands, and anything new waits until it is sure.
+            yield from told[subject]
+            continue
+        for first, last in runs:
+            when = describe_days(list(each_day(first, last)))
+            yield f"gap {first} {last} {subject}", f"Logs of {gap} are missing for {when}, wholly or in part."
+
+
+def is_same_gap(key: str, other: str) -> bool:
+    """Whether two incidents are one gap, as it grows by a day or as some of its files arrive."""
+    if not (key.startswith("gap ") and other.startswith("gap ")):
+        return False
+    _, first, last, subject = key.split(" ", 3)
+    _, other_first, other_last, other_subject = other.split(" ", 3)
+    return subject == other_subject and first <= other_last and other_first <= last
+
+
+def _subject_of(gap: Gap) -> str:
+    origin = gap.origin.server.name if gap.origin.server else f"(source {gap.origin.source_id or 'none'})"
+    return f"{origin}/{gap.vhost}" if gap.vhost else origin
+
+
+class _Arrivals:
+    """The logs that are on their way at this moment."""
+
+    def __init__(self) -> None:
+        loads = origins.Loads()
+        self.collecting: dict[int, datetime | None] = {
+            pk: finished for pk, finished in Source.objects.values_list("pk", "collected") if loads.is_collecting(pk)
+        }
+        waiting = Shipment.objects.filter(feed__problem="").values_list("feed__server").annotate(Sum("size"))
+        self.catching_up = {server for server, size in waiting if size > BACKLOG_BYTES}
+
+    def may_fill(self, origin: Origin, day: date) -> bool:
+        if origin.loads or origin.server_id in self.catching_up:
+            return True
+        # Once a whole collection has passed since the day was overdue, its log is missing however busy the source is.
+        overdue = midnight(day + timedelta(1), timezone.get_default_timezone()) + timedelta(hours=settings.GRACE_HOURS)
+        finishes = [self.collecting[pk] for pk in origin.source_ids if pk in self.collecting]
+        return any(finished is None or finished < overdue for finished in finishes)
