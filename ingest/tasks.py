@@ -52,7 +52,8 @@ def sweep() -> None:
         if not ours:
             return
         with runs.recorded(Run(subject="Load the watched paths")) as record:
-            options, call = loading.Options(**settings.WATCH_OPTIONS, again=False), _caller(sweep)
+            options = loading.Options(**settings.WATCH_OPTIONS, again=False, watched=True)
+            call = _caller(sweep)
             record.add(
                 result := loading.load(settings.WATCHED_PATHS, options, record.beside("collect", call), share=True)
             )

@@ -33,10 +33,10 @@ _LACKS = {"gap_days": "missing logs", "pending_days": "being processed", "frozen
 COLUMNS = ("customer", "month", "vhosts", *COUNTS, "p95_bits_per_second", "buckets", "time_zone", *_LACKS, "status")
 _SHARES = "unnest(%s::int[], %s::bigint[], %s::date[], %s::date[]) AS a(account, vhost_id, first, last)"
 _TOTALS = f"""
-SELECT account, 'all', sum(requests)::int8, sum(bytes)::int8
+SELECT account, 'all', sum(requests), sum(bytes)
 FROM {_SHARES} JOIN ingest_dailysummary USING (vhost_id) WHERE day BETWEEN first AND last GROUP BY 1"""
 _LISTS = rf"""
-SELECT account, dimension, sum(split_part(line, E'\t', 2)::int8)::int8, sum(split_part(line, E'\t', 3)::int8)::int8
+SELECT account, dimension, sum(split_part(line, E'\t', 2)::int8), sum(split_part(line, E'\t', 3)::numeric)
 FROM {_SHARES} JOIN ingest_dailylist USING (vhost_id), string_to_table(rtrim(rows, E'\n'), E'\n') line
 WHERE dimension IN ('bot_kinds', 'excluded') AND day BETWEEN first AND last GROUP BY 1, 2"""
 
@@ -110,7 +110,8 @@ def _sums(billed: list[Account], first: date, last: date) -> dict[int, Counter[s
     with connection.cursor() as cursor:
         for statement in (_TOTALS, _LISTS):
             cursor.execute(statement, [[share[n] for share in shares] for n in range(4)])
-            for number, kind, *amounts in cursor.fetchall():
+            for number, kind, *decimals in cursor.fetchall():
+                amounts = map(int, decimals)  # bytes may need more than 64 bits
                 sums[number].update(
                     dict(zip(names.get(kind, ("excluded_requests", "excluded_bytes")), amounts, strict=True))
                 )
