@@ -31,7 +31,7 @@ def keep_what_is_known(apps, schema_editor):
 class Migration(migrations.Migration):
     dependencies = [
         ("customers", "0005_ended_for_good"),
-        ("ingest", "0015_resent_batches_and_read_errors"),
+        ("ingest", "0017_encrypted_secrets"),
     ]
 
     operations = [
