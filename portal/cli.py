@@ -32,6 +32,7 @@ usage: daybook COMMAND [options]
   tail              print the newest events of the error logs
   run [STEP…]       collect, check, split, summarise and report, now
   status            say what is wrong, with an exit code for monitors
+  gaps              list missing logs; accept them, or say that a site or server has ended
   doctor            check all that the portal depends on, and say how to mend it
   prune             delete what is older than you keep; see --dry-run
   backup FOLDER     copy the whole installation
