@@ -2,15 +2,18 @@
 
 import json
 import zipfile
+from datetime import date
 from importlib import import_module
 
 import pytest
 from django.db import connection
 
 from customers.access import Operator, guard
+from customers.models import Rule, Vhost
 from ingest import planning, summaries
 from ingest.models import DailySummary, MonthlyList
 from reports import monthly, query, renderers
+from reports.business import usage
 from tests.logs import DAY, line
 
 SIZE = 10**15 - 1
@@ -73,3 +76,12 @@ def test_an_upgrade_mends_a_sum_that_wrapped(logs):
         cursor.execute(import_module("reports.migrations.0007_wide_bytes").MEND)
     summaries.summarise_stale()
     assert logs.totals()["bytes"] == TOTAL
+
+
+def test_usage_is_exact_for_counted_and_excluded_traffic(logs):
+    Rule.objects.create(vhost=Vhost.objects.create(name="b.example"), kind="exclude path", pattern="/big.iso")
+    for vhost in ("a.example", "b.example"):
+        logs.load(logs.write(vhost, *(line("/big.iso", n, size=SIZE, vhost=vhost) for n in range(10_000))))
+    month = date(2024, 3, 1)
+    rows = usage.of(month, usage.accounts_in(month)).rows
+    assert [sum(row[name] for row in rows) for name in ("people_bytes", "excluded_bytes")] == [TOTAL, TOTAL]
