@@ -45,10 +45,9 @@ class FileLoad:
         with opening.opened(self.found) as file:
             if self.load_whole(file):
                 return
-            # An empty error log, or that of one vhost among many, says nothing of the server's traffic.
-            server = opening.names_of(self.found, self.options).server
-            if server and not self.found.vhost and not opening.may_hold_errors(self.found):
-                self.look_again = checking.note_empty(server, opening.last_written(file))
+            if not opening.may_hold_errors(self.found):  # an empty error log says nothing of the traffic
+                names, opened = opening.names_of(self.found, self.options), opening.last_written(file)
+                self.look_again = checking.note_empty(names.server, opened, self.options.source_id, names.vhost)
             raise Unloadable(
                 "it has only headers" if Content(file).beginning().strip() else "it is empty", State.SKIPPED
             )

@@ -1,10 +1,11 @@
 """Recording in the ledger what has been stored. Each function is one transaction."""
 
 import uuid
+from copy import copy
 
 from django.db import connection
 
-from ingest import detail, locks, manifest, overlaps
+from ingest import checking, detail, locks, manifest, overlaps
 from ingest.alignment import MARKED_HIT
 from ingest.batch import REJECTS_KEPT, StoredBatch, StoredPiece, keys_of
 from ingest.erasure import blanking, quotes, scrubbing, tombstones
@@ -19,7 +20,6 @@ from ingest.models import (
     RejectedLine,
     SeenFile,
     Segment,
-    Server,
     Tombstone,
     Unlisted,
 )
@@ -50,7 +50,9 @@ def adopt(log: Log, names: Names, lines: int, router: Router) -> None:
     with locks.ledger():
         log.refresh_from_db()
         log.named_lines = max(log.named_lines, lines)
+        before = copy(log)
         if names.give(log):
+            checking.reconsider([before, log])
             for file in manifest.files_of(log):
                 scrubbing.scrub_detail(file, log)
             manifest.reindex(log, router)
@@ -88,7 +90,7 @@ def forget(logs: list[Log]) -> None:
     with locks.ledger():
         Log.objects.filter(pk__in=[log.pk for log in logs]).update(forgotten=True)
         SeenFile.objects.filter(head__in=[log.head for log in logs]).update(stamp="")
-        Server.objects.filter(log__in=logs).update(checked=None)
+        checking.reconsider(logs)
         for log in logs:
             log.refresh_from_db()
             manifest.touch(log)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ingest import finding, formats, locks, mixing
+from ingest import checking, finding, formats, locks, mixing
 from ingest.appending import FileLoad
 from ingest.finding import Found
 from ingest.hints import Hints
@@ -56,7 +56,11 @@ def load_files(
             return None
         return FileResult(last.path, State(last.state), last.message, last.format, known=last.lines)
 
-    with ExitStack() as claims, Intake(router, committed=hints.observe) as intake:
+    with (
+        checking.loading_from(options.source_id),
+        ExitStack() as claims,
+        Intake(router, committed=hints.observe) as intake,
+    ):
         for found, key, (stamp, size) in zip(files, keys, facts, strict=True):
             outcome = as_before(seen.get(key), stamp)
             if share and not outcome:

@@ -16,6 +16,7 @@ from django.views.decorators.http import require_safe
 
 from ingest.feeds import receiving, tokens
 from ingest.feeds.receiving import Refused
+from ingest.gaps import quiet
 from ingest.models import Receipt, ServerToken
 from ingest.models.feeds import PLAIN
 from ingest.opening import Options
@@ -56,7 +57,11 @@ def _operation(method: str) -> Callable[[Answer], Callable[..., HttpResponse]]:
 
 @_operation("POST")
 def ship(request: HttpRequest, token: ServerToken) -> dict[str, Any]:
-    return {"offsets": receiving.receive_parts(token, wire.decode(_body(request)))}
+    body = _body(request)
+    parts = wire.decode(body)
+    if not parts:
+        quiet.note_watched(wire.decode_watched(body), lambda name: receiving.origin(token, name))
+    return {"offsets": receiving.receive_parts(token, parts)}
 
 
 @_operation("POST")

@@ -11,7 +11,7 @@ from django.core.management import call_command
 from customers.models import Vhost
 from ingest import checking, intake, ledger, pruning, reading, replaying, restoring, upkeep
 from ingest.errorlogs import storing
-from ingest.models import DetailFile, EventFile, Log, RecentEvent, ServerDay, data_store
+from ingest.models import DetailFile, EventFile, Log, RecentEvent, data_store
 from tests import logs as access
 from tests.error_logs import events, messages, nginx, numbered
 from tests.ingest.errorlogs.test_reading import SAMPLES
@@ -91,8 +91,8 @@ def test_errors_are_no_traffic_and_cover_no_day(logs):
     checking.check()
     report = logs.report("a.example")
     assert (report["totals"]["requests"], report["rejected_lines"]) == (1, 0)
-    assert ServerDay.objects.order_by("day").first().day == access.START.date()
-    assert ServerDay.objects.get(day="2024-03-13").state == "missing"
+    assert {"server": "web1", "day": "2024-03-10"} in report["gaps"]
+    assert {"server": "web1", "day": "2024-03-13"} in report["gaps"]
 
 
 def test_a_containers_log_becomes_an_access_log_with_its_first_request(logs, settings):
