@@ -11,11 +11,11 @@ from ingest.formats.errorlines import (
     NGINX,
     PHP_ERROR,
     SECOND_LINE_LEVEL,
+    TRAILER,
     Head,
     head_of,
     level_named,
 )
-from ingest.formats.errors import TRAILER
 
 PATTERN_LENGTH = 300
 _SOURCE = re.compile(r" in (/[^\s:]{1,500})(?: on line |:)(\d{1,9})")

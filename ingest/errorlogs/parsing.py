@@ -10,8 +10,8 @@ from polars import col
 
 from customers import names
 from ingest.errorlogs import describing, placing
-from ingest.formats import Layout, errors, times, wrappers
-from ingest.formats.errors import NGINX_LIMIT, Event
+from ingest.formats import Layout, errors, errortears, times, wrappers
+from ingest.formats.errors import Event
 from ingest.text import printable
 
 SCHEMA: dict[str, Any] = {
@@ -47,8 +47,9 @@ def parse(layout: Layout, headers: bytes, blocks: list[bytes], first_line: int, 
     lines, unterminated = frame["line"].to_list(), not blocks[-1].endswith(b"\n")
     events = errors.events_in(lines, resumed=True)
     copies = frame["copies"].to_list() if "copies" in frame else None
-    rows = [_row(event, copies, unterminated and event is events[-1]) for event in events]
-    _doubt_torn(events, rows)
+    tears = errortears.find_tears(errors.measure_lines(layout, [headers, *blocks], lines))
+    torn = {index for tear in tears for index in tear}
+    rows = [_row(event, copies, torn, unterminated and event is events[-1]) for event in events]
     read = pl.DataFrame(rows, _READ, orient="row")
     if "wrapper_time" in frame and read["clock"].has_nulls():
         outer = frame[read["line"]].with_columns(written=written).select(wrappers.wrapper_time()).to_series()
@@ -58,10 +59,14 @@ def parse(layout: Layout, headers: bytes, blocks: list[bytes], first_line: int, 
     return Parsed(found, sum(1 for line in lines[before:] if line.strip()))
 
 
-def _row(event: Event, copies: list[int | None] | None, unterminated: bool) -> list[Any]:
+def _row(event: Event, copies: list[int | None] | None, torn: set[int], unterminated: bool) -> list[Any]:
     head, lines = event.head, event.lines
     text = lines[0] if len(lines) == 1 else "\n".join(lines).rstrip()
-    site = placing.site_of(event, text, unterminated=unterminated) if len(text) <= LONGEST_TEXT else placing.IN_DOUBT
+    is_torn = not torn.isdisjoint(range(event.index, event.index + len(lines)))
+    if is_torn or len(text) > LONGEST_TEXT:
+        site = placing.IN_DOUBT
+    else:
+        site = placing.site_of(event, text, unterminated=unterminated)
     if len(text) > LONGEST_TEXT:
         text = f"{text[:LONGEST_TEXT]} […]"
     if not text.isprintable():
@@ -78,17 +83,6 @@ def _row(event: Event, copies: list[int | None] | None, unterminated: bool) -> l
         head and head.clock(),
         zone if zone and zone in names.zones() else None,
     ]
-
-
-def _doubt_torn(events: list[Event], rows: list[list[Any]]) -> None:
-    site, text = (list(_READ).index(name) for name in ("site", "text"))
-    for number, (event, row) in enumerate(zip(events, rows, strict=True)):
-        if (torn := placing.lines_torn_off(row[text])) > 0:
-            end = event.offset + sum(map(len, event.lines)) + len(event.lines)
-            for earlier in range(max(0, number - torn), number):
-                last_line = events[earlier + 1].index - 1
-                if end - events[earlier].offset <= NGINX_LIMIT and last_line >= event.index - torn:
-                    rows[earlier][site] = placing.IN_DOUBT
 
 
 def _times(read: pl.DataFrame, layout: Layout, written: date) -> pl.Series:

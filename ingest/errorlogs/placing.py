@@ -2,7 +2,7 @@
 
 A message quotes what visitors send, so nothing counts merely for occurring in it. A name or path counts where only the
 server can have put it, or where all the candidates agree: the server's own is among them, so a forged one can make an
-event unplaced, but can't move it.
+event unplaced, but can't move it. Whole lines that a visitor may have written are found by `ingest.formats.errortears`.
 """
 
 import re
@@ -10,8 +10,8 @@ from posixpath import commonpath
 from urllib.parse import unquote
 
 from customers import names
-from ingest.formats.errorlines import APACHE, FPM, NGINX, PHP_ERROR, TOMCAT, Head
-from ingest.formats.errors import NGINX_LIMIT, TRAILER, Event
+from ingest.formats.errorlines import APACHE, FPM, NGINX, NGINX_LIMIT, PHP_ERROR, TOMCAT, TRAILER, Head
+from ingest.formats.errors import Event
 
 # A site is a vhost's name, FOLDER and a path that ends in a slash, or one of the other two.
 FOLDER, NOWHERE, IN_DOUBT = "folder:", "", "?"
@@ -22,7 +22,6 @@ _NAME = re.compile(r"(?!_$|default$|unassigned$)[a-z0-9_][a-z0-9_.-]{0,252}")
 _AFTER_TRAILER = re.compile(r', (?:request|subrequest|upstream|host|referrer): ".*"', re.DOTALL)
 _NGINX_FILE = re.compile(r'(?:(?:open|openat|stat|opendir|realpath)\(\) |directory index of )?"(/[^"]*)"')
 _NGINX_PLAIN = re.compile(r"(?:\w+\(\) failed|upstream |no live upstreams|access forbidden by rule)[\w :()]*")
-_REQUESTED_PATH = re.compile(r', request: "\S+ ([^?\s]*)')
 _APACHE_FILE = re.compile(
     r"(?:\(\d+\)[\w ]+: )?(?:AH\d{5}: )?(?:File does not exist: |client denied by server configuration: "
     r"|Cannot serve directory |Directory index forbidden by Options directive: |script not found or unable to stat: "
@@ -58,16 +57,6 @@ def site_of(event: Event, text: str, *, unterminated: bool = False) -> str:
         return _folder([found[1].partition(", referer: ")[0]]) if found else NOWHERE
     found = None if head.server == FPM and head.fields["stream"] else _FPM_SCRIPT.match(message)
     return _folder([found[1] or found[2]]) if found else NOWHERE
-
-
-def lines_torn_off(text: str) -> int:
-    """nginx writes the newlines in a file's name as they are. Says how many the request had that the event lacks.
-
-    So many lines before the event may be the start of the same message, made up to look whole.
-    """
-    if "%0" not in text:
-        return 0
-    return max((path.lower().count("%0a") for path in _REQUESTED_PATH.findall(text)), default=0) - text.count("\n")
 
 
 def _of_nginx(head: Head, text: str, message: str, unterminated: bool) -> str:

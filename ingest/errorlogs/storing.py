@@ -12,6 +12,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 from polars import col
 
+from customers import names
 from ingest import locks
 from ingest.errorlogs.parsing import SCHEMA
 from ingest.formats.base import ERROR
@@ -121,6 +122,19 @@ def prune(limit: datetime) -> None:
             old = list(EventFile.objects.filter(pk=pk))
             _replace(batch, old, scan(old).filter(col("time") >= limit).collect())
             Unlisted.keep(keys_of(batch))
+
+
+def change_site(log_id: int, lines: Collection[int], site: str) -> None:
+    """Give another site to the events of a log that begin at these lines. Erased ones stay erased."""
+    chosen = (col("log") == log_id) & col("line").is_in(list(lines)) & (col("site") != names.ERASED)
+    changed = pl.when(chosen).then(pl.lit(site)).otherwise("site")
+    Unlisted.add(keys_of(batch := uuid.uuid4().hex))
+    with locks.ledger():
+        RecentEvent.objects.filter(log=log_id, line__in=lines).exclude(site=names.ERASED).update(site=site)
+        for file in EventFile.objects.filter(log_ids__contains=[log_id]):
+            if scan([file]).filter(chosen).select(pl.len()).collect().item():
+                _replace(batch, [file], scan([file]).with_columns(site=changed).collect())
+        Unlisted.keep(keys_of(batch))
 
 
 def _replace(batch: str, old: list[EventFile], events: pl.DataFrame) -> None:

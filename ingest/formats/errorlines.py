@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 LEVELS = ("critical", "error", "warning", "notice", "info", "debug")
 NGINX, APACHE, PHP, FPM, TOMCAT, LIGHTTPD = "nginx", "apache", "php", "php-fpm", "tomcat", "lighttpd"
+NGINX_LIMIT = 2048  # bytes of one message, its newlines too. No line changes an event that began further back
+TRAILER = re.compile(r", client: ([^\s,]+), server: ([^,\n]*)")  # what nginx adds to a message about a request
 _WORDS = {
     "critical": "emerg alert crit",
     "error": "error err severe fatal parse recoverable catchable",

@@ -9,16 +9,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from ingest.formats import errorlines
+from ingest.formats import errorlines, errortears
 from ingest.formats.base import ERROR, Format, rejected
-from ingest.formats.errorlines import NGINX, PHP, TOMCAT, Head, head_of
+from ingest.formats.errorlines import NGINX, NGINX_LIMIT, PHP, TOMCAT, TRAILER, Head, head_of
 from ingest.formats.layout import Layout, split_lines
 
-NGINX_LIMIT = 2048  # bytes of one message, its newlines too. No line changes an event that began further back
 MOST_LINES = 1200  # of one event. Java prints up to 1,024 frames
 LONGEST_CONTINUATION = 8192
 TAIL_BYTES = 1 << 15
-TRAILER = re.compile(r", client: ([^\s,]+), server: ([^,\n]*)")  # what nginx adds to a message about a request
 _TRACE = re.compile(
     r"[ \t]+\S|#\d+ |(?:PHP )?[Ss]tack trace(?:back)?:|PHP +\d+\. |Caused by: |Next [\w\\]+[: ]|\.\.\. \d+ "
     r"|(?:[\w$]+\.)+[\w$]*(?:Error|Exception)\b"
@@ -91,6 +89,17 @@ def lines_in(layout: Layout, blocks: list[bytes]) -> pl.DataFrame:
     return layout.unwrap(split_lines(blocks).to_frame().with_columns(file=0))
 
 
+def measure_lines(layout: Layout, blocks: list[bytes], lines: list[str]) -> errortears.Text:
+    """Give each of the lines that `lines_in` made of these blocks the size with which its server wrote it."""
+    if layout.wrappers:
+        sizes = [errortears.estimate_size(line) for line in lines]
+    else:
+        sizes = [len(raw) + 1 for block in blocks for raw in block.removesuffix(b"\n").split(b"\n")]
+    # The first line is only there for its time, and may come from far back. No message reaches across it.
+    lines, sizes = ["", *lines[1:]], [NGINX_LIMIT, *sizes[1:]]
+    return errortears.Text(lines, sizes, exact=not layout.wrappers, unterminated=not blocks[-1].endswith(b"\n"))
+
+
 def first_open_line(headers: bytes, next_line: int) -> int:
     """The number of the line at which a log's open events begin, from that of the line after its last whole one."""
     return next_line - max(0, headers.count(b"\n") - 1)
@@ -103,13 +112,32 @@ def _unfinished(layout: Layout, headers: bytes, data: bytes) -> bytes:
     tail = data[data.find(b"\n", -TAIL_BYTES) + 1 :] if len(data) > TAIL_BYTES else b""
     for text in filter(None, [tail, (headers or b"\n") + data]):
         lines = lines_in(layout, [text])["line"].to_list()
-        events, limit = events_in(lines, resumed=True), sum(map(len, lines)) + len(lines) - NGINX_LIMIT
-        passed = [events[0], *events[1:2], *(event for event in events[2:] if event.offset <= limit)]
-        if text is not tail or any(map(_surely_begins, passed[2:])):
+        measured = measure_lines(layout, [text], lines)
+        passed = _up_to_first_open(events_in(lines, resumed=True), measured)
+        has_context = measured.earliest_start(passed[-1].index) > 1
+        if text is not tail or (has_context and any(map(_surely_begins, passed[2:]))):
             break
     raw = text.split(b"\n")
     dated = next((raw[event.index] for event in reversed(passed[:-1]) if event.head and event.head.clock()), b"")
     return b"\n".join([b"" if _surely_begins(passed[-1]) else dated, *raw[passed[-1].index :]])
+
+
+def _up_to_first_open(events: list[Event], text: errortears.Text) -> list[Event]:
+    """Return the events that no later line can change, followed by the first that one can."""
+    # Lines join an event by their characters, and are torn from it by their bytes.
+    characters = sum(map(len, text.lines)) + len(text.lines)
+    passed = events[:2]
+    for event in events[2:]:
+        if min(characters - event.offset, text.offsets[-1] - text.offsets[event.index]) >= NGINX_LIMIT:
+            passed.append(event)
+
+    # Read again without its beginning, the rest of a torn message would pass for real events.
+    first_open = passed[-1].index
+    cut_tears = [tear for tear in errortears.find_tears(text) if first_open in tear]
+    start = min((tear.start for tear in cut_tears), default=first_open)
+    while len(passed) > 2 and passed[-1].index > start:
+        passed.pop()
+    return passed
 
 
 def _surely_begins(event: Event) -> bool:

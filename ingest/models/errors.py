@@ -44,6 +44,12 @@ class EventFile(models.Model):
     log_ids = ArrayField(models.IntegerField())
 
 
+class UncheckedErrorLog(models.Model):
+    """A log whose stored events may be placed by a visitor's text. See `ingest.errorlogs.rechecking`."""
+
+    log = models.OneToOneField(Log, models.CASCADE, primary_key=True, related_name="+")
+
+
 class DocumentRoot(models.Model):
     """One that is removed or changed stays without a vhost, as a record that its folder was in use."""
 

@@ -19,6 +19,7 @@ from ingest.errorlogs.placing import FOLDER, NAMELESS, NOWHERE
 from ingest.formats.base import ERROR
 from ingest.formats.times import FIRST
 from ingest.models import DocumentRoot, Log, Route
+from ingest.models.errors import UncheckedErrorLog
 from reports.errorlog.query import NO_SERVER, ErrorQuery
 
 _ROTATED = re.compile(r"(?:[._-](?:\d{4}-?\d\d-?\d\d[\d_-]*|gz|bz2|xz|zst)|\.\d{1,4})+(?=$|\.(?:log|txt)\b)")
@@ -96,7 +97,10 @@ def _claimed(origins: list[Origin], named: Since, folders: Since) -> pl.Expr:
     whole: dict[datetime, list[int]] = defaultdict(list)  # logs that need no look at each event
     given: dict[datetime, list[int]] = defaultdict(list)
     mixed, shared = [], _shared([origin for origin in origins if origin.vhost in named and not origin.outranks])
+    unchecked = set(UncheckedErrorLog.objects.values_list("log", flat=True))
     for origin in origins:
+        if origin.id in unchecked and not origin.outranks:
+            continue
         falls_to = origin.vhost if origin.id not in shared else ""
         own = [origin.vhost] if origin.outranks else [site or falls_to for site in origin.sites]
         if len(starts := {named.get(name) for name in own}) == 1 and (since := starts.pop()):
