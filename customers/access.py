@@ -47,6 +47,7 @@ class Grant:
     since: date
     staff: bool = False
     public: bool = False  # through a share link, which shows nothing of single people or of the business
+    exported_for: Customer | None = None  # staff ordered all the days that are or were this customer's
 
     @property
     def raw(self) -> bool:

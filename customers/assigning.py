@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from customers import names
+from customers import lapsing, names
 from customers.models import Alias, Vhost
-from customers.models.vhosts import refuse_overlaps
+from customers.models.vhosts import refuse_overlaps, settle
 
 
 @transaction.atomic
@@ -15,11 +15,11 @@ def save_all(vhosts: list[Vhost], new_aliases: Sequence[tuple[str, Vhost]] = ())
     """New and changed ones, by the rules of `Vhost.save` and `Vhost.clean`, in a few queries."""
     if any(vhost.name == names.UNASSIGNED and vhost.customer_id for vhost in vhosts):
         raise ValidationError(f"“{names.UNASSIGNED}” holds many sites' lines, and stays with staff.")
-    for vhost in vhosts:
-        vhost.settle(vhost.visible_from)
+    settle(vhosts)
     by_id = {vhost.pk: vhost for vhost in vhosts if vhost.pk}
     aliases = [(name, by_id[pk]) for name, pk in Alias.objects.filter(vhost__in=by_id).values_list("name", "vhost")]
     refuse_overlaps([*((vhost.name, vhost) for vhost in vhosts), *aliases, *new_aliases])
     fields = ["customer", "time_zone", "masked", *Vhost.SETTLED]
     Vhost.objects.bulk_create(vhosts, 1000, update_conflicts=True, unique_fields=["name"], update_fields=fields)
+    lapsing.end_links_of_moved(vhosts)
     Alias.objects.bulk_create(Alias(name=name, vhost=vhost) for name, vhost in new_aliases)

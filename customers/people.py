@@ -41,6 +41,8 @@ def add_customer(name: str, vhost_names: Sequence[str]) -> tuple[Customer, list[
 def add_member(email: str, password: str, customer_name: str, vhost_names: Sequence[str] = ()) -> Membership:
     """A customer's first person is its owner. A later one who is given vhosts sees only those."""
     customer, vhosts = add_customer(customer_name, vhost_names)
+    # Its people can read these days from now on, so a change of customer is a move, however soon it comes.
+    Vhost.objects.filter(pk__in=[vhost.pk for vhost in vhosts]).update(given_at=None)
     first = not customer.memberships.exists()
     membership, _ = Membership.objects.get_or_create(
         user=find_or_create(email, password),

@@ -6,7 +6,7 @@ from django.core.exceptions import ValidationError
 
 from customers import names
 from customers.models import Alias, Vhost
-from ingest import locks, routing
+from ingest import locks, routing, sealing, withholding
 from ingest.models import DocumentRoot, Log, Route
 
 
@@ -24,17 +24,20 @@ def merge(vhosts: list[Vhost], into: Vhost, *, transfer: bool = False) -> None:
         raise ValidationError(f"“{names.UNASSIGNED}” holds many sites' lines, and can't be merged.")
     with locks.ledger():
         route_ids = list(Route.objects.filter(vhost__in=others).values_list("pk", flat=True))
-        if Log.objects.filter(pruned_until__isnull=False, route_ids__overlap=route_ids).exists():
+        pruned_logs = Log.objects.filter(pruned_until__isnull=False, route_ids__overlap=route_ids)
+        moved = Vhost.objects.filter(pk__in=[vhost.pk for vhost in others])
+        if pruned_logs.exists() or sealing.with_sealed_history(moved).exists():
             raise ValidationError("Some of their logs are no longer kept, so merging would lose those days.")
         for root in DocumentRoot.objects.filter(vhost__in=others).select_related("vhost"):
-            since = None if transfer else routing.withheld_until(root.since, cast(Vhost, root.vhost), into)
+            since = None if transfer else withholding.withheld_until(root.since, cast(Vhost, root.vhost), into)
             DocumentRoot.objects.filter(pk=root.pk).update(vhost=into, first_vhost=into.pk, since=since)
         Alias.objects.filter(vhost__in=others).update(vhost=into)
         Alias.objects.bulk_create(Alias(vhost=into, name=vhost.name) for vhost in others)
         if transfer:  # what else hangs on their days, such as figures, then follows too
-            moved = Vhost.objects.filter(pk__in=[vhost.pk for vhost in others])
             moved.update(holder=into.holder, visible_from=None, visible_at=None)
         routing.reconcile()
+        if moved.exists():
+            raise ValidationError(f"Some logs of {into} are no longer kept, so merging would lose those days.")
         into.clean()  # its new aliases may overlap another customer's names
         if transfer:
             routing.transfer(route_ids)

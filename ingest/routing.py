@@ -6,14 +6,14 @@ from datetime import datetime
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from customers import names
-from customers.models import Alias, EventPath, Vhost
+from customers.models import Alias, EventPath, Tenure, Vhost
 from customers.models import Rule as StoredRule
 from customers.resolving import resolve
-from ingest import locks, masking, staleness
+from ingest import locks, masking, sealing, staleness, withholding
 from ingest.erasure import tombstones
 from ingest.models import DailyList, DailySummary, Portion, Route
 from ingest.rules import Counting, Events, Rule, Rules
@@ -81,8 +81,11 @@ class Router:
         return vhosts | dict.fromkeys(unknown[room:], unassigned()) if unknown[room:] else vhosts
 
 
-def reconcile() -> None:
-    """Bring routes in line with the vhosts as they are now, however those were changed."""
+def reconcile(*, strict: bool = False) -> None:
+    """Bring routes in line with the vhosts as they are now, however those were changed.
+
+    Be `strict` in the transaction that adds aliases: it raises ValidationError if one can't absorb a vhost exactly.
+    """
     with locks.ledger():
         tombstones.lift()
         everyone = Vhost.objects.in_bulk()
@@ -93,44 +96,59 @@ def reconcile() -> None:
         for _, name, old, _ in routes:  # a name takes its mask along
             if everyone[old].masked and not (home := homes.get(name, everyone[old])).masked:
                 Vhost.objects.filter(pk=home.pk).update(masked=True, masked_at=timezone.now())
-                return reconcile()
+                return reconcile(strict=strict)
         digests = {pk: rules.digest() for pk, rules in rules_of([*everyone.values(), *homes.values()]).items()}
-        changes = {
-            pk: (vhost, digests[vhost.pk])
-            for pk, name, old, digest in routes
-            if ((vhost := homes.get(name, everyone[old])).pk, digests[vhost.pk]) != (old, digest)
-        }
+        reclaimed = withholding.routes_to_reclaim()
+        changes = {}
+        for pk, name, old, digest in routes:
+            vhost = homes.get(name, everyone[old])
+            if (vhost.pk, digests[vhost.pk]) != (old, digest) or pk in reclaimed:
+                changes[pk] = vhost, digests[vhost.pk]
         if changes:
-            _apply([(route, *changes[route.pk]) for route in Route.objects.filter(pk__in=changes).select_related()])
+            changed = Route.objects.filter(pk__in=changes).select_related()
+            _apply([(route, *changes[route.pk]) for route in changed], reclaimed, strict)
         # A vhost whose name has become another's alias has been merged into that one.
         if merged := [pk for pk, vhost in everyone.items() if homes.get(vhost.name, vhost) != vhost]:
-            DailyList.objects.filter(vhost__in=merged).delete()
-            DailySummary.objects.filter(vhost__in=merged).delete()
-            Vhost.objects.filter(pk__in=merged).delete()
+            _delete_merged(Vhost.objects.filter(pk__in=merged))
     return None
 
 
-def _apply(changes: list[tuple[Route, Vhost, str]]) -> None:
-    moved = [route.pk for route, vhost, _ in changes if vhost != route.vhost]
-    staleness.make_days_stale(moved, Portion.objects.all())
+def _apply(changes: list[tuple[Route, Vhost, str]], reclaimed: set[int], strict: bool) -> None:
+    moves = [(route, vhost) for route, vhost, _ in changes if vhost != route.vhost or route.pk in reclaimed]
+    if moves:
+        sinces = withholding.record_moves(moves)
+        _release([(route, vhost, sinces[route.pk]) for route, vhost in moves], strict=strict)
+        for route, _ in moves:
+            route.since = sinces[route.pk]
     for route, vhost, digest in changes:
-        if vhost != route.vhost:
-            route.since = withheld_until(route.since, route.vhost, vhost)
         route.vhost, route.rules = vhost, digest
     Route.objects.bulk_update([route for route, _, _ in changes], ["vhost", "rules", "since"], batch_size=500)
     staleness.make_days_stale([route.pk for route, _, _ in changes], Portion.objects.all())
     masking.mask_stored({vhost.pk for _, vhost, _ in changes if vhost.masked})
 
 
-def withheld_until(since: datetime | None, old: Vhost, to: Vhost) -> datetime | None:
-    """A name takes along only those hits that its new vhost's customer could already see."""
-    if old.holder not in (None, to.holder):
-        return timezone.now()
-    return max(filter(None, [since, old.visible_at]), default=None)
+def _release(moves: list[tuple[Route, Vhost, datetime | None]], *, strict: bool = False) -> None:
+    """Have the old vhosts give up these routes' hits where they can. Each route has its new vhost and `since`."""
+    withheld = {route.pk for route, _, since in moves if route.since or since}
+    holding = unassigned() if withheld else None
+    to_seal = [sealing.Move(route, to, holding if route.pk in withheld else None) for route, to, _ in moves]
+    sealing.seal(to_seal, strict=strict)
+    staleness.make_days_stale([route.pk for route, _, _ in moves], Portion.objects.all())
+
+
+def _delete_merged(vhosts: QuerySet[Vhost]) -> None:
+    """Delete merged vhosts, but for those with days that couldn't move. These stay under their own names."""
+    merged = list(vhosts.exclude(pk__in=sealing.with_sealed_history(vhosts)).values_list("pk", flat=True))
+    if merged:
+        DailyList.objects.filter(vhost__in=merged).delete()
+        DailySummary.objects.filter(vhost__in=merged).delete()
+        Vhost.objects.filter(pk__in=merged).delete()
 
 
 def transfer(route_ids: list[int]) -> None:
     """Let these names' withheld hits follow them to their vhosts."""
     with locks.ledger():
-        staleness.make_days_stale(route_ids, Portion.objects.all())
-        Route.objects.filter(pk__in=route_ids).update(since=None)
+        routes = Route.objects.filter(pk__in=route_ids)
+        _release([(route, route.vhost, None) for route in routes.exclude(since=None).select_related()])
+        Tenure.objects.filter(name__in=routes.values("name")).delete()
+        routes.update(since=None)

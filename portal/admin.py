@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from django import forms
 from django.contrib import admin, messages
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -21,6 +22,7 @@ from portal import leaving
 from portal.operations import steps
 from reports.archive import making
 from reports.query import BadQuery, Query
+from reports.renderers import everything
 
 
 class RunForm(forms.ModelForm):
@@ -62,8 +64,17 @@ class EraseForm(forms.Form):
     word = forms.RegexField("(?i)^erase$", label="Type “erase” to confirm")
 
 
-def _vhosts_of(chosen: QuerySet) -> QuerySet[Vhost]:
-    return Vhost.objects.filter(**{"pk__in" if chosen.model is Vhost else "customer__in": chosen.values("pk")})
+def _all_days_of(user: User, vhosts: QuerySet[Vhost]) -> Query:
+    return Query(guard(user, list(map(str, vhosts))), date(1970, 1, 1), date.max)
+
+
+@transaction.atomic
+def _order_export(user: User, customer: Customer) -> None:
+    if not (vhosts := everything.vhosts_of(customer)):
+        raise BadQuery(f"{customer} has never had a vhost. `daybook export` writes out its people.")
+    stored = making.order(user, _all_days_of(user, vhosts), {}, "customer-export")
+    stored.customer = customer
+    stored.save(update_fields=["customer"])
 
 
 class Leaving(admin.ModelAdmin):
@@ -79,11 +90,11 @@ class Leaving(admin.ModelAdmin):
     def export(self, request: HttpRequest, chosen: QuerySet) -> HttpResponse | None:
         user = cast(User, request.user)
         try:
-            for each in [chosen] if chosen.model is Vhost else [chosen.filter(pk=one.pk) for one in chosen]:
-                if not (names := list(map(str, _vhosts_of(each)))):
-                    raise BadQuery(f"{each[0]} has no vhosts. `daybook export` writes out its people.")
-                asked = Query(guard(user, names), date(1970, 1, 1), date.max)
-                making.order(user, asked, {}, f"{self.opts.model_name}-export")
+            if chosen.model is Vhost:
+                making.order(user, _all_days_of(user, chosen), {}, "vhost-export")
+            else:
+                for customer in chosen:
+                    _order_export(user, customer)
         except BadQuery as error:
             messages.error(request, str(error))
             return None
@@ -92,17 +103,21 @@ class Leaving(admin.ModelAdmin):
 
     @admin.action(description="Erase selected %(verbose_name_plural)s for good", permissions=["erase"])
     def erase(self, request: HttpRequest, chosen: QuerySet) -> HttpResponse | None:
-        vhosts, customers = _vhosts_of(chosen), chosen if chosen.model is Customer else Customer.objects.none()
-        stays, named = leaving.what_stays(vhosts), ", ".join(map(str, [*customers, *vhosts]))
+        vhosts, customers = chosen, Customer.objects.none()
+        if chosen.model is Customer:
+            vhosts, customers = Vhost.objects.none(), chosen
+        extent = leaving.find_extent(vhosts, customers)
+        stays, listed = leaving.what_stays(extent), leaving.list_extent(extent)
+        named = ", ".join([*map(str, customers), *listed])
 
         def apply(word: str) -> str:
             leaving.erase(vhosts, customers)
             audit.record(request, audit.ACCESS, f"Erased {named}")
             return f"Erased. {stays} “Erased names” shows how far that is."
 
-        people = f"\n{leaving.OF_CUSTOMERS} Vhosts: {Truncator(', '.join(map(str, vhosts))).words(50)}" * bool(
-            customers
-        )
+        people = ""
+        if customers:
+            people = f"\n{leaving.OF_CUSTOMERS} Vhosts: {Truncator(', '.join(listed)).words(50)}"
         title = f"Erase {self.opts.verbose_name_plural}"
         return confirm(request, chosen, title, f"{leaving.WHAT_GOES}{people}\n{stays}", apply, EraseForm)
 

@@ -1,28 +1,88 @@
 """Erasing vhosts or customers, with all that every app has of them."""
 
+from collections import defaultdict
+from datetime import date
+
 from django.db.models import Q, QuerySet
 
-from customers.models import Alias, Customer, User, Vhost
-from ingest import locks
+from customers import holdings
+from customers.holdings import Holding
+from customers.models import Alias, Customer, Tenure, User, Vhost
+from customers.names import UNASSIGNED
+from customers.resolving import resolve
+from ingest import locks, routing, sealing
 from ingest.erasure import erasing
+from ingest.erasure.erasing import Extent
+from ingest.models import STALE, DailyList, VhostDay
 from ingest.models.tombstones import raw_expiry
 from reports.archive import making
-from reports.models import Note, Schedule, StoredReport
+from reports.models import BusinessFigure, Note, Schedule, StoredReport
 
 WHAT_GOES = (
     "Erasing deletes their summaries, single requests, errors, figures, notes, share links and every stored report "
     "that covers one, exports too: download those first. It can't be undone, and no load or rebuild brings them back."
 )
-
-
 OF_CUSTOMERS = (
-    "A customer takes along its vhosts, and its people who have no other access. Its earlier days of a vhost that has "
-    "left it stay, for staff."
+    "A customer takes along its vhosts, and its present and former people who have no other access. Of a vhost that "
+    "has changed customer, just the days go that were this customer's."
 )
 
 
-def what_stays(vhosts: QuerySet[Vhost]) -> str:
-    last = erasing.last_line(vhosts)
+def find_extent(vhosts: QuerySet[Vhost], customers: QuerySet[Customer]) -> Extent:
+    """Find what goes: the vhosts in whole, and of the customers' vhosts what was theirs."""
+    customer_ids = set(customers.values_list("pk", flat=True))
+    extent = Extent(list(vhosts.exclude(customer__in=customer_ids)))
+    held: dict[Vhost, list[Holding]] = defaultdict(list)
+    for holding in holdings.find_of_customers(customer_ids):
+        held[holding.vhost].append(holding)
+    for vhost, own in held.items():
+        if vhost.customer_id in customer_ids and not _has_others_days(vhost, own, customer_ids):
+            extent.vhosts.append(vhost)
+        else:
+            extent.holdings += own
+    extent.tenures = list(Tenure.objects.filter(customer__in=customer_ids, vhost=None))
+    extent.vhosts += _absorbed_by(extent.vhosts)
+    return extent
+
+
+def _has_others_days(vhost: Vhost, own: list[Holding], customer_ids: set[int]) -> bool:
+    """Say whether the vhost or one of its names has any time besides these customers' holdings."""
+    others = Tenure.objects.exclude(customer__in=customer_ids)
+    if others.filter(name__in=vhost.routes.values("name")).exists():
+        return True
+    if own[0].start is None and own[0].end is None:
+        return False
+    if others.filter(vhost=vhost, customer__in=Customer.objects.all()).exists():
+        return True
+    outside = Q(vhost=vhost)
+    for holding in own:
+        outside &= ~Q(day__range=holding.whole_days())
+    return DailyList.objects.filter(outside).exists() or VhostDay.objects.filter(outside, STALE).exists()
+
+
+def _absorbed_by(vhosts: list[Vhost]) -> list[Vhost]:
+    """Find the vhosts that only keep the pruned days of a name which is now one of these vhosts' aliases."""
+    remains = list(sealing.with_sealed_history(Vhost.objects.filter(holder=None, routes=None)))
+    homes, heirs = resolve(vhost.name for vhost in remains), set(vhosts)
+    return [vhost for vhost in remains if homes[vhost.name] in heirs and vhost not in heirs]
+
+
+def list_extent(extent: Extent) -> list[str]:
+    """Name each vhost that goes, with the days if not all of them do."""
+    listed = [vhost.name for vhost in extent.vhosts]
+    for holding in extent.holdings:
+        first, last = holding.touched_days()
+        limits = []
+        if first != date.min:
+            limits.append(f"from {first}")
+        if last != date.max:
+            limits.append(f"until {last}")
+        listed.append(f"{holding.vhost} ({' '.join(limits) or 'its own days'})")
+    return listed + [f"{tenure.name} (until {tenure.end:%F})" for tenure in extent.tenures]
+
+
+def what_stays(extent: Extent) -> str:
+    last = erasing.last_line(extent)
     return (
         f"{raw_expiry(last and last.date())} Other shared files are written again without it, and the old ones leave "
         "the disk a day later. A backup has it until it is brought up to date."
@@ -30,15 +90,57 @@ def what_stays(vhosts: QuerySet[Vhost]) -> str:
 
 
 def erase(vhosts: QuerySet[Vhost], customers: QuerySet[Customer]) -> None:
-    """The customers go with their vhosts, and with the people who have no other access."""
+    """The customers go with their days of every vhost, and with the people who have no other access."""
     with locks.ledger():
-        vhosts = Vhost.objects.filter(Q(pk__in=vhosts.values("pk")) | Q(customer__in=customers.values("pk")))
-        names = [*map(str, vhosts), *map(str, Alias.objects.filter(vhost__in=vhosts))]
-        for stored in StoredReport.objects.filter(Q(vhosts__has_any_keys=names) | Q(vhost__in=vhosts)):
+        routing.reconcile()
+        customers = Customer.objects.filter(pk__in=list(customers.values_list("pk", flat=True)))
+        extent = find_extent(vhosts, customers)
+        _delete_reports_of(extent.vhosts)
+        for holding in extent.holdings:
+            _delete_reports_in(holding)
+        for stored in StoredReport.objects.filter(customer__in=customers):
             making.delete(stored)
-        Note.objects.filter(vhost__in=vhosts).delete()
-        Schedule.objects.filter(names__contained_by=names).exclude(names=[]).delete()
-        erasing.erase(vhosts)
-        team = list(User.objects.filter(memberships__customer__in=customers.values("pk")).values_list("pk", flat=True))
-        Customer.objects.filter(pk__in=list(customers.values_list("pk", flat=True))).delete()
-        User.objects.filter(pk__in=team, memberships=None, sees_all_reports=False, is_staff=False).delete()
+        if extent.tenures:
+            _delete_withheld_reports(extent.tenures)
+        erasing.erase(extent)
+        _delete_customers(customers)
+
+
+def _delete_reports_of(vhosts: list[Vhost]) -> None:
+    names = [*map(str, vhosts), *map(str, Alias.objects.filter(vhost__in=vhosts))]
+    for stored in StoredReport.objects.filter(Q(vhosts__has_any_keys=names) | Q(vhost__in=vhosts)):
+        making.delete(stored)
+    Note.objects.filter(vhost__in=vhosts).delete()
+    Schedule.objects.filter(names__contained_by=names).exclude(names=[]).delete()
+
+
+def _delete_reports_in(holding: Holding) -> None:
+    """Delete the notes, figures and stored reports that have any of a holding's days."""
+    vhost, (first, last) = holding.vhost, holding.touched_days()
+    _delete_stored([vhost.name, *map(str, vhost.aliases.all())], first, last)
+    for model in (Note, BusinessFigure):
+        model.objects.filter(vhost=vhost, day__range=(first, last)).delete()
+
+
+def _delete_withheld_reports(tenures: list[Tenure]) -> None:
+    """Delete the stored reports that were made of these names' time, before or after they left their vhosts."""
+    for tenure in tenures:
+        first = tenure.start.date() if tenure.start else date.min
+        _delete_stored([tenure.name, UNASSIGNED], first, tenure.end.date())
+
+
+def _delete_stored(names: list[str], first: date, last: date) -> None:
+    for stored in StoredReport.objects.filter(vhosts__has_any_keys=names, last__gte=first):
+        begins = min(day for name, day in stored.vhosts.items() if name in names)
+        if date.fromisoformat(begins) <= last:
+            making.delete(stored)
+
+
+def _delete_customers(customers: QuerySet[Customer]) -> None:
+    for vhost in Vhost.objects.filter(customer__in=customers):  # it stays for other customers' days
+        vhost.customer = None
+        vhost.save()
+    team = Q(memberships__customer__in=customers) | Q(affiliations__customer__in=customers)
+    user_ids = list(User.objects.filter(team).values_list("pk", flat=True))
+    customers.delete()
+    User.objects.filter(pk__in=user_ids, memberships=None, sees_all_reports=False, is_staff=False).delete()

@@ -184,6 +184,7 @@ class StoredReport(models.Model):
     # Of a scheduled one, which all may read who may read its vhost.
     edition = models.ForeignKey(Edition, models.SET_NULL, null=True, related_name="reports")
     vhost = models.ForeignKey(Vhost, follow_merge, null=True, related_name="+")
+    customer = models.ForeignKey(Customer, models.SET_NULL, null=True, related_name="+")  # whose whole export it is
     made = models.DateTimeField(null=True)  # when its making began
     gaps = models.JSONField(default=list)  # those that it shows
     created = models.DateTimeField(auto_now_add=True)

@@ -2,9 +2,11 @@
 
 from customers.models.audit import AuditEntry
 from customers.models.people import Invitation, Membership, Role, Secret, ShareLink, Token, User
+from customers.models.tenures import Affiliation, Tenure
 from customers.models.vhosts import Alias, Customer, EventPath, HostNameField, Rule, Vhost, zone_choices
 
 __all__ = [
+    "Affiliation",
     "Alias",
     "AuditEntry",
     "Customer",
@@ -16,6 +18,7 @@ __all__ = [
     "Rule",
     "Secret",
     "ShareLink",
+    "Tenure",
     "Token",
     "User",
     "Vhost",

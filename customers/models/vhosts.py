@@ -8,10 +8,11 @@ from zoneinfo import ZoneInfo
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.db import models
+from django.db import models, transaction
 from django.utils import timezone
 
 from customers import names
+from customers.models.handover import Handover
 
 
 def zone_choices() -> list[tuple[str, str]]:
@@ -76,9 +77,11 @@ class Vhost(models.Model):
     visible_at = models.DateTimeField(null=True, editable=False)
     # The id of the latest customer. It is no foreign key, as it must outlive that customer.
     holder = models.BigIntegerField(null=True, editable=False)
+    # When its customer was picked, if that may have been a slip. See `customers.models.handover`.
+    given_at = models.DateTimeField(null=True, editable=False)
     discovered = models.BooleanField(default=False, editable=False)  # made by a load, and untouched since
 
-    SETTLED = ("holder", "visible_from", "visible_at", "masked_at", "discovered")  # the fields that `settle` sets
+    SETTLED = ("holder", "given_at", "visible_from", "visible_at", "masked_at", "discovered")  # what `settle` sets
 
     class Meta:
         ordering = ["name"]
@@ -87,28 +90,38 @@ class Vhost(models.Model):
         return self.name
 
     def save(self, *args: Any, **kwargs: Any) -> None:
-        self.settle(Vhost.objects.filter(pk=self.pk).values_list("visible_from", flat=True).first())
         if kwargs.get("update_fields"):
-            kwargs["update_fields"] = {*kwargs["update_fields"], *self.SETTLED}
-        super().save(*args, **kwargs)
+            kwargs["update_fields"] = {*kwargs["update_fields"], "customer", *self.SETTLED}
+        with transaction.atomic():
+            settle([self])
+            super().save(*args, **kwargs)
 
-    def settle(self, stored_visible_from: date | None) -> None:
-        """Keep the rule that a new customer doesn't inherit an old one's days, whoever changes the field."""
-        if self.customer_id not in (None, self.holder):
-            if self.holder is not None:
-                self.visible_from = self.today() + timedelta(1)
-            self.holder = self.customer_id
-        if self.visible_from != stored_visible_from:
-            self.visible_at = self.visible_from and datetime.combine(self.visible_from, time.min, ZoneInfo(self.zone))
-        self.masked_at = (self.masked_at or timezone.now()) if self.masked else None
-        self.discovered = False
+    def show_from(self, moment: datetime | None) -> None:
+        """Let the customer see the time from this moment on, or all of it."""
+        self.visible_at = moment
+        self.visible_from = self.first_day_from(moment) if moment else None
+
+    def held_since(self) -> datetime | None:
+        """Return when the latest customer's time began, or None if it has all the earlier days."""
+        if self.visible_from is None:
+            return None
+        return self.visible_at or self.start_of(self.visible_from)
 
     def first_visible_day(self) -> date:
         """The first day that lies wholly in the customer's time."""
-        if self.visible_from is None or self.visible_at is None:
-            return self.visible_from or date.min
-        local = self.visible_at.astimezone(ZoneInfo(self.zone))
-        return local.date() + timedelta(local.time() != time.min)
+        start = self.held_since()
+        return self.first_day_from(start) if start else date.min
+
+    def first_day_from(self, moment: datetime) -> date:
+        """Return the first of its days that begins at this moment or later."""
+        day = self.day_at(moment)
+        return day if self.start_of(day) >= moment else day + timedelta(1)
+
+    def day_at(self, moment: datetime) -> date:
+        return moment.astimezone(ZoneInfo(self.zone)).date()
+
+    def start_of(self, day: date) -> datetime:
+        return datetime.combine(day, time.min, ZoneInfo(self.zone))
 
     @property
     def zone(self) -> str:
@@ -121,9 +134,30 @@ class Vhost(models.Model):
         stored_name = Vhost.objects.filter(pk=self.pk).values_list("name", flat=True).first()
         if names.UNASSIGNED in (self.name, stored_name) and (self.customer_id or self.name != stored_name):
             raise ValidationError(f"“{names.UNASSIGNED}” holds many sites' lines, and stays with staff.")
-        if alias := Alias.objects.filter(name=self.name).exclude(vhost=self.pk).first():
+        # An absorbed vhost stays, under a name that is now an alias, if it has days that couldn't be moved.
+        alias = Alias.objects.filter(name=self.name).exclude(vhost=self.pk).first()
+        if alias and self.name != stored_name:
             raise ValidationError({"name": f"{self.name} is already an alias of {alias.vhost}."})
         refuse_overlaps([(name, self) for name in [self.name, *map(str, self.aliases.all() if self.pk else [])]])
+
+
+def settle(vhosts: list[Vhost]) -> None:
+    """Keep the rule that a new customer doesn't inherit an old one's days, whoever changes the field.
+
+    Call this in the transaction that saves the vhosts.
+    """
+    all_stored = Vhost.objects.select_for_update(no_key=True).in_bulk([vhost.pk for vhost in vhosts if vhost.pk])
+    handover = Handover.prepare(list(all_stored))
+    for vhost in vhosts:
+        stored = all_stored.get(vhost.pk) or Vhost(holder=vhost.customer_id)
+        vhost.holder, vhost.given_at, vhost.visible_at = stored.holder, stored.given_at, stored.visible_at
+        if vhost.visible_from != stored.visible_from:
+            vhost.visible_at = vhost.start_of(vhost.visible_from) if vhost.visible_from else None
+        if stored.pk and vhost.customer_id != stored.customer_id:
+            handover.apply(vhost, stored)
+        vhost.masked_at = (vhost.masked_at or timezone.now()) if vhost.masked else None
+        vhost.discovered = False
+    handover.save()
 
 
 class Alias(models.Model):

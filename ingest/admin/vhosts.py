@@ -5,19 +5,22 @@ from itertools import product
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.admin.widgets import AutocompleteSelect
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.http import urlencode
+from django.utils.text import Truncator
 
-from customers import assigning, audit
+from customers import assigning, audit, holdings
 from customers.admin import Audited
 from customers.models import Alias, Customer, EventPath, Rule, Vhost
-from ingest import merging, routing, staleness
+from customers.resolving import resolve
+from ingest import merging, routing, sealing, staleness
 from ingest.admin.confirming import confirm
 from ingest.models import DocumentRoot
 
@@ -68,8 +71,24 @@ class AssignForm(forms.Form):
     )
 
 
+class VhostForm(forms.ModelForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if "visible_from" in self.fields:
+            self.fields["visible_from"].show_hidden_initial = True
+
+    def clean_visible_from(self) -> date | None:
+        """A form that is sent twice still has the date from before the move. That must not transfer the days."""
+        shown = self.data.get(self.add_initial_prefix("visible_from"))
+        if shown is not None and "visible_from" not in self.changed_data:
+            return self.instance.visible_from  # type: ignore[no-any-return]
+        return self.cleaned_data["visible_from"]  # type: ignore[no-any-return]
+
+
 @admin.register(Vhost)
 class VhostAdmin(Audited):
+    form = VhostForm
+    readonly_fields = ["earlier_customers"]
     list_display = ["name", "customer", "time_zone", "masked", "alias_list"]
     list_filter = [("customer", admin.EmptyFieldListFilter), "masked"]
     list_select_related = ["customer"]
@@ -88,15 +107,38 @@ class VhostAdmin(Audited):
     def alias_list(self, vhost: Vhost) -> str:
         return ", ".join(alias.name for alias in vhost.aliases.all())
 
+    @admin.display(description="earlier customers")
+    def earlier_customers(self, vhost: Vhost) -> str:
+        held = holdings.find_by_vhost([vhost])[vhost.pk] if vhost.pk else []
+        customers = Customer.objects.in_bulk([holding.customer_id for holding in held if holding.end])
+        listed = []
+        for holding in held:
+            if holding.end:
+                whose = customers.get(holding.customer_id, "not known")
+                listed.append(f"{whose}, until {holding.touched_days()[1]}")
+        return "; ".join(listed) or "None"
+
     def has_delete_permission(self, request: HttpRequest, obj: Vhost | None = None) -> bool:
         """A vhost that has hits would only be discovered again, without the record of whose they were."""
         return obj is not None and not obj.routes.exists() and super().has_delete_permission(request, obj)
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        """Some aliases turn out to be impossible only when they are applied. Nothing is saved then."""
+        try:
+            return super().changeform_view(request, *args, **kwargs)
+        except ValidationError as error:
+            messages.error(request, f"Nothing was saved. {' '.join(error.messages)}")
+            return redirect(request.get_full_path())
 
     def save_related(self, request: HttpRequest, form: forms.ModelForm, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
         if change and "name" in form.changed_data:
             merging.keep_old_name(form.instance, form.initial["name"])
-        routing.reconcile()
+        routing.reconcile(strict=True)
+        if change and "customer" in form.changed_data:
+            _tell_of_hidden_days(request, [form.instance])
+        if any(formset.model is Alias and formset.has_changed() for formset in formsets):
+            _tell_of_days_left_behind(request, form.instance)
 
     def describe(self, obj: Vhost) -> str:
         since = f", visible from {obj.visible_from}" if obj.visible_from else ""
@@ -107,7 +149,10 @@ class VhostAdmin(Audited):
         def apply(customer: Customer | None) -> str:
             return _change_all(request, vhosts, f"Gave to {customer or 'no customer'}", customer=customer)
 
-        text = "Of a vhost that was another customer's, the new one sees the days from tomorrow on."
+        text = (
+            "Of a vhost that was another customer's, the new one sees the days from tomorrow on. "
+            "To correct a slip, give it to the right customer at once: that one then has the days that were meant."
+        )
         return confirm(request, vhosts, "Give vhosts to a customer", text, apply, AssignForm)
 
     @admin.action(description="Mask the addresses of selected vhosts", permissions=["change"])
@@ -145,8 +190,29 @@ def _change_all(request: HttpRequest, chosen: QuerySet[Vhost], done: str, **fiel
     with transaction.atomic():
         assigning.save_all(vhosts)
         routing.reconcile()
+    if "customer" in fields:
+        _tell_of_hidden_days(request, vhosts)
     audit.record(request, audit.ACCESS, f"{done}: {', '.join(map(str, vhosts))}")
     return f"{done}: {len(vhosts):,} vhost{'s' * (len(vhosts) != 1)}."
+
+
+def _tell_of_hidden_days(request: HttpRequest, vhosts: list[Vhost]) -> None:
+    if hidden := [vhost.name for vhost in vhosts if vhost.customer_id and vhost.first_visible_day() > vhost.today()]:
+        messages.info(
+            request,
+            f"The days up to today stay the earlier customer's, for {Truncator(', '.join(hidden)).words(10)}. "
+            "To transfer them, clear the vhost's “Visible from”.",
+        )
+
+
+def _tell_of_days_left_behind(request: HttpRequest, heir: Vhost) -> None:
+    remains = list(sealing.with_sealed_history(Vhost.objects.filter(routes=None)).values_list("name", flat=True))
+    if absorbed := sorted(name for name, home in resolve(remains).items() if home == heir and name != heir.name):
+        messages.warning(
+            request,
+            f"Some days of {Truncator(', '.join(absorbed)).words(10)} can't be added to {heir}, as their logs are no "
+            "longer kept. Those days stay under their old name.",
+        )
 
 
 @admin.register(Rule)

@@ -12,7 +12,7 @@ from polars import col
 from customers import names
 from ingest import detail, locks, staleness
 from ingest.batch import StoredBatch
-from ingest.erasure import blanking, quotes
+from ingest.erasure import blanking, quotes, spans
 from ingest.errorlogs import storing
 from ingest.formats.base import ERROR
 from ingest.models import DetailFile, EventFile, Log, RecentEvent, Route, Tombstone, Unlisted, data_store
@@ -32,8 +32,13 @@ def scrub() -> int:
 
         _each_in_turn(DetailFile.objects.filter(portions__route_ids__overlap=route_ids), rewrite)
         _scrub_events()
-        with locks.ledger():  # an error log may have been given an erased name since
-            quotes.drop_from_logs(Log.objects.filter(vhost__in=[stone.name for stone in stones], kind=ERROR))
+        with locks.ledger():
+            # A day that is only partly erased gets the rest of its summary back.
+            for stone in stones:
+                if stone.since:
+                    staleness.make_days_stale(stone.route_ids, spans.portions_between(stone.since, stone.until))
+            # An error log may have been given an erased name since.
+            quotes.drop_from_logs(Log.objects.filter(vhost__in=[s.name for s in stones if not s.since], kind=ERROR))
         return Tombstone.objects.filter(pk__in=[stone.pk for stone in stones]).update(scrubbed=True)
 
 

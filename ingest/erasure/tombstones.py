@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable
+from datetime import UTC
 from pathlib import Path
 
 from django.conf import settings
@@ -12,10 +13,12 @@ from django.utils import timezone
 
 from customers.models import Alias, Vhost
 from ingest import archive
-from ingest.models import Log, Tombstone, data_store
+from ingest.models import Log, Route, Tombstone, data_store
 from ingest.store import Place, Store, place_at
 
 logger = logging.getLogger(__name__)
+# Of the notes. One with a `since` has a version of its own, as a reader that ignored that would erase too much.
+WHOLE_VERSION, SPAN_VERSION = 1, 2
 
 
 def note(notes: dict[str, bytes]) -> None:
@@ -52,8 +55,12 @@ def _of_erased(stones: Iterable[Tombstone]) -> dict[str, bytes]:
     notes = {}
     for stone in stones:
         facts = {"name": stone.name, "erased": str(stone.erased), "until": stone.until and str(stone.until)}
-        name = hashlib.sha256(f"{stone.name} {stone.erased}".encode()).hexdigest()
-        notes[f"{archive.FOLDER}/erased/{name}.v{archive.VERSION}"] = json.dumps(facts).encode()
+        identity, version = f"{stone.name} {stone.erased}", WHOLE_VERSION
+        if stone.since:
+            facts["since"] = str(stone.since.astimezone(UTC))
+            identity, version = f"{identity} {facts['since']}", SPAN_VERSION
+        name = hashlib.sha256(identity.encode()).hexdigest()
+        notes[f"{archive.FOLDER}/erased/{name}.v{version}"] = json.dumps(facts).encode()
     return notes
 
 
@@ -62,14 +69,23 @@ def _places() -> list[Store | Place]:
 
 
 def adopt_notes(folder: Path) -> None:
-    notes = [json.loads(path.read_bytes()) for path in folder.rglob(f"erased/*.v{archive.VERSION}")]
-    note_in_archive([Tombstone.objects.get_or_create(**facts, scrubbed=True)[0] for facts in notes])
+    paths = [path for version in (WHOLE_VERSION, SPAN_VERSION) for path in folder.rglob(f"erased/*.v{version}")]
+    for facts in (json.loads(path.read_bytes()) for path in paths):
+        stone = Tombstone.objects.get_or_create(**{"since": None, **facts}, scrubbed=True)[0]
+        stone.refresh_from_db()  # its times were given as text
+        note_in_archive([stone])
 
 
 def lift() -> None:
-    """A name that staff have given to a vhost again counts from now on."""
+    """A name that staff have given to a vhost again counts from now on.
+
+    If the vhost stayed, for its other customers' days, its names count again once it has a customer.
+    """
     taken = Q(name__in=Vhost.objects.values("name")) | Q(name__in=Alias.objects.values("name"))
-    stones = list(Tombstone.objects.filter(taken, until=None))
+    given = Vhost.objects.exclude(customer=None)
+    has_customer = Q(name__in=given.values("name")) | Q(name__in=Alias.objects.filter(vhost__in=given).values("name"))
+    has_customer |= Q(name__in=Route.objects.filter(vhost__in=given).values("name"))
+    stones = list(Tombstone.objects.filter(Q(taken, since=None) | Q(has_customer, since__isnull=False), until=None))
     for stone in stones:
         stone.until = timezone.now()
         stone.save()

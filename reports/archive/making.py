@@ -5,6 +5,7 @@ import math
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any
 
@@ -150,6 +151,7 @@ def query_of(stored: StoredReport) -> Query:
         grants = [customers_grant(stored.vhost)]
     elif stored.author:
         grants = guard(stored.author, stored.vhosts)
+        grants = [replace(grant, exported_for=stored.customer) for grant in grants]
     else:
         raise query.BadQuery(_("The person who asked for it has no login any more."))
     return query.parse(grants, str(stored.first), str(stored.last), **stored.options)

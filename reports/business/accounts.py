@@ -1,15 +1,20 @@
 """Whose usage each vhost-day is. Each is in exactly one account."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
 from django.conf import settings
+from django.db.models import Exists, OuterRef, Q
 
+from customers import holdings
+from customers.holdings import Holding
 from customers.models import Customer, Vhost
-from ingest.models import VhostDay
+from ingest.models import STALE, DailyList, VhostDay
 
 NO_CUSTOMER = "(no customer)"
+UNKNOWN = 0  # in place of the id of a customer that wasn't recorded. No customer has it
 
 
 @dataclass(frozen=True)
@@ -34,20 +39,48 @@ class Account:
 
 
 def of(first: date, last: date) -> list[Account]:
-    """Every customer. Who had a vhost earlier is not recorded, so those days get an account of their own."""
+    """Return every customer's account, and those of the days that are no known customer's."""
+    customers = {customer.pk: customer for customer in Customer.objects.all()}
+    vhosts = list(Vhost.objects.all())
+    held = holdings.find_by_vhost(vhosts)
     own: dict[int | None, list[Share]] = defaultdict(list)
-    earlier = []
-    for vhost in Vhost.objects.all():
-        since = date.max if vhost.holder and not vhost.customer_id else vhost.first_visible_day()
-        if since > first:
-            earlier.append(Share(vhost, before=since))
-        if since <= last:
-            own[vhost.customer_id].append(Share(vhost, since))
-    busy = VhostDay.objects.filter(vhost__in=[share.vhost for share in earlier], day__range=(first, last))
-    starts = dict(busy.order_by("vhost", "day").distinct("vhost").values_list("vhost", "day"))
-    earlier = [share for share in earlier if share.covers(starts.get(share.vhost.pk, date.max))]
-    return [
-        *(Account(f"(earlier customer of {share.vhost})", [share]) for share in earlier),
-        *(Account(customer.name, own[customer.pk]) for customer in Customer.objects.all()),
-        *([Account(NO_CUSTOMER, own[None])] if own[None] else []),
-    ]
+    unknown: list[Share] = []
+    for vhost in vhosts:
+        for customer_id, share in _shares_of(vhost, held[vhost.pk]):
+            if share.since >= share.before or share.before <= first or share.since > last:
+                continue
+            if customer_id is None or customer_id in customers:
+                own[customer_id].append(share)
+            else:
+                unknown.append(share)
+    accounts = [Account(f"(earlier customer of {shares[0].vhost})", shares) for shares in _busy(unknown, first, last)]
+    accounts += [Account(customer.name, own[customer.pk]) for customer in customers.values()]
+    if own[None]:
+        accounts.append(Account(NO_CUSTOMER, own[None]))
+    return accounts
+
+
+def _shares_of(vhost: Vhost, held: list[Holding]) -> Iterator[tuple[int | None, Share]]:
+    """Cut all of a vhost's days into shares, each with its customer's id: None for nobody, or UNKNOWN."""
+    reached = held[0].billed_days()[0] if held else vhost.first_visible_day()
+    yield UNKNOWN, Share(vhost, date.min, reached)
+    for holding in held:
+        since, before = holding.billed_days()
+        yield None, Share(vhost, reached, since)
+        yield holding.customer_id or UNKNOWN, Share(vhost, since, before)
+        reached = before
+    yield None, Share(vhost, reached, date.max)
+
+
+def _busy(shares: list[Share], first: date, last: date) -> list[list[Share]]:
+    """Return the shares that have any traffic in these days, by vhost."""
+    lists = DailyList.objects.filter(vhost=OuterRef("vhost"), day=OuterRef("day"))
+    days = VhostDay.objects.filter(vhost__in=[share.vhost for share in shares], day__range=(first, last))
+    busy_days = defaultdict(list)
+    for vhost_id, day in days.filter(STALE | Q(Exists(lists))).values_list("vhost", "day"):
+        busy_days[vhost_id].append(day)
+    by_vhost = defaultdict(list)
+    for share in shares:
+        if any(map(share.covers, busy_days[share.vhost.pk])):
+            by_vhost[share.vhost].append(share)
+    return list(by_vhost.values())

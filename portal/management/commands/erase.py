@@ -20,10 +20,14 @@ class Command(Subcommand):
 
     def handle(self, *args: Any, yes: bool, **options: Any) -> None:
         vhosts, customers = choosing.chosen(options)
-        named, stays = ", ".join(map(str, [*customers, *vhosts])), leaving.what_stays(vhosts)
+        extent = leaving.find_extent(vhosts, customers)
+        named = ", ".join([*map(str, customers), *leaving.list_extent(extent)])
+        stays = leaving.what_stays(extent)
         if not yes:
-            lines = [named, leaving.WHAT_GOES, *[leaving.OF_CUSTOMERS] * bool(customers), stays]
-            self.stdout.write("\n".join([*lines, "Nothing is erased yet. To do it, add --yes."]))
+            lines = [named, leaving.WHAT_GOES]
+            if customers:
+                lines.append(leaving.OF_CUSTOMERS)
+            self.stdout.write("\n".join([*lines, stays, "Nothing is erased yet. To do it, add --yes."]))
             return
         try:
             leaving.erase(vhosts, customers)

@@ -16,7 +16,7 @@ from reports.renderers import everything
 
 
 class Command(Subcommand):
-    help = "Write all of some vhosts to a zip file, or all that a customer may see."
+    help = "Write all of some vhosts to a zip file, or all the days that are or were a customer's."
 
     def add_arguments(self, parser: CommandParser) -> None:
         choosing.add_arguments(parser)
@@ -24,6 +24,8 @@ class Command(Subcommand):
 
     def handle(self, *args: Any, output: Path, **options: Any) -> None:
         vhosts, customers = choosing.chosen(options)
+        if customers:
+            vhosts = everything.vhosts_of(customers[0])
         summaries.summarise_stale(Q(vhost__in=vhosts))
         with open(output, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             if customers:
