@@ -27,7 +27,7 @@ def withheld_until(since: datetime | None, old: Vhost, to: Vhost) -> datetime | 
 def routes_to_reclaim() -> set[int]:
     """Find the routes whose withheld hits were last those of their vhost's own customer, who sees all its days."""
     later = Tenure.objects.filter(name=OuterRef("name"), pk__gt=OuterRef("pk"))
-    latest = Tenure.objects.filter(name=OuterRef("name"), customer=OuterRef("vhost__customer")).exclude(Exists(later))
+    latest = Tenure.objects.filter(name=OuterRef("name"), customer=OuterRef("vhost__holder")).exclude(Exists(later))
     routes = Route.objects.filter(Exists(latest), since__isnull=False, vhost__visible_from=None)
     return set(routes.values_list("pk", flat=True))
 

@@ -91,7 +91,9 @@ class Vhost(models.Model):
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         if kwargs.get("update_fields"):
-            kwargs["update_fields"] = {*kwargs["update_fields"], "customer", *self.SETTLED}
+            kwargs["update_fields"] = {*kwargs["update_fields"], *self.SETTLED}
+            if not kwargs["update_fields"] & {"customer", "customer_id"}:
+                self.refresh_from_db(fields=["customer"])  # or a change that isn't saved would be recorded
         with transaction.atomic():
             settle([self])
             super().save(*args, **kwargs)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 import polars as pl
-from django.db.models import Max
+from django.db.models import Max, Q
 from polars import col
 
 from customers import names
@@ -25,10 +25,10 @@ _KEPT = ("log", "line", "cut_at", "time", "piece")
 Span = tuple[datetime, datetime]  # its end is not included
 
 
-def erased_spans(wanted: Iterable[str]) -> dict[str, list[Span]]:
+def erased_spans(wanted: Iterable[str], among: Q | None = None) -> dict[str, list[Span]]:
     """Return those of these names that are erased, each with the stretches of time in which it is."""
     stones: dict[str, list[Span]] = defaultdict(list)
-    for name, since, until in Tombstone.objects.values_list("name", "since", "until"):
+    for name, since, until in Tombstone.objects.filter(among or Q()).values_list("name", "since", "until"):
         stones[name].append((since or FIRST, until or LAST))
     if not stones:
         return {}
@@ -84,8 +84,12 @@ def of_hits(hits: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
     # The lines without a name were one site's only in the logs that there were then.
     last_log = Tombstone.objects.filter(name=names.DEFAULT).aggregate(pk=Max("last_log"))["pk"]
     name = detail.logged_name(states, names.DEFAULT)
-    name = name if last_log is None else pl.when((name != names.DEFAULT) | (col("log") <= last_log)).then(name)
-    if not (erased := covered(hits, name)).any():
+    if last_log is None:
+        erased = covered(hits, name)
+    else:
+        erased = covered(hits, pl.when((name != names.DEFAULT) | (col("log") <= last_log)).then(name))
+        erased |= covered(hits, name, Q(name=names.DEFAULT, since__isnull=False))  # of a vhost that stayed
+    if not erased.any():
         return None
     emptied = pl.when(~erased).then(pl.exclude(*_KEPT, "vhost")).name.keep()
     return hits.with_columns(emptied, vhost=pl.when(erased).then(pl.lit(names.ERASED)).otherwise("vhost"))
@@ -106,10 +110,10 @@ def of_events(events: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
     return events.with_columns(pl.when(erased).then(pl.lit(v)).otherwise(name).alias(name) for name, v in empty.items())
 
 
-def covered(rows: pl.DataFrame, name: pl.Expr) -> pl.Series:
-    """Say of each row whether a tombstone covers its name at its `time`."""
+def covered(rows: pl.DataFrame, name: pl.Expr, among: Q | None = None) -> pl.Series:
+    """Say of each row whether a tombstone, `among` some or all, covers its name at its `time`."""
     logged, times = rows.with_columns(name=name)["name"], rows["time"]
-    spans = erased_spans(logged.unique().drop_nulls())
+    spans = erased_spans(logged.unique().drop_nulls(), among)
     erased = pl.repeat(False, rows.height, eager=True)
     # Each round tests one span of every name. Few names have a second.
     for number in range(max(map(len, spans.values()), default=0)):
