@@ -17,7 +17,7 @@ from ingest.erasure import quotes, spans, tombstones
 from ingest.erasure.spans import NameSpan
 from ingest.errorlogs.placing import FOLDER
 from ingest.formats.times import FIRST, LAST
-from ingest.models import DailyList, DailySummary, DocumentRoot, Log, Portion, RawPiece, Route, Tombstone
+from ingest.models import DailyList, DailySummary, DocumentRoot, Log, Portion, QuietSpell, RawPiece, Route, Tombstone
 
 
 @dataclass
@@ -75,6 +75,7 @@ def erase(extent: Extent) -> None:
         for tenure in extent.tenures:
             spans.drop_withheld_days(tenure)
         Tenure.objects.filter(pk__in=[tenure.pk for tenure in extent.tenures]).delete()
+        QuietSpell.objects.filter(vhost__in=[span.name for span in name_spans if not span.since]).delete()
         _delete(extent.vhosts)
         tombstones.note_in_archive(stones)
 

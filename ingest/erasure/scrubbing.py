@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from django.db.models import DateTimeField, QuerySet, Value
+from django.db.models import DateTimeField, Q, QuerySet, Value
 from django.db.models.functions import Greatest
 from polars import col
 
@@ -16,6 +16,8 @@ from ingest.erasure import blanking, quotes, spans
 from ingest.errorlogs import storing
 from ingest.formats.base import ERROR
 from ingest.models import DetailFile, EventFile, Log, RecentEvent, Route, Tombstone, Unlisted, data_store
+
+ERASED_ROUTE = 0  # under which the manifest lists the hits that were erased as they were loaded
 
 
 def scrub() -> int:
@@ -37,9 +39,17 @@ def scrub() -> int:
             for stone in stones:
                 if stone.since:
                     staleness.make_days_stale(stone.route_ids, spans.portions_between(stone.since, stone.until))
-            # An error log may have been given an erased name since.
-            quotes.drop_from_logs(Log.objects.filter(vhost__in=[s.name for s in stones if not s.since], kind=ERROR))
+            # Loads that ran during the erasure, or gave a log an erased name since, may have left quotes.
+            quotes.drop_everywhere(_logs_holding([stone for stone in stones if not stone.since]))
         return Tombstone.objects.filter(pk__in=[stone.pk for stone in stones]).update(scrubbed=True)
+
+
+def _logs_holding(stones: list[Tombstone]) -> QuerySet[Log]:
+    erased_names = [stone.name for stone in stones]
+    route_ids = [ERASED_ROUTE, *(pk for stone in stones for pk in stone.route_ids)]
+    return Log.objects.filter(
+        Q(route_ids__overlap=route_ids) | Q(vhost__in=erased_names) | Q(sites__overlap=erased_names)
+    )
 
 
 def scrub_detail(file: DetailFile, changed: Log | None = None) -> bool:
@@ -55,7 +65,6 @@ def scrub_detail(file: DetailFile, changed: Log | None = None) -> bool:
     file.save(update_fields=["key"])
     erased_in = set(hits.filter(vhost=names.ERASED)["log"].unique())
     quotes.drop_from_logs(log for log in logs.values() if log.pk in erased_in)
-    _unmark(hits.filter(vhost=names.ERASED), list(logs.values()))
     return True
 
 
@@ -68,14 +77,12 @@ def scrub_batch(batch: StoredBatch, logs: list[Log]) -> int:
         if batch.event_file:
             data_store().remove(batch.event_file.key)
             batch.event_file = storing.write(data_store(), batch.name, events.filter(col("open_at").is_null()))
-        _unmark(events.filter(site=names.ERASED), logs)
     if (hits := blanking.of_hits(batch.hits, logs)) is None:
         return 0
     _note_new_lines(batch.hits["vhost"].filter(hits["vhost"] == names.ERASED), hits, "vhost", logs)
     batch.hits = hits
     detail.write(data_store(), detail.key_of(batch.name), hits)
-    _unmark(erased := hits.filter(vhost=names.ERASED), logs)
-    return erased.height
+    return hits.filter(vhost=names.ERASED).height
 
 
 def _note_new_lines(logged: pl.Series, rows: pl.DataFrame, name_column: str, logs: list[Log]) -> None:
@@ -98,7 +105,6 @@ def _scrub_events() -> None:
         if (events := blanking.of_events(storing.frame_of(RecentEvent.objects.all()), own)) is not None:
             RecentEvent.objects.all().delete()
             storing.insert(events)
-            _unmark(events.filter(site=names.ERASED), own)
 
     def rewrite(file: EventFile) -> None:
         own = list(logs.filter(pk__in=file.log_ids))
@@ -107,7 +113,6 @@ def _scrub_events() -> None:
             batch = Path(detail.key_after(file.key)).stem
             data_store().remove(storing.keys_of(batch))  # what an earlier try left
             EventFile.objects.filter(pk=file.pk).update(key=storing.write(data_store(), batch, events).key)
-            _unmark(events.filter(site=names.ERASED), own)
 
     _each_in_turn(EventFile.objects.all(), rewrite)
 
@@ -121,13 +126,3 @@ def _each_in_turn(files: QuerySet, rewrite: Callable[[Any], None]) -> None:
                 return
             rewrite(file)
         last = file.pk
-
-
-def _unmark(erased: pl.DataFrame, logs: list[Log]) -> None:
-    """A log's mark quotes one of its first hits."""
-    early = erased.filter(col("line") <= max((log.mark_line or 0 for log in logs), default=0))
-    lines = set(early.select("log", "line").rows())
-    for log in logs:
-        if (log.pk, log.mark_line) in lines:
-            log.mark = ""
-            Log.objects.filter(pk=log.pk).update(mark="")

@@ -18,7 +18,7 @@ from ingest.models.ledger import (
 )
 from ingest.models.routes import Route, SealedDay
 from ingest.models.runs import Run
-from ingest.models.servers import EmptyLog, Server, ServerDay, ServicePeriod
+from ingest.models.servers import Explanation, Gap, LogDays, Origin, QuietSpell, Server, ServicePeriod
 from ingest.models.sources import Source
 from ingest.models.summaries import STALE, UNMERGED, DailyList, DailySummary, MonthlyList, RawPiece, VhostDay
 from ingest.models.tombstones import Tombstone
@@ -30,15 +30,19 @@ __all__ = [
     "DailySummary",
     "DetailFile",
     "DocumentRoot",
-    "EmptyLog",
     "EventFile",
+    "Explanation",
     "Feed",
+    "Gap",
     "Installation",
     "Log",
+    "LogDays",
     "MonthlyList",
+    "Origin",
     "Overlap",
     "Portion",
     "Portions",
+    "QuietSpell",
     "RawPiece",
     "Receipt",
     "RecentEvent",
@@ -49,7 +53,6 @@ __all__ = [
     "SeenFile",
     "Segment",
     "Server",
-    "ServerDay",
     "ServerToken",
     "ServicePeriod",
     "Shipment",

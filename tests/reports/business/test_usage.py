@@ -15,7 +15,7 @@ from django.core.management import call_command
 from customers import tokens
 from customers.models import Customer, Rule, Vhost
 from ingest import staleness
-from ingest.models import Route, Server, ServerDay
+from ingest.models import Gap, Origin, Route, Server
 from reports.business import bandwidth, usage
 from tests.logs import FIREFOX, START, line
 
@@ -97,9 +97,10 @@ def test_a_new_customer_is_not_billed_for_earlier_days(cast, logs):
 
 def test_a_row_says_what_it_lacks(cast):
     staleness.rebuild(Vhost.objects.filter(name="rival.example"))
-    lacks = {"lacks_from": START, "lacks_until": START + timedelta(hours=5), "state": "partial", "day": START.date()}
+    lacks = {"start": START, "end": START + timedelta(hours=5), "graze": timedelta(minutes=1)}
     routes = [Route.objects.get(name="b.example").pk]
-    ServerDay.objects.create(server=Server.objects.create(name="web2"), route_ids=routes, **lacks)
+    origin = Origin.objects.create(server=Server.objects.create(name="web2"))
+    Gap.objects.create(origin=origin, route_ids=routes, **lacks)
     found = usage.of(MARCH, usage.accounts_in(MARCH))
     assert [row["status"] for row in found.rows] == ["missing logs", "being processed", "complete"]
     assert "web2" in found.notes[0] and "Excluded traffic is not in it" in found.notes[-1]

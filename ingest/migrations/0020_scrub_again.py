@@ -1,0 +1,12 @@
+"""Earlier erasures left some raw bytes in the ledger. A worker takes them out when it scrubs their names again."""
+
+from django.db import migrations
+
+
+def scrub_again(apps, schema_editor):
+    apps.get_model("ingest", "Tombstone").objects.update(scrubbed=False)
+
+
+class Migration(migrations.Migration):
+    dependencies = [("ingest", "0019_unchecked_error_logs")]
+    operations = [migrations.RunPython(scrub_again, migrations.RunPython.noop)]
