@@ -1,6 +1,7 @@
 """Erasing vhosts or customers, with all that every app has of them."""
 
 from collections import defaultdict
+from dataclasses import replace
 from datetime import date
 
 from django.db.models import Q, QuerySet
@@ -41,7 +42,9 @@ def find_extent(vhosts: QuerySet[Vhost], customers: QuerySet[Customer]) -> Exten
         else:
             extent.holdings += own
     extent.tenures = list(Tenure.objects.filter(customer__in=customer_ids, vhost=None))
-    extent.vhosts += _absorbed_by(extent.vhosts)
+    remains = _find_absorbed()
+    extent.vhosts += [each for vhost in extent.vhosts for each in remains[vhost] if each not in extent.vhosts]
+    extent.holdings += [replace(holding, vhost=each) for holding in extent.holdings for each in remains[holding.vhost]]
     return extent
 
 
@@ -60,11 +63,15 @@ def _has_others_days(vhost: Vhost, own: list[Holding], customer_ids: set[int]) -
     return DailyList.objects.filter(outside).exists() or VhostDay.objects.filter(outside, STALE).exists()
 
 
-def _absorbed_by(vhosts: list[Vhost]) -> list[Vhost]:
-    """Find the vhosts that only keep the pruned days of a name which is now one of these vhosts' aliases."""
+def _find_absorbed() -> dict[Vhost, list[Vhost]]:
+    """Find the vhosts that only keep the pruned days of a name, by the vhost whose alias that name is now."""
     remains = list(sealing.with_sealed_history(Vhost.objects.filter(holder=None, routes=None)))
-    homes, heirs = resolve(vhost.name for vhost in remains), set(vhosts)
-    return [vhost for vhost in remains if homes[vhost.name] in heirs and vhost not in heirs]
+    homes = resolve(vhost.name for vhost in remains)
+    by_heir: dict[Vhost, list[Vhost]] = defaultdict(list)
+    for vhost in remains:
+        if homes[vhost.name] != vhost:
+            by_heir[homes[vhost.name]].append(vhost)
+    return by_heir
 
 
 def list_extent(extent: Extent) -> list[str]:

@@ -5,8 +5,10 @@ Where they don't tell, a stretch of time stays no known customer's: a guess coul
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from django.conf import settings
@@ -23,16 +25,19 @@ ADDED_USER = re.compile(r"(?P<email>[^ ]+) is (?:owner|teammate) at (?P<customer
 REMOVED = re.compile(r"Removed (?P<email>[^ ]+) at (?P<customer>.+)")
 ACCEPTED = re.compile(r"Accepted an invitation as (?:owner|teammate) at (?P<customer>.+?)(?:, only .*)?")
 ADDED_CUSTOMER = re.compile(r"Added the customer (?P<customer>.+?): (?:not )?active.*")
+Entry = tuple[datetime, str, str]  # its time, actor and text
+Sighting = tuple[datetime, re.Match[str], bool]
+CustomerFinder = Callable[[str, datetime], int | None]
 
 
-def read_audit_log(apps):
+def read_audit_log(apps: Any) -> tuple[list[Entry], CustomerFinder]:
     """Return the entries about access, and a function that finds the customer whom one of them names."""
     entries = apps.get_model("customers", "AuditEntry").objects.filter(kind="access").order_by("pk")
     entries = list(entries.values_list("time", "actor", "text"))
-    ids = dict(apps.get_model("customers", "Customer").objects.values_list("name", "pk"))
+    ids: dict[str, int] = dict(apps.get_model("customers", "Customer").objects.values_list("name", "pk"))
     added = {found["customer"]: when for when, _, text in entries if (found := ADDED_CUSTOMER.fullmatch(text))}
 
-    def find_customer(name, when):
+    def find_customer(name: str, when: datetime) -> int | None:
         if name in added and when < added[name]:  # an earlier customer had the same name
             return None
         return ids.get(name)
@@ -40,11 +45,11 @@ def read_audit_log(apps):
     return entries, find_customer
 
 
-def midnight(vhost, day):
+def midnight(vhost: Any, day: date) -> datetime:
     return datetime.combine(day, time.min, ZoneInfo(vhost.time_zone or settings.TIME_ZONE))
 
 
-def next_midnight(vhost, moment):
+def next_midnight(vhost: Any, moment: datetime) -> datetime:
     return midnight(vhost, moment.astimezone(ZoneInfo(vhost.time_zone or settings.TIME_ZONE)).date() + timedelta(1))
 
 
@@ -59,10 +64,10 @@ class Stretch:
     end: datetime | None = None
 
 
-def find_sightings(apps, entries):
+def find_sightings(apps: Any, entries: list[Entry]) -> dict[str, list[Sighting]]:
     """Find for each vhost's name the entries that tell its customer, each with whether that is surely its first."""
     teams = Counter(apps.get_model("customers", "Membership").objects.values_list("user__email", flat=True))
-    sightings = defaultdict(list)
+    sightings: dict[str, list[Sighting]] = defaultdict(list)
     has_imported = False  # an import gives vhosts away without naming them
     is_whole = not settings.KEEP_DAYS["audit"]
     for when, _, text in entries:
@@ -80,8 +85,8 @@ def find_sightings(apps, entries):
     return sightings
 
 
-def find_stretches(vhost, sightings, find_customer):
-    stretches = []
+def find_stretches(vhost: Any, sightings: list[Sighting], find_customer: CustomerFinder) -> list[Stretch]:
+    stretches: list[Stretch] = []
     for when, found, is_first in sightings:
         name, tomorrow = found["customer"], next_midnight(vhost, when)
         if found.re is ADDED_USER and stretches and stretches[-1].name != NOBODY:
@@ -92,11 +97,11 @@ def find_stretches(vhost, sightings, find_customer):
             stretches.append(Stretch(name, find_customer(name, when), tomorrow, None if is_first else tomorrow))
         if found.re is SAVED:
             day = found["visible_from"]
-            stretches[-1].start = day and midnight(vhost, date.fromisoformat(day))
+            stretches[-1].start = midnight(vhost, date.fromisoformat(day)) if day else None
     return stretches
 
 
-def record_tenures(apps, schema_editor):
+def record_tenures(apps: Any, schema_editor: Any) -> None:
     Tenure, Vhost = apps.get_model("customers", "Tenure"), apps.get_model("customers", "Vhost")
     entries, find_customer = read_audit_log(apps)
     sightings = find_sightings(apps, entries)
@@ -121,7 +126,7 @@ def record_tenures(apps, schema_editor):
     Tenure.objects.bulk_create(tenures, 1000)
 
 
-def record_affiliations(apps, schema_editor):
+def record_affiliations(apps: Any, schema_editor: Any) -> None:
     Affiliation = apps.get_model("customers", "Affiliation")
     pairs = set(apps.get_model("customers", "Membership").objects.values_list("user", "customer"))
     users = dict(apps.get_model("customers", "User").objects.values_list("email", "pk"))

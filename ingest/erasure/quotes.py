@@ -243,7 +243,13 @@ def drop_everywhere(holding: QuerySet[Log]) -> None:
             drop_from_logs([feed.log])
     for feed in Feed.objects.exclude(problem="").defer("beginning"):
         clean_feed(feed)
-    for model, field in [(Run, "error"), (SeenFile, "message"), (Feed, "problem")]:
-        quote = Value(f"{QUOTE_OPENER}[^\n]*")
-        cut = Func(F(field), quote, Value(""), Value("g"), function="regexp_replace", output_field=TextField())
-        model.objects.filter(**{f"{field}__contains": QUOTE_OPENER}).update(**{field: cut})
+    _cut_quotes(Run.objects.all(), "error")
+    _cut_quotes(SeenFile.objects.all(), "message")
+    _cut_quotes(Feed.objects.all(), "problem")
+
+
+def _cut_quotes(rows: QuerySet, field: str) -> None:
+    """Cut the quoted lines off stored messages. Nothing tells whose the files in no known format were."""
+    quote = Value(f"{QUOTE_OPENER}[^\n]*")
+    cut = Func(F(field), quote, Value(""), Value("g"), function="regexp_replace", output_field=TextField())
+    rows.filter(**{f"{field}__contains": QUOTE_OPENER}).update(**{field: cut})

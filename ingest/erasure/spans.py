@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, Q
 
 from customers.holdings import Holding
 from customers.models import Tenure, Vhost
 from ingest import sealing, splitting, staleness
 from ingest.errorlogs.placing import FOLDER
 from ingest.formats.times import FIRST, LAST
-from ingest.models import DailyList, DailySummary, MonthlyList, Portion, RawPiece, Route, VhostDay
+from ingest.models import DailyList, DailySummary, MonthlyList, Portion, Portions, RawPiece, Route, VhostDay
 from ingest.models.cuts import load_calendars
 
 
@@ -70,7 +70,7 @@ def drop_withheld_days(tenure: Tenure) -> None:
     _drop_days(holding, Q(day__in=sealing.local_days(calendar, set(portions.values_list("day", flat=True)))))
 
 
-def portions_between(since: datetime | None, until: datetime | None) -> QuerySet[Portion]:
+def portions_between(since: datetime | None, until: datetime | None) -> Portions:
     first = (since or FIRST).astimezone(UTC)
     last = (until or LAST).astimezone(UTC) - timedelta.resolution
     return Portion.objects.filter(day__range=(first.date(), last.date()))

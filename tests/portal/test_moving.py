@@ -10,14 +10,14 @@ import polars as pl
 import pytest
 from django.apps import apps
 from django.core.management import call_command
+from django.db import connection
 from django.db.models import Q
 from django.utils import timezone
 
 from customers import holdings, people
 from customers.models import Affiliation, Alias, AuditEntry, Customer, Membership, Tenure, User, Vhost
-from ingest import merging, pruning, splitting, upkeep
-from ingest.erasure import blanking, tombstones
-from ingest.models import Tombstone
+from ingest import merging, pruning, replaying, splitting, upkeep
+from ingest.models import DailyList, DailySummary, DetailFile, Log, SeenFile, Tombstone
 from ingest.summaries import summarise_stale
 from reports import tasks as report_tasks
 from reports.business import usage
@@ -203,10 +203,20 @@ def test_erasing_the_earlier_customer_takes_just_its_days_for_good(staff, moved,
     monkeypatch.setattr(upkeep, "GRACE", timedelta(0))
     assert traces(settings) == set()
 
-    spans = blanking.erased_spans([SITE])
-    Tombstone.objects.all().delete()
-    tombstones.adopt_notes(settings.DATA_FOLDER / "archive")
-    assert blanking.erased_spans([SITE]) == spans
+
+def test_erased_days_stay_erased_when_the_archive_is_all_that_is_left(moved, logs, settings, tmp_path):
+    call_command("erase", "--customer", "Acme", "--yes")
+    archive = settings.DATA_FOLDER / "archive"
+    tables = [model._meta.db_table for model in (Vhost, Log, Tombstone, DetailFile, SeenFile, DailyList, DailySummary)]
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"SET CONSTRAINTS ALL IMMEDIATE; TRUNCATE {', '.join(tables)} CASCADE; SET CONSTRAINTS ALL DEFERRED"
+        )
+    settings.DATA_FOLDER = tmp_path / "new"
+    settings.DATA_FOLDER.mkdir()
+    replaying.replay(archive)
+    summarise_stale()
+    assert logs.section("daily", SITE) == {f"2024-03-{day}": 1 for day in (13, 14, 15)}
 
 
 def test_erasing_the_present_customer_leaves_the_earlier_ones_days(staff, moved, logs, clock, tmp_path):
@@ -349,3 +359,12 @@ def test_an_alias_is_refused_if_pruned_days_end_at_different_hours(staff, logs, 
     assert "would miscount requests" in staff.get("/admin/customers/vhost/").text
     assert not Alias.objects.exists()
     assert logs.requests(SITE) == 7
+
+
+def test_erasing_an_earlier_customer_reaches_its_pruned_days_under_an_absorbed_name(staff, moved, logs, settings):
+    logs.load(logs.write("b.log", line("/a", noon(11), vhost="www.test"), line("/b", noon(14), vhost="www.test")))
+    prune_all(settings)
+    change(staff, SITE, ["www.test"], visible_from="2024-03-13")
+    call_command("erase", "--customer", "Acme", "--yes")
+    assert logs.section("daily", SITE) == {f"2024-03-{day}": 1 for day in (13, 14, 15)}
+    assert logs.section("paths", "www.test") == {"/b": 1}
