@@ -25,6 +25,7 @@ from ingest.models.servers import EVER, Gap, LogDays, Origin
 
 JUDGED_EVERY = timedelta(hours=1)  # even if nothing arrives, since a silence grows
 MANY_LOGS = 2000  # an origin with more in its last weeks is not judged again for each live line
+HUGE, LATELY = 20_000, timedelta(60)  # so many logs take too long to judge from the first on every night
 LIVE = timedelta(minutes=15)
 _FINDINGS = ["first_line", "last_line", "began_steadily", "source_ids", "logs_judged", "judged", "changed_from"]
 _VERDICT = ["last_line", "end", "graze", "route_ids", "awaited", "note", "out_of_service"]
@@ -32,11 +33,16 @@ _VERDICT = ["last_line", "end", "graze", "route_ids", "awaited", "note", "out_of
 _OPENING = Q(last_line=None, awaited=False)
 
 
-def check(*, again: bool = False) -> None:
-    """Judge the origins on which anything may have changed, or with `again` all of them from their first lines."""
+def check(*, again: bool = False, since: datetime | None = None) -> None:
+    """Judge the origins on which anything may have changed.
+
+    With `again`, all are judged from their first lines, or the very large ones from `since`.
+    """
     with locks.held("check"):
         if again:
-            origins.mark_changed(Origin.objects.all())
+            is_huge = Q(logs_judged__gt=HUGE)
+            origins.mark_changed(Origin.objects.exclude(is_huge))
+            origins.mark_changed(Origin.objects.filter(is_huge), since or timezone.now() - LATELY)
         _notice_changes()
         outdated = Q(changed_from__isnull=False) | Q(judged__lt=timezone.now() - JUDGED_EVERY)
         due = list(Origin.objects.filter(outdated, loads=[]).select_related("server"))
@@ -161,6 +167,9 @@ def _judge(origin: Origin, routes: Routes) -> datetime:
     moments = [origin.changed_from, origin.judged, origin.last_line]
     since = max(EVER, min(moment for moment in moments if moment) - REACH)
     judgement = Judgement(origin, since, routes)
+    if not (judgement.logs or judgement.sees_the_beginning):  # its latest logs are gone
+        since = EVER
+        judgement = Judgement(origin, since, routes)
     gaps = judgement.find_gaps()
     judgement.note_findings()
     origin.changed_from = None

@@ -97,7 +97,7 @@ class Habit:
     @property
     def is_known_to_be_quiet(self) -> bool:
         has_history = self.active_days + self.silent_days >= 7
-        return has_history and self.silent_share > 0.4 and self.daily_lines < SOME_LINES
+        return has_history and self.silent_share > 0.25 and self.daily_lines < SOME_LINES
 
     @property
     def graze(self) -> timedelta:

@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager
 from datetime import datetime
 
 from django.db import connection
-from django.db.models import F, QuerySet, Value
+from django.db.models import F, Min, Q, QuerySet, Value
 from django.db.models.functions import Least
 
 from customers.models import Vhost
 from ingest import locks
-from ingest.gaps.deliveries import coming_from, key_of
+from ingest.gaps.deliveries import OriginKey, coming_from, key_of
 from ingest.models import Log, Route
 from ingest.models.servers import EVER, Origin
 
@@ -32,9 +32,17 @@ def mark_changed(origins: QuerySet[Origin], since: datetime = EVER) -> None:
 
 
 def reconsider(logs: Iterable[Log]) -> None:
-    """Call this under the ledger's lock before logs are forgotten or get another server or vhost."""
-    for server_id, source_id in {key_of(log.server_id, log.source_id) for log in logs}:
-        mark_changed(Origin.objects.filter(server=server_id, source=source_id))
+    """Call this under the ledger's lock when logs are forgotten, and both before and after they get other names."""
+    earliest: dict[OriginKey, datetime] = {}
+    for log in logs:
+        if log.covers_from:
+            key = key_of(log.server_id, log.source_id)
+            earliest[key] = min(log.covers_from, earliest.get(key, log.covers_from))
+    for (server_id, source_id), start in earliest.items():
+        origin = origin_of(server_id, source_id)
+        # A gap that these logs had ended, or will end, may have begun long before them.
+        before = origin.gaps.filter(Q(end=None) | Q(end__gte=start)).aggregate(time=Min("last_line"))["time"]
+        mark_changed(Origin.objects.filter(pk=origin.pk), min(start, before or start))
 
 
 def lock_of_load(source_id: int | None) -> str:

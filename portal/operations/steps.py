@@ -1,7 +1,7 @@
 """The five steps, alone or chained. The scheduler does each of them too, whenever there is something to do."""
 
 from collections.abc import Callable, Iterable
-from datetime import date
+from datetime import UTC, date
 
 from django.db.models import Q
 
@@ -9,6 +9,7 @@ from ingest import checking, collecting, locks, runs, splitting, summaries
 from ingest.erasure import scrubbing
 from ingest.feeds import taking
 from ingest.gaps import days
+from ingest.gaps.spans import midnight
 from ingest.models import Run, Source
 from ingest.runs import Recorder
 from reports import monthly
@@ -33,7 +34,8 @@ def _collect(record: Recorder) -> None:
 
 
 def _check(record: Recorder) -> None:
-    checking.check(again=True)
+    since = record.run.first and midnight(record.run.first, UTC)
+    checking.check(again=True, since=since)
     record.counts["gaps"] = days.count_missing_days(record.run.first or date.min, record.run.last or date.max)
 
 
