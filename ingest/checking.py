@@ -204,7 +204,8 @@ def _replace_gaps(origin: Origin, replaced: Q, gaps: list[Gap]) -> None:
     for gap in origin.gaps.filter(replaced):
         stale.append(gap.pk)
         stored[gap.vhost_id, gap.start] = gap
-    vhosts = set(Vhost.objects.filter(pk__in={gap.vhost_id for gap in gaps} - {None}).values_list("pk", flat=True))
+    wanted = {gap.vhost_id for gap in gaps if gap.vhost_id}
+    vhosts = set(Vhost.objects.filter(pk__in=wanted).values_list("pk", flat=True))
     new, kept = [], set()
     for gap in gaps:
         if gap.vhost_id and gap.vhost_id not in vhosts:  # it was merged or erased meanwhile

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from django.utils import timezone
 
 from ingest.gaps import deliveries, months
-from ingest.gaps.coverage import DAY, HOUR, SOME_LINES, WHOLE_DAYS, YEAR, Habit, Series
+from ingest.gaps.coverage import ABOUT_A_DAY, DAY, HABIT_BEFORE, HOUR, SOME_LINES, WHOLE_DAYS, YEAR, Habit, Series
 from ingest.gaps.deliveries import Delivery, OriginKey, Routes
 from ingest.gaps.explaining import Explanations
 from ingest.gaps.quiet import Signs
@@ -63,9 +63,10 @@ class Judgement:
         origin.source_ids = sorted({log.source_id for log in recent if log.source_id})
 
     def find_gaps(self) -> list[Gap]:
-        silences, holes = self._judge_all_logs()
-        holes += self._holes_before_the_first_line()
-        holes += self._judge_each_vhost(silences)
+        silences, common_holes = self._judge_all_logs()
+        vhost_holes = list(self._judge_each_vhost(silences))
+        holes = [hole for hole in common_holes if not _is_due_to_vhosts(hole, vhost_holes)]
+        holes += self._holes_before_the_first_line() + vhost_holes
         elsewhere = self._logs_elsewhere(holes)
         gaps = []
         for hole in holes:
@@ -148,7 +149,10 @@ class Judgement:
                 vouched += self.signs.watched_within(pause, given_names, vouched)
             for span in subtract_spans(pause, vouched):
                 # While none of the origin's logs arrives, the gap is the origin's and not this vhost's.
-                alone = max((part.length for part in subtract_spans(span, silences)), default=timedelta())
+                common = silences
+                if span.length >= ABOUT_A_DAY:  # shorter ones are what its missing file leaves between the others
+                    common = [silence for silence in silences if silence.length >= ABOUT_A_DAY]
+                alone = max((part.length for part in subtract_spans(span, common)), default=timedelta())
                 is_its_own = alone >= 18 * HOUR or series.may_hide_a_file(alone, habit)
                 if is_its_own and self._is_suspect(span, series, habit):
                     yield Hole(vhost_id, span, pause.start, series, habit, sorted(self.routes.of_vhost[vhost_id]))
@@ -157,18 +161,24 @@ class Judgement:
         return series.may_hide_a_file(span.until(self.now).length, habit)
 
     def _routes_served(self, time: Span, hole: Span) -> list[int]:
-        """Return the names in the logs of that time, but for vhosts that staff say had ended before the hole."""
+        """Return the names in the logs of that time, but for vhosts that had ended, or whose own files were empty."""
         served: set[int] = set()
-        last_lines: dict[int, datetime] = {}
+        latest: dict[int, Delivery] = {}
         for log in self.logs:
             if log.span.end >= time.start and log.span.start <= time.end:
                 served.update(log.route_ids)
                 if log.own_vhost:
-                    last_lines[log.own_vhost] = max(log.span.end, last_lines.get(log.own_vhost, EVER))
-        for vhost_id, last_line in last_lines.items():
-            if self.explanations.has_ended(vhost_id, Span(last_line, hole.end)):
+                    latest[log.own_vhost] = log
+        for vhost_id, log in latest.items():
+            has_ended = self.explanations.has_ended(vhost_id, Span(log.span.end, hole.end))
+            if has_ended or self._was_seen_empty(log.given_name, hole):
                 served.difference_update(self.routes.of_vhost[vhost_id])
         return sorted(served)
+
+    def _was_seen_empty(self, given_name: str, hole: Span) -> bool:
+        """Whether a vhost's own empty files account for a hole that has ended, but for the hours at its edges."""
+        empty = self.signs.empty_within(hole, [given_name])
+        return bool(empty) and all(part.length < 18 * HOUR for part in subtract_spans(hole, empty))
 
     def _may_have_moved(self, hole: Hole) -> bool:
         """A named server owes its logs whatever others deliver. A vhost or a source may have been taken over."""
@@ -248,6 +258,19 @@ class Judgement:
 
     def _came_live(self, hole: Hole) -> bool:
         return any(log.came_live for log in self.logs if log.span.end == hole.last_line)
+
+
+def _is_due_to_vhosts(hole: Hole, vhost_holes: list[Hole]) -> bool:
+    """Whether a short hole is a lull of the small vhosts, which stands out as a busy one's file is missing."""
+    if hole.span.length >= ABOUT_A_DAY:
+        return False
+    # After some weeks without a vhost, the origin's habit no longer counts its lines.
+    absent = [own for own in vhost_holes if own.span.overlaps(hole.span)]
+    lost_rate = sum(own.habit.rate for own in absent if hole.span.start - own.span.start < HABIT_BEFORE)
+    if not lost_rate:
+        return False
+    habit_of_the_rest = replace(hole.habit, rate=max(0, hole.habit.rate - lost_rate))
+    return not hole.series.may_hide_a_file(hole.span.length, habit_of_the_rest)
 
 
 def _series_of(logs: list[Delivery], counted: list[Delivery], *, is_promised: bool) -> Series:

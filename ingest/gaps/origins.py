@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from datetime import datetime
+from typing import Any
 
 from django.db import connection
 from django.db.models import F, Min, Q, QuerySet, Value
@@ -21,8 +22,8 @@ WHERE locktype = 'advisory' AND objsubid = 1 AND granted
 
 
 def origin_of(server_id: int | None, source_id: int | None) -> Origin:
-    server_id, source_id = key_of(server_id, source_id)
-    return Origin.objects.get_or_create(server_id=server_id, source_id=source_id)[0]
+    fields: dict[str, Any] = dict(zip(["server_id", "source_id"], key_of(server_id, source_id), strict=True))
+    return Origin.objects.get_or_create(**fields)[0]
 
 
 def mark_changed(origins: QuerySet[Origin], since: datetime = EVER) -> None:

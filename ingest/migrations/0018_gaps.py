@@ -1,4 +1,5 @@
 import datetime
+from typing import Any
 
 import django.contrib.postgres.fields
 import django.db.models.deletion
@@ -6,7 +7,7 @@ import django.db.models.functions.comparison
 from django.db import migrations, models
 
 
-def keep_what_is_known(apps, schema_editor):
+def keep_what_is_known(apps: Any, schema_editor: Any) -> None:
     """Gaps are worked out anew by the next check. Empty logs and staff's notes can't be, so they are carried over."""
     Origin, QuietSpell, Explanation = (
         apps.get_model("ingest", name) for name in ("Origin", "QuietSpell", "Explanation")
@@ -17,7 +18,7 @@ def keep_what_is_known(apps, schema_editor):
             QuietSpell(origin=origin, start=log.opened, end=min(log.seen, log.opened + datetime.timedelta(1)))
             for log in server.empty_logs.all()
         )
-        accepted = []
+        accepted: list[Any] = []
         for day in server.days.exclude(note="").exclude(lacks_from=None).order_by("day"):
             if accepted and (accepted[-1].end, accepted[-1].note) == (day.lacks_from, day.note):
                 accepted[-1].end = day.lacks_until

@@ -34,7 +34,7 @@ def _collect(record: Recorder) -> None:
 
 
 def _check(record: Recorder) -> None:
-    since = record.run.first and midnight(record.run.first, UTC)
+    since = midnight(record.run.first, UTC) if record.run.first else None
     checking.check(again=True, since=since)
     record.counts["gaps"] = days.count_missing_days(record.run.first or date.min, record.run.last or date.max)
 

@@ -16,7 +16,7 @@ from customers import tokens
 from customers.guards import for_staff
 from ingest import checking
 from ingest.gaps import explaining
-from ingest.gaps.days import all_gaps, open_gaps
+from ingest.gaps.days import all_gaps, first_and_last_day, open_gaps
 from ingest.models import Run
 from portal.operations import calendar, missing, status
 from reports.query import BadQuery, parse_day
@@ -55,7 +55,8 @@ def gap(request: HttpRequest, id: int) -> HttpResponse:
     note = "" if verdict else request.POST.get("note", "")
     chosen = [found]
     if note and "later" in request.POST:
-        chosen += open_gaps().filter(origin=found.origin, vhost=found.vhost, start__gt=found.start)
+        later = open_gaps().filter(origin=found.origin, vhost=found.vhost, start__gt=found.start)
+        chosen += filter(first_and_last_day, later)  # not the wait for tonight's file
     for each in chosen:
         explaining.explain_gap(each, note=note, out_of_service=verdict == "out-of-service")
     checking.check()

@@ -86,13 +86,14 @@ def refresh() -> None:
     changed = set(done.filter(Exists(days.filter(changed__gt=OuterRef("made")))).values_list("pk", flat=True))
     recent = done.filter(last__gt=timezone.localdate() - GAPS_WATCHED)
     # A vhost's own gap may be found only days after its report was made.
-    own_gaps = Gap.objects.filter(vhost=OuterRef("vhost"), start__date__lte=OuterRef("last"), out_of_service=False)
-    own_gaps = own_gaps.filter(Q(end=None) | Q(end__date__gte=OuterRef("first")))
+    own_gaps = Gap.objects.filter(vhost=OuterRef("vhost"), out_of_service=False)
+    slack = timedelta(2)  # for any zone
+    own_gaps = own_gaps.filter(Q(end=None) | Q(end__gte=OuterRef("first") - slack), start__lte=OuterRef("last") + slack)
     for stored in recent.filter(~Q(gaps=[]) | Exists(own_gaps)).select_related("vhost"):
         if [gap.as_dict() for gap in gaps.of(making.query_of(stored))] != stored.gaps:
             changed.add(stored.pk)
     # A vhost that has passed to another customer no longer shows those days, and its old reports stay as they are.
-    same_customer = Q(vhost__visible_from=None) | Q(vhost__visible_from__lte=F("made__date"))
+    same_customer = Q(vhost__visible_from=None) | Q(vhost__visible_at__lte=F("made"))
     done.filter(same_customer, pk__in=changed).update(state=StoredReport.State.WAITING)
 
 

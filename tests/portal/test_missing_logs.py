@@ -19,6 +19,8 @@ from ingest.models.servers import Origin
 from portal.models import Incident
 from portal.operations import alerts, status
 from reports.business import usage
+from reports.models import Edition, Schedule
+from reports.schedules import editions
 from tests.logs import line
 
 MARCH = date(2024, 3, 1)
@@ -112,6 +114,31 @@ def test_one_sites_missing_file_shows_on_its_report_alone(logs, staff, absent):
     write(logs, f"web1/{absent}", [week[3]])
     load(logs)
     assert (lacking(logs, absent, week[0], week[-1]), told()) == ([], [])
+
+
+@pytest.mark.parametrize("small", ["a few at noon", "an empty file"])
+def test_the_file_of_a_site_with_nearly_all_traffic_is_not_missed_by_the_small_one(logs, small):
+    write(logs, "web1/big.example", [1, 2, 4, 5], 4500)
+    for day in range(1, 6):
+        path = logs.write(f"web1/small.example/access.log-{day}", line(at=start_of(day + 0.5)) * 3)
+        if (day, small) == (3, "an empty file"):
+            path.write_text("")
+            os.utime(path, (start_of(day).timestamp(),) * 2)
+    load(logs)
+    assert (lacking(logs, "big.example", 1, 5), lacking(logs, "small.example", 1, 5)) == ([3], [])
+
+
+def test_a_schedule_waits_for_its_own_sites_file_alone(logs):
+    write(logs, "web1/a.example", range(1, 6))
+    write(logs, "web1/b.example", [1, 2, 4, 5])
+    load(logs)
+    for vhost in Vhost.objects.all():
+        schedule = Schedule.objects.create(name=vhost.name, names=[vhost.name], formats=["json"])
+        schedule.vhosts.add(vhost)
+        day = start_of(3).date()
+        Edition.objects.create(schedule=schedule, first=day, last=day, deadline=timezone.now() + timedelta(1))
+    editions.advance()
+    assert [each.schedule.name for each in Edition.objects.filter(state=Edition.State.WAITING)] == ["b.example"]
 
 
 def collect(source):
