@@ -24,7 +24,7 @@ else
 endif
 
 test: programs $(VENV)/.installed-dev
-	$(VENV)/bin/python -m pytest --numprocesses 3 --dist worksteal $(ARGS)
+	$(VENV)/bin/python -m pytest --numprocesses 3 --dist load --maxschedchunk 1 $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .

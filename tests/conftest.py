@@ -9,10 +9,20 @@ from playwright.sync_api import sync_playwright
 from customers import people
 from portal.embedded import running
 from portal.embedded.postgres import Postgres
-from tests.logs import Logs, line
+from tests.logs import Logs, line, summarise_only
 from tests.processes import Installation, needed
 
 PASSWORD = "a password for the tests"
+LONG_FIXTURES = {"daybook", "unpacked", "world"}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "lists(*names): the only lists that `logs` summarises, or 'all'")
+
+
+def pytest_collection_modifyitems(items):
+    """Start with the tests that run whole installations, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: LONG_FIXTURES.isdisjoint(item.fixturenames))
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +32,9 @@ def django_db_modify_db_settings():
 
 
 @pytest.fixture
-def logs(db, settings, tmp_path):
+def logs(db, settings, tmp_path, request, monkeypatch):
+    if marker := request.node.get_closest_marker("lists"):
+        summarise_only(marker.args, monkeypatch)
     settings.DATA_FOLDER = tmp_path / "data"
     settings.DATA_FOLDER.mkdir(mode=0o700, exist_ok=True)
     return Logs(tmp_path / "logs")

@@ -2,15 +2,19 @@
 
 import gzip
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 
 import polars as pl
 
 from customers.access import Operator, guard
 from customers.models import Vhost
 from ingest import formats, loading, summaries
+from ingest.dimensions import LISTINGS
+from ingest.summariser import Wanted
 from reports import query, report
 from reports.renderers.data import as_dict
 from reports.sections import USUAL
+from reports.sources import Stored
 
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:123.0) Gecko/20100101 Firefox/123.0"
 DAY = "2024-03-12"
@@ -52,6 +56,30 @@ def parsed(text, format="", zone=""):
     return [row for row in rows.to_dicts() if row["reason"] != ""]
 
 
+class FewLists(Wanted):
+    def facts(self, setting):
+        """A stored summary also counts which facts were logged, so all of them are still read."""
+        return Wanted().facts(setting)
+
+
+def summarise_only(names, monkeypatch):
+    """Leave all other lists out of the stored summaries, and fail a test that reads one of them.
+
+    Most of a small load's time goes to its fifty lists. Tests of which lines count need the totals and one or two.
+    Use it through `pytest.mark.lists`.
+    """
+    if "all" in names:
+        return
+    monkeypatch.setattr(summaries, "Wanted", partial(FewLists, lists=tuple(LISTINGS[name] for name in names)))
+    read_rows = Stored.rows
+
+    def read_if_summarised(self, name, **options):
+        assert name in names or name not in LISTINGS, f"Add {name!r} or 'all' to this test's pytest.mark.lists"
+        return read_rows(self, name, **options)
+
+    monkeypatch.setattr(Stored, "rows", read_if_summarised)
+
+
 class Logs:
     def __init__(self, folder):
         self.folder = folder
@@ -78,6 +106,7 @@ class Logs:
         return as_dict(report.run(query.parse(grants, str(first), str(last), sections, str(limit), **options)))
 
     def totals(self, *vhosts, **options):
+        options.setdefault("sections", ["yearly"])  # without any, a report has all the usual ones
         return self.report(*vhosts, **options)["totals"]
 
     def requests(self, *vhosts, **options):

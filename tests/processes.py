@@ -12,9 +12,11 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import pytest
+from django.conf import settings
 
 CHECKOUT = Path(__file__).parent.parent
 
@@ -66,12 +68,32 @@ def background(*command, **options):
                 process.kill()
 
 
+@cache
+def make_migrated_cluster():
+    """Return the folder of a stopped Postgres that has all the tables, and no data."""
+    data = settings.DATA_FOLDER / "migrated"
+    Installation(data, first_start=True).run("migrate")
+    return data / "postgres"
+
+
 class Installation(ExitStack):
-    def __init__(self, data, program=(sys.executable, CHECKOUT / "manage.py"), **options):
+    """A data folder, and the command that works on it.
+
+    Creating and migrating a database takes seconds, so a new folder gets a copy of one. With `first_start`,
+    the folder is left for the command to fill.
+    """
+
+    def __init__(self, data, program=(sys.executable, CHECKOUT / "manage.py"), *, first_start=False, **options):
         super().__init__()
         self.data, self.program, self.options = data, program, options
         self.env = {**os.environ, "DAYBOOK_DATA": str(data), "DAYBOOK_SWEEP_SECONDS": "0.5"}
         del self.env["DJANGO_SETTINGS_MODULE"]
+        # Without bytecode, each command would compile Daybook's source anew.
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)
+        if not first_start and not (data / "postgres").exists():
+            data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Unlike copytree, cp keeps the owner, who under root is Postgres' own account.
+            subprocess.run(["cp", "-a", make_migrated_cluster(), data], check=True)
 
     def run(self, *arguments, status=0, input=None, **env):
         done = subprocess.run(

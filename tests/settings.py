@@ -5,6 +5,10 @@ import os
 import shutil
 import tempfile
 
+from portal import tuning
+
+tuning.apply()  # as the command does
+
 for name in [name for name in os.environ if name.startswith("DAYBOOK_") and name != "DAYBOOK_POSTGRES_BIN"]:
     del os.environ[name]
 for name in ("DATABASE_URL", "REDIS_URL", "TIME_ZONE", "SECRET_KEY", "ALLOWED_HOSTS", "LANGUAGE_CODE", "EMAIL_URL"):
@@ -18,3 +22,4 @@ atexit.register(shutil.rmtree, os.environ["DAYBOOK_DATA"], ignore_errors=True)
 from portal.settings import *  # noqa: E402, F403
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]  # quick
+WHITENOISE_AUTOREFRESH = True  # or else every test client would list all static files first

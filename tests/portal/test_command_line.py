@@ -19,7 +19,7 @@ from tests.processes import CHECKOUT, Installation, Portal, background, eventual
 def test_commands_work_with_nothing_running_and_leave_nothing_running(tmp_path):
     closed = tmp_path / "closed to others, with a space" / ("long" * 25)
     closed.parent.mkdir(mode=0o700)
-    daybook = Installation(closed)
+    daybook = Installation(closed, first_start=True)
     done = daybook.run("ingest", "-", tmp_path / "missing", input=numbered(0, 3) + "junk\n", status=1)
     assert "4 lines read = 3 loaded + 0 already known + 1 rejected" in done.stdout
     assert "line 4 rejected" in done.stdout
@@ -128,7 +128,7 @@ def test_it_works_installed_outside_the_checkout(tmp_path, source):
     target = tmp_path / "installed"
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation"]
     subprocess.run([*pip, "--target", target, package], check=True)
-    with Installation(tmp_path / "data", [target / "bin/daybook"], cwd="/") as daybook:
+    with Installation(tmp_path / "data", [target / "bin/daybook"], first_start=True, cwd="/") as daybook:
         daybook.env["PYTHONPATH"] = str(target)
         assert str(CHECKOUT) not in daybook.run("diffsettings").stdout.replace(sys.prefix, "")
         daybook.run("ingest", "-", input=line())

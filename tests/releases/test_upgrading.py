@@ -111,7 +111,7 @@ def test_the_first_release_has_its_fixture():
 @each_release
 def test_a_releases_data_folder_opens_with_equal_reports(unpacked):
     data = unpacked / "data"
-    with Installation(data) as daybook, running(Postgres(data)):
+    with Installation(data, first_start=True) as daybook, running(Postgres(data)):
         saved.run_postgres_client("psql", data, "-X", "-v", "ON_ERROR_STOP=1", "--file", unpacked / "database.sql")
         # Any ordinary command migrates an embedded database.
         daybook.run("tail")

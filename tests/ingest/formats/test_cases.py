@@ -11,6 +11,8 @@ from customers.models import Vhost
 from ingest.models import Log
 from tests.logs import START, line, parsed
 
+pytestmark = pytest.mark.lists("paths", "hosts")
+
 AT = "- - [12/Mar/2024:10:00:00 +0000]"
 OK = f'{AT} "GET / HTTP/1.1" 200 10'
 A, B, C = (line(f"/{n}", n, client=f"192.0.2.{n}", size=size) for n, size in ((1, 100), (2, 200), (3, 400)))
@@ -139,6 +141,7 @@ def test_facts(text, facts):
     assert [{name: hit[name] for name in each} for hit, each in zip(parsed(text), expected, strict=True)] == expected
 
 
+@pytest.mark.lists("all")
 @pytest.mark.parametrize(
     ("text", "section", "rows"),
     [
@@ -186,6 +189,7 @@ def test_reports(logs, text, section, rows):
     assert json.loads(json.dumps(logs.report())) == logs.report()
 
 
+@pytest.mark.lists("all")
 def test_a_path_is_found_by_either_spelling(logs, cast, client):
     logs.load(logs.write("b.log", line("/gr%C3%BCn", vhost="a.example")))
     client.force_login(cast.owner)
@@ -219,6 +223,7 @@ def test_the_readers_locale_makes_no_difference(daybook):
     assert hit["time"] == "2024-03-12T10:00:01+00:00"
 
 
+@pytest.mark.lists("all")
 def test_the_evening_of_a_short_day_stays_on_that_day(logs, settings):
     settings.TIME_ZONE = "America/New_York"
     logs.load(logs.write("a.log", '192.0.2.22 - - [10/Mar/2024:23:30:00 -0400] "GET / HTTP/1.1" 200 10'))

@@ -9,6 +9,8 @@ import pytest
 from ingest import formats, intake, reading
 from tests.logs import START, parsed, parsed_by
 
+pytestmark = pytest.mark.lists("paths")
+
 SAMPLES = {path.stem: path.read_text() for path in sorted(Path(__file__).parents[2].glob("samples/*.log"))}
 REQUEST = {
     "time": START,
