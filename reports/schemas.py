@@ -118,9 +118,10 @@ class Row(Schema):
 
 
 class Gap(Schema):
-    server: str
+    server: str = Field(description="Blank for logs that name no server.")
     day: date
     note: str = Field("", description="Only of a gap that staff have accepted.")
+    vhost: str = Field("", description="Only in a report on several vhosts, of a gap that this one alone has.")
 
 
 class Report(Schema):

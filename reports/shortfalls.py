@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
+from django.conf import settings
 from django.db.models import F, Q, QuerySet, Sum
-from django.db.models.functions import TruncDate
-from django.db.models.lookups import GreaterThanOrEqual, LessThanOrEqual
 from django.utils.formats import date_format
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
+from ingest import offsets
 from ingest.feeds import taking
 from ingest.formats.base import ACCESS
 from ingest.models import STALE, Log, Route, VhostDay
@@ -133,8 +133,9 @@ def of(query: Query) -> Shortfalls:
 def _held_servers(query: Query) -> list[str]:
     """Held lines have no vhost or time yet. They go by their server's other logs, and by when they arrived."""
     feeds = taking.held().filter(log__isnull=True) | taking.held().filter(log__forgotten=False, log__kind=ACCESS)
-    feeds = feeds.filter(shipments__arrived__date__lte=query.last + timedelta(query.last < date.max))
-    if not (servers := set(feeds.filter(heard__date__gte=query.first).values_list("server__name", "vhost"))):
+    start, end = offsets.find_bounds(settings.TIME_ZONE, query.first, query.last)
+    feeds = feeds.filter(shipments__arrived__lt=end + timedelta(1))
+    if not (servers := set(feeds.filter(heard__gte=start).values_list("server__name", "vhost"))):
         return []
     routes = Route.objects.filter(vhost__in=[grant.vhost for grant in query.grants])
     names = set(routes.values_list("name", flat=True)) | {grant.vhost.name for grant in query.grants}
@@ -182,9 +183,10 @@ def _logs_with_rejected_lines(query: Query) -> QuerySet[Log]:
     covering = Q(pk__in=[])
     for zone, since in {(grant.vhost.zone, grant.since) for grant in query.grants if grant.since <= query.last}:
         vhosts = [grant.vhost for grant in query.grants if (grant.vhost.zone, grant.since) == (zone, since)]
+        start, end = offsets.find_bounds(zone, max(query.first, since), query.last)
         covering |= Q(
-            GreaterThanOrEqual(TruncDate("last_time", tzinfo=ZoneInfo(zone)), max(query.first, since)),
-            LessThanOrEqual(TruncDate("first_time", tzinfo=ZoneInfo(zone)), query.last),
+            last_time__gte=start,
+            first_time__lt=end,
             route_ids__overlap=Route.objects.filter(vhost__in=vhosts).values("pk"),
         )
     return Log.objects.filter(covering, rejected__gt=0, forgotten=False).exclude(damaged=True, repeated=F("hits"))
