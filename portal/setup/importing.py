@@ -57,12 +57,12 @@ def take(name: str, data: bytes, *, preview: bool = False) -> Outcome:
     with locks.ledger():
         try:
             _store(entries, outcome)
+            if not preview:
+                routing.reconcile(strict=True)
         except ValidationError as error:
             raise BadFile(name, " ".join(error.messages)) from None
         if preview:
             transaction.set_rollback(True)
-        else:
-            routing.reconcile()
     return outcome
 
 
