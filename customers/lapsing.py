@@ -77,7 +77,7 @@ def follow_changes() -> None:
 
 
 def _follow_user(instance: User, created: bool, update_fields: frozenset[str] | None, **details: Any) -> None:
-    if not created and update_fields != {"last_login"}:
+    if not created and update_fields != frozenset(["last_login"]):
         end_lapsed(Q(author=instance.pk))
 
 

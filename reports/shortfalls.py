@@ -1,8 +1,8 @@
 """What a report lacks, so that it can say so."""
 
 from dataclasses import dataclass, field
-from datetime import date, datetime, time, timedelta
-from zoneinfo import ZoneInfo
+from datetime import date, datetime, timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db.models import F, Q, QuerySet, Sum
@@ -153,29 +153,33 @@ def _count_rejected_lines(query: Query) -> tuple[int, bool]:
     logs = _logs_with_rejected_lines(query)
     if all(grant.staff for grant in query.grants):
         return logs.aggregate(lines=Sum("rejected", default=0))["lines"], False
-    rows = list(logs.values_list("rejected", "route_ids", "first_time"))
+    rows: list[tuple[Any, ...]] = list(logs.values_list("rejected", "route_ids", "first_time", "last_time"))
     if not rows:
         return 0, False
 
-    starts = _find_starts_of_routes(query)
+    own_times = _find_own_times(query)
     count, has_others = 0, False
-    for rejected, route_ids, first_time in rows:
-        if all(route in starts and starts[route] <= first_time for route in route_ids):
+    for rejected, route_ids, first_time, last_time in rows:
+        spans = [own_times.get(route) for route in route_ids]
+        if all(span and span[0] <= first_time and last_time < span[1] for span in spans):
             count += rejected
         else:
             has_others = True
     return count, has_others
 
 
-def _find_starts_of_routes(query: Query) -> dict[int, datetime]:
-    """For each logged name of the report's vhosts, by id, find the moment from which its lines are the reader's."""
+def _find_own_times(query: Query) -> dict[int, tuple[datetime, datetime]]:
+    """For each logged name of the report's vhosts, by id, find from when until when its lines are the reader's."""
     grants = {grant.vhost.pk: grant for grant in query.grants}
-    starts = {}
+    own_times = {}
     for route in Route.objects.filter(vhost__in=grants):
         grant = grants[route.vhost_id]
-        start = datetime.combine(grant.since, time.min, ZoneInfo(grant.vhost.zone))
-        starts[route.pk] = max(start, route.since or start)
-    return starts
+        last_day = date.max
+        if grant.since < grant.vhost.first_visible_day():  # an export for an earlier customer, whose time has ended
+            last_day = query.last
+        start, end = offsets.find_bounds(grant.vhost.zone, grant.since, last_day)
+        own_times[route.pk] = (max(start, route.since or start), end)
+    return own_times
 
 
 def _logs_with_rejected_lines(query: Query) -> QuerySet[Log]:

@@ -1,10 +1,12 @@
 """Links and invitations record their end. Those that don't work at this moment have ended, and so have such tokens."""
 
+from typing import Any
+
 from django.db import migrations, models
 from django.db.models import Exists, F, OuterRef, Q
 
 
-def end_lapsed(apps, schema_editor):
+def end_lapsed(apps: Any, schema_editor: Any) -> None:
     User, Membership = apps.get_model("customers", "User"), apps.get_model("customers", "Membership")
     permission = apps.get_model("auth", "Permission").objects.filter(
         content_type__app_label="customers", codename="change_membership"

@@ -111,6 +111,16 @@ def test_the_admins_form_is_judged_by_its_result(firm, client):
     assert working() == {"token"}
 
 
+def test_a_vhost_that_is_moved_in_bulk_and_back_revives_no_link(firm, client):
+    working = hand_out(firm, firm.owner)
+    client.force_login(firm.root)
+    for customer in (firm.beta, firm.acme):
+        form = {"action": "assign", "_selected_action": firm.vhost.pk, "customer": customer.pk, "confirmed": 1}
+        client.post("/admin/customers/vhost/", form)
+        assert Vhost.objects.get(pk=firm.vhost.pk).customer == customer
+    assert working() == {"invitation", "token"}
+
+
 def test_what_was_refused_once_stays_refused(firm):
     working = hand_out(firm, firm.owner)
     Membership.objects.update(role="teammate")  # as by SQL, of which the portal hears nothing

@@ -1,13 +1,16 @@
 """Who learns how many lines of a log were rejected."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 import pytest
 from django.test import Client
 
 from customers import tokens
+from customers.access import Grant
 from customers.models import Customer, ShareLink, Vhost
+from reports import shortfalls
 from reports.models import Schedule
+from reports.query import Query
 from tests.logs import DAY, START, line
 from tests.reports.test_schedules import edition_for_the_day, tick
 
@@ -49,6 +52,8 @@ def test_a_log_that_began_under_an_earlier_customer_is_shared(cast, logs):
     vhost.visible_from = START.date() + timedelta(1)
     vhost.save()
     assert rejected(logs, cast.owner, "b.example") == (0, True)
+    earlier_customers = Query([Grant(vhost, date.min)], START.date(), START.date())
+    assert shortfalls.of(earlier_customers).rejected_lines == 0
 
 
 def test_no_page_file_link_or_mail_has_a_shared_logs_count(cast, client, settings, mailoutbox):
