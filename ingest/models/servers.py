@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from django.contrib.postgres.fields import ArrayField
 from django.core.exceptions import ValidationError
 from django.db import models
-from django.db.models import Q
 from django.db.models.functions import Coalesce
 
 from customers.models import Vhost
@@ -143,40 +142,3 @@ class Explanation(models.Model):
     ongoing = models.BooleanField(default=False)  # it holds past its end, until logs arrive again
     note = models.CharField(max_length=200, blank=True)  # with one, the logs are accepted as lost
     out_of_service = models.BooleanField(default=False)  # it had ended or not yet begun, so nothing is missing
-
-
-class EmptyLog(models.Model):
-    """A log that a server opened and wrote nothing to: a sign that it was quiet."""
-
-    server = models.ForeignKey(Server, models.CASCADE, related_name="empty_logs")
-    opened = models.DateTimeField()
-    seen = models.DateTimeField(auto_now=True)  # and still empty
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["server", "opened"], name="one_empty_log")]
-
-
-class ServerDay(models.Model):
-    """A day that has ended, in TIME_ZONE, on which the server was in service."""
-
-    class State(models.TextChoices):
-        COMPLETE = "complete"
-        PARTIAL = "partial"
-        MISSING = "missing"
-
-    server = models.ForeignKey(Server, models.CASCADE, related_name="days", db_index=False)
-    day = models.DateField()
-    state = models.CharField(max_length=16, choices=State)
-    # Of a gap: from the first instant that is lacking to the last, and the names served in the 30 days before.
-    lacks_from = models.DateTimeField(null=True)
-    lacks_until = models.DateTimeField(null=True)
-    route_ids = ArrayField(models.BigIntegerField(), default=list)
-    note = models.CharField(max_length=200, blank=True)  # with one, staff have accepted the gap
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["server", "day"], name="one_day_per_server")]
-        indexes = [models.Index(fields=["day"], condition=~Q(state="complete"), name="gaps_by_day")]
-
-    @classmethod
-    def gaps(cls) -> models.QuerySet["ServerDay"]:
-        return cls.objects.filter(~Q(state=cls.State.COMPLETE))

@@ -81,7 +81,12 @@ def of(first: date, billed: list[Account]) -> Usage:
             lack: {day for s in account.shares for day in lacking[lack, s.vhost.pk] if s.covers(day)} for lack in _LACKS
         }
         status = ["month not over"] * _is_running(account, last, now) + [_LACKS[lack] for lack in days if days[lack]]
-        values = [account.name, f"{first:%Y-%m}", len(account.shares), *(own[name] for name in COUNTS)]
+        values = [
+            account.name,
+            f"{first:%Y-%m}",
+            len({share.vhost for share in account.shares}),
+            *(own[name] for name in COUNTS),
+        ]
         values += [round(rates[number], 3), len(windows[number]), account.zone, *map(len, days.values())]
         rows.append(dict(zip(COLUMNS, [*values, "; ".join(status) or "complete"], strict=True)))
     return Usage(first, rows, [*_cautions(billed, first, last, now), *notes, BASIS])
@@ -95,8 +100,8 @@ def _is_running(account: Account, last: date, now: datetime) -> bool:
 def _cautions(billed: list[Account], first: date, last: date, now: datetime) -> Iterator[str]:
     if any(_is_running(account, last, now) for account in billed):
         yield "The month is not over. Its percentile is over the buckets that have ended."
-    if any(share.before != date.max or share.since > first for account in billed for share in account.shares):
-        yield "A vhost has changed customer. Its earlier days are in a row of their own, and in no customer’s."
+    if any(share.before <= last or share.since > first for account in billed for share in account.shares):
+        yield "A vhost has changed customer. Each of its days is in the row of the customer who had it then."
 
 
 def _sums(billed: list[Account], first: date, last: date) -> dict[int, Counter[str]]:
