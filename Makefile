@@ -12,7 +12,7 @@ PORT ?= $(or $(DAYBOOK_PORT),8000)
 export PYTHON LOGS
 INSTALL = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint bench faults fuzz programs
+.PHONY: run test lint bench faults fuzz programs venv
 
 # Sample traffic has a data folder of its own, inside the one that real logs use.
 run: programs $(VENV)/.installed
@@ -40,6 +40,8 @@ faults: programs $(VENV)/.installed-dev
 
 fuzz: programs $(VENV)/.installed-dev
 	FUZZ_SECONDS=$(or $(SECONDS),300) $(VENV)/bin/python -m pytest tests/test_fuzz.py
+
+venv: $(VENV)/.installed-dev
 
 programs:
 	@scripts/install-programs postgres redis
