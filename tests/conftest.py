@@ -21,8 +21,15 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
-    """Start with the tests that run whole installations, so that no worker is left alone with one at the end."""
-    items.sort(key=lambda item: LONG_FIXTURES.isdisjoint(item.fixturenames))
+    """Spread the long tests over the first two thirds of the run.
+
+    Side by side they would starve each other, and one at the very end would leave the other workers idle.
+    """
+    long = [item for item in items if not LONG_FIXTURES.isdisjoint(item.fixturenames)]
+    ordered = [item for item in items if LONG_FIXTURES.isdisjoint(item.fixturenames)]
+    for number, item in enumerate(long):
+        ordered.insert(number * len(items) * 2 // (3 * len(long)), item)
+    items[:] = ordered
 
 
 @pytest.fixture(scope="session")

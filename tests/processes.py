@@ -117,9 +117,11 @@ class Installation(ExitStack):
         command = background(*self.program, *arguments, env=self.env | (env or {}), **self.options, **options)
         return self.enter_context(command)
 
-    def up(self, *paths):
+    def up(self, *paths, sweep_seconds=2):
+        """Start the whole portal. Sweeping twice a second would take half a core, even with nothing to do."""
         port = free_port()
-        return Portal(self.start("up", *paths, "--port", port, stdout=subprocess.PIPE, text=True), port)
+        env = {"DAYBOOK_SWEEP_SECONDS": str(sweep_seconds)}
+        return Portal(self.start("up", *paths, "--port", port, env=env, stdout=subprocess.PIPE, text=True), port)
 
     def is_stopped(self):
         """Whether every process that has this installation in its environment or as its folder is gone."""

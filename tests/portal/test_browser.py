@@ -83,7 +83,8 @@ def dashboard(daybook, browser, tmp_path):
     planted = line(f"/{markup}", datetime.now(UTC), vhost="a.example", client=markup, agent=markup)
     (tmp_path / "logs/planted.log").write_text(planted * 900)
     daybook.run("ingest", tmp_path / "logs")
-    page = daybook.up().log_in(browser, add_owner(daybook, "acme", "a.example", "b.example"), PASSWORD)
+    email = add_owner(daybook, "acme", "a.example", "b.example")
+    page = daybook.up(sweep_seconds=10).log_in(browser, email, PASSWORD)
     complaints = []
     page.on("pageerror", complaints.append)
     page.on("console", lambda message: "Security Policy" in message.text and complaints.append(message.text))

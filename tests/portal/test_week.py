@@ -90,7 +90,7 @@ def test_a_week_with_a_late_file_a_retired_server_and_a_killed_worker(daybook, t
     daybook.start("scheduler")
     assert holder.stdout.readline() == "waiting\n"
     os.killpg(doomed.pid, signal.SIGKILL)
-    portal = daybook.up()
+    portal = daybook.up(sweep_seconds=0.5)  # days are split only at every 30th sweep
     daybook.start("worker")
 
     def ask(vhost, format="json"):

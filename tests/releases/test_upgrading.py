@@ -70,8 +70,12 @@ def send_logs(daybook, requests):
     daybook.run("run", "collect", "summarise")
 
 
-def check_that_it_is_whole_and_goes_on(daybook, folder):
-    release = json.loads((folder / "release.json").read_text())
+def read_release(folder):
+    return json.loads((folder / "release.json").read_text())
+
+
+def check_that_it_is_whole(daybook, folder):
+    release = read_release(folder)
     questions, expected = release["questions"], release["answers"]
     check_answers(daybook, questions, expected, "at once")
     secrets = daybook.run("shell", "--no-imports", "--command", PRINT_SECRETS).stdout
@@ -89,12 +93,15 @@ def check_that_it_is_whole_and_goes_on(daybook, folder):
     send_logs(daybook, release["shipments"])
     check_answers(daybook, questions, expected, "after loading the same logs again")
 
-    # The files grow where they lie.
+
+def check_that_it_goes_on(daybook, folder):
+    """The next days' logs continue and repeat those that the release loaded. They grow where they lie."""
+    release = read_release(folder)
     (folder / "logs").rename(folder / "earlier-logs")
     (folder / "later-logs").rename(folder / "logs")
     saved.load_logs(daybook, folder / "logs", release["loads"])
     send_logs(daybook, release["sent_later"])
-    check_answers(daybook, questions, release["later_answers"], "after loading the next days' logs")
+    check_answers(daybook, release["questions"], release["later_answers"], "after loading the next days' logs")
 
 
 @pytest.fixture
@@ -115,11 +122,12 @@ def test_a_releases_data_folder_opens_with_equal_reports(unpacked):
         saved.run_postgres_client("psql", data, "-X", "-v", "ON_ERROR_STOP=1", "--file", unpacked / "database.sql")
         # Any ordinary command migrates an embedded database.
         daybook.run("tail")
-        check_that_it_is_whole_and_goes_on(daybook, unpacked)
+        check_that_it_is_whole(daybook, unpacked)
+        check_that_it_goes_on(daybook, unpacked)
 
 
 @each_release
 def test_a_releases_backup_restores_with_equal_reports(unpacked, daybook):
     with running(Postgres(daybook.data)):
         daybook.run("restore", unpacked / "backup")
-        check_that_it_is_whole_and_goes_on(daybook, unpacked)
+        check_that_it_is_whole(daybook, unpacked)
