@@ -1,11 +1,12 @@
 """Loading one file: finding the log that it is, and appending what is new."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO
 
-from ingest import checking, formats, labelling, ledger, matching, mixing, opening
+from ingest import checking, formats, labelling, ledger, matching, mixing, opening, second_sites
 from ingest.batch import Piece
+from ingest.corrections import Arrival, Listing
 from ingest.erasure import quotes
 from ingest.finding import Found
 from ingest.intake import Intake
@@ -27,7 +28,9 @@ class FileLoad:
     router: Router
     advance: Callable[[int], None] = lambda position: None
     beside_feeds: Collection[int] = ()  # the servers that have sent altered lines
+    listing: Listing = field(default_factory=Listing)
     head: str = ""
+    copy_of: Log | None = None  # the same lines, loaded for another site
     look_again: bool = False  # even if it doesn't change
     is_copy = True  # where it ends, some copy of the log ended
 
@@ -58,10 +61,11 @@ class FileLoad:
         block = content.beginning()
         if start := Start.of(block):
             self.head, names = start.head, opening.names_of(self.found, self.options)
-            self.intake.lock(start, names)
-            matches = matching.matches(file, content, start, names, lambda: self.advance(file.tell()))
-            match = next(match for match in matches if not self._lifts_tombstone(match.log, names))
+            arrival = Arrival(self.found, self.options, names, block, self.listing)
+            self.intake.lock(start, names, arrival.is_varied)
+            match = self._find_log(file, content, start, arrival)
             self.append(file, match, start, block, names)
+            self._note_second_site(match)
             content = match.rest
         if content.damage:
             raise Unloadable(
@@ -69,13 +73,49 @@ class FileLoad:
             )
         return start is not None
 
-    def _lifts_tombstone(self, log: Log | None, names: Names) -> bool:
+    def _find_log(self, file: IO[bytes], content: Content, start: Start, arrival: Arrival) -> Match:
+        """Find the log that the file is, and correct that log's names if the load does."""
+
+        def advance() -> None:
+            self.advance(file.tell())
+
+        for match in matching.matches(file, content, start, arrival.names, advance, arrival.choose_namesakes):
+            log = match.log
+            if log is None:
+                break
+            if self._lifts_tombstone(log, arrival.names):
+                continue
+            if arrival.corrects(log, match.lines):
+                self.result.message = arrival.correct(log, self.router)
+                self.look_again = True  # or the next load would say so again
+                break
+            if arrival.fits(log):
+                break
+            if arrival.is_varied(match.lines):
+                if arrival.fits_site(log):
+                    self.result.message = f"it is the log that {log.server} has, and counts once, for that server"
+                    break
+                self.copy_of = self.copy_of or log
+        return match
+
+    def _note_second_site(self, match: Match) -> None:
+        if match.log is None or not match.log.vhost:
+            return
+        if self.options.move:
+            self.intake.drain()
+            if moved_from := second_sites.move_here(match.log, self.router):
+                self.result.message, self.look_again = f"its lines are moved from {moved_from}", True
+        elif match.log.copy_of and second_sites.is_open(match.log):
+            self.result.message = second_sites.describe_for_load(match.log)
+
+    def _lifts_tombstone(self, log: Log, names: Names) -> bool:
         """A forgotten log stays out, unless this load says something new of it."""
-        if log is None or not log.forgotten:
+        if not log.forgotten:
             return False
-        if not (self.options.again or self._reads_otherwise(log) or names.add_to(Names.of(log)) != Names.of(log)):
+        insists = self.options.again or self.options.move
+        if not (insists or self._reads_otherwise(log) or names.add_to(Names.of(log)) != Names.of(log)):
             raise Unloadable("it was forgotten. To load it again, add --again", State.SKIPPED)
-        ledger.remove_tombstone(log)
+        ledger.replace(log)
         return True
 
     def _reads_otherwise(self, log: Log) -> bool:
@@ -86,14 +126,16 @@ class FileLoad:
         log, is_new = match.log, match.log is None
         format = self.options.format or (log.given_format if log else "")
         layout = opening.layout_of(self.found, block, format, self.options.zone or (log.given_zone if log else ""))
-        self.result.format, self.result.known = str(layout), match.known
+        self.result.format, self.result.kind, self.result.known = str(layout), layout.format.kind, match.known
         if log is None:
             log = ledger.new_log(head=start.head, lead=start.lead, kind=layout.format.kind, format=str(layout))
             log.labels, log.altered, log.shipped = self.found.labels, self.found.altered, self.found.shipped
-            log.source_id = self.options.source_id
+            log.source_id, log.copy_of = self.options.source_id, self.copy_of
             names.give(log)
         elif names and (names.add_to(Names.of(log)) != Names.of(log) or match.lines > log.named_lines):
             ledger.adopt(log, names, match.lines, self.router)
+        if not is_new and self.options.source_id and log.source_id is None:
+            ledger.note_place(log, log.path, self.options.source_id)
         if self.found.labels and self.found.labels != log.labels:
             labelling.relabel(log, self.found.labels)
         grows = bool(match.rest.peek())

@@ -10,8 +10,7 @@ import polars as pl
 from polars import col
 
 from ingest import archive, detail, formats
-from ingest.alignment import MARK, MARKED_HIT
-from ingest.errorlogs import comparing, parsing, placing, storing
+from ingest.errorlogs import parsing, placing, storing
 from ingest.formats.base import ERROR, NO_REQUEST, Format, rejected
 from ingest.formats.errors import first_open_line
 from ingest.models import EventFile, Log, Segment
@@ -58,7 +57,7 @@ class StoredPiece:
     segment: Segment
     rejects: list[Reject]
     times: tuple[datetime, datetime] | None = None
-    marks: list[tuple[datetime, str, int]] = field(default_factory=list)  # of its first hits
+    opened: datetime | None = None  # the time of its first hit
     have_vhosts: bool = False
     covers: tuple[datetime, datetime] | None = None
     sites: set[str] = field(default_factory=set)  # of its events
@@ -109,8 +108,7 @@ def _store_errors(store: Store, name: str, piece: Piece) -> tuple[StoredPiece, p
     stored = StoredPiece(piece, segment, [], cast("tuple[datetime, datetime] | None", times))
     stored.sites = {placing.FOLDER if "/" in site else site for site in events["site"].unique()}
     stored.have_vhosts = bool(stored.sites - placing.NAMELESS)
-    if first_open_line(piece.headers, piece.first_line) == 1:  # the log's first event is among these
-        stored.marks = events.head(MARKED_HIT).select("time", comparing.MARK, "line").rows()
+    stored.opened = events["time"][0] if times else None
     return stored, events
 
 
@@ -128,15 +126,14 @@ def _store_hits(store: Store, name: str, pieces: list[Piece]) -> tuple[list[Stor
     )
     facts = hits.group_by("piece").agg(
         pl.len(),
+        opened=col("time").first(),
         first=col("time").min(),
         last=col("time").max(),
         early=col("time").head(5).median(),
         late=col("time").tail(5).median(),
         have_vhosts=col("vhost").first().is_not_null(),
     )
-    early = hits.filter(col("piece").ne_missing(col("piece").shift(MARKED_HIT)))
-    marks = early.group_by("piece").agg("time", "line", mark=MARK)
-    by_piece = facts.join(marks, on="piece").rows_by_key("piece", named=True, unique=True)
+    by_piece = facts.rows_by_key("piece", named=True, unique=True)
     rejects_by_piece = rejects.partition_by("piece", as_dict=True)
     stored = [
         _archive(
@@ -248,9 +245,8 @@ def _archive(store: Store, name: str, piece: Piece, facts: dict | None, rejects:
     ]
     if facts is None:
         return StoredPiece(piece, segment, samples)
-    marks = list(zip(facts["time"], facts["mark"], facts["line"], strict=True))
     return StoredPiece(
-        piece, segment, samples, (facts["first"], facts["last"]), marks, facts["have_vhosts"], _covers(facts)
+        piece, segment, samples, (facts["first"], facts["last"]), facts["opened"], facts["have_vhosts"], _covers(facts)
     )
 
 

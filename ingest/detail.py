@@ -13,6 +13,7 @@ from polars import col
 from customers.names import ERASED
 from ingest.distinct import encode
 from ingest.formats.base import FACTS
+from ingest.repeats import spans
 from ingest.store import Store
 
 FOLDER = "detail"
@@ -37,7 +38,7 @@ class LogState:
     server: str | None = None
     first_time: datetime | None = None
     labels: dict[str, str] = field(default_factory=dict)
-    repeats: list[tuple[int, int]] = field(default_factory=list)  # first and last lines that count elsewhere
+    repeats: bytes = b""  # the lines that count in another log, as `repeats.spans` packs them
 
 
 def key_of(batch: str) -> str:
@@ -63,6 +64,17 @@ def variety(hits: pl.DataFrame) -> float:
     """Judged by a stretch of them, which is quicker. It only guides how many hits are held at once."""
     targets = hits["target"].head(10_000)
     return targets.n_unique() / targets.len()
+
+
+def describe(hits: pl.DataFrame) -> dict[str, Any]:
+    """Return what the manifest records of a file with these hits."""
+    return {
+        "rows": hits.height,
+        "variety": variety(hits),
+        "log_ids": sorted(hits["log"].unique()),
+        "first_time": hits["time"].min(),
+        "last_time": hits["time"].max(),
+    }
 
 
 def scan(store: Store, keys: Iterable[str]) -> pl.LazyFrame:
@@ -93,15 +105,7 @@ def without_repeats(hits: pl.DataFrame, logs: list[LogState]) -> pl.DataFrame:
 
 def is_repeat(logs: list[LogState]) -> pl.Expr:
     """Tell whether a hit or an event counts in another log, by its `log` and `line`."""
-    spans = [(log.id << 32 | first, log.id << 32 | last) for log in logs for first, last in log.repeats]
-    if not spans:
-        return pl.lit(False)
-    firsts, lasts = (pl.Series(sorted(ends), dtype=pl.Int64) for ends in zip(*spans, strict=True))
-    return (col("log").cast(pl.Int64) * (1 << 32) + col("line")).map_batches(
-        lambda places: firsts.search_sorted(places, side="right") != lasts.search_sorted(places, side="left"),
-        pl.Boolean,
-        is_elementwise=True,
-    )
+    return spans.is_within(log.repeats for log in logs)
 
 
 def logged_name(logs: list[LogState], default: str) -> pl.Expr:

@@ -1,12 +1,14 @@
 """Finding the loaded logs that an operator means by a path."""
 
-from ingest import finding, matching, opening
+from ingest import finding, matching, opening, overlaps
 from ingest.finding import Found
-from ingest.models import Log, Overlap, own_folders
+from ingest.models import Log, own_folders
 from ingest.naming import Names, Spellings
 from ingest.opening import Options, Unloadable
 from ingest.reading import Content
 from ingest.text import printable
+
+LONGEST_HEADER = 20  # lines before the first hit of a log
 
 
 class Joined(Exception):
@@ -37,16 +39,35 @@ def _by_content(found: Found, names: Names) -> list[Log]:
         content = Content(file)
         start = matching.Start.of(content.beginning())
         matches = matching.matches(file, content, start, names) if start else []
-        live = [(match.log, match.lines) for match in matches if match.log and not match.log.forgotten]
-    if any(_joins_other_logs(log, lines) for log, lines in live):
+        live = [match.log for match in matches if match.log and not match.log.forgotten]
+        is_joined = any(_joins_other_logs(Content(file), log) for log in live)
+    if is_joined:
         raise Joined(
             f"{printable(found.path)} joins logs that were also loaded by themselves, and their lines count once. "
             "To take those out, forget them by their own paths."
         )
-    return [log for log, _ in live]
+    return live
 
 
-def _joins_other_logs(log: Log, lines: int) -> bool:
-    """Whether a file of that many lines goes on, where a shorter one ended, with another log."""
-    repeats = Overlap.objects.filter(host=log).values_list("host_repeats", flat=True)
-    return any(first - 1 in log.ends and first <= lines for spans in repeats for first, _ in spans)
+def _joins_other_logs(content: Content, log: Log) -> bool:
+    """Tell whether the file goes on, where a shorter copy of the log ended, with the first line of another log."""
+    heads = {other.head for other in sharing_traffic([log])}
+    if not (heads and log.ends):
+        return False
+    lines_before = 0
+    for block in content:
+        lines = block.splitlines()
+        for end in log.ends:
+            if lines_before <= end < lines_before + len(lines):
+                start = matching.Start.of(b"\n".join(lines[end - lines_before :][:LONGEST_HEADER]))
+                if start and start.head in heads:
+                    return True
+        lines_before += len(lines)
+    return False
+
+
+def sharing_traffic(logs: list[Log]) -> list[Log]:
+    """List the other logs that count, and have some of the same requests as these."""
+    log_ids = {log.pk for log in logs}
+    others = {pk for pair in overlaps.partners_of(log_ids) for pk in pair} - log_ids
+    return list(Log.objects.filter(pk__in=others, forgotten=False).order_by("pk"))

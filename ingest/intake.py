@@ -39,7 +39,8 @@ class Intake:
         self._size = 0
         self._storing: deque[Future[StoredBatch]] = deque()
         self._locked: dict[str, list[tuple[Start, Names]]] = {}
-        self._results: dict[int, FileResult] = {}
+        self._results: dict[int, list[FileResult]] = {}  # by log
+        self._repeats_before: dict[int, int] = {}
         self._spellings = Spellings()
 
     def __enter__(self) -> "Intake":
@@ -48,12 +49,12 @@ class Intake:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         try:
             if error is None:
-                self.drain()
+                self.finish()
         finally:
             self._pool.shutdown(cancel_futures=True)
             locks.release(*self._locked)
 
-    def lock(self, start: Start, names: Names) -> None:
+    def lock(self, start: Start, names: Names, is_varied: Callable[[], bool] = lambda: False) -> None:
         """Have the logs that begin so to ourselves, and all that is known of them committed.
 
         Nothing is held while waiting, so two loads of the same files in different orders can't deadlock.
@@ -61,9 +62,10 @@ class Intake:
         # Whether a vhost for unnamed lines tells two logs apart is known only once they are parsed.
         sure = replace(names, lines_have_vhosts=True)
         alike = self._locked.get(start.head, [])
-        if any(start.agrees(other) and sure.fit(its, self._spellings) for other, its in alike) or not (
-            alike or (len(self._locked) < MAX_LOCKS and locks.acquire(start.head, wait=False))
-        ):
+        may_be_pending = any(start.agrees(other) and sure.fit(its, self._spellings) for other, its in alike)
+        if not may_be_pending and any(start.opening == other.opening for other, _ in alike):
+            may_be_pending = is_varied()  # then it is the same log under other names too
+        if may_be_pending or not (alike or (len(self._locked) < MAX_LOCKS and locks.acquire(start.head, wait=False))):
             self.drain()
             locks.acquire(start.head, wait=True)
         self._locked.setdefault(start.head, []).append((start, sure))
@@ -104,7 +106,12 @@ class Intake:
     def _commit_oldest(self) -> None:
         batch = self._storing.popleft().result()
         ledger.commit(batch, self._router)
-        self._results |= {stored.piece.log.pk: stored.piece.result for stored in batch.pieces}
+        for stored in batch.pieces:
+            log, result = stored.piece.log, stored.piece.result
+            self._repeats_before.setdefault(log.pk, log.repeats_brought)
+            results = self._results.setdefault(log.pk, [])
+            if not results or results[-1] is not result:
+                results.append(result)
         self._committed(batch)
 
     def drain(self) -> None:
@@ -115,6 +122,22 @@ class Intake:
             self._commit_oldest()
         locks.release(*self._locked)
         self._locked.clear()
-        if self._results:
-            ledger.settle(self._results)
-            self._results = {}
+
+    def finish(self) -> None:
+        """Commit all that was added. Lines that turn out to be in other logs too then count as known."""
+        self.drain()
+        if not self._results:
+            return
+        left = 0
+        for log_id, brought in ledger.settle(list(self._results)).items():
+            repeats = brought - self._repeats_before[log_id]
+            left += _count_as_known(repeats, self._results[log_id])
+        _count_as_known(left, [result for results in self._results.values() for result in results])
+        self._results, self._repeats_before = {}, {}
+
+
+def _count_as_known(lines: int, results: list[FileResult]) -> int:
+    """Take so many lines from what these files loaded, the last file first. Return how many they couldn't give."""
+    for result in reversed(results):
+        lines -= result.count_as_known(lines)
+    return lines

@@ -1,12 +1,12 @@
 """Recording in the ledger what has been stored. Each function is one transaction."""
 
 import uuid
-from copy import copy
+from datetime import datetime
 
 from django.db import connection
+from django.db.models import Q
 
-from ingest import checking, detail, locks, manifest, overlaps
-from ingest.alignment import MARKED_HIT
+from ingest import archive, checking, detail, locks, manifest, overlaps
 from ingest.batch import REJECTS_KEPT, StoredBatch, StoredPiece, keys_of
 from ingest.erasure import blanking, quotes, scrubbing, tombstones
 from ingest.errorlogs import placing, storing
@@ -14,17 +14,18 @@ from ingest.formats.base import ACCESS, ERROR
 from ingest.formats.times import LAST
 from ingest.models import (
     DetailFile,
+    Feed,
     Log,
     Overlap,
     RecentEvent,
     RejectedLine,
+    Repeats,
     SeenFile,
     Segment,
     Tombstone,
     Unlisted,
 )
 from ingest.naming import Names
-from ingest.results import FileResult
 from ingest.routing import Router
 
 ENDS_KEPT = 100
@@ -46,49 +47,85 @@ def new_batch() -> str:
 
 
 def adopt(log: Log, names: Names, lines: int, router: Router) -> None:
-    """A load that has names matched the first lines of a log."""
+    """Give a log the names that it lacks, from a load that matched so many of its lines."""
     with locks.ledger():
         log.refresh_from_db()
         log.named_lines = max(log.named_lines, lines)
-        before = copy(log)
-        if names.give(log):
-            checking.reconsider([before, log])
-            for file in manifest.files_of(log):
-                scrubbing.scrub_detail(file, log)
-            manifest.reindex(log, router)
-            _route_errors([log], router)
-            if log.kind == ERROR:
-                Tombstone.objects.filter(name=log.vhost).update(scrubbed=False)
+        log.save(update_fields=["named_lines"])
+        rename(log, names.add_to(Names.of(log)), router)
+        Log.objects.filter(pk=log.pk).reconsider()
+
+
+def rename(log: Log, names: Names, router: Router) -> None:
+    """Move a log's lines to another server or vhost."""
+    with locks.ledger():
+        log.refresh_from_db()
+        before = Names.of(log)
+        if names == before:
+            return
+        checking.reconsider([log])
+        names.give(log)
+        log.renamed = True
+        if (names.vhost, names.vhost_outranks) == (before.vhost, before.vhost_outranks):
+            manifest.touch(log)
+            log.save()
         else:
-            log.save(update_fields=["named_lines"])
-        overlaps.unsettle({log.pk})
+            _move_to_vhost(log, router)
+        Log.objects.filter(pk=log.pk).reconsider()
+        # If the old names come back, as when the correction is undone, its files must not be passed over.
+        SeenFile.objects.filter(head=log.head).update(stamp="")
+        checking.reconsider([log])
+    tombstones.note(archive.notes_of_renamed([log]))
+
+
+def _move_to_vhost(log: Log, router: Router) -> None:
+    for file in manifest.files_of(log):
+        scrubbing.scrub_detail(file, log)
+    manifest.reindex(log, router)
+    _route_errors([log], router)
+    if log.kind == ERROR:
+        Tombstone.objects.filter(name=log.vhost).update(scrubbed=False)
+
+
+def note_place(log: Log, path: str, source_id: int | None) -> None:
+    """Record where a log comes from now."""
+    with locks.ledger():
+        log.refresh_from_db()
+        checking.reconsider([log])
+        log.path, log.source_id = path, source_id
+        log.save(update_fields=["path", "source"])
+        checking.reconsider([log])
 
 
 def note_copy(log: Log, lines: int) -> None:
-    """A file held just the first lines of this log."""
+    """Record that a file held just the first lines of this log."""
     with locks.ledger():
-        Log.objects.filter(pk=log.pk).update(ends=[*log.ends[-ENDS_KEPT:], lines])
-        Overlap.objects.filter(host=log, guest=log).update(settled=False)
+        log.refresh_from_db()
+        log.ends = [*log.ends[-ENDS_KEPT:], lines]
+        if log.opened and lines < log.hits:  # the log may hold that copy a second time
+            _mark_uncompared(log, log.opened, log.opened)
+        log.save(update_fields=["ends", "uncompared_from", "uncompared_until"])
 
 
 def note_damage(log: Log, damaged: bool) -> None:
     with locks.ledger():
         Log.objects.filter(pk=log.pk).update(damaged=damaged)
-        overlaps.unsettle({log.pk})
+        Log.objects.filter(pk=log.pk).reconsider()
 
 
-def settle(results: dict[int, FileResult]) -> None:
-    """Lines that turn out to be in other logs too count as known, in the results of the files that brought them."""
+def settle(log_ids: list[int]) -> dict[int, int]:
+    """Compare what is new with the other logs, and return the `repeats_brought` of these."""
     with locks.ledger():
-        repeats = overlaps.settle(blame=set(results))
-    for log_id, result in results.items():
-        result.count_as_known(repeats[log_id])
+        overlaps.settle()
+        return dict(Log.objects.filter(pk__in=log_ids).values_list("pk", "repeats_brought"))
 
 
 def forget(logs: list[Log]) -> None:
     """Take logs out of every report. Each stays as a tombstone, so that the same load doesn't bring it back."""
     with locks.ledger():
-        Log.objects.filter(pk__in=[log.pk for log in logs]).update(forgotten=True)
+        rows = Log.objects.filter(pk__in=[log.pk for log in logs])
+        rows.update(forgotten=True)
+        rows.reconsider()
         SeenFile.objects.filter(head__in=[log.head for log in logs]).update(stamp="")
         checking.reconsider(logs)
         for log in logs:
@@ -98,14 +135,14 @@ def forget(logs: list[Log]) -> None:
     tombstones.note(tombstones.of_forgotten(logs))
 
 
-def remove_tombstone(log: Log) -> None:
-    """Its hits stay in the detail and its lines in the archive, as no log's."""
+def replace(log: Log) -> None:
+    """Make way for a forgotten log's lines to be loaded anew. No file matches it from now on."""
     with locks.ledger():
-        others = {pk for pair in overlaps.involving({log.pk}).values_list("host", "guest") for pk in pair} - {log.pk}
+        row = Log.objects.filter(pk=log.pk)
+        row.update(replaced=True)
+        row.reconsider()
         SeenFile.objects.filter(head=log.head).update(stamp="")
-        log.delete()
-        overlaps.unsettle(others)
-        overlaps.recount(Log.objects.in_bulk(others))
+        Feed.objects.filter(log=log).update(log=None)
 
 
 def commit(batch: StoredBatch, router: Router) -> None:
@@ -114,34 +151,23 @@ def commit(batch: StoredBatch, router: Router) -> None:
         Unlisted.keep(*keys_of(batch.name))
         logs = {stored.piece.log.pk: stored.piece.log for stored in batch.pieces}
         logs |= Log.objects.in_bulk(logs)
-        marks = {pk: (log.mark_time, log.mark) for pk, log in logs.items()}
         rejects = [line for stored in batch.pieces for line in _append(logs[stored.piece.log.pk], stored)]
         if erased := scrubbing.scrub_batch(batch, list(logs.values())):
             router.erased, spans = router.erased + erased, manifest.spans(batch.hits.lazy())
-        file = None
         if batch.hits.height:
             size = sum(stored.segment.size for stored in batch.pieces if stored.segment.hits)
-            log_ids = sorted(spans["log"].unique())
-            file = DetailFile.objects.create(
-                key=detail.key_of(batch.name),
-                rows=batch.hits.height,
-                text_bytes=size,
-                variety=detail.variety(batch.hits),
-                log_ids=log_ids,
-            )
+            key = detail.key_of(batch.name)
+            file = DetailFile.objects.create(key=key, text_bytes=size, **detail.describe(batch.hits))
             manifest.index(file, spans, list(logs.values()), router)
         fields = [field.name for field in Log._meta.fields if not field.primary_key]
         Log.objects.bulk_create(logs.values(), update_conflicts=True, unique_fields=["id"], update_fields=fields)
         Segment.objects.bulk_create(stored.segment for stored in batch.pieces)
         RejectedLine.objects.bulk_create(quotes.allowed_rejects(rejects))
-        marked = [log for pk, log in logs.items() if (log.mark_time, log.mark) != marks[pk]]
-        if file:
-            overlaps.notice(batch.hits, file, [log for log in marked if log.kind == ACCESS])
         if of_errors := [log for log in logs.values() if log.kind == ERROR]:
             _route_errors(of_errors, router)
             recent = batch.events.drop_nulls("open_at") if batch.event_file else batch.events
             storing.add(batch.name, [log.pk for log in of_errors], batch.event_file, recent)
-            overlaps.notice_events(batch.events, [log for log in marked if log.kind == ERROR])
+
     for stored in batch.pieces:
         result, segment, replaced = stored.piece.result, stored.segment, stored.piece.replaces
         result.loaded += segment.hits
@@ -162,9 +188,10 @@ def _route_errors(logs: list[Log], router: Router) -> None:
 def _turn_into_access_log(log: Log) -> None:
     """A container's log opens with its server's notices, and shows what it is with the first request."""
     RecentEvent.objects.filter(log=log).delete()
-    overlaps.involving({log.pk}).delete()
+    Overlap.objects.filter(Q(first=log) | Q(second=log)).delete()
+    Repeats.objects.filter(log=log).delete()
     log.kind, log.sites, log.hits, log.repeated, log.lines_have_vhosts = ACCESS, [], 0, 0, False
-    log.first_time = log.last_time = log.mark_time = None
+    log.first_time = log.last_time = log.opened = log.uncompared_from = log.uncompared_until = None
 
 
 def _append(log: Log, stored: StoredPiece) -> list[RejectedLine]:
@@ -174,6 +201,8 @@ def _append(log: Log, stored: StoredPiece) -> list[RejectedLine]:
         log.size, log.hits, log.rejected = old.start, log.hits - old.hits, log.rejected - old.rejected
         log.rejected_lines.filter(line=old.first_line).delete()
         manifest.touch(log)
+        if old.hits and log.last_time:
+            _mark_uncompared(log, log.last_time, log.last_time)
         Unlisted.add(*filter(None, [old.key]))
         old.delete()
     if log.size != segment.start:
@@ -182,8 +211,7 @@ def _append(log: Log, stored: StoredPiece) -> list[RejectedLine]:
         _turn_into_access_log(log)
         log.format = str(piece.layout)
     kept = stored.rejects[: max(0, REJECTS_KEPT - log.rejected)]
-    if unmarked := stored.marks if piece.holds_errors else stored.marks[: max(0, MARKED_HIT - log.hits)]:
-        log.mark_time, log.mark, log.mark_line = unmarked[-1]
+    log.opened = log.opened or stored.opened
     log.sites = sorted({*log.sites, *stored.sites})
     log.lines_have_vhosts |= stored.have_vhosts
     log.given_format, log.given_zone = piece.given_format, piece.layout.zones.given
@@ -195,9 +223,15 @@ def _append(log: Log, stored: StoredPiece) -> list[RejectedLine]:
     if piece.names:
         log.named_lines = segment.first_line + segment.lines - 1
     if stored.times:
+        _mark_uncompared(log, *stored.times)
         log.first_time = min(log.first_time or stored.times[0], stored.times[0])
         log.last_time = max(log.last_time or stored.times[1], stored.times[1])
     if stored.covers:
         log.covers_from = min(log.covers_from or stored.covers[0], stored.covers[0])
         log.covers_until = max(log.covers_until or stored.covers[1], stored.covers[1])
     return [RejectedLine(log=log, path=log.path, line=r.line, reason=r.reason, text=r.text) for r in kept]
+
+
+def _mark_uncompared(log: Log, first: datetime, last: datetime) -> None:
+    log.uncompared_from = min(log.uncompared_from or first, first)
+    log.uncompared_until = max(log.uncompared_until or last, last)

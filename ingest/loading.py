@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ingest import checking, finding, formats, locks, mixing
 from ingest.appending import FileLoad
+from ingest.corrections import Listing
 from ingest.finding import Found
 from ingest.hints import Hints
 from ingest.intake import Intake
@@ -45,14 +46,14 @@ def load_files(
     done, total = 0, sum(size for _, size in facts)
     router, hints, result = Router(), Hints(), LoadResult()
     visited: dict[str, tuple[str, str, FileResult]] = {}
-    beside_feeds = mixing.servers_with_altered_logs()
+    beside_feeds, listing = mixing.servers_with_altered_logs(), Listing(files, options)
 
     def advance(position: int) -> None:
         if progress:
             progress(min(done + position, total), total)
 
     def as_before(last: SeenFile | None, stamp: str) -> FileResult | None:
-        if not (stamp and not options.again and last and last.stamp == stamp):
+        if options.again or options.move or not (stamp and last and last.stamp == stamp):
             return None
         return FileResult(last.path, State(last.state), last.message, last.format, known=last.lines)
 
@@ -70,18 +71,18 @@ def load_files(
                 else:
                     outcome = FileResult(printable(found.path))
             if not outcome:
-                visit = FileLoad(found, options, intake, router, advance, beside_feeds)
+                visit = FileLoad(found, options, intake, router, advance, beside_feeds, listing)
                 outcome = visit.run()
                 visited[key] = (visit.head, "" if visit.look_again else stamp, outcome)
             result.files.append(outcome)
             done += size
             advance(0)
             if len(result.files) == len(files) or (share and len(result.files) % MOST_CLAIMS == 0):
-                intake.drain()
+                intake.finish()
                 _remember(visited)
                 visited.clear()
                 claims.close()
-    result.hints = hints.advice(router)
+    result.hints, result.erased = hints.advice(router), router.erased
     return result
 
 

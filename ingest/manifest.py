@@ -1,30 +1,27 @@
 """Reading and writing the ledger's index of the detail store. Call these under `locks.ledger`."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 import polars as pl
 from django.conf import settings
-from django.db.models import Q
 from polars import col
 
 from customers import names
 from ingest import detail, restoring, routing, staleness
 from ingest.detail import LogState
-from ingest.models import DetailFile, Log, Overlap, Portion, data_store
+from ingest.models import DetailFile, Log, Portion, Repeats, data_store
 from ingest.remote import Unreachable
 
 
 def log_states(log_ids: Iterable[int]) -> list[LogState]:
     ids = set(log_ids)
-    repeats: dict[int, list[tuple[int, int]]] = defaultdict(list)
-    for overlap in Overlap.objects.filter(Q(host__in=ids) | Q(guest__in=ids)).defer("runs"):
-        repeats[overlap.host_id] += overlap.host_repeats
-        repeats[overlap.guest_id] += overlap.guest_repeats
+    repeats = dict(Repeats.objects.filter(log__in=ids).values_list("log", "spans"))
     rows = Log.objects.filter(pk__in=ids).values_list(
         "pk", "size", "vhost", "vhost_outranks", "forgotten", "server__name", "first_time", "server__labels", "labels"
     )
-    return [LogState(*row[:-2], labels=(row[-2] or {}) | row[-1], repeats=repeats[row[0]]) for row in rows]
+    return [
+        LogState(*row[:-2], labels=(row[-2] or {}) | row[-1], repeats=bytes(repeats.get(row[0], b""))) for row in rows
+    ]
 
 
 def hits_of(log: Log, file: DetailFile) -> pl.LazyFrame:
@@ -76,7 +73,10 @@ def index(file: DetailFile, spans: pl.DataFrame, logs: list[Log], router: routin
 def reindex(log: Log, router: routing.Router) -> None:
     """The log's hits go by another name now."""
     touch(log)
-    for file in files_of(log):
+    files = files_of(log)
+    if len(files) == DetailFile.objects.filter(log_ids__contains=[log.pk]).count():
+        log.route_ids = []  # otherwise some of its hits are pruned for good, and stay in the old days' summaries
+    for file in files:
         index(file, spans(hits_of(log, file)), [log], router)
     log.save()
 

@@ -11,11 +11,11 @@ from django.db.models import BooleanField, Q
 from django.db.models.expressions import RawSQL
 
 from ingest import archive
-from ingest.models import Log, Segment, data_store
+from ingest.models import Log, Logs, Segment, data_store
 from ingest.naming import Names, Spellings
 from ingest.reading import Content
 
-LEAD_BYTES = 1500
+LEAD_BYTES, OPENING_BYTES = 1500, 1 << 16
 _NO_HEADER = rb'(?!#|"?time_micros)'
 _FIRST_LINE = re.compile(rb"^[ \t\r]*" + _NO_HEADER + rb"(\S[^\r\n]*)", re.MULTILINE)
 
@@ -30,11 +30,14 @@ class Start:
 
     head: str  # the SHA-256 of its first line that is no header
     lead: bytes  # its first bytes
+    opening: int = 0  # a hash of many more of them, which lasts as long as this process
 
     @classmethod
     def of(cls, block: bytes) -> "Start | None":
         line = _FIRST_LINE.search(block)
-        return cls(hashlib.sha256(line[1]).hexdigest(), block[:LEAD_BYTES]) if line else None
+        return (
+            cls(hashlib.sha256(line[1]).hexdigest(), block[:LEAD_BYTES], hash(block[:OPENING_BYTES])) if line else None
+        )
 
     def agrees(self, other: "Start") -> bool:
         return self.head == other.head and (self.lead.startswith(other.lead) or other.lead.startswith(self.lead))
@@ -53,9 +56,17 @@ class Match:
 
 
 def matches(
-    file: IO[bytes], content: Content, start: Start, names: Names, advance: Callable[[], None] = lambda: None
+    file: IO[bytes],
+    content: Content,
+    start: Start,
+    names: Names,
+    advance: Callable[[], None] = lambda: None,
+    choose_others: Callable[[Logs], list[Log]] = lambda logs: [],
 ) -> Iterator[Match]:
-    """The logs that the file is, the likeliest first; and last, the file as a new log."""
+    """Yield the logs that the file is, the likeliest first; and last, the file as a new log.
+
+    Logs whose names don't fit come after the others, and only those that `choose_others` picks.
+    """
     with connection.cursor() as cursor:  # most files are new, and the ORM takes several times as long to say so
         cursor.execute("SELECT 1 FROM ingest_log WHERE head = %s LIMIT 1", [start.head])
         if not cursor.fetchone():
@@ -63,17 +74,24 @@ def matches(
             return
     leads_agree = "substring(lead FOR %s) = substring(%s::bytea FOR length(lead))"
     logs = Log.objects.filter(RawSQL(leads_agree, [len(start.lead), start.lead], BooleanField()), head=start.head)
-    if names.server:
-        logs = logs.filter(Q(server=names.server) | Q(server=None))
-    spellings = Spellings()
-    fitting = [log for log in logs.select_related("server") if names.fit(Names.of(log), spellings)]
-    for log in sorted(fitting, key=lambda o: (o.forgotten, bool(names) and Names.of(o) != names, -o.size, o.pk)):
+    for log in _list_candidates(logs.filter(replaced=False).select_related("server"), names, choose_others):
         if found := follow(content, log, 0, advance):
             yield found
         content = Content(file)
         if not ((again := Start.of(content.beginning())) and again.agrees(start)):
             raise Replaced("it was replaced while being read; load it again")
     yield Match(content)
+
+
+def _list_candidates(logs: Logs, names: Names, choose_others: Callable[[Logs], list[Log]]) -> Iterator[Log]:
+    of_this_server = logs
+    if names.server:
+        of_this_server = logs.filter(Q(server=names.server) | Q(server=None))
+    spellings = Spellings()
+    fitting = [log for log in of_this_server if names.fit(Names.of(log), spellings)]
+    yield from sorted(fitting, key=lambda o: (o.forgotten, bool(names) and Names.of(o) != names, -o.size, o.pk))
+    if names:
+        yield from choose_others(logs.filter(forgotten=False).exclude(pk__in=[log.pk for log in fitting]))
 
 
 def follow(content: Content, log: Log, start: int, advance: Callable[[], None] = lambda: None) -> Match | None:

@@ -1,6 +1,6 @@
 """The server and vhost that a load gives a log. Two logs can be the same traffic only if their names fit."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from customers.resolving import resolve
 from ingest.models import Log, Server
@@ -30,14 +30,12 @@ class Names:
     def of(cls, log: Log) -> "Names":
         return cls(log.server, log.vhost, log.vhost_outranks, log.lines_have_vhosts)
 
-    @classmethod
-    def at(cls, log: Log, line: int) -> "Names":
-        """What a load without names added to a named log may be any server's."""
-        return cls.of(log) if line <= log.named_lines else cls()
-
     def fit(self, other: "Names", spellings: Spellings) -> bool:
         if self.server and other.server and self.server != other.server:
             return False
+        return self.fit_site(other, spellings)
+
+    def fit_site(self, other: "Names", spellings: Spellings) -> bool:
         # A vhost for the lines that have none says nothing of a log whose lines have their own.
         moot = (self.lines_have_vhosts or other.lines_have_vhosts) and not self.vhost_outranks & other.vhost_outranks
         both = self.vhost and other.vhost and self.vhost != other.vhost
@@ -52,9 +50,16 @@ class Names:
         better = self if self.detail()[:2] > other.detail()[:2] else other
         return Names(other.server or self.server, better.vhost, better.vhost_outranks)
 
-    def give(self, log: Log) -> bool:
-        """Name the log where it has no name yet, and say whether that changed it."""
-        before = Names.of(log)
-        after = self.add_to(before)
-        log.server, log.vhost, log.vhost_outranks = after.server, after.vhost, after.vhost_outranks
-        return after != before
+    def correct(self, other: "Names", spellings: Spellings) -> "Names":
+        """The other names, with those replaced that these contradict."""
+        corrected = self.add_to(other)
+        if self.server:
+            corrected = replace(corrected, server=self.server)
+        # A vhost for the lines that name none doesn't contradict one that outranks the lines' own.
+        is_moot = other.vhost_outranks and other.lines_have_vhosts and not self.vhost_outranks
+        if self.vhost and other.vhost and not is_moot and spellings[self.vhost] != spellings[other.vhost]:
+            corrected = replace(corrected, vhost=self.vhost, vhost_outranks=self.vhost_outranks)
+        return corrected
+
+    def give(self, log: Log) -> None:
+        log.server, log.vhost, log.vhost_outranks = self.server, self.vhost, self.vhost_outranks

@@ -43,6 +43,7 @@ class Options:
     format: str = ""
     zone: str = ""  # of times without an offset
     again: bool = False  # load forgotten logs too
+    move: bool = field(default=False, repr=False)  # logs that are known under other names take these
     watched: bool = field(default=False, repr=False)  # a worker keeps loading these paths
     source_id: int | None = field(default=None, repr=False)  # of the source that is being collected
 

@@ -1,5 +1,6 @@
 """Loading an archive's logs into an installation whose database is lost. Each file says where its lines belong."""
 
+import json
 import os
 import time
 from collections import defaultdict
@@ -30,11 +31,16 @@ def replay(folder: Path, progress: loading.Progress | None = None) -> LoadResult
             result.files.append(FileResult(str(path), State.FAILED, str(error)))
     tombstones.adopt_notes(folder)
     forgotten = {path.name for path in folder.rglob("forgotten/*")}
-    for parts in (parts for log, parts in logs.items() if Path(archive.tombstone_key(*log)).name not in forgotten):
+    renamed = {path.name: json.loads(path.read_bytes()) for path in folder.rglob(f"renamed/*.v{archive.VERSION}")}
+    for log, parts in logs.items():
+        if Path(archive.tombstone_key(*log)).name in forgotten:
+            continue
         parts.sort(key=lambda part: (part[0]["start"], -part[1].stat().st_size))
         server, vhost = (
             next((facts for facts, _ in reversed(parts) if facts[name]), parts[-1][0]) for name in ("server", "vhost")
         )
+        if names := renamed.get(Path(archive.renaming_key(*log)).name):
+            server = vhost = names
         newest, path = parts[-1]
         options = Options(server["server"], vhost["vhost"], newest["format"], newest["given_zone"])
         remote = RemoteFacts(str(time.time()), path.stat().st_size, os.path.getmtime(path), partial(_join, parts))  # noqa: PTH204

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from ingest.formats.base import ACCESS
+
 
 class State(StrEnum):
     READ = "read"
@@ -23,6 +25,7 @@ class FileResult:
     state: State = State.READ
     message: str = ""
     format: str = ""
+    kind: str = ""  # of log, if it was read
     loaded: int = 0
     known: int = 0
     rejected: int = 0
@@ -32,17 +35,23 @@ class FileResult:
     def read(self) -> int:
         return self.loaded + self.known + self.rejected
 
-    def count_as_known(self, lines: int) -> None:
-        """Some parsed lines turned out to be counted already."""
+    def count_as_known(self, lines: int) -> int:
+        """Some parsed lines turned out to be counted already. Return for how many of them this file can answer."""
         lines = max(0, min(lines, self.loaded))
         self.loaded -= lines
         self.known += lines
+        return lines
 
 
 @dataclass
 class LoadResult:
     files: list[FileResult] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
+    erased: int = 0  # of the lines that were loaded
+
+    def count_new_requests(self) -> int:
+        """Count the requests that reports have gained. Lines of error logs and of erased sites are none."""
+        return max(0, sum(file.loaded for file in self.files if file.kind == ACCESS) - self.erased)
 
     def total(self, count: str) -> int:
         return sum(getattr(file, count) for file in self.files)

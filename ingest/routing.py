@@ -15,7 +15,8 @@ from customers.models import Rule as StoredRule
 from customers.resolving import resolve
 from ingest import locks, masking, sealing, staleness, withholding
 from ingest.erasure import tombstones
-from ingest.models import DailyList, DailySummary, Portion, Route
+from ingest.formats.base import ERROR
+from ingest.models import DailyList, DailySummary, Log, Portion, Route
 from ingest.rules import Counting, Events, Rule, Rules
 from ingest.staleness import array_literal, unassigned
 
@@ -35,7 +36,6 @@ def rules_of(vhosts: Iterable[Vhost]) -> dict[int, Rules]:
     databases = settings.PLACES_MMDB, settings.ASN_MMDB
     return {
         pk: Rules(
-            vhost.zone,
             (vhost.name, *aliases[pk]),
             Counting((*rules[pk], *rules[None]), vhost.strict_bots, *databases, events.get(pk), vhost.masked),
         )
@@ -120,11 +120,19 @@ def _apply(changes: list[tuple[Route, Vhost, str]], reclaimed: set[int], strict:
         _release([(route, vhost, sinces[route.pk]) for route, vhost in moves], strict=strict)
         for route, _ in moves:
             route.since = sinces[route.pk]
+        _compare_again([route for route, _ in moves])
     for route, vhost, digest in changes:
         route.vhost, route.rules = vhost, digest
     Route.objects.bulk_update([route for route, _, _ in changes], ["vhost", "rules", "since"], batch_size=500)
     staleness.make_days_stale([route.pk for route, _, _ in changes], Portion.objects.all())
     masking.mask_stored({vhost.pk for _, vhost, _ in changes if vhost.masked})
+
+
+def _compare_again(moved: list[Route]) -> None:
+    """Two logs can hold the same traffic under two names, which shows once those are one site's."""
+    logged = [route.name for route in moved]
+    of_errors = Q(kind=ERROR) & (Q(vhost__in=logged) | Q(sites__overlap=logged))
+    Log.objects.filter(Q(route_ids__overlap=[route.pk for route in moved]) | of_errors).reconsider()
 
 
 def _release(moves: list[tuple[Route, Vhost, datetime | None]], *, strict: bool = False) -> None:

@@ -49,7 +49,6 @@ class Counting:
 
 @dataclass(frozen=True)
 class Rules:
-    zone: str = "UTC"
     own_names: tuple[str, ...] = ()  # referrers from these are no source
     counting: Counting = field(default_factory=Counting)
 

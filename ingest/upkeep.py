@@ -7,7 +7,8 @@ from datetime import date, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from ingest import detail, joining, locks, overlaps, restoring, scratch
+from ingest import detail, joining, locks, orphans, restoring, scratch
+from ingest.errorlogs import rechecking
 from ingest.models import DetailFile, Feed, Portion, Receipt, Run, SeenFile, Unlisted, data_store
 
 SMALL_ROWS, SMALL_BYTES = 10_000, 3 << 20
@@ -27,6 +28,7 @@ def compact_all() -> None:
 def tidy() -> None:
     remove_unlisted()
     restoring.remove_unfinished()
+    orphans.adopt()
     scratch.remove_abandoned()
     SeenFile.objects.filter(seen__lt=timezone.now() - SEEN_FILES_KEPT).delete()
     Feed.objects.filter(heard__lt=timezone.now() - SEEN_FILES_KEPT, shipments=None).delete()
@@ -36,6 +38,7 @@ def tidy() -> None:
     Run.objects.filter(state=Run.State.DONE, started__lt=timezone.now() - RUNS_KEPT).exclude(
         pk__in=Run.objects.order_by("subject", "-pk").distinct("subject").values("pk")
     ).delete()
+    rechecking.recheck_all()
 
 
 def compact() -> bool:
@@ -53,15 +56,10 @@ def compact() -> bool:
     detail.write(data_store(), key, hits)
     with locks.ledger():
         old = DetailFile.objects.filter(pk__in=[f.pk for f in small], key__in=[f.key for f in small])
-        if old.count() != len(small) or not overlaps.are_settled():  # marks are sought by the files' ids
+        if old.count() != len(small):
             return False
-        joined = DetailFile.objects.create(
-            key=key,
-            rows=hits.height,
-            text_bytes=sum(file.text_bytes for file in small),
-            variety=detail.variety(hits),
-            log_ids=sorted(hits["log"].unique()),
-        )
+        text_bytes = sum(file.text_bytes for file in small)
+        joined = DetailFile.objects.create(key=key, text_bytes=text_bytes, **detail.describe(hits))
         rows: dict[date, Counter[int]] = defaultdict(Counter)
         for portion in Portion.objects.filter(file__in=old):
             rows[portion.day].update(dict(zip(portion.route_ids, portion.rows, strict=True)))

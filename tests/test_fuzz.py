@@ -80,7 +80,7 @@ def access_logs(rng):
     }
     assert set(hits["line"]).isdisjoint(rejects["line"]) and wanted <= {*hits["line"], *rejects["line"]}
     counting = Counting((Rule("keep parameter", "*"),), events=Events("/e", "action", "", "", "user_id", ("v1",)))
-    setting = Setting([Unit(1, "a.example", date(2024, 3, 12), 1, Rules("UTC", ("a.example",), counting))])
+    setting = Setting([Unit(1, "a.example", date(2024, 3, 12), 1, Rules(("a.example",), counting))])
     frame = hits.select(*SCHEMA, unit=pl.lit(0, pl.UInt32), slot=pl.lit(0, pl.UInt16))
     made = summarise(frame, setting, Wanted(id_key=b"key"))
     assert made.totals["requests"].sum() == made.lists["status"]["requests"].sum() == hits.height

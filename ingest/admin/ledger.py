@@ -3,13 +3,14 @@
 from typing import Any
 
 from django.contrib import admin, messages
+from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.html import format_html
 
 from customers import audit
-from ingest import ledger, routing
+from ingest import ledger, routing, second_sites
 from ingest.admin.confirming import confirm
 from ingest.models import Log, RejectedLine, Route, SeenFile, Tombstone
 
@@ -25,13 +26,25 @@ class ReadOnlyAdmin(admin.ModelAdmin):
         return False
 
 
+class SecondSiteFilter(admin.SimpleListFilter):
+    title, parameter_name = "loaded for a second site", "second_site"
+
+    def lookups(self, request: HttpRequest, model_admin: admin.ModelAdmin) -> list[tuple[str, str]]:
+        return [("open", "Yes, and yet to be decided")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Log]) -> QuerySet[Log]:
+        if not self.value():
+            return queryset
+        return queryset.filter(pk__in=[pk for log in second_sites.find_open() for pk in (log.pk, log.copy_of_id)])
+
+
 @admin.register(Log)
 class LogAdmin(ReadOnlyAdmin):
     list_display = ("id", "path", "hits", "rejects", "forgotten", "server", "vhost", "last_time")
     list_display_links = ["path"]
     fields = (*list_display, "first_time", "repeated", "format", "given_format", "given_zone", "size", "updated")
-    list_filter = ["kind", "server", "format", "forgotten"]
-    actions = ["forget"]
+    list_filter = ["kind", "server", "format", "forgotten", SecondSiteFilter]
+    actions = ["forget", "move_here", "keep_both"]
     list_select_related = ["server"]
     search_fields = ["path", "vhost"]
     ordering = ["-updated"]
@@ -47,6 +60,27 @@ class LogAdmin(ReadOnlyAdmin):
 
         text = "These logs leave every report, and stay out until they are loaded with “daybook ingest --again”."
         return confirm(request, logs, "Forget logs", text, apply)
+
+    @admin.action(description="Move the lines of selected logs to their site alone", permissions=["forget"])
+    def move_here(self, request: HttpRequest, logs: QuerySet[Log]) -> HttpResponse | None:
+        def apply() -> str:
+            chosen = list(logs)
+            if len({log.copy_of_id or log.pk for log in chosen}) < len(chosen):
+                raise ValidationError("Two of these have the same lines. Tick only the log of the right site.")
+            moved = 0
+            for log in chosen:
+                if losing := second_sites.move_here(log, routing.Router()):
+                    audit.record(request, audit.ACCESS, f"Moved the lines of log {log.pk} away from {losing}")
+                    moved += 1
+            return f"Logs whose lines are moved: {moved:,}. Their days are being rebuilt."
+
+        text = "Their lines count for these logs' sites, and no longer for the other sites that they were loaded for."
+        return confirm(request, logs, "Move lines", text, apply)
+
+    @admin.action(description="Keep the lines of selected logs for both sites", permissions=["forget"])
+    def keep_both(self, request: HttpRequest, logs: QuerySet[Log]) -> None:
+        second_sites.keep_both(Log.objects.filter(pk__in=list(logs.values_list("pk", flat=True))))
+        messages.success(request, "Their lines go on counting for both sites.")
 
     @admin.display(description="rejected", ordering="rejected")
     def rejects(self, log: Log) -> str:
@@ -75,7 +109,7 @@ class SeenFileAdmin(ReadOnlyAdmin):
 
 @admin.register(Tombstone)
 class TombstoneAdmin(ReadOnlyAdmin):
-    list_display = fields = ("name", "erased", "scrubbed", "until", "raw_expiry")
+    list_display = fields = ("name", "erased", "scrubbed", "since", "until", "raw_expiry")
     search_fields = ["name"]
     ordering = ["-pk"]
 

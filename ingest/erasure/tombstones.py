@@ -17,6 +17,8 @@ from ingest.models import Log, Route, Tombstone, data_store
 from ingest.store import Place, Store, place_at
 
 logger = logging.getLogger(__name__)
+
+_KINDS_OF_NOTE = ("erased", "forgotten", "renamed")
 # Of the notes. One with a `since` has a version of its own, as a reader that ignored that would erase too much.
 WHOLE_VERSION, SPAN_VERSION = 1, 2
 
@@ -39,12 +41,16 @@ def note_in_archive(stones: list[Tombstone]) -> None:
 def note_missing() -> None:
     notes = all_notes()
     for place in _places() if notes else []:
-        for key in notes.keys() - place.keys(*(f"{archive.FOLDER}/{kind}/*" for kind in ("erased", "forgotten"))):
+        for key in notes.keys() - place.keys(*(f"{archive.FOLDER}/{kind}/*" for kind in _KINDS_OF_NOTE)):
             place.write(key, [notes[key]])
 
 
 def all_notes() -> dict[str, bytes]:
-    return _of_erased(Tombstone.objects.all()) | of_forgotten(Log.objects.filter(forgotten=True).only("head"))
+    forgotten = Log.objects.filter(forgotten=True).only("head")
+    renamed = (
+        Log.objects.filter(renamed=True).select_related("server").only("head", "vhost", "vhost_outranks", "server")
+    )
+    return _of_erased(Tombstone.objects.all()) | of_forgotten(forgotten) | archive.notes_of_renamed(renamed)
 
 
 def of_forgotten(logs: Iterable[Log]) -> dict[str, bytes]:

@@ -8,7 +8,7 @@ import logging
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain, groupby
 from typing import IO
@@ -18,7 +18,7 @@ from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from polars.exceptions import PanicException
 
-from ingest import archive, formats, locks, matching, mixing, opening
+from ingest import archive, formats, ledger, locks, matching, mixing, opening
 from ingest.appending import FileLoad
 from ingest.erasure import quotes
 from ingest.finding import Found
@@ -27,7 +27,7 @@ from ingest.intake import Intake
 from ingest.matching import Match, Start
 from ingest.models import Feed, Log, Segment, Shipment, data_store
 from ingest.models.feeds import PLAIN
-from ingest.naming import Names
+from ingest.naming import Names, Spellings
 from ingest.opening import Options, Unloadable
 from ingest.reading import Content, zstd
 from ingest.results import FileResult, LoadResult
@@ -141,6 +141,8 @@ class _FeedLoad(FileLoad):
             segments = log.segments.filter(start__lt=feed.log_size).order_by("start")
             if log.forgotten and not feed.insisted:
                 raise Unloadable("its log was forgotten")
+            if not log.forgotten:
+                self._follow_corrected_vhost(log, names)
             if not log.forgotten and self._goes_on(log, segments.last(), start, names):
                 return
             if not segments.filter(key="").exists():
@@ -148,6 +150,12 @@ class _FeedLoad(FileLoad):
         with self._file(earlier) as file:
             self.base, self.feed.beginning = 0, b""
             self.load_whole(file)  # headers alone wait for their first line
+
+    def _follow_corrected_vhost(self, log: Log, names: Names) -> None:
+        """If staff or the sender have given the feed another vhost, the lines that it has sent move there too."""
+        corrected = names.correct(Names.of(log), Spellings())
+        if log.shipped and corrected.vhost != log.vhost:
+            ledger.rename(log, replace(corrected, server=log.server), self.router)
 
     def _goes_on(self, log: Log, last: Segment | None, start: Start, names: Names) -> bool:
         """The usual case, which reads nothing again but the rest of a segment that was collected meanwhile."""

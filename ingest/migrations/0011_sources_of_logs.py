@@ -1,8 +1,10 @@
+from typing import Any
+
 import django.db.models.deletion
 from django.db import migrations, models
 
 
-def find_sources(apps, schema_editor):
+def find_sources(apps: Any, schema_editor: Any) -> None:
     """A log that lies below the location of just one source came from that source."""
     sources = list(apps.get_model("ingest", "Source").objects.values_list("pk", "location"))
     folders = {pk: location.rstrip("/") + "/" for pk, location in sources}

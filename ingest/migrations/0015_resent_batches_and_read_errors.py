@@ -1,7 +1,9 @@
+from typing import Any
+
 from django.db import migrations, models
 
 
-def read_again_after_read_errors(apps, schema_editor):
+def read_again_after_read_errors(apps: Any, schema_editor: Any) -> None:
     """These files were taken for damaged, though the system had merely failed to deliver them."""
     apps.get_model("ingest", "SeenFile").objects.filter(message__startswith="it is damaged ([Errno").update(stamp="")
 

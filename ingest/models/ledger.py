@@ -7,7 +7,7 @@ from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 
 from ingest.formats.base import ACCESS, ERROR
 from ingest.models.servers import Server
@@ -27,6 +27,15 @@ def data_store() -> Store:
     return Store(settings.DATA_FOLDER, shared, archive)
 
 
+class Logs(models.QuerySet):
+    def uncompared(self) -> "Logs":
+        return self.filter(uncompared_from__isnull=False)
+
+    def reconsider(self) -> None:
+        """Have all hits of these logs compared with other logs again. Call this under `locks.ledger`."""
+        self.update(uncompared_from=F("first_time"), uncompared_until=F("last_time"))
+
+
 class Log(models.Model):
     """A run of lines, known by its content. Every copy of it, or of its beginning, is this same log."""
 
@@ -39,6 +48,8 @@ class Log(models.Model):
     given_zone = models.CharField(max_length=64, blank=True)
     headers = models.BinaryField(default=bytes)  # the header lines in force at its end, or its open events
     forgotten = models.BooleanField(default=False, help_text="Its lines don't count, and aren't loaded again.")
+    # It was forgotten, and then loaded anew as another log. It stays so that pruning and erasure reach its files.
+    replaced = models.BooleanField(default=False)
     path = models.TextField("last loaded from")
     server = models.ForeignKey(Server, models.PROTECT, null=True, blank=True)
     source = models.ForeignKey(Source, models.SET_NULL, null=True, related_name="+")  # that it was collected from
@@ -49,20 +60,23 @@ class Log(models.Model):
     vhost_outranks = models.BooleanField(default=False)  # it came from the path, and beats the lines' own
     lines_have_vhosts = models.BooleanField(default=False)
     named_lines = models.BigIntegerField(default=0)  # how many lines came under these names
+    renamed = models.BooleanField(default=False)  # its archive files have other names than these
+    # The same lines, loaded earlier for another site. Staff have yet to say whether both sites are meant.
+    copy_of = models.ForeignKey("self", models.SET_NULL, null=True, related_name="copies")
     size = models.BigIntegerField("bytes", default=0)
     hits = models.BigIntegerField("requests", default=0)
     repeated = models.BigIntegerField("of which counted in another log", default=0)
+    repeats_brought = models.BigIntegerField(default=0)  # how many repeats its lines made, here or in other logs
     rejected = models.BigIntegerField("rejected lines", default=0)
     first_time = models.DateTimeField("first request", null=True)
     last_time = models.DateTimeField("last request", null=True)
     # The same, without a stray line that is dated far off.
     covers_from = models.DateTimeField(null=True)
     covers_until = models.DateTimeField(null=True)
-    # The hit by which the log is recognised inside another. See `ingest.alignment`.
-    mark_time = models.DateTimeField(null=True, db_index=True)
-    mark = models.TextField(blank=True)
-    mark_line = models.BigIntegerField(null=True)
-    unsought = models.BigIntegerField(null=True)  # the mark is yet to be looked for in the detail files below this id
+    opened = models.DateTimeField(null=True)  # the time of its first line that is a hit, or of the next
+    # The hits of this time have yet to be compared with those of other logs. See `ingest.overlaps`.
+    uncompared_from = models.DateTimeField(null=True)
+    uncompared_until = models.DateTimeField(null=True)
     ends = ArrayField(models.BigIntegerField(), default=list)  # the last lines of the latest shorter copies
     damaged = models.BooleanField(default=False)  # its end came from a damaged file, and may be garbage
     route_ids = ArrayField(models.BigIntegerField(), default=list)
@@ -71,11 +85,16 @@ class Log(models.Model):
     pruned_until = models.DateTimeField(null=True)  # the segments up to here are gone from the archive, and have no key
     updated = models.DateTimeField("last grew", auto_now=True)
 
+    objects = Logs.as_manager()
+
     class Meta:
         indexes = [
             models.Index(fields=["last_time"], condition=Q(rejected__gt=0), name="logs_with_rejects"),
             models.Index(fields=["last_time"], condition=Q(kind=ERROR), name="error_logs"),
-            models.Index(fields=["unsought"], condition=Q(unsought__isnull=False), name="unsought_logs"),
+            models.Index(fields=["id"], condition=Q(uncompared_from__isnull=False), name="uncompared_logs"),
+            models.Index(fields=["last_time"], name="logs_by_last_time"),
+            models.Index(fields=["updated"], name="logs_by_growth"),
+            models.Index(fields=["server", "covers_until"], name="logs_by_server_and_end"),
         ]
 
     def __str__(self) -> str:
@@ -110,19 +129,20 @@ class Segment(models.Model):
 
 
 class Overlap(models.Model):
-    """One log (the guest) begins inside another (the host), as after `cat`. See `ingest.alignment`."""
+    """Two logs that share traffic. When either changes, they are compared again. A log may overlap itself."""
 
-    host = models.ForeignKey(Log, models.CASCADE, related_name="+", db_index=False)
-    guest = models.ForeignKey(Log, models.CASCADE, related_name="+")
-    settled = models.BooleanField(default=False)  # no day is summarised while any overlap is not
-    runs = models.JSONField(default=list)
-    # The first and last lines of each stretch that counts in the other log.
-    host_repeats = models.JSONField(default=list)
-    guest_repeats = models.JSONField(default=list)
+    first = models.ForeignKey(Log, models.CASCADE, related_name="+", db_index=False)
+    second = models.ForeignKey(Log, models.CASCADE, related_name="+")
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["host", "guest"], name="one_overlap_per_pair")]
-        indexes = [models.Index(fields=["host"], condition=Q(settled=False), name="unsettled_overlaps")]
+        constraints = [models.UniqueConstraint(fields=["first", "second"], name="one_overlap_per_pair")]
+
+
+class Repeats(models.Model):
+    """The lines of a log that count in another."""
+
+    log = models.OneToOneField(Log, models.CASCADE, primary_key=True, related_name="+")
+    spans = models.BinaryField()  # see `ingest.repeats.spans`
 
 
 class RejectedLine(models.Model):
@@ -164,6 +184,9 @@ class DetailFile(models.Model):
     text_bytes = models.BigIntegerField()  # of the lines that its rows came from
     variety = models.FloatField(default=0)  # about how many different targets there are to a row
     log_ids = ArrayField(models.IntegerField())
+    # Where these are known, they spare opening a file that has no hits of the time that is wanted.
+    first_time = models.DateTimeField(null=True)
+    last_time = models.DateTimeField(null=True)
     # A pruned one has no key. It can be made again from its logs' lines: each log, its first and last line, its rows.
     spans = models.JSONField(null=True)
     restored = models.DateTimeField(null=True)

@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db.models import Q, Sum
 from django.utils import timezone
 
+from ingest import second_sites
 from ingest.feeds import taking
 from ingest.formats.base import ACCESS
 from ingest.models import Log, Run, Source
@@ -24,7 +25,7 @@ Troubles = Iterator[tuple[str, str]]
 
 
 def present() -> dict[str, str]:
-    finders = (missing.overdue_logs, _failures, _feeds, _rejects, disk)
+    finders = (missing.overdue_logs, _failures, _feeds, _second_sites, _rejects, disk)
     return {key: text for find in finders for key, text in find()}
 
 
@@ -54,6 +55,12 @@ def _feeds() -> Troubles:
         yield f"feed {server}", f"Lines from {feed} are held, as {feed.problem}.{more} See “Feeds” in the admin."
     if (since := taking.waiting_since()) and since < timezone.now() - LONGEST_WAIT:
         yield "feeds", f"Lines that servers sent at {timezone.localtime(since):%F %R} are not loaded yet."
+
+
+def _second_sites() -> Troubles:
+    for sites, text in second_sites.describe_open().items():
+        advice = "Under “Logs” in the admin, move the lines to the right site, or keep them for both."
+        yield f"second site {sites}", f"{text} {advice}"
 
 
 def _rejects() -> Troubles:

@@ -14,7 +14,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 
 from customers import tokens
 from customers.guards import for_staff
-from ingest import checking
+from ingest import checking, second_sites
 from ingest.gaps import explaining
 from ingest.gaps.days import all_gaps, first_and_last_day, open_gaps
 from ingest.models import Run
@@ -36,6 +36,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     days = [last - timedelta(n) for n in reversed(range(CALENDAR_DAYS))]
     context = {
         "status": status.now(),
+        "has_second_sites": bool(second_sites.find_open()),
         "days": days,
         "calendar": calendar.rows_for(days),
         "gaps": Paginator(missing.list_gaps(), GAPS_PER_PAGE).get_page(request.GET.get("gaps")),

@@ -8,9 +8,11 @@ import pytest
 from django.db import transaction
 
 from customers.models import Alias, Vhost
-from ingest import alignment, intake, reading
+from ingest import intake, reading
 from ingest.models import Log, RejectedLine
 from tests.logs import line, numbered
+
+pytestmark = pytest.mark.lists("browsers", "paths")
 
 A, B, C = numbered(0, 3), numbered(3, 6), numbered(6, 9)
 
@@ -69,7 +71,7 @@ HEALTH, PING = line("/health", client="10.0.0.1"), line("/health", client="10.0.
         pytest.param([A, A + A + numbered(0, 2)], 8, id="a log that repeats itself"),
         pytest.param([A + B[:-20], B], 6, id="a join cut off in a line"),
         pytest.param([A + B, B[:-20]], 6, id="a copy cut off in a line"),
-        pytest.param([A + B, A + C], 12, id="the same first lines"),
+        pytest.param([A + B, A + C], 9, id="the same first lines"),
         pytest.param([HEALTH, HEALTH + B, HEALTH + C], 8, id="the same first line, and an early copy"),
         pytest.param([A + HEALTH, HEALTH + C], 8, id="rotated between two identical requests"),
         pytest.param([A.rstrip(), B, A.rstrip() + B], 6, id="joined without a newline between"),
@@ -162,15 +164,6 @@ def test_many_logs_that_open_alike_are_not_compared_in_pairs(logs, django_assert
         logs.write(f"site{n}.example/a.log", HEALTH, line(f"/{n}"))
     with django_assert_max_num_queries(250):
         assert logs.counts() == (120, 0, 0)
-
-
-def test_logs_that_part_and_then_share_a_long_stretch_are_compared_once(logs, monkeypatch):
-    """Time steps back all along the stretch, and each such step might begin a run."""
-    shared = "".join(line(f"/{n}", 100 + n - 5 * (n % 3)) for n in range(600))
-    compared, compare = [], alignment._common_length
-    monkeypatch.setattr(alignment, "_common_length", lambda *sides: compared.append(sides) or compare(*sides))
-    logs.load(*(logs.write(name, A, line(f"/{name}", 50), shared, line(f"/{name}", 900)) for name in "ab"))
-    assert 0 < len(compared) < 20
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -16,9 +16,12 @@ from ingest.models import Log, RejectedLine, Segment, data_store
 from ingest.reading import zstd
 from tests.logs import line, numbered
 
+pytestmark = pytest.mark.lists("paths")
+
 NO_LOG = "Restart nginx on Tuesday.\n"
 
 
+@pytest.mark.lists("all")
 @pytest.mark.parametrize(
     "saved",
     [
@@ -45,6 +48,7 @@ def test_a_file_counts_the_same_however_it_was_saved(logs, saved):
     assert logs.report() == before
 
 
+@pytest.mark.lists("all")
 def test_a_bad_line_is_kept_with_its_place_and_reason_and_stops_nothing(logs):
     path = logs.write("a.log", line(), "\n", "x^ garbage \x1b[31m\n", line().replace("12/Mar", "31/Feb"), line("/b"))
     assert logs.counts(path) == (2, 0, 2)
@@ -96,6 +100,7 @@ def test_a_missing_or_unknown_file_fails_while_the_others_load(logs):
     assert logs.requests() == 1
 
 
+@pytest.mark.lists("all")
 def test_a_truncated_archive_loads_what_it_can_and_completes_later(logs):
     whole = gzip.compress(numbered(0, 5000).encode())
     (cut,) = logs.load(logs.write("cut", whole[: len(whole) // 2])).failures
@@ -105,6 +110,7 @@ def test_a_truncated_archive_loads_what_it_can_and_completes_later(logs):
     assert (logs.requests(), logs.report()["rejected_lines"]) == (5000, 0)
 
 
+@pytest.mark.lists("all")
 @pytest.mark.parametrize("name", ["a.log", "a.log.gz"])
 @pytest.mark.parametrize("fails_at", [0, 9000])
 def test_a_passing_read_error_is_no_damage(logs, monkeypatch, name, fails_at):

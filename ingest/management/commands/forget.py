@@ -30,8 +30,11 @@ class Command(Subcommand):
         if unknown := [name for name, logs in found.items() if not logs]:
             raise CommandError(f"No loaded log matches {', '.join(unknown)}. Nothing was forgotten.")
         logs = list(dict.fromkeys(log for logs in found.values() for log in logs))
+        sharing = forgetting.sharing_traffic(logs)
         ledger.forget(logs)
         for log in logs:
             self.stdout.write(f"Forgot {log}")
         with progress_on_stderr("Summarising") as progress:
             summaries.summarise_stale(progress=progress)
+        for log in Log.objects.filter(pk__in=[log.pk for log in sharing]).order_by("pk"):
+            self.stdout.write(f"Some of the same lines are in this log, which stays: {log}")

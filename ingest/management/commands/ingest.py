@@ -30,6 +30,7 @@ class Command(Subcommand):
         )
         add_load_options(parser, "vhost", "server", "format", "zone")
         parser.add_argument("--again", action="store_true", help="load forgotten logs too")
+        parser.add_argument("--move", action="store_true", help="move logs that are loaded under other names to these")
         parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
     def handle(self, *args: Any, paths: list[str], **options: Any) -> None:
@@ -49,6 +50,7 @@ class Command(Subcommand):
                 json.dumps(
                     {
                         **counts,
+                        "requests": result.count_new_requests(),
                         "rejected_measures": done.rejected_measures,
                         "vhost_days": days,
                         "files": files,
@@ -71,13 +73,15 @@ class Command(Subcommand):
                 self.stdout.write(f"{file.path}: skipped, {file.message}")
             elif file.read and (len(result.files) <= FILES_LISTED or file.rejected or file.message):
                 self.stdout.write(_describe_file(file))
+        for hint in result.hints:
+            self.stdout.write(f"Hint: {hint}")
         read, loaded, known, rejected = (result.total(count) for count in COUNTS)
         self.stdout.write(
             f"{read:,} line{'s' * (read != 1)} read = {loaded:,} loaded + {known:,} already known + "
             f"{rejected:,} rejected\n{days} summarised, {seconds:.1f} s in all"
         )
-        for hint in result.hints:
-            self.stdout.write(f"Hint: {hint}")
+        requests = result.count_new_requests()
+        self.stdout.write("1 new request counts" if requests == 1 else f"{requests:,} new requests count")
 
 
 def _describe_file(file: FileResult) -> str:

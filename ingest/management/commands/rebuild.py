@@ -7,7 +7,7 @@ from django.db.models import Q
 from customers.access import Operator, UnknownVhost, guard
 from customers.management.base import Subcommand
 from customers.models import Vhost
-from ingest import routing, staleness, summaries
+from ingest import overlaps, routing, staleness, summaries
 from ingest.management.progress import progress_on_stderr
 
 
@@ -33,6 +33,7 @@ class Command(Subcommand):
             raise CommandError(str(error)) from error
         vhosts = Vhost.objects.filter(pk__in=chosen) if chosen else Vhost.objects.all()
         staleness.rebuild(vhosts, first, last)
+        overlaps.reconsider_days(vhosts, first, last)
         with progress_on_stderr("Summarising") as progress:
             done = summaries.summarise_stale(Q(vhost__in=vhosts, day__range=(first, last)), progress)
         self.stdout.write(f"{done.days:,} vhost-day{'s' * (done.days != 1)} summarised")

@@ -9,7 +9,7 @@ import pytest
 from django.core.management import call_command
 
 from customers.models import Vhost
-from ingest import checking, intake, ledger, pruning, reading, replaying, restoring, upkeep
+from ingest import checking, intake, pruning, reading, replaying, restoring, upkeep
 from ingest.errorlogs import storing
 from ingest.models import DetailFile, EventFile, Log, RecentEvent, data_store
 from tests import logs as access
@@ -124,8 +124,7 @@ def test_the_archive_gives_the_same_events_again(logs, settings):
         logs.load(logs.write("b.example/x.txt", "stray\n", numbered(0, count, None)), format="error", zone="Asia/Tokyo")
     logs.load(logs.write("error.log", numbered(50, 60)), server="web1")
     before = [(str(event), event.place.time) for event in events()]
-    for log in Log.objects.all():
-        ledger.remove_tombstone(log)
+    Log.objects.all().delete()
     assert messages() == []
     assert not replaying.replay(settings.DATA_FOLDER / "archive").failures
     assert [(str(event), event.place.time) for event in events()] == before

@@ -13,6 +13,8 @@ from ingest.shipper import wire
 from tests.logs import line, numbered
 from tests.sending import Sender, take
 
+pytestmark = pytest.mark.lists("paths", "servers")
+
 
 @pytest.fixture
 def web1(logs):
@@ -62,6 +64,7 @@ def test_a_label_makes_a_repeat_harmless(logs, web1):
     assert Sender("web2").client.get("/intake/v1/loads/night-1").status_code == 404
 
 
+@pytest.mark.lists("all")
 def test_each_batch_may_have_its_own_format(logs, web1):
     web1.lines(line("/plain"))
     web1.lines("a stray line\n")

@@ -18,6 +18,8 @@ from portal.operations import troubles
 from tests.logs import line, numbered
 from tests.sending import Sender, take
 
+pytestmark = pytest.mark.lists("paths", "servers")
+
 
 @pytest.fixture
 def web1(logs):
@@ -185,7 +187,7 @@ def test_small_files_are_joined_and_still_replay(logs, web1, settings, monkeypat
     monkeypatch.setattr(upkeep, "GRACE", timedelta())
     upkeep.remove_unlisted()
     assert len(list(settings.DATA_FOLDER.rglob("*.log.zst"))) == 1
-    ledger.remove_tombstone(Log.objects.get())
+    Log.objects.all().delete()
     assert replaying.replay(settings.DATA_FOLDER / "archive").total("loaded") == 21
     assert Log.objects.get().labels == {"rack": "7"}
 
@@ -227,6 +229,7 @@ def test_staffs_corrections_outlast_the_next_batch_and_rotation(logs, web1):
     assert logs.requests() == 3
 
 
+@pytest.mark.lists("all")
 def test_a_report_says_that_lines_are_held(logs, web1):
     web1.ship(line(vhost="a.example"))
     web1.ship(line("/2", vhost="a.example"), log="b", zone="Mars")

@@ -1,0 +1,131 @@
+"""Telling whether the hits that two logs share are the same traffic, or just look alike.
+
+Two servers get the same health checks, a client may ask two servers for the same thing at once, and a rotation can
+fall between two identical requests. None of these fills a log with requests that are in the other too. So the shared
+hits are judged by how varied they are, and by whether the log has anything else among them.
+"""
+
+import polars as pl
+from polars import col
+
+PLAIN_REQUESTS = 10  # so many one-off requests in a row are no coincidence
+MANY_REQUESTS = 50  # nor are so many different ones, though each of them recurs
+LONG_ENOUGH = 60  # seconds, for a stretch of probes alone
+_SIDE = ["log", "other"]
+
+# A request is a client and a path. One that comes in several seconds may be a probe's, and says little.
+_REQUEST = pl.struct("client", "path").hash()
+_VARIETY = {
+    "requests": col("request").n_unique(),
+    "one_offs": col("request").filter("one_off").n_unique(),
+    "paths": col("path").n_unique(),
+    "seconds": col("second").max() - col("second").min(),
+}
+# Under load, a second's requests come again. That can fool only logs that were sent as they were written.
+_MAY_TELL = (col("seconds") > 0) | ~col("both_shipped")
+_IS_PLAIN = _MAY_TELL & (
+    (col("requests") >= MANY_REQUESTS) | ((col("one_offs") >= PLAIN_REQUESTS) & (col("seconds") > 2))
+)
+_IS_VARIED = _MAY_TELL & (
+    ((col("one_offs") >= 2) & (col("seconds") > 0))
+    | (col("one_offs") >= 4)
+    | (((col("requests") >= 10) | (col("paths") >= 5)) & (col("seconds") >= 10))
+)
+_IS_ONE_SERVER = (col("named_server") == col("named_server_other")).fill_null(False)
+_IS_OTHER_FORMAT = col("shape") != col("shape_other")
+_IS_WRITTEN_TWICE = _IS_ONE_SERVER & _IS_OTHER_FORMAT  # as a server's shared log and its logs per site are
+
+
+def is_plainly_varied(hits: pl.DataFrame) -> bool:
+    """Tell whether no second server or site could have got all of these hits by chance."""
+    variety = _mark_one_offs(hits).select(**_VARIETY).with_columns(both_shipped=False)
+    return bool(variety.select(_IS_PLAIN).item())
+
+
+def keep_copies(shared: pl.DataFrame, hits: pl.DataFrame, logs: pl.DataFrame) -> pl.DataFrame:
+    """Keep those rows of `pairing.find_shared` that are the same traffic."""
+    hits = _mark_one_offs(hits)
+    rows = shared.select(*_SIDE, "row").unique().sort(*_SIDE, "row")
+    rows = rows.hstack(hits.select("second", "client", "path", "request", "one_off", "exact")[rows["row"]])
+    rows = rows.with_columns(run=pl.struct(*_SIDE, apart=col("row").cast(pl.Int64) - pl.int_range(pl.len())).rle_id())
+
+    sides = _describe_sides(rows, hits, logs)
+    runs = rows.group_by("run", *_SIDE).agg(begins=col("row").min(), ends=col("row").max(), **_VARIETY)
+    runs = runs.join(sides.drop(_VARIETY), on=_SIDE).filter("may_count")
+    # The first hit of a joined file may be lost in a glued line.
+    at_an_end = (col("begins") <= col("first_row") + 1) | (col("ends") == col("last_row"))
+    is_proof = col("is_copy") | _IS_PLAIN | (at_an_end & _IS_WRITTEN_TWICE)
+    runs = runs.select("run", proof=is_proof, varied=_IS_VARIED, at_an_end=at_an_end).filter(
+        col("proof") | col("varied")
+    )
+    judged = shared.join(rows.select("other", "row", "run").join(runs, on="run"), on=["other", "row"])
+
+    # A short run counts where a log begins or ends with it, if it is a run in the other log too, as after `cat`.
+    short = judged.filter(~col("proof"))
+    joined = short.filter(col("at_an_end").any().over("link"), col("log").n_unique().over("link") == 2)
+    proven = pl.concat([judged.filter("proof"), joined]).select("link")
+    return shared.join(proven, on="link", how="semi")
+
+
+def _mark_one_offs(hits: pl.DataFrame) -> pl.DataFrame:
+    in_one_second = col("second").min().over("request") == col("second").max().over("request")
+    return hits.with_columns(request=_REQUEST).with_columns(one_off=in_one_second)
+
+
+def _describe_sides(rows: pl.DataFrame, hits: pl.DataFrame, logs: pl.DataFrame) -> pl.DataFrame:
+    """Make a row for each `log` and `other`, which says whether all that the log shares with the other `is_copy`."""
+    sides = rows.group_by(_SIDE).agg(
+        shared=pl.len(),
+        shared_one_offs=col("one_off").sum(),
+        clients=col("client").filter("one_off").n_unique(),
+        sequence=pl.struct("exact", position=col("row") - col("row").min()).hash().bitwise_xor(),
+        **_VARIETY,
+    )
+    extents = hits.group_by("log").agg(
+        hits=pl.len(),
+        first_row=col("row").min(),
+        last_row=col("row").max(),
+        first_second=col("second").min(),
+        last_second=col("second").max(),
+        named_server=col("server").first(),
+    )
+    extents = extents.join(logs.select("log", "shape", "shipped", "forgotten"), on="log")
+    sides = sides.join(extents, on="log").join(extents, left_on="other", right_on="log", suffix="_other")
+    sides = sides.with_columns(
+        meanwhile=_count_hits_meanwhile(sides, hits), both_shipped=col("shipped") & col("shipped_other")
+    )
+    sides = sides.with_columns(whole=col("shared") == col("hits"), nothing_else=col("shared") >= col("meanwhile"))
+    reverse = sides.select("whole", "nothing_else", "sequence", log="other", other="log")
+    sides = sides.join(reverse, on=_SIDE, suffix="_other")
+    return sides.with_columns(is_copy=_is_copy(), may_count=_respects_forgetting())
+
+
+def _count_hits_meanwhile(sides: pl.DataFrame, hits: pl.DataFrame) -> pl.Series:
+    """Count each log's hits between the first and the last second of its other."""
+
+    def places(rows: pl.DataFrame, second: str) -> pl.Series:
+        return rows["log"].cast(pl.Int64) * (1 << 35) + rows[second]  # the year 3000 has fewer seconds
+
+    all_places = places(hits, "second").sort()
+    before = all_places.search_sorted(places(sides, "first_second_other"), side="left")
+    until = all_places.search_sorted(places(sides, "last_second_other"), side="right")
+    return until - before
+
+
+def _is_copy() -> pl.Expr:
+    # Probes alone may be those of a standby, beside a server that has visitors too.
+    no_standby = _IS_ONE_SERVER | _IS_OTHER_FORMAT | col("nothing_else_other")
+    contained = col("whole") & (no_standby | (col("one_offs") > 0))
+    contained_meanwhile = col("nothing_else") & (_IS_VARIED | (no_standby & (col("seconds") >= LONG_ENOUGH)))
+    # A slow request is logged late, so a log's first second may lie well before its rotation.
+    written_twice = _IS_WRITTEN_TWICE & (2 * col("shared") >= col("meanwhile"))
+    # Two filters of one log each have lines that the other lacks, all along.
+    much_in_common = _IS_PLAIN & (col("clients") >= 5) & (4 * col("shared_one_offs") >= col("meanwhile"))
+    return contained | contained_meanwhile | written_twice | much_in_common
+
+
+def _respects_forgetting() -> pl.Expr:
+    """A forgotten log stays out of a file that it was joined into. A forgotten copy takes nothing from its original."""
+    same_lines = col("sequence") == col("sequence_other")
+    joined_into_other = col("forgotten") & col("whole") & ~col("whole_other") & same_lines
+    return ~col("forgotten_other") & (~col("forgotten") | (joined_into_other & ~_IS_OTHER_FORMAT))
