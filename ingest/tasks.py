@@ -52,7 +52,7 @@ def sweep() -> None:
         if not ours:
             return
         with runs.recorded(Run(subject="Load the watched paths")) as record:
-            options = loading.Options(**settings.WATCH_OPTIONS, again=False, source_id=None, watched=True)
+            options = loading.Options(**settings.WATCH_OPTIONS, again=False, move=False, watched=True, source_id=None)
             call = _caller(sweep)
             record.add(
                 result := loading.load(settings.WATCHED_PATHS, options, record.beside("collect", call), share=True)

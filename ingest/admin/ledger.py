@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.html import format_html
@@ -35,7 +35,8 @@ class SecondSiteFilter(admin.SimpleListFilter):
     def queryset(self, request: HttpRequest, queryset: QuerySet[Log]) -> QuerySet[Log]:
         if not self.value():
             return queryset
-        return queryset.filter(pk__in=[pk for log in second_sites.find_open() for pk in (log.pk, log.copy_of_id)])
+        later = second_sites.find_open()
+        return queryset.filter(Q(pk__in=[log.pk for log in later]) | Q(copies__in=later)).distinct()
 
 
 @admin.register(Log)

@@ -10,7 +10,7 @@ from django.db import migrations, models
 
 def pack_repeats(apps: Any, schema_editor: Any) -> None:
     """The verdicts so far hold until their logs are compared again, and for ever where the detail is gone."""
-    stretches = defaultdict(list)
+    stretches: dict[int, list[list[int]]] = defaultdict(list)
     pairs = apps.get_model("ingest", "Overlap").objects.values_list("host", "host_repeats", "guest", "guest_repeats")
     for host, in_host, guest, in_guest in pairs.iterator():
         stretches[host] += in_host
@@ -18,7 +18,7 @@ def pack_repeats(apps: Any, schema_editor: Any) -> None:
 
     repeats = apps.get_model("ingest", "Repeats")
     for log, own in stretches.items():
-        bounds = []
+        bounds: list[int] = []
         for first, last in sorted(own):
             start, end = (log << 32) + first, (log << 32) + last + 1
             if bounds and start <= bounds[-1]:

@@ -28,7 +28,7 @@ def pack(lines: pl.DataFrame) -> dict[int, bytes]:
     return packed
 
 
-def is_within(packed_logs: Iterable[bytes]) -> pl.Expr:
+def is_within(packed_logs: Iterable[bytes | memoryview]) -> pl.Expr:
     """Tell whether a row's `log` and `line` are among the packed ones."""
     bounds = unpack_ids(packed_logs).sort()
     if bounds.is_empty():

@@ -7,7 +7,7 @@ import polars as pl
 from polars import col
 
 # The hits that say more of where they are from come first, as they are the ones to count.
-_NAMED = (["site", "server"], ["site"], ["server"], [])
+_NAMED: list[list[str]] = [["site", "server"], ["site"], ["server"], []]
 
 
 def find_repeats(copies: pl.DataFrame, hits: pl.DataFrame, logs: pl.DataFrame) -> pl.Series:

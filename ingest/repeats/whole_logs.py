@@ -21,7 +21,8 @@ def find_joined_twice(hits: pl.DataFrame, logs: list[Log]) -> list[int]:
     places = hits.filter(opens_a_stretch).select("row", "log", "exact").join(first_hits, on="exact")
     repeated = places.group_by("log", "joined").agg(col("row").sort()).filter(col("row").list.len() > 1)
 
-    by_id, rows = {log.pk: log for log in logs}, []
+    by_id = {log.pk: log for log in logs}
+    rows: list[int] = []
     for holder, joined, starts in repeated.iter_rows():
         original, end = _slice_of(hits, by_id[joined]), _slice_of(hits, by_id[holder])["row"][-1] + 1
         stretches = []
