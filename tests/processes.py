@@ -18,6 +18,8 @@ from pathlib import Path
 import pytest
 from django.conf import settings
 
+from portal.cli import NEED_NO_DATABASE
+
 CHECKOUT = Path(__file__).parent.parent
 
 
@@ -90,12 +92,19 @@ class Installation(ExitStack):
         del self.env["DJANGO_SETTINGS_MODULE"]
         # Without bytecode, each command would compile Daybook's source anew.
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
-        if not first_start and not (data / "postgres").exists():
-            data.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # Unlike copytree, cp keeps the owner, who under root is Postgres' own account.
-            subprocess.run(["cp", "-a", make_migrated_cluster(), data], check=True)
+        self.first_start = first_start
+
+    def copy_cluster_for(self, command, env):
+        """Provide the embedded database, if this command would otherwise create it."""
+        data = Path(env["DAYBOOK_DATA"])
+        if self.first_start or command in NEED_NO_DATABASE or "DATABASE_URL" in env or (data / "postgres").exists():
+            return
+        data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Unlike copytree, cp keeps the owner, who under root is Postgres' own account.
+        subprocess.run(["cp", "-a", make_migrated_cluster(), data], check=True)
 
     def run(self, *arguments, status=0, input=None, **env):
+        self.copy_cluster_for(arguments[0], self.env | env)
         done = subprocess.run(
             list(map(str, [*self.program, *arguments])),
             env=self.env | env,
@@ -114,7 +123,9 @@ class Installation(ExitStack):
         return json.loads(self.run("report", "--vhost", vhost, *days, "--format", "json", **env).stdout)["totals"]
 
     def start(self, *arguments, env=None, **options):
-        command = background(*self.program, *arguments, env=self.env | (env or {}), **self.options, **options)
+        env = self.env | (env or {})
+        self.copy_cluster_for(arguments[0], env)
+        command = background(*self.program, *arguments, env=env, **self.options, **options)
         return self.enter_context(command)
 
     def up(self, *paths, sweep_seconds=2):
