@@ -8,7 +8,7 @@ from ingest import checking, formats, labelling, ledger, matching, mixing, openi
 from ingest.batch import Piece
 from ingest.corrections import Arrival, Listing
 from ingest.erasure import quotes
-from ingest.finding import Found
+from ingest.finding import Found, may_hold_errors
 from ingest.intake import Intake
 from ingest.matching import Match, Start
 from ingest.models import Log
@@ -48,7 +48,7 @@ class FileLoad:
         with opening.opened(self.found) as file:
             if self.load_whole(file):
                 return
-            if not opening.may_hold_errors(self.found):  # an empty error log says nothing of the traffic
+            if not may_hold_errors(self.found.path):  # an empty error log says nothing of the traffic
                 names, opened = opening.names_of(self.found, self.options), opening.last_written(file)
                 self.look_again = checking.note_empty(names.server, opened, self.options.source_id, names.vhost)
             raise Unloadable(

@@ -5,12 +5,10 @@ Each file starts with a skippable zstd frame that holds JSON: the format version
 
 import json
 import struct
-from collections.abc import Iterable
 from datetime import date
 from typing import Any
 from urllib.parse import quote
 
-from ingest.models import Log
 from ingest.reading import zstd
 from ingest.store import Store
 
@@ -33,14 +31,6 @@ def tombstone_key(log: int, head: str) -> str:
 def renaming_key(log: int, head: str) -> str:
     """Of a note with the names that a log was given after some of its files were written."""
     return f"{FOLDER}/renamed/{log}-{head}.v{VERSION}"
-
-
-def notes_of_renamed(logs: Iterable[Log]) -> dict[str, bytes]:
-    notes = {}
-    for log in logs:
-        names = {"server": str(log.server or ""), "vhost": log.vhost, "vhost_outranks": log.vhost_outranks}
-        notes[renaming_key(log.pk, log.head)] = json.dumps(names).encode()
-    return notes
 
 
 def write(store: Store, name: str, blocks: list[bytes], day: date, server: str, facts: dict[str, Any]) -> str:

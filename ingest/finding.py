@@ -60,6 +60,11 @@ def _find(pattern: str) -> Iterator[Found]:
         yield from list(_matching(str(path))) or [Found(pattern, problem="no file matches this pattern")]
 
 
+def may_hold_errors(path: str) -> bool:
+    """Tell an error log by its name, which is all that an empty file has."""
+    return bool(re.search(r"err|php|catalina|^(?:localhost|(?:host-)?manager)\.\d", Path(path).name.lower()))
+
+
 def is_pattern(path: str) -> bool:
     return _WILDCARD.search(path) is not None
 

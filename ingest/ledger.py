@@ -6,7 +6,7 @@ from datetime import datetime
 from django.db import connection
 from django.db.models import Q
 
-from ingest import archive, checking, detail, locks, manifest, overlaps
+from ingest import checking, detail, locks, manifest, overlaps
 from ingest.batch import REJECTS_KEPT, StoredBatch, StoredPiece, keys_of
 from ingest.erasure import blanking, quotes, scrubbing, tombstones
 from ingest.errorlogs import placing, storing
@@ -75,7 +75,7 @@ def rename(log: Log, names: Names, router: Router) -> None:
         # If the old names come back, as when the correction is undone, its files must not be passed over.
         SeenFile.objects.filter(head=log.head).update(stamp="")
         checking.reconsider([log])
-    tombstones.note(archive.notes_of_renamed([log]))
+    tombstones.note(tombstones.of_renamed([log]))
 
 
 def _move_to_vhost(log: Log, router: Router) -> None:

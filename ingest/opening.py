@@ -1,7 +1,6 @@
 """Opening a file that was found, and the names that it is loaded under."""
 
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -77,11 +76,6 @@ def layout_of(found: Found, block: bytes, format: str, zone: str) -> formats.Lay
     first_line = printable(block.lstrip()[:100].partition(b"\n")[0].decode(errors="replace").rstrip())
     cause = "no line fits the format given" if format else "it is in no known format (give its own with --format)"
     raise Unloadable(f"{cause}. It begins: {first_line}")
-
-
-def may_hold_errors(found: Found) -> bool:
-    """By its name, which is all that an empty file has."""
-    return bool(re.search(r"err|php|catalina|^(?:localhost|(?:host-)?manager)\.\d", Path(found.path).name.lower()))
 
 
 def last_written(file: IO[bytes]) -> datetime:

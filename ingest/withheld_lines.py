@@ -7,15 +7,14 @@ from polars import col
 from customers import names
 from customers.models import Tenure
 from ingest import archive, detail, manifest, restoring
-from ingest.erasure import spans
 from ingest.formats.times import FIRST
-from ingest.models import DetailFile, Route, Segment, data_store
+from ingest.models import DetailFile, Portion, Route, Segment, data_store
 
 
 def read_lines(tenure: Tenure) -> Iterator[bytes]:
     """Yield the lines that the archive still has, each once, a block at a time."""
     route_ids = list(Route.objects.filter(name=tenure.name).values_list("pk", flat=True))
-    portions = spans.portions_between(tenure.start, tenure.end).filter(route_ids__overlap=route_ids)
+    portions = Portion.objects.between(tenure.start, tenure.end).filter(route_ids__overlap=route_ids)
     for file in restoring.restore(DetailFile.objects.filter(pk__in=portions.values("file")).order_by("pk")):
         logs = manifest.log_states(file.log_ids)
         hits = detail.scan(data_store(), [file.key]).select("log", "line", "cut_at", "time", "vhost")

@@ -12,10 +12,10 @@ from polars import col
 from customers import names
 from ingest import detail, locks, staleness
 from ingest.batch import StoredBatch
-from ingest.erasure import blanking, quotes, spans
+from ingest.erasure import blanking, quotes
 from ingest.errorlogs import storing
 from ingest.formats.base import ERROR
-from ingest.models import DetailFile, EventFile, Log, RecentEvent, Route, Tombstone, Unlisted, data_store
+from ingest.models import DetailFile, EventFile, Log, Portion, RecentEvent, Route, Tombstone, Unlisted, data_store
 
 ERASED_ROUTE = 0  # under which the manifest lists the hits that were erased as they were loaded
 
@@ -38,7 +38,7 @@ def scrub() -> int:
             # A day that is only partly erased gets the rest of its summary back.
             for stone in stones:
                 if stone.since:
-                    staleness.make_days_stale(stone.route_ids, spans.portions_between(stone.since, stone.until))
+                    staleness.make_days_stale(stone.route_ids, Portion.objects.between(stone.since, stone.until))
             # Loads that ran during the erasure, or gave a log an erased name since, may have left quotes.
             quotes.drop_everywhere(_logs_holding([stone for stone in stones if not stone.since]))
         return Tombstone.objects.filter(pk__in=[stone.pk for stone in stones]).update(scrubbed=True)

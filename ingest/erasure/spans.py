@@ -11,7 +11,7 @@ from customers.models import Tenure, Vhost
 from ingest import sealing, splitting, staleness
 from ingest.errorlogs.placing import FOLDER
 from ingest.formats.times import FIRST, LAST
-from ingest.models import DailyList, DailySummary, MonthlyList, Portion, Portions, RawPiece, Route, VhostDay
+from ingest.models import DailyList, DailySummary, MonthlyList, Portion, RawPiece, Route, VhostDay
 from ingest.models.cuts import load_calendars
 
 
@@ -64,13 +64,7 @@ def _drop_days(vhost: Vhost, days: Q) -> None:
 def drop_withheld_days(tenure: Tenure) -> None:
     """Delete the summaries of “unassigned” that count a name's hits of this tenure."""
     route_ids = list(Route.objects.filter(name=tenure.name).values_list("pk", flat=True))
-    portions = portions_between(tenure.start, tenure.end).filter(route_ids__overlap=route_ids)
+    portions = Portion.objects.between(tenure.start, tenure.end).filter(route_ids__overlap=route_ids)
     holding = staleness.unassigned()
     calendar = load_calendars([holding.pk])[holding.pk]
     _drop_days(holding, Q(day__in=sealing.local_days(calendar, set(portions.values_list("day", flat=True)))))
-
-
-def portions_between(since: datetime | None, until: datetime | None) -> Portions:
-    first = (since or FIRST).astimezone(UTC)
-    last = (until or LAST).astimezone(UTC) - timedelta.resolution
-    return Portion.objects.filter(day__range=(first.date(), last.date()))

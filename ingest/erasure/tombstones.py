@@ -50,7 +50,15 @@ def all_notes() -> dict[str, bytes]:
     renamed = (
         Log.objects.filter(renamed=True).select_related("server").only("head", "vhost", "vhost_outranks", "server")
     )
-    return _of_erased(Tombstone.objects.all()) | of_forgotten(forgotten) | archive.notes_of_renamed(renamed)
+    return _of_erased(Tombstone.objects.all()) | of_forgotten(forgotten) | of_renamed(renamed)
+
+
+def of_renamed(logs: Iterable[Log]) -> dict[str, bytes]:
+    notes = {}
+    for log in logs:
+        names = {"server": str(log.server or ""), "vhost": log.vhost, "vhost_outranks": log.vhost_outranks}
+        notes[archive.renaming_key(log.pk, log.head)] = json.dumps(names).encode()
+    return notes
 
 
 def of_forgotten(logs: Iterable[Log]) -> dict[str, bytes]:

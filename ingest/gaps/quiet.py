@@ -8,8 +8,7 @@ from django.db.models import F, Min, Q
 from django.utils import timezone
 
 from customers import names
-from ingest import opening
-from ingest.finding import Found
+from ingest.finding import may_hold_errors
 from ingest.formats.base import ACCESS
 from ingest.gaps import origins
 from ingest.gaps.coverage import HOUR, LONG_SILENCE
@@ -44,7 +43,7 @@ def _note_watched_on(server: Server, files: list[Watched]) -> None:
     watched_since = dict(recent.order_by("start").values_list("vhost", "start"))
     spells: dict[tuple[str, bool, datetime], QuietSpell] = {}
     for file in files:
-        if opening.may_hold_errors(Found(file.path)):
+        if may_hold_errors(file.path):
             continue
         vhost = names.normalise(file.vhost)[:255]
         seen = min(now, datetime.fromtimestamp(file.seen, UTC))

@@ -1,6 +1,7 @@
 """The ledger: what is loaded, and where it is kept."""
 
 from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from django.conf import settings
@@ -10,6 +11,7 @@ from django.db import models
 from django.db.models import F, Q
 
 from ingest.formats.base import ACCESS, ERROR
+from ingest.formats.times import FIRST, LAST
 from ingest.models.servers import Server
 from ingest.models.sources import Source
 from ingest.store import Store, place_at
@@ -196,6 +198,11 @@ class DetailFile(models.Model):
 
 
 class Portions(models.QuerySet):
+    def between(self, since: datetime | None, until: datetime | None) -> "Portions":
+        first = (since or FIRST).astimezone(UTC)
+        last = (until or LAST).astimezone(UTC) - timedelta.resolution
+        return self.filter(day__range=(first.date(), last.date()))
+
     def perhaps_with(self, route_ids: Collection[int]) -> "Portions":
         """Postgres compares arrays item by item with each other, so with many routes it is quicker not to ask."""
         return self.filter(route_ids__overlap=list(route_ids)) if len(route_ids) <= 100 else self
