@@ -19,12 +19,12 @@ def _finish_upgrade(**details: Any) -> None:
     """Do the part of an upgrade that reads stored files. That takes today's code, which no migration may import."""
     from django.db.migrations.executor import MigrationExecutor
 
-    from ingest.errorlogs import rechecking
+    from ingest.batches import event_recheck
 
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
         return  # only some of the migrations were asked for
     try:
-        rechecking.recheck_all()
+        event_recheck.recheck_all()
     except OSError as error:
         logger.warning("Some stored error events are for staff alone until a worker can read them: %s", error)

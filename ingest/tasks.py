@@ -14,11 +14,16 @@ from django.db.models import F, Q
 from django.utils import timezone
 from kombu.exceptions import OperationalError
 
-from ingest import checking, collecting, loading, locks, pruning, runs, splitting, summaries, upkeep
-from ingest.erasure import scrubbing
-from ingest.feeds import taking
+from ingest import locks
+from ingest.batches.results import LoadResult
+from ingest.collect import collector
+from ingest.collect.feeds import feed_loader
+from ingest.gaps import verdicts
+from ingest.ledger import erased_files, runs
+from ingest.load import loader
 from ingest.models import STALE, Run, Source, Tombstone, VhostDay
-from ingest.results import LoadResult
+from ingest.summaries import raw_lines, stale_days
+from ingest.upkeep import housekeeping, retention
 
 logger = logging.getLogger(__name__)
 SECONDS_BETWEEN_CALLS = 1.5
@@ -52,16 +57,16 @@ def sweep() -> None:
         if not ours:
             return
         with runs.recorded(Run(subject="Load the watched paths")) as record:
-            options = loading.Options(**settings.WATCH_OPTIONS, again=False, move=False, watched=True, source_id=None)
+            options = loader.Options(**settings.WATCH_OPTIONS, again=False, move=False, watched=True, source_id=None)
             call = _caller(sweep)
             record.add(
-                result := loading.load(settings.WATCHED_PATHS, options, record.beside("collect", call), share=True)
+                result := loader.load(settings.WATCHED_PATHS, options, record.beside("collect", call), share=True)
             )
             _log(result)
         with runs.recorded(Run(subject="Check and summarise", steps=["check", "summarise"])) as record:
-            checking.check()
+            verdicts.check()
             # While files are being loaded, a day would soon be stale again.
-            ripe = Q() if locks.is_free(loading.LOADING) else Q(stale_since__lt=timezone.now() - LONGEST_STALE)
+            ripe = Q() if locks.is_free(loader.LOADING) else Q(stale_since__lt=timezone.now() - LONGEST_STALE)
             record.counts["vhost-days summarised"] = _summarise(record, ~_current() & ripe, call)
         _say_once(record.errors)
 
@@ -70,7 +75,7 @@ def sweep() -> None:
 def take_feeds() -> None:
     """It runs every few seconds, so only trouble leaves a record."""
     with runs.recorded(Run(subject="Load what servers sent")) as record:
-        taking.take()
+        feed_loader.take()
     _say_once(record.errors)
 
 
@@ -94,7 +99,7 @@ def _current() -> Q:
 
 
 def _summarise(record: runs.Recorder, days: Q, call: Callable[..., None]) -> int:
-    done = summaries.summarise_stale(days, record.beside("summarise", call), wait=False)
+    done = stale_days.summarise_stale(days, record.beside("summarise", call), wait=False)
     _say_once(done.hints())
     return done.days
 
@@ -110,11 +115,11 @@ def look_at_sources() -> None:
 def collect(source_id: int) -> None:
     with _once_in_this_worker(f"source {source_id}") as ours:
         call = _caller(collect, source_id)
-        if ours and (record := collecting.collect(source_id, only_if_due=True, busy=call)):
+        if ours and (record := collector.collect(source_id, only_if_due=True, busy=call)):
             _say_once([f"{record.run}: {error}" for error in record.errors])
-            checking.check()  # now, since a source with a short interval may be busy again at every sweep
-        elif ours and not locks.is_free(loading.LOADING):
-            collecting.lend_a_hand(source_id, call)
+            verdicts.check()  # now, since a source with a short interval may be busy again at every sweep
+        elif ours and not locks.is_free(loader.LOADING):
+            collector.lend_a_hand(source_id, call)
 
 
 @shared_task
@@ -123,7 +128,7 @@ def scrub() -> None:
         with locks.held("scrub task", wait=False) as ours:
             if ours:
                 with runs.recorded(Run(subject="Take erased sites out of the detail")) as record:
-                    record.counts["names"] = scrubbing.scrub()
+                    record.counts["names"] = erased_files.scrub()
 
 
 @shared_task
@@ -133,14 +138,14 @@ def tidy() -> None:
         if not ours:
             return
         with runs.recorded(Run(subject="Join small files")):
-            upkeep.compact_all()
-        collecting.secure()
+            housekeeping.compact_all()
+        collector.secure()
         with runs.recorded(Run(subject="Split and tidy", steps=["split"])) as record:
             record.begin("split")
             ended = Q(day__lt=timezone.localdate() - timedelta(1), summarised=F("generation"))
-            record.counts["vhost-days split"] = splitting.split_stale(ended & ~Q(vhost__customer=None), record.progress)
-            record.counts.update(pruning.prune())
-            upkeep.tidy()
+            record.counts["vhost-days split"] = raw_lines.split_stale(ended & ~Q(vhost__customer=None), record.progress)
+            record.counts.update(retention.prune())
+            housekeeping.tidy()
 
 
 def _log(result: LoadResult) -> None:

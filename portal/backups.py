@@ -12,9 +12,9 @@ from django.conf import settings
 from django.db import connection
 
 from customers.models import User, Vhost
-from ingest.erasure import tombstones
+from ingest.files.store import Folder
+from ingest.ledger import tombstones
 from ingest.models import DetailFile, EventFile, Installation, Log, RawPiece, Segment, VhostDay, data_store
-from ingest.store import Folder
 from portal import home, services
 from portal.embedded.postgres import program_folders
 from portal.embedded.server import ServiceError

@@ -12,7 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, get_commands
 from django.db import InterfaceError, OperationalError, connections
 
-from ingest.remote import in_our_words
+from ingest.files.remote import in_our_words
 from portal import services, supervisor, tuning
 from portal.embedded import running
 from portal.embedded.server import ServiceError

@@ -11,11 +11,13 @@ from customers.holdings import Holding
 from customers.models import Alias, Customer, Tenure, User, Vhost
 from customers.names import UNASSIGNED
 from customers.resolving import resolve
-from ingest import locks, routing, sealing
-from ingest.erasure import erasing
-from ingest.erasure.erasing import Extent
+from ingest import locks
+from ingest.days import sealed_days
+from ingest.ledger import name_routes
 from ingest.models import STALE, DailyList, VhostDay
 from ingest.models.tombstones import raw_expiry
+from ingest.upkeep import erase_vhosts
+from ingest.upkeep.erase_vhosts import Extent
 from reports.archive import making
 from reports.models import BusinessFigure, Note, Schedule, StoredReport
 
@@ -65,7 +67,7 @@ def _has_others_days(vhost: Vhost, own: list[Holding], customer_ids: set[int]) -
 
 def _find_absorbed() -> dict[Vhost, list[Vhost]]:
     """Find the vhosts that only keep the pruned days of a name, by the vhost whose alias that name is now."""
-    remains = list(sealing.with_sealed_history(Vhost.objects.filter(holder=None, routes=None)))
+    remains = list(sealed_days.with_sealed_history(Vhost.objects.filter(holder=None, routes=None)))
     homes = resolve(vhost.name for vhost in remains)
     by_heir: dict[Vhost, list[Vhost]] = defaultdict(list)
     for vhost in remains:
@@ -89,7 +91,7 @@ def list_extent(extent: Extent) -> list[str]:
 
 
 def what_stays(extent: Extent) -> str:
-    last = erasing.last_line(extent)
+    last = erase_vhosts.last_line(extent)
     return (
         f"{raw_expiry(last and last.date())} Other shared files are written again without it, and the old ones leave "
         "the disk a day later. A backup has it until it is brought up to date."
@@ -99,7 +101,7 @@ def what_stays(extent: Extent) -> str:
 def erase(vhosts: QuerySet[Vhost], customers: QuerySet[Customer]) -> None:
     """The customers go with their days of every vhost, and with the people who have no other access."""
     with locks.ledger():
-        routing.reconcile()
+        name_routes.reconcile()
         customers = Customer.objects.filter(pk__in=list(customers.values_list("pk", flat=True)))
         extent = find_extent(vhosts, customers)
         _delete_reports_of(extent.vhosts)
@@ -109,7 +111,7 @@ def erase(vhosts: QuerySet[Vhost], customers: QuerySet[Customer]) -> None:
             making.delete(stored)
         if extent.tenures:
             _delete_withheld_reports(extent.tenures)
-        erasing.erase(extent)
+        erase_vhosts.erase(extent)
         _delete_customers(customers)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from csp.constants import NONE, SELF
 
-from ingest.remote import address
+from ingest.files.remote import address
 from portal import home
 from portal.embedded import broker
 from portal.embedded.postgres import Postgres

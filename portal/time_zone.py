@@ -16,7 +16,8 @@ from django.conf import settings
 from django.core.signals import request_started
 from django.db import Error, connections
 
-from ingest import default_zone, locks
+from ingest import locks
+from ingest.days import default_zone
 from ingest.models import VhostDay
 from portal import home
 

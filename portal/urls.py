@@ -30,6 +30,6 @@ urlpatterns = [
     path("logo", views.logo, name="logo"),
 ]
 if not settings.INTAKE_PORT:
-    urlpatterns.append(path("", include("ingest.feeds.urls")))
+    urlpatterns.append(path("", include("ingest.collect.feeds.urls")))
 
 handler400, handler403, handler500 = views.bad_request, views.refused, views.failed

@@ -20,7 +20,7 @@ from ninja.security import HttpBearer
 from customers import tokens
 from customers.access import UnknownVhost, guard, visible_vhosts
 from customers.models import User
-from ingest.remote import Unreachable, in_our_words
+from ingest.files.remote import Unreachable, in_our_words
 from reports import query, renderers, report, schemas
 from reports.business.api import router as business
 from reports.errorlog import overview

@@ -10,11 +10,11 @@ import polars as pl
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from ingest.dimensions import DIMENSIONS, ONE_LABEL, Dimension
+from ingest.counting.dimensions import DIMENSIONS, ONE_LABEL, Dimension
+from ingest.counting.filters import Condition
 from ingest.enrich import clients, targets
-from ingest.filters import Condition
-from ingest.keys import DIRECT, UNKNOWN
-from ingest.text import printable
+from ingest.frames.special_keys import DIRECT, UNKNOWN
+from ingest.frames.text import printable
 from reports import labels
 from reports.errors import BadQuery
 

@@ -7,7 +7,7 @@ from django.utils.dates import WEEKDAYS
 from django.utils.translation import get_language
 from django.utils.translation import gettext_lazy as _
 
-from ingest.keys import BOTS, DIRECT, NONE, NOT_LOGGED, OTHER, SCANNERS, UNKNOWN
+from ingest.frames.special_keys import BOTS, DIRECT, NONE, NOT_LOGGED, OTHER, SCANNERS, UNKNOWN
 
 _ANYWHERE = {
     DIRECT: _("Direct or unknown"),

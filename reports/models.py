@@ -14,7 +14,7 @@ from django.dispatch import receiver
 
 from customers.models import Customer, User, Vhost, zone_choices
 from customers.resolving import resolve
-from ingest import staleness
+from ingest.days import staleness
 
 if TYPE_CHECKING:
     from reports.renderers import Format

@@ -7,8 +7,9 @@ from django.db.models import BigIntegerField, F, Func, Q, Sum
 from django.db.models.functions import TruncMonth
 from django.utils import timezone
 
-from ingest import locks, packing
-from ingest.dimensions import LISTINGS
+from ingest import locks
+from ingest.counting import packing
+from ingest.counting.dimensions import LISTINGS
 from ingest.models import UNMERGED, DailyList, DailySummary, MonthlyList, VhostDay
 from reports.periods import month_end
 from reports.report import snapshot

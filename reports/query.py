@@ -10,7 +10,7 @@ from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from customers.access import Grant
-from ingest.dimensions import DIMENSIONS, MEASURES
+from ingest.counting.dimensions import DIMENSIONS, MEASURES
 from reports import filters as filtering
 from reports.errors import BadQuery as BadQuery
 from reports.filters import Filter

@@ -11,12 +11,12 @@ from django.db import connection, transaction
 from django.utils.translation import gettext as _
 from polars import col
 
-from ingest import signals
-from ingest.dimensions import DIMENSIONS, EXCLUDED, LOGGED, MEASURES
-from ingest.distinct import rewrite
+from ingest.counting import beacons_and_events
+from ingest.counting.dimensions import DIMENSIONS, EXCLUDED, LOGGED, MEASURES
+from ingest.counting.summariser import Wanted
 from ingest.enrich.targets import decoded
-from ingest.keys import OTHER, SEPARATOR
-from ingest.summariser import Wanted
+from ingest.frames.coded import rewrite
+from ingest.frames.special_keys import OTHER, SEPARATOR
 from reports import filters, labels, limits, shortfalls, sources, units
 from reports.errors import BadQuery
 from reports.filters import Filter
@@ -211,7 +211,7 @@ def _as_shown(kind: Kind, keys: pl.Series) -> pl.Series:
 def _shortfalls(report: Report, stored: Source, logged: dict[str, int]) -> Shortfalls:
     found = shortfalls.of(report.query)
     found.excluded_requests = int(stored.rows(EXCLUDED)["requests"].sum())
-    found.rejected_measures = logged.get(signals.REJECTED, 0)
+    found.rejected_measures = logged.get(beacons_and_events.REJECTED, 0)
     found.cut_sections = [section.title for section in report.sections.values() if section.is_cut]
     facts = dict.fromkeys(["address", "bytes", *(DIMENSIONS[each.dimension].needs for each in report.query.filters)])
     found.unlogged = [note for fact in facts if (note := shortfalls.unlogged(fact, logged)[0])]

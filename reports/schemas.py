@@ -5,8 +5,8 @@ from datetime import date, datetime
 from ninja import Field, Schema
 from pydantic import ConfigDict
 
-from ingest.dimensions import DIMENSIONS
-from ingest.formats.errorlines import LEVELS
+from ingest.counting.dimensions import DIMENSIONS
+from ingest.formats.errors.line_starts import LEVELS
 from reports import query
 from reports.renderers import FORMATS
 from reports.sections import SECTIONS, USUAL

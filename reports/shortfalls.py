@@ -10,10 +10,10 @@ from django.utils.formats import date_format
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
-from ingest import offsets
-from ingest.feeds import taking
+from ingest.collect.feeds import feed_loader
 from ingest.formats.base import ACCESS
 from ingest.models import STALE, Log, Route, VhostDay
+from ingest.zones import offsets
 from reports import gaps
 from reports.gaps import Gap
 from reports.query import Query
@@ -132,7 +132,9 @@ def of(query: Query) -> Shortfalls:
 
 def _held_servers(query: Query) -> list[str]:
     """Held lines have no vhost or time yet. They go by their server's other logs, and by when they arrived."""
-    feeds = taking.held().filter(log__isnull=True) | taking.held().filter(log__forgotten=False, log__kind=ACCESS)
+    feeds = feed_loader.held().filter(log__isnull=True) | feed_loader.held().filter(
+        log__forgotten=False, log__kind=ACCESS
+    )
     start, end = offsets.find_bounds(settings.TIME_ZONE, query.first, query.last)
     feeds = feeds.filter(shipments__arrived__lt=end + timedelta(1))
     if not (servers := set(feeds.filter(heard__gte=start).values_list("server__name", "vhost"))):

@@ -15,13 +15,16 @@ from django.db.models import Q
 from django.utils.translation import gettext as _
 from polars import col
 
-from ingest import locks, overlaps, packing, planning, spilling
-from ingest.dimensions import LISTINGS, MEASURES
-from ingest.grouping import type_of_sum
+from ingest import locks
+from ingest.counting import packing
+from ingest.counting.dimensions import LISTINGS, MEASURES
+from ingest.counting.summariser import TOTALS, Summaries, Wanted, summarise
+from ingest.frames.group_sums import type_of_sum
+from ingest.frames.once import once
+from ingest.ledger import overlaps
 from ingest.models import DailyList, DailySummary, MonthlyList, VhostDay, data_store
-from ingest.once import once
-from ingest.planning import Plan
-from ingest.summariser import TOTALS, Summaries, Wanted, summarise
+from ingest.summaries import large_days, planner
+from ingest.summaries.planner import Plan
 from reports import limits
 from reports.errors import BadQuery
 from reports.periods import month_end
@@ -184,7 +187,7 @@ def settle_ledger() -> None:
 
 
 def plans_for(vhost_days: Q, *, narrow: bool = False) -> list[Plan]:
-    plans = planning.plan(list(VhostDay.objects.filter(vhost_days)), narrow=narrow)
+    plans = planner.plan(list(VhostDay.objects.filter(vhost_days)), narrow=narrow)
     if gone := [unit.day for plan in plans for unit in plan.pruned_units]:
         message = _("Single requests are no longer kept for %(day)s and before, so those days can't be filtered.")
         raise BadQuery(message % {"day": max(gone)})
@@ -208,7 +211,7 @@ def _in_turn(pool: ThreadPoolExecutor, work: Callable[[T], R], batches: Iterable
 
 def _count(wanted: Wanted, plan: Plan) -> Summaries:
     parts: list[Summaries] = []
-    for frame in spilling.frames(data_store(), plan, wanted.facts(plan.setting)):
+    for frame in large_days.frames(data_store(), plan, wanted.facts(plan.setting)):
         limits.check()
         parts = [Summaries.joined([*parts, summarise(frame, plan.setting, wanted)])]
         if plan.parts > 1:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from celery import shared_task
 
 from ingest import locks
-from ingest.remote import Unreachable
+from ingest.files.remote import Unreachable
 from reports import monthly
 from reports.archive import making
 from reports.schedules import editions

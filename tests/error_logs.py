@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from customers.access import Operator
 from ingest import formats
-from ingest.errorlogs import describing, parsing
+from ingest.formats.errors import descriptions, event_rows
 from reports.errorlog import query
 from reports.errorlog.search import Search
 from tests.logs import START
@@ -28,8 +28,8 @@ def numbered(first, last, server="a.example"):
 def parsed(text, format="", zone=""):
     layout = formats.detect(text.encode(), format, formats.Zones(zone))
     assert layout.format.kind == "error"
-    rows = parsing.parse(layout, b"", [text.encode()], 1, START.date()).events.to_dicts()
-    return [row | describing.details_of(row["text"]) for row in rows]
+    rows = event_rows.parse(layout, b"", [text.encode()], 1, START.date()).events.to_dicts()
+    return [row | descriptions.details_of(row["text"]) for row in rows]
 
 
 def search(*vhosts, reader=None, unplaced=False, **options):

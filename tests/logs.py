@@ -8,9 +8,11 @@ import polars as pl
 
 from customers.access import Operator, guard
 from customers.models import Vhost
-from ingest import formats, loading, summaries
-from ingest.dimensions import LISTINGS
-from ingest.summariser import Wanted
+from ingest import formats
+from ingest.counting.dimensions import LISTINGS
+from ingest.counting.summariser import Wanted
+from ingest.load import loader
+from ingest.summaries import stale_days
 from reports import query, report
 from reports.renderers.data import as_dict
 from reports.sections import USUAL
@@ -70,7 +72,7 @@ def summarise_only(names, monkeypatch):
     """
     if "all" in names:
         return
-    monkeypatch.setattr(summaries, "Wanted", partial(FewLists, lists=tuple(LISTINGS[name] for name in names)))
+    monkeypatch.setattr(stale_days, "Wanted", partial(FewLists, lists=tuple(LISTINGS[name] for name in names)))
     read_rows = Stored.rows
 
     def read_if_summarised(self, name, **options):
@@ -93,8 +95,8 @@ class Logs:
         return path
 
     def load(self, *paths, **options):
-        result = loading.load(map(str, paths or [self.folder]), loading.Options(**options))
-        summaries.summarise_stale()
+        result = loader.load(map(str, paths or [self.folder]), loader.Options(**options))
+        stale_days.summarise_stale()
         return result
 
     def counts(self, *paths, **options):

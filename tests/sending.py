@@ -4,9 +4,9 @@ from urllib.parse import urlencode
 
 from django.test import Client
 
-from ingest import summaries
-from ingest.feeds import taking, tokens
+from ingest.collect.feeds import feed_loader, tokens
 from ingest.shipper import wire
+from ingest.summaries import stale_days
 
 
 class Sender:
@@ -29,5 +29,5 @@ class Sender:
 
 
 def take():
-    taking.take()
-    summaries.summarise_stale()
+    feed_loader.take()
+    stale_days.summarise_stale()

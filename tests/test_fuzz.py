@@ -16,16 +16,16 @@ import polars as pl
 import pytest
 
 from ingest import formats
-from ingest.batch import Piece, parse
-from ingest.detail import SCHEMA
-from ingest.errorlogs import describing, parsing
+from ingest.batches.batch import Piece, parse
+from ingest.counting.hits import Setting
+from ingest.counting.summariser import Wanted, summarise
+from ingest.enrich.rules import Counting, Events, Rule, Rules, Unit
+from ingest.files.content import Content
+from ingest.files.detail import SCHEMA
 from ingest.formats.base import ERROR, BadFormat
-from ingest.hits import Setting
+from ingest.formats.errors import descriptions, event_rows
 from ingest.models import Log
-from ingest.reading import Content
-from ingest.rules import Counting, Events, Rule, Rules, Unit
 from ingest.shipper import wire
-from ingest.summariser import Wanted, summarise
 from portal.setup import importing
 from reports import filters, query
 from reports.business import reading
@@ -93,9 +93,9 @@ def error_log_lines(rng):
     data = as_read(b"".join(damaged(rng, sample) for _ in range(40)))
     layout = formats.detect(sample, ERROR)
     layout.headers_after(b"", data)
-    for each in parsing.parse(layout, b"", [data], 1, date(2024, 3, 12)).events["text"]:
+    for each in event_rows.parse(layout, b"", [data], 1, date(2024, 3, 12)).events["text"]:
         assert "\x1b" not in each
-        describing.details_of(each)
+        descriptions.details_of(each)
 
 
 def given_formats(rng):

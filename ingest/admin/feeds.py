@@ -9,7 +9,7 @@ from django.shortcuts import render
 from django.template.defaultfilters import filesizeformat
 
 from customers.admin import Audited
-from ingest.feeds import tokens
+from ingest.collect.feeds import tokens
 from ingest.models import Feed, ServerToken, Shipment
 
 

@@ -10,8 +10,8 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from customers import audit
-from ingest import ledger, routing, second_sites
 from ingest.admin.confirming import confirm
+from ingest.ledger import log_records, name_routes, second_sites
 from ingest.models import Log, RejectedLine, Route, SeenFile, Tombstone
 
 
@@ -56,7 +56,7 @@ class LogAdmin(ReadOnlyAdmin):
     @admin.action(description="Forget selected logs", permissions=["forget"])
     def forget(self, request: HttpRequest, logs: QuerySet[Log]) -> HttpResponse | None:
         def apply() -> str:
-            ledger.forget(list(logs))
+            log_records.forget(list(logs))
             return "Forgotten. Their days are being rebuilt."
 
         text = "These logs leave every report, and stay out until they are loaded with “daybook ingest --again”."
@@ -70,7 +70,7 @@ class LogAdmin(ReadOnlyAdmin):
                 raise ValidationError("Two of these have the same lines. Tick only the log of the right site.")
             moved = 0
             for log in chosen:
-                if losing := second_sites.move_here(log, routing.Router()):
+                if losing := second_sites.move_here(log, name_routes.Router()):
                     audit.record(request, audit.ACCESS, f"Moved the lines of log {log.pk} away from {losing}")
                     moved += 1
             return f"Logs whose lines are moved: {moved:,}. Their days are being rebuilt."
@@ -128,6 +128,6 @@ class RouteAdmin(ReadOnlyAdmin):
 
     @admin.action(description="Transfer the withheld hits to their vhosts", permissions=["transfer"])
     def transfer(self, request: HttpRequest, routes: QuerySet[Route]) -> None:
-        routing.transfer(list(routes.values_list("pk", flat=True)))
+        name_routes.transfer(list(routes.values_list("pk", flat=True)))
         audit.record(request, audit.ACCESS, f"Transferred the withheld hits of {', '.join(map(str, routes))}")
         messages.success(request, "Transferred. The days are being rebuilt.")

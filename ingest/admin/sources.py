@@ -10,11 +10,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
-from ingest import opening, runs, sources
-from ingest.finding import Found
+from ingest.collect import sources
+from ingest.files.content import Content
+from ingest.files.log_paths import Found
+from ingest.frames.text import printable
+from ingest.ledger import runs
+from ingest.load import log_file
 from ingest.models import Server, ServicePeriod, Source
-from ingest.reading import Content
-from ingest.text import printable
 
 FILES_SHOWN, FILES_TRIED = 50, 3
 LARGEST_TRIED = 20 << 20
@@ -121,10 +123,10 @@ def _preview(source: Source) -> dict[str, Any]:
 
 def _format_of(found: Found, source: Source) -> str:
     try:
-        with opening.opened(found) as file:
+        with log_file.opened(found) as file:
             block = Content(file).beginning()
             return (
-                str(opening.layout_of(found, block, source.format.strip(), source.zone)) if block.strip() else "empty"
+                str(log_file.layout_of(found, block, source.format.strip(), source.zone)) if block.strip() else "empty"
             )
-    except opening.Unloadable as error:
+    except log_file.Unloadable as error:
         return str(error)

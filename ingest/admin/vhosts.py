@@ -20,8 +20,9 @@ from customers import assigning, audit, holdings
 from customers.admin import Audited
 from customers.models import Alias, Customer, EventPath, Rule, Vhost
 from customers.resolving import resolve
-from ingest import merging, routing, sealing, staleness
 from ingest.admin.confirming import confirm
+from ingest.days import sealed_days, staleness
+from ingest.ledger import merge_vhosts, name_routes
 from ingest.models import DocumentRoot
 
 
@@ -133,8 +134,8 @@ class VhostAdmin(Audited):
     def save_related(self, request: HttpRequest, form: forms.ModelForm, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
         if change and "name" in form.changed_data:
-            merging.keep_old_name(form.instance, form.initial["name"])
-        routing.reconcile(strict=True)
+            merge_vhosts.keep_old_name(form.instance, form.initial["name"])
+        name_routes.reconcile(strict=True)
         if change and "customer" in form.changed_data:
             _tell_of_hidden_days(request, [form.instance])
         if any(formset.model is Alias and formset.has_changed() for formset in formsets):
@@ -166,7 +167,7 @@ class VhostAdmin(Audited):
     def merge(self, request: HttpRequest, vhosts: QuerySet[Vhost]) -> HttpResponse | None:
         def apply(into: Vhost, transfer: bool) -> str:
             merged = ", ".join(map(str, vhosts))
-            merging.merge(list(vhosts), into, transfer=transfer)
+            merge_vhosts.merge(list(vhosts), into, transfer=transfer)
             self.log_change(request, into, f"Merged {merged} into it{', with all their days' * transfer}.")
             return f"Merged into {into}. Its days are being rebuilt."
 
@@ -189,7 +190,7 @@ def _change_all(request: HttpRequest, chosen: QuerySet[Vhost], done: str, **fiel
         setattr(vhost, name, value)
     with transaction.atomic():
         assigning.save_all(vhosts)
-        routing.reconcile()
+        name_routes.reconcile()
     if "customer" in fields:
         _tell_of_hidden_days(request, vhosts)
     audit.record(request, audit.ACCESS, f"{done}: {', '.join(map(str, vhosts))}")
@@ -206,7 +207,7 @@ def _tell_of_hidden_days(request: HttpRequest, vhosts: list[Vhost]) -> None:
 
 
 def _tell_of_days_left_behind(request: HttpRequest, heir: Vhost) -> None:
-    remains = list(sealing.with_sealed_history(Vhost.objects.filter(routes=None)).values_list("name", flat=True))
+    remains = list(sealed_days.with_sealed_history(Vhost.objects.filter(routes=None)).values_list("name", flat=True))
     if absorbed := sorted(name for name, home in resolve(remains).items() if home == heir and name != heir.name):
         messages.warning(
             request,

@@ -8,9 +8,9 @@ import polars as pl
 import ua_parser
 from polars import col
 
-from ingest.distinct import extract
-from ingest.keys import BOTS, NONE, SCANNERS, UNKNOWN
-from ingest.text import all_printable
+from ingest.frames.coded import extract
+from ingest.frames.special_keys import BOTS, NONE, SCANNERS, UNKNOWN
+from ingest.frames.text import all_printable
 
 _PROGRAMS = (
     r"http[ _.:-]*(?:client|request|lib|tiny)|apachebench|"

@@ -9,11 +9,11 @@ from contextlib import suppress
 import polars as pl
 from polars import col
 
-from ingest.distinct import extract, per_distinct, rewrite
-from ingest.keys import MASKED, NOT_LOGGED, OTHER
-from ingest.once import once
-from ingest.rules import Counting
-from ingest.text import all_printable
+from ingest.enrich.rules import Counting
+from ingest.frames.coded import extract, per_distinct, rewrite
+from ingest.frames.once import once
+from ingest.frames.special_keys import MASKED, NOT_LOGGED, OTHER
+from ingest.frames.text import all_printable
 
 # RFC 1918, loopback and unique-local. Python's is_private also takes in the documentation ranges.
 PRIVATE = (

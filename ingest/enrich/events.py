@@ -3,8 +3,8 @@
 import polars as pl
 
 from ingest.enrich import parameters
-from ingest.keys import NONE, SEVERAL
-from ingest.rules import Counting
+from ingest.enrich.rules import Counting
+from ingest.frames.special_keys import NONE, SEVERAL
 
 LONGEST = 200
 

@@ -3,8 +3,8 @@
 import polars as pl
 from polars import col
 
-from ingest.distinct import encode
-from ingest.keys import SEVERAL
+from ingest.frames.coded import encode
+from ingest.frames.special_keys import SEVERAL
 
 MOST_IN_A_BEACON, LONGEST = 50, 3_600_000
 STANDARD = ("dns", "connect", "TTFB", "domReady", "load", "FCP", "LCP", "INP", "CLS")  # those of Daybook's own script

@@ -5,10 +5,10 @@ from urllib.parse import unquote_plus
 
 import polars as pl
 
-from ingest.distinct import extract, rewrite
 from ingest.enrich import targets
-from ingest.rules import Counting
-from ingest.text import all_printable, printable
+from ingest.enrich.rules import Counting
+from ingest.frames.coded import extract, rewrite
+from ingest.frames.text import all_printable, printable
 
 LONGEST_PAGE_NAME = 200
 SEARCH_PARAMETERS = ("q", "s", "query", "search", "keyword", "keywords", "term")

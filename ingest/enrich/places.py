@@ -11,11 +11,11 @@ import maxminddb_rust
 import polars as pl
 from polars import col
 
-from ingest.distinct import placed
 from ingest.enrich import clients
-from ingest.keys import SEPARATOR
-from ingest.rules import Counting
-from ingest.text import all_printable
+from ingest.enrich.rules import Counting
+from ingest.frames.coded import placed
+from ingest.frames.special_keys import SEPARATOR
+from ingest.frames.text import all_printable
 
 # Where a record has each fact: as GeoLite2, GeoIP2 and DB-IP have it, or else flat, as IPinfo does.
 _LAYOUTS: dict[str, list[tuple[str | int, ...]]] = {

@@ -6,9 +6,9 @@ from functools import cache
 import polars as pl
 from publicsuffixlist import PublicSuffixList
 
-from ingest.distinct import encode, rewrite
 from ingest.enrich import parameters
-from ingest.text import all_printable
+from ingest.frames.coded import encode, rewrite
+from ingest.frames.text import all_printable
 
 # By channel. A host, a domain, or a name under any public suffix (google.*). The most exact entry wins.
 SOURCES = {

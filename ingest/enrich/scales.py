@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 
 import polars as pl
 
-from ingest.distinct import Coded, encode
+from ingest.frames.coded import Coded, encode
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from urllib.parse import unquote
 import polars as pl
 from polars import col
 
-from ingest.distinct import encode, extract, rewrite
+from ingest.enrich.rules import Counting, Rule
 from ingest.enrich.wildcards import matching, regex
-from ingest.keys import NONE
-from ingest.rules import Counting, Rule
-from ingest.text import all_printable, printable
+from ingest.frames.coded import encode, extract, rewrite
+from ingest.frames.special_keys import NONE
+from ingest.frames.text import all_printable, printable
 
 FILE_TYPES = {
     "styles": "css less sass scss",

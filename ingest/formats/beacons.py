@@ -8,7 +8,7 @@ from polars import col
 
 from ingest.formats.base import Format, by_pattern, overlay, split
 from ingest.formats.ncsa import ESCAPED, STAMP
-from ingest.keys import NONE
+from ingest.frames.special_keys import NONE
 
 MOST_PARAMETERS = 20
 _FACTS = {"page_load": "uid=", "timed_page": "pn=", "measures": "ets="}

@@ -9,13 +9,14 @@ from itertools import islice
 
 import polars as pl
 
-from ingest.formats import balancers, beacons, columns, errors, jsonlines, ncsa, templates, wrappers
+from ingest.formats import balancers, beacons, jsonlines, log_format, ncsa, w3c, wrappers
 from ingest.formats.base import BadFormat, Format, Zones
+from ingest.formats.errors import event_lines
 from ingest.formats.layout import Layout
 from ingest.formats.wrappers import WRAPPERS, Wrapper
 
 FORMATS: dict[str, Format] = {
-    f.name: f for module in (columns, jsonlines, balancers, beacons, ncsa, wrappers) for f in module.FORMATS
+    f.name: f for module in (w3c, jsonlines, balancers, beacons, ncsa, wrappers) for f in module.FORMATS
 }
 VERSION = 1  # raise it with each new format, so that files skipped as unknown get another look
 SAMPLES = (24, 5000)  # lines; the second only if the first tells nothing
@@ -31,12 +32,12 @@ def chosen(text: str) -> Format:
     """What an operator gave as a format: a name, a JSON map, or a string from a server's configuration."""
     if text.strip().lower() in FORMATS:
         return FORMATS[text.strip().lower()]
-    if text.strip().lower() == errors.FORMAT.name:
-        return errors.FORMAT
+    if text.strip().lower() == event_lines.FORMAT.name:
+        return event_lines.FORMAT
     if text.startswith("json:"):
         return jsonlines.mapped("json", text.removeprefix("json:"))
-    if templates.is_template(text):
-        return templates.compiled(text)
+    if log_format.is_template(text):
+        return log_format.compiled(text)
     raise BadFormat(
         f"There is no format “{text}”. Give one of {', '.join(FORMATS)}, error; or json:FIELD=KEY,…; "
         "or an Apache LogFormat or nginx log_format."
@@ -50,7 +51,7 @@ def detect(block: bytes, format: str = "", zones: Zones = Zones(), name: str = "
     `name` is an error log's, where a visitor may have planted it. Such a file is read even if no line is known.
     """
     given = chosen(format) if format else None
-    if given is errors.FORMAT:
+    if given is event_lines.FORMAT:
         return _of_error_log(block, zones, forced=True)
     named_so = bool(_ERROR_LOG.search(name))
     if named_so and (layout := _of_error_log(block, zones, forced=False)):
@@ -65,18 +66,18 @@ def _sample(block: bytes, count: int) -> list[str]:
 
 def _of_error_log(block: bytes, zones: Zones, *, forced: bool) -> Layout | None:
     lines = _sample(block, SAMPLES[-1] // 10)
-    shares = {chain: errors.share_known(inner) for chain, inner in _unwrappings(lines, ())}
+    shares = {chain: event_lines.share_known(inner) for chain, inner in _unwrappings(lines, ())}
     chain = max(shares, key=shares.__getitem__)
     if not shares[chain]:
         chain = tuple(w for w in WRAPPERS if w.name in CARRIERS and lines and re.search(w.signature, lines[0]))[:1]
-    return Layout(errors.FORMAT, chain, zones) if forced or max(shares.values()) >= LEAST_KNOWN else None
+    return Layout(event_lines.FORMAT, chain, zones) if forced or max(shares.values()) >= LEAST_KNOWN else None
 
 
 def _of_access_log(block: bytes, given: Format | None, zones: Zones) -> Layout | None:
     for count in SAMPLES:
         lines = _sample(block, count)
         fits = [
-            (*(_try(given, inner) if given else _best(errors.without_quoted(inner))), chain)
+            (*(_try(given, inner) if given else _best(event_lines.without_quoted(inner))), chain)
             for chain, inner in _unwrappings(lines, ())
         ]
         votes, best, chain = max(fits, key=lambda fit: (fit[0], len(fit[2])))

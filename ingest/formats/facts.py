@@ -6,10 +6,10 @@ import polars as pl
 from polars import col
 
 from customers import names
-from ingest.distinct import per_distinct, rewrite
 from ingest.formats import times
 from ingest.formats.base import MILLISECONDS_IN, Format, Zones, split
-from ingest.text import printable
+from ingest.frames.coded import per_distinct, rewrite
+from ingest.frames.text import printable
 
 MAX_SIZE = 10**15
 _ESCAPE = re.compile(rb'\\(?:x([0-9A-Fa-f]{2})|u([0-9A-Fa-f]{4})|(["\\/bfnrtv]))')

@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 from polars import col
 
-from ingest.formats import columns, templates
+from ingest.formats import log_format, w3c
 from ingest.formats.base import FIELDS, BadFormat, Format, split
 
 # A map gives each field its keys, the preferred one first. a.b is a key within an object, and a[] a list's first item.
@@ -72,7 +72,7 @@ def mapped(name: str, text: str, signature: str = "") -> Format:
             fields = fields.with_columns(reason=other)
         headers = [col(header).replace("", "-") for header in ("agent", "referrer") if header in keys]
         fields = fields.with_columns(*headers, time=pl.when(asks).then(time))
-        return columns.decoded(fields, cloudfront=True) if "x-edge-" in text else fields
+        return w3c.decoded(fields, cloudfront=True) if "x-edge-" in text else fields
 
     return Format(name, signature, (cut,), zone="UTC" if name == "caddy" or "x-edge-" in text else "")
 
@@ -143,8 +143,8 @@ def _guess(lines: list[str]) -> Format | None:
     present = {key.lower(): key for line in lines for key in _keys(line)}
     found = {}
     for field in (field for field in FIELDS if field != "end"):
-        nginx = [name for name, meaning in templates.NGINX.items() if meaning == field]
-        usual = [*nginx, *columns.COLUMNS.get(field, "").split(), *_USUAL_KEYS.get(field, "").split(), field]
+        nginx = [name for name, meaning in log_format.NGINX.items() if meaning == field]
+        usual = [*nginx, *w3c.COLUMNS.get(field, "").split(), *_USUAL_KEYS.get(field, "").split(), field]
         if keys := [present[key] for key in dict.fromkeys(usual) if key in present]:
             found[field] = "|".join(keys)
     if "address" not in found and "host" in present:  # as Fluentd and Tomcat call the client

@@ -12,9 +12,9 @@ from functools import partial
 import polars as pl
 from polars import col
 
-from ingest.distinct import extract, per_distinct
 from ingest.enrich.clients import PRIVATE
 from ingest.formats.base import Cut, Format, by_pattern, overlay, split
+from ingest.frames.coded import extract, per_distinct
 
 ESCAPED = r'(?:[^"\\]|\\.)*'
 STAMP = r"\[[0-9]{1,4}[/-][^\]\[]+\]"

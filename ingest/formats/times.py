@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 import polars as pl
 from polars import col
 
-from ingest import offsets
-from ingest.distinct import per_distinct
 from ingest.formats.base import FACTS
+from ingest.frames.coded import per_distinct
+from ingest.zones import offsets
 
 FIRST, LAST = datetime(1970, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
 # Each without its offset. None can be taken for another, so day and month are never guessed.

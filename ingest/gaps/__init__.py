@@ -1,1 +1,1 @@
-"""Finding the stretches of time for which logs are missing. `ingest.checking` drives it."""
+"""Finding the stretches of time for which logs are missing. `ingest.gaps.verdicts` drives it."""

@@ -10,7 +10,8 @@ from django.utils import timezone
 from polars import col
 
 from customers import names
-from ingest import detail, locks
+from ingest import locks
+from ingest.files import detail
 from ingest.formats.base import ACCESS
 from ingest.gaps.coverage import DAY, UNSET_CLOCKS_UNTIL, Stretch, drop_stray_ends
 from ingest.gaps.spans import Span

@@ -6,8 +6,8 @@ from django.utils import timezone
 
 from ingest.gaps import deliveries
 from ingest.gaps.coverage import WHOLE_DAYS
-from ingest.gaps.explaining import Explanations
 from ingest.gaps.spans import Span, midnight
+from ingest.gaps.staff_notes import Explanations
 from ingest.models.servers import Explanation, Gap, Origin
 
 

@@ -8,7 +8,7 @@ from django.db.models import F, Min, Q
 from django.utils import timezone
 
 from customers import names
-from ingest.finding import may_hold_errors
+from ingest.files.log_paths import may_hold_errors
 from ingest.formats.base import ACCESS
 from ingest.gaps import origins
 from ingest.gaps.coverage import HOUR, LONG_SILENCE

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from ingest.opening import Options
+from ingest.load.log_file import Options
 
 _HELP = {
     "vhost": "the vhost of lines that name none",

@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 from django.db import models
 
 from customers.models import Vhost
-from ingest import offsets
-from ingest.calendars import Calendar
+from ingest.zones import offsets
+from ingest.zones.calendars import Calendar
 
 
 class ZoneRules(models.Model):

@@ -11,12 +11,12 @@ from django.db.models import Q
 from django.utils import timezone
 
 from customers.models import Vhost
-from ingest.errorlogs.placing import DEEPEST
+from ingest.formats.errors.event_sites import DEEPEST
 from ingest.models.ledger import Log
 
 
 class RecentEvent(models.Model):
-    """An event that is in no file yet. The fields are those of `ingest.errorlogs.parsing.SCHEMA`."""
+    """An event that is in no file yet. The fields are those of `ingest.formats.errors.event_rows.SCHEMA`."""
 
     log = models.ForeignKey(Log, models.CASCADE, related_name="+", db_index=False)
     line = models.BigIntegerField()
@@ -45,7 +45,7 @@ class EventFile(models.Model):
 
 
 class UncheckedErrorLog(models.Model):
-    """A log whose stored events may be placed by a visitor's text. See `ingest.errorlogs.rechecking`."""
+    """A log whose stored events may be placed by a visitor's text. See `ingest.batches.event_recheck`."""
 
     log = models.OneToOneField(Log, models.CASCADE, primary_key=True, related_name="+")
 

@@ -11,7 +11,7 @@ class Installation(models.Model):
     id_key = models.BinaryField()  # keys the visitor and host ids, whatever becomes of SECRET_KEY
     holds_sample = models.BooleanField(default=False)
     copied_to = models.CharField(max_length=64, blank=True)  # a hash of the settings that `Segment.copied` refers to
-    time_zone = models.CharField(max_length=64, blank=True, db_default="")  # see `ingest.default_zone`
+    time_zone = models.CharField(max_length=64, blank=True, db_default="")  # see `ingest.days.default_zone`
 
     @classmethod
     def get(cls) -> "Installation":

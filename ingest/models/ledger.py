@@ -10,11 +10,11 @@ from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models import F, Q
 
+from ingest.files.store import Store, place_at
 from ingest.formats.base import ACCESS, ERROR
 from ingest.formats.times import FIRST, LAST
 from ingest.models.servers import Server
 from ingest.models.sources import Source
-from ingest.store import Store, place_at
 
 
 def own_folders() -> list[Path]:
@@ -42,7 +42,7 @@ class Log(models.Model):
     """A run of lines, known by its content. Every copy of it, or of its beginning, is this same log."""
 
     id = models.AutoField(primary_key=True)
-    head = models.CharField(max_length=64, db_index=True)  # see `ingest.matching.Start`
+    head = models.CharField(max_length=64, db_index=True)  # see `ingest.load.known_logs.Start`
     lead = models.BinaryField()
     kind = models.CharField(max_length=16, default=ACCESS)
     format = models.TextField()
@@ -76,7 +76,7 @@ class Log(models.Model):
     covers_from = models.DateTimeField(null=True)
     covers_until = models.DateTimeField(null=True)
     opened = models.DateTimeField(null=True)  # the time of its first line that is a hit, or of the next
-    # The hits of this time have yet to be compared with those of other logs. See `ingest.overlaps`.
+    # The hits of this time have yet to be compared with those of other logs. See `ingest.ledger.overlaps`.
     uncompared_from = models.DateTimeField(null=True)
     uncompared_until = models.DateTimeField(null=True)
     ends = ArrayField(models.BigIntegerField(), default=list)  # the last lines of the latest shorter copies
@@ -144,7 +144,7 @@ class Repeats(models.Model):
     """The lines of a log that count in another."""
 
     log = models.OneToOneField(Log, models.CASCADE, primary_key=True, related_name="+")
-    spans = models.BinaryField()  # see `ingest.repeats.spans`
+    spans = models.BinaryField()  # see `ingest.files.repeat_spans`
 
 
 class RejectedLine(models.Model):

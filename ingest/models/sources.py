@@ -4,7 +4,7 @@ from django.core.validators import MinValueValidator
 from django.db import models
 from django.utils import timezone
 
-from ingest import encryption
+from ingest.models import encryption
 
 
 class Source(models.Model):

@@ -63,7 +63,7 @@ class DailySummary(models.Model):
     visit_seconds = models.BigIntegerField()
     visitors = models.BigIntegerField()
     hosts = models.BigIntegerField()
-    visitor_ids = models.BinaryField()  # see `ingest.packing`
+    visitor_ids = models.BinaryField()  # see `ingest.counting.packing`
     host_ids = models.BinaryField()
 
     class Meta:
@@ -71,7 +71,7 @@ class DailySummary(models.Model):
 
 
 class DailyList(models.Model):
-    """One vhost-day's rows for one dimension, packed as text. See `ingest.packing`."""
+    """One vhost-day's rows for one dimension, packed as text. See `ingest.counting.packing`."""
 
     pk = models.CompositePrimaryKey("vhost_id", "dimension", "day")
     vhost = models.ForeignKey(Vhost, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+")

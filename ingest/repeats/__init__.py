@@ -1,12 +1,12 @@
 """Finding the requests that stand in more than one log, so that each counts once.
 
-A repeat is a hit that counts in another log. `ingest.overlaps` leads logs through these steps:
+A repeat is a hit that counts in another log. `ingest.ledger.overlaps` leads logs through these steps:
 
-1. `screening` picks the logs that may share traffic, which few do.
-2. `reading` reads their hits as the hashes that `keys` defines.
+1. `screen` picks the logs that may share traffic, which few do.
+2. `stored_hits` reads their hits as the hashes that `keys` defines.
 3. `fragments` and `whole_logs` deal with lines that are cut short, and with logs that are copies as a whole.
-4. `pairing` finds the hits that two logs share, and `evidence` tells a copy from a coincidence.
-5. `verdict` picks the hit that counts, and `spans` packs the lines of the others.
+4. `shared_hits` finds the hits that two logs share, and `evidence` tells a copy from a coincidence.
+5. `verdict` picks the hit that counts, and `repeat_records` stores the lines of the others.
 
 The events of error logs go the same way, and are called hits here too.
 """

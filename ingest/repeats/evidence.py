@@ -43,7 +43,7 @@ def is_plainly_varied(hits: pl.DataFrame) -> bool:
 
 
 def keep_copies(shared: pl.DataFrame, hits: pl.DataFrame, logs: pl.DataFrame) -> pl.DataFrame:
-    """Keep those rows of `pairing.find_shared` that are the same traffic."""
+    """Keep those rows of `shared_hits.find_shared` that are the same traffic."""
     hits = _mark_one_offs(hits)
     rows = shared.select(*_SIDE, "row").unique().sort(*_SIDE, "row")
     rows = rows.hstack(hits.select("second", "client", "path", "request", "one_off", "exact")[rows["row"]])

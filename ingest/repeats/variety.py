@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import polars as pl
 
 from ingest import formats
-from ingest.errorlogs import parsing
 from ingest.formats.base import ERROR
+from ingest.formats.errors import event_rows
 from ingest.repeats import evidence, keys
 
 
@@ -16,7 +16,7 @@ def is_varied(text: bytes, layout: formats.Layout) -> bool:
         return False
     written = datetime.now(UTC).date()
     if layout.format.kind == ERROR:
-        hits, columns = parsing.parse(layout, b"", [text], 1, written).events, keys.EXACT_OF_EVENTS
+        hits, columns = event_rows.parse(layout, b"", [text], 1, written).events, keys.EXACT_OF_EVENTS
     else:
         rows = layout.parse(formats.split_lines([text]).to_frame().with_columns(file=0, written=written))
         hits, columns = rows.filter(pl.col("reason").is_null()), keys.EXACT_OF_HITS

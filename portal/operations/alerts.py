@@ -13,7 +13,8 @@ from django.urls import reverse
 from django.utils import timezone
 
 from customers.mail import deliver_to_each
-from ingest import checking, locks
+from ingest import locks
+from ingest.gaps import verdicts
 from portal.models import Incident
 from portal.operations import missing, troubles, unusual
 
@@ -28,7 +29,7 @@ def watch() -> None:
 
 
 def _watch() -> None:
-    checking.check()
+    verdicts.check()
     known = dict(Incident.objects.values_list("key", "text"))
     day = timezone.localdate(timezone.now() - timedelta(hours=settings.GRACE_HOURS)) - timedelta(1)
     present = troubles.present() | dict(unusual.on(day, known))

@@ -7,8 +7,8 @@ from datetime import date, timedelta
 from django.utils import timezone
 
 from ingest.gaps import days as gap_days
-from ingest.gaps.explaining import span_of
 from ingest.gaps.spans import FOREVER, Span, midnight
+from ingest.gaps.staff_notes import span_of
 from ingest.models.servers import Gap, Origin
 
 VHOST_ROWS = 25  # for each origin. The list of gaps has them all.

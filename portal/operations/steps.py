@@ -5,13 +5,15 @@ from datetime import UTC, date
 
 from django.db.models import Q
 
-from ingest import checking, collecting, locks, runs, splitting, summaries
-from ingest.erasure import scrubbing
-from ingest.feeds import taking
-from ingest.gaps import days
+from ingest import locks
+from ingest.collect import collector
+from ingest.collect.feeds import feed_loader
+from ingest.gaps import days, verdicts
 from ingest.gaps.spans import midnight
+from ingest.ledger import erased_files, runs
+from ingest.ledger.runs import Recorder
 from ingest.models import Run, Source
-from ingest.runs import Recorder
+from ingest.summaries import raw_lines, stale_days
 from reports import monthly
 from reports.archive import making
 from reports.models import Edition
@@ -26,8 +28,8 @@ def _collect(record: Recorder) -> None:
         Source.objects.filter(pk=record.run.source_id) if record.run.source_id else Source.objects.filter(enabled=True)
     )
     if not record.run.source_id:
-        record.add(taking.take(wait=True))
-    for part in [*map(collecting.collect, sources.values_list("pk", flat=True)), collecting.secure(wait=True)]:
+        record.add(feed_loader.take(wait=True))
+    for part in [*map(collector.collect, sources.values_list("pk", flat=True)), collector.secure(wait=True)]:
         if part:
             record.counts.update(part.counts)
             record.errors += [f"{part.run}: {error}" for error in part.errors]
@@ -35,17 +37,17 @@ def _collect(record: Recorder) -> None:
 
 def _check(record: Recorder) -> None:
     since = midnight(record.run.first, UTC) if record.run.first else None
-    checking.check(again=True, since=since)
+    verdicts.check(again=True, since=since)
     record.counts["gaps"] = days.count_missing_days(record.run.first or date.min, record.run.last or date.max)
 
 
 def _split(record: Recorder) -> None:
-    scrubbing.scrub()
-    record.counts["vhost-days split"] = splitting.split_stale(_days(record.run), record.progress)
+    erased_files.scrub()
+    record.counts["vhost-days split"] = raw_lines.split_stale(_days(record.run), record.progress)
 
 
 def _summarise(record: Recorder) -> None:
-    record.counts["vhost-days summarised"] = summaries.summarise_stale(_days(record.run), record.progress).days
+    record.counts["vhost-days summarised"] = stale_days.summarise_stale(_days(record.run), record.progress).days
     record.counts["months merged"] = monthly.merge_ended()
 
 

@@ -9,9 +9,9 @@ from django.conf import settings
 from django.db.models import Q, Sum
 from django.utils import timezone
 
-from ingest import second_sites
-from ingest.feeds import taking
+from ingest.collect.feeds import feed_loader
 from ingest.formats.base import ACCESS
+from ingest.ledger import second_sites
 from ingest.models import Log, Run, Source
 from portal.operations import missing
 from reports.models import Edition, StoredReport
@@ -49,11 +49,11 @@ def _failures() -> Troubles:
 
 
 def _feeds() -> Troubles:
-    for server, own in groupby(taking.held().order_by("server_id", "-heard"), lambda feed: feed.server):
+    for server, own in groupby(feed_loader.held().order_by("server_id", "-heard"), lambda feed: feed.server):
         feed, *others = own
         more = f" So are those of {len(others):,} more of its logs." * bool(others)
         yield f"feed {server}", f"Lines from {feed} are held, as {feed.problem}.{more} See “Feeds” in the admin."
-    if (since := taking.waiting_since()) and since < timezone.now() - LONGEST_WAIT:
+    if (since := feed_loader.waiting_since()) and since < timezone.now() - LONGEST_WAIT:
         yield "feeds", f"Lines that servers sent at {timezone.localtime(since):%F %R} are not loaded yet."
 
 

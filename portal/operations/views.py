@@ -14,9 +14,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 
 from customers import tokens
 from customers.guards import for_staff
-from ingest import checking, second_sites
-from ingest.gaps import explaining
+from ingest.gaps import staff_notes, verdicts
 from ingest.gaps.days import all_gaps, first_and_last_day, open_gaps
+from ingest.ledger import second_sites
 from ingest.models import Run
 from portal.operations import calendar, missing, status
 from reports.query import BadQuery, parse_day
@@ -59,8 +59,8 @@ def gap(request: HttpRequest, id: int) -> HttpResponse:
         later = open_gaps().filter(origin=found.origin, vhost=found.vhost, start__gt=found.start)
         chosen += filter(first_and_last_day, later)  # not the wait for tonight's file
     for each in chosen:
-        explaining.explain_gap(each, note=note, out_of_service=verdict == "out-of-service")
-    checking.check()
+        staff_notes.explain_gap(each, note=note, out_of_service=verdict == "out-of-service")
+    verdicts.check()
     return redirect("operations")
 
 

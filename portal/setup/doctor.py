@@ -15,12 +15,14 @@ from django.db import Error, connection
 from django.http.request import validate_host
 
 from customers import mail
-from ingest import detail, rekeying, runs
 from ingest.enrich import places
+from ingest.enrich.rules import Counting
+from ingest.files import detail
+from ingest.files.remote import Unreachable
+from ingest.files.store import Folder, Place, place_at
+from ingest.ledger import runs
 from ingest.models import DetailFile, data_store
-from ingest.remote import Unreachable
-from ingest.rules import Counting
-from ingest.store import Folder, Place, place_at
+from ingest.upkeep import new_key
 from portal import services
 from portal.celery import heartbeat_file
 from portal.embedded import running
@@ -129,7 +131,7 @@ def _store() -> str:
 def _secrets() -> str:
     try:
         with _open_database():
-            found = rekeying.try_secrets()
+            found = new_key.try_secrets()
     except (ServiceError, Error):
         raise Lack("The sources' secrets can't be tried without the database.") from None
     if found.locked:

@@ -10,7 +10,8 @@ from django.db import transaction
 
 from customers import assigning, names
 from customers.models import Alias, Customer, Vhost
-from ingest import locks, routing
+from ingest import locks
+from ingest.ledger import name_routes
 from reports.business import sheets
 from reports.business.sheets import BadFile, Row
 
@@ -58,7 +59,7 @@ def take(name: str, data: bytes, *, preview: bool = False) -> Outcome:
         try:
             _store(entries, outcome)
             if not preview:
-                routing.reconcile(strict=True)
+                name_routes.reconcile(strict=True)
         except ValidationError as error:
             raise BadFile(name, " ".join(error.messages)) from None
         if preview:

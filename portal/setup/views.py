@@ -14,7 +14,8 @@ from customers import audit, people
 from customers.accounts import invitations
 from customers.guards import for_superusers
 from customers.models import Invitation, Role, Vhost
-from ingest import routing, runs, sources
+from ingest.collect import sources
+from ingest.ledger import name_routes, runs
 from ingest.models import Log, Source
 from portal import first_logins
 from portal.setup import importing, steps
@@ -53,7 +54,7 @@ class CustomerForm(forms.Form):
     def carry_out(self, request: HttpRequest) -> None:
         names = re.findall(r"[^\s,;]+", self.cleaned_data["vhosts"])
         customer, vhosts = people.add_customer(self.cleaned_data["name"], names)
-        routing.reconcile()
+        name_routes.reconcile()
         audit.record(request, audit.ACCESS, f"Gave to {customer}: {', '.join(map(str, vhosts))}")
 
 

@@ -11,8 +11,8 @@ from django.utils.translation import gettext as _
 
 from customers.access import Reader, guard, visible_vhosts
 from customers.models import Customer
-from ingest.dimensions import MEASURES
-from ingest.text import printable
+from ingest.counting.dimensions import MEASURES
+from ingest.frames.text import printable
 from reports import filters, query, renderers, sections
 from reports.dashboard.bar import filter_choices
 from reports.query import Query

@@ -17,9 +17,9 @@ from django.utils.translation import gettext as _
 
 from customers.access import Grant, Reader, UnknownVhost, customers_grant, guard, visible_vhosts
 from customers.models import User, Vhost
-from ingest import manifest
+from ingest.files.remote import Unreachable, in_our_words
+from ingest.ledger import manifest
 from ingest.models import DailySummary, Unlisted, data_store
-from ingest.remote import Unreachable, in_our_words
 from reports import gaps, limits, query, renderers
 from reports.models import StoredReport
 from reports.query import Query

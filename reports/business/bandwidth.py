@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 from polars import col
 
-from ingest import packing
+from ingest.counting import packing
 from ingest.models import DailyList
 from reports.business.accounts import Account, Share
 

@@ -14,7 +14,7 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ingest.text import printable
+from ingest.frames.text import printable
 from reports.errors import BadQuery
 
 MOST_BYTES, MOST_UNPACKED_BYTES, MOST_CELLS = 10_000_000, 60_000_000, 1_000_000

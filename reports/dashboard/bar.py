@@ -6,7 +6,7 @@ from django.utils.http import urlencode
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from ingest.dimensions import GROUPS
+from ingest.counting.dimensions import GROUPS
 from reports import filters, periods
 from reports.periods import PRESETS
 from reports.query import BadQuery, Query

@@ -10,7 +10,7 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from customers.guards import shareable
-from ingest.feeds import taking
+from ingest.collect.feeds import feed_loader
 from ingest.models import STALE, VhostDay
 from reports.dashboard.selection import Selection, selecting
 from reports.query import Query
@@ -31,7 +31,7 @@ def of(selection: Selection, asked: Query) -> Live | None:
     is_short = asked.days <= SHORT_DAYS
     if not asked.first <= selection.today <= asked.last or (asked.filters and not is_short):
         return None
-    instants = [timezone.now(), taking.waiting_since()]  # in the order in which lines pass, so that none is missed
+    instants = [timezone.now(), feed_loader.waiting_since()]  # in the order in which lines pass, so that none is missed
     days = VhostDay.objects.filter(asked.vhost_days())
     facts = days.aggregate(since=Min("stale_since", filter=STALE), version=Sum("summarised", default=0))
     as_of: datetime = min(filter(None, [*instants, facts["since"]]))

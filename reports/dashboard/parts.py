@@ -8,8 +8,8 @@ from django.shortcuts import render
 from django_htmx.http import HttpResponseClientRefresh
 
 from customers.guards import shareable
-from ingest.dimensions import MEASURES
-from ingest.keys import OTHER
+from ingest.counting.dimensions import MEASURES
+from ingest.frames.special_keys import OTHER
 from reports import filters, labels, links, report
 from reports.charts import heat, series, world
 from reports.dashboard import cards, rows

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ingest.dimensions import DIMENSIONS
-from ingest.keys import NONE, OTHER
+from ingest.counting.dimensions import DIMENSIONS
+from ingest.frames.special_keys import NONE, OTHER
 from reports import tables
 from reports.dashboard.cards import TABS
 from reports.dashboard.selection import Selection

@@ -18,9 +18,9 @@ from django.views.decorators.http import require_safe
 
 from customers.access import Grant, Reader, UnknownVhost, guard, visible_vhosts
 from customers.guards import reader_of
-from ingest.dimensions import Dimension
+from ingest.counting.dimensions import Dimension
+from ingest.frames.once import once
 from ingest.models import DailySummary
-from ingest.once import once
 from reports import filters, links, query
 from reports.dashboard.bar import bar
 from reports.dashboard.cards import CARDS, Card

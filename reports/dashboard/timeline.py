@@ -9,7 +9,7 @@ from django.utils.formats import date_format
 from django.utils.functional import Promise
 from django.utils.translation import gettext_lazy as _
 
-from ingest.dimensions import MEASURES
+from ingest.counting.dimensions import MEASURES
 from reports import periods, units
 from reports.charts import series
 from reports.charts.series import Chart, Point

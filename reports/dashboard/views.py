@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from customers.access import visible_vhosts
 from customers.guards import reader_of, shareable
-from ingest.dimensions import MEASURES
+from ingest.counting.dimensions import MEASURES
 from reports import query, report, shortfalls
 from reports.business import panel
 from reports.dashboard import cards, landing, live, notes, rows, timeline

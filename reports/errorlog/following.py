@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
 
-from ingest.formats.errors import first_open_line
+from ingest.formats.errors.event_lines import first_open_line
 from ingest.models import Segment
 from reports.errorlog.query import ErrorQuery
 from reports.errorlog.search import Search

@@ -9,7 +9,7 @@ import polars as pl
 from django.utils import timezone
 from polars import col
 
-from ingest.formats.errorlines import LEVELS
+from ingest.formats.errors.line_starts import LEVELS
 from reports.errorlog.query import UNKNOWN_LEVEL
 from reports.errorlog.search import Search
 

@@ -12,9 +12,9 @@ from django.utils.translation import gettext as _
 
 from customers import names
 from customers.access import Grant, Reader, UnknownVhost, grants_of, guard
-from ingest.formats.errorlines import LEVELS
+from ingest.formats.errors.line_starts import LEVELS
 from ingest.formats.times import FIRST, LAST
-from ingest.text import printable
+from ingest.frames.text import printable
 from reports.errors import BadQuery, ForStaff
 from reports.query import names_in
 

@@ -12,12 +12,12 @@ from django.db.models import Q
 from polars import col
 
 from customers import names
-from ingest import detail, manifest
-from ingest.erasure import blanking
-from ingest.errorlogs import storing
-from ingest.errorlogs.placing import FOLDER, NAMELESS, NOWHERE
+from ingest.batches import erased_rows, event_store
+from ingest.files import detail
 from ingest.formats.base import ERROR
+from ingest.formats.errors.event_sites import FOLDER, NAMELESS, NOWHERE
 from ingest.formats.times import FIRST
+from ingest.ledger import manifest
 from ingest.models import DocumentRoot, Log, Route
 from ingest.models.errors import UncheckedErrorLog
 from reports.errorlog.query import NO_SERVER, ErrorQuery
@@ -73,7 +73,7 @@ def of(query: ErrorQuery) -> Scope:
         condition |= ~_claimed(list(origins.values()), *_claims(None))
     condition &= col("site") != names.ERASED
     condition &= ~detail.is_repeat(manifest.log_states(origins))
-    return Scope(origins, condition & storing.current({o.id: o.size for o in origins.values()}))
+    return Scope(origins, condition & event_store.current({o.id: o.size for o in origins.values()}))
 
 
 def _start_of(day: date, zone: str) -> datetime:
@@ -140,5 +140,5 @@ def _shared(origins: list[Origin]) -> set[int]:
     wanted = {name for origin in origins if set(origin.sites) - NAMELESS for name in [origin.vhost, *origin.sites]}
     routes = Route.objects.filter(name__in=wanted).values_list("name", "vhost__holder", "vhost__masked")
     holders = {name: (holder, masked) for name, holder, masked in routes if holder or masked}
-    holders |= dict.fromkeys(blanking.ends(wanted), (0, False))
+    holders |= dict.fromkeys(erased_rows.ends(wanted), (0, False))
     return {o.id for o in origins if any(holders.get(site) not in (None, holders.get(o.vhost)) for site in o.sites)}

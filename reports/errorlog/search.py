@@ -8,10 +8,11 @@ from typing import Any
 import polars as pl
 from polars import col
 
-from ingest.errorlogs import describing, storing
-from ingest.errorlogs.parsing import SCHEMA
+from ingest.batches import event_store
+from ingest.formats.errors import descriptions
+from ingest.formats.errors.event_rows import SCHEMA
+from ingest.frames.once import once
 from ingest.models import EventFile, RecentEvent
-from ingest.once import once
 from reports import limits
 from reports.errorlog import scope
 from reports.errorlog.query import UNKNOWN_LEVEL, ErrorQuery, Place
@@ -43,7 +44,7 @@ class Event:
     def as_dict(self) -> dict[str, Any]:
         facts = {"time": self.place.time, "level": self.level, "file": self.origin.file, "server": self.origin.server}
         return (
-            facts | describing.details_of(self.text) | {"text": self.text, "copies": self.copies, "group": self.group}
+            facts | descriptions.details_of(self.text) | {"text": self.text, "copies": self.copies, "group": self.group}
         )
 
 
@@ -59,7 +60,7 @@ class Search:
             files = EventFile.objects.filter(last_time__gte=query.start, first_time__lt=query.end)
             self._files = [file for file in files if not self.origins.keys().isdisjoint(file.log_ids)]
             rows = RecentEvent.objects.filter(log__in=list(self.origins), time__gte=query.start, time__lt=query.end)
-            self._recent = storing.frame_of(rows)
+            self._recent = event_store.frame_of(rows)
 
     def chosen(self) -> pl.Expr:
         """The filters whose other choices are offered: level, server and file."""
@@ -79,7 +80,7 @@ class Search:
         tests += [col("time").is_between(query.start, query.end, closed="left")]
         tests += [col("group") == query.group] if query.group is not None else []
         tests += [self._has_words] if query.words else []
-        filed = storing.scan(self._files if files is None else files).filter(*tests)
+        filed = event_store.scan(self._files if files is None else files).filter(*tests)
         return filed if files else pl.concat([filed, self._recent.lazy().filter(*tests)])
 
     @once
@@ -87,7 +88,7 @@ class Search:
         """Each word is looked for only in the texts that had those before it, so the rarest goes first."""
         patterns, text = [f"(?i){pl.escape_regex(word)}" for word in self.query.words], col("text")
         if patterns[1:]:
-            sample = storing.scan(self._files[-1:]).select("text").head(SAMPLE).collect()["text"]
+            sample = event_store.scan(self._files[-1:]).select("text").head(SAMPLE).collect()["text"]
             patterns.sort(key=lambda pattern: sample.str.contains(pattern).sum())
         for pattern in patterns:
             found = text.str.contains(pattern)

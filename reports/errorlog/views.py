@@ -21,7 +21,7 @@ from django.views.decorators.http import require_safe
 
 from customers.access import UnknownVhost
 from customers.guards import Refused, reader_of
-from ingest import pruning
+from ingest.upkeep import retention
 from reports import links
 from reports.charts import series
 from reports.charts.series import Point
@@ -150,7 +150,7 @@ def _frame(asked: Asked) -> dict[str, Any]:
         "names": names,
         "title": " + ".join([*names, *[_("No site")] * ("unplaced" in asked.parameters)]) or _("All sites"),
         "zone": sites.zone.key,
-        "kept_days": pruning.days_of_errors(),
+        "kept_days": retention.days_of_errors(),
         "hidden_before": [(grant.vhost.name, grant.since) for grant in sites.grants if grant.since > date.min],
         "state": f"?{urlencode(asked.state())}",
         "all_sites": asked.link(vhost=None, unplaced=None),

@@ -10,7 +10,7 @@ from typing import IO
 from django.utils import timezone
 
 from ingest.enrich import scales
-from ingest.keys import BOTS, NONE, UNKNOWN
+from ingest.frames.special_keys import BOTS, NONE, UNKNOWN
 from reports import labels
 from reports.renderers import words
 from reports.renderers.data import no_formula

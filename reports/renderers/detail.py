@@ -9,17 +9,19 @@ from typing import IO
 import polars as pl
 from polars import col
 
-from ingest import filters, scratch, spilling
-from ingest.columns import Columns
-from ingest.dimensions import DIMENSIONS
-from ingest.distinct import encode
+from ingest.counting import filters
+from ingest.counting.dimension_values import Columns
+from ingest.counting.dimensions import DIMENSIONS
+from ingest.counting.hits import Hits, Setting
+from ingest.counting.summariser import Wanted, counted
 from ingest.enrich import parameters, referrers
-from ingest.hits import Hits, Setting
+from ingest.enrich.rules import Rules, Unit
+from ingest.files import scratch
+from ingest.frames.coded import encode
+from ingest.frames.text import all_printable
 from ingest.models import data_store
-from ingest.planning import Plan
-from ingest.rules import Rules, Unit
-from ingest.summariser import Wanted, counted
-from ingest.text import all_printable
+from ingest.summaries import large_days
+from ingest.summaries.planner import Plan
 from reports import limits, report, sources
 from reports.filters import conditions
 from reports.query import Query
@@ -52,7 +54,7 @@ def _requests(query: Query, progress: Progress | None, *, for_spreadsheets: bool
     with scratch.folder() as folder:
         parts: list[Path] = []
         for done, plan in enumerate(plans, 1):
-            for frame in spilling.frames(data_store(), plan, [*Wanted().facts(plan.setting), "page_load"]):
+            for frame in large_days.frames(data_store(), plan, [*Wanted().facts(plan.setting), "page_load"]):
                 limits.check()
                 rows = pl.concat(_rows(frame, plan.setting, query)).sort("time", "vhost", maintain_order=True)
                 if for_spreadsheets:

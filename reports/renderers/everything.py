@@ -16,10 +16,12 @@ from django.db.models import Q, QuerySet
 from customers import holdings, people
 from customers.access import Grant
 from customers.models import Customer, Tenure, Vhost
-from ingest import packing, planning, scratch, withheld_lines
-from ingest.dimensions import STORED
+from ingest.counting import packing
+from ingest.counting.dimensions import STORED
+from ingest.counting.summariser import TOTALS
+from ingest.files import scratch
 from ingest.models import DailyList, DailySummary, Route, VhostDay, data_store
-from ingest.summariser import TOTALS
+from ingest.summaries import planner, withheld_lines
 from reports.archive import making
 from reports.errorlog.query import ErrorQuery, Sites
 from reports.errorlog.search import Search
@@ -126,7 +128,7 @@ def _after(periods: list[Query], day: date) -> list[Query]:
 def _add_requests(archive: zipfile.ZipFile, periods: list[Query], days: Q) -> list[str]:
     """Returns what is lacking."""
     vhost, lacking = periods[0].grants[0].vhost, []
-    plans = planning.plan(list(VhostDay.objects.filter(days)))
+    plans = planner.plan(list(VhostDay.objects.filter(days)))
     if pruned := [unit.day for plan in plans for unit in plan.pruned_units]:
         lacking.append(f"Single requests are no longer kept for {max(pruned)} and before.")
         no_days = replace(periods[0], first=date.min, last=date.min)  # which still gives the columns

@@ -7,8 +7,8 @@ from typing import IO, Any
 
 from django.utils.translation import gettext as _
 
-from ingest import splitting
 from ingest.models import Log, Route
+from ingest.summaries import raw_lines
 from reports.errors import BadQuery, ForStaff
 from reports.query import Query
 
@@ -29,7 +29,7 @@ class Stream(io.RawIOBase):
 
 def last_day_gone(query: Query) -> date:
     routes = Route.objects.filter(vhost__in=[grant.vhost for grant in query.grants]).values("pk")
-    return splitting.last_pruned_day(Log.objects.filter(route_ids__overlap=routes))
+    return raw_lines.last_pruned_day(Log.objects.filter(route_ids__overlap=routes))
 
 
 def opened(query: Query) -> IO[bytes]:
@@ -39,4 +39,4 @@ def opened(query: Query) -> IO[bytes]:
         raise BadQuery(_("The log’s own lines can't be filtered. Take “Every request, as CSV” for that."))
     if query.first <= (gone := last_day_gone(query)) > date.min:
         raise BadQuery(_("Logs are no longer kept for %(day)s and before. Begin after that day.") % {"day": gone})
-    return io.BufferedReader(Stream(splitting.lines_of(query.vhost_days())))
+    return io.BufferedReader(Stream(raw_lines.lines_of(query.vhost_days())))

@@ -16,8 +16,7 @@ from django.utils import timezone
 
 from customers.access import customers_grant
 from customers.models import Alias, Vhost
-from ingest import checking
-from ingest.gaps import origins
+from ingest.gaps import origins, verdicts
 from ingest.models import STALE, VhostDay
 from ingest.models.servers import Gap
 from reports import gaps
@@ -71,7 +70,7 @@ def advance() -> int:
     """Order the reports of the editions that are ready, and mail those whose reports are made. Says how many went."""
     editions = Edition.objects.filter(schedule__enabled=True).select_related("schedule").order_by("last", "pk")
     if waiting := list(editions.filter(state=Edition.State.WAITING)):
-        checking.check()
+        verdicts.check()
     for edition in waiting:
         if _is_ready(edition):
             _order(edition)

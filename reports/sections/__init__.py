@@ -1,6 +1,6 @@
 """Every section that a report can have, in the order and the groups in which they are offered."""
 
-from ingest import dimensions
+from ingest.counting import dimensions
 from reports.sections import business, events, lists, retention, times, timings
 from reports.sections.kind import Kind
 

@@ -6,8 +6,8 @@ import polars as pl
 from django.utils.translation import gettext_noop as _
 from polars import col
 
-from ingest.dimensions import LISTINGS
-from ingest.keys import NONE, OTHER, SEPARATOR
+from ingest.counting.dimensions import LISTINGS
+from ingest.frames.special_keys import NONE, OTHER, SEPARATOR
 from reports.sections import retention
 from reports.sections.kind import Kind, Material
 from reports.sources import Source

@@ -8,7 +8,7 @@ import polars as pl
 from django.db.models import Q
 from django.utils.translation import gettext as _
 
-from ingest.dimensions import DIMENSIONS, Listing
+from ingest.counting.dimensions import DIMENSIONS, Listing
 from reports.sources import Source
 
 PLAIN = ("requests", "pages", "visits", "bytes")

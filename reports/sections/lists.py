@@ -8,9 +8,9 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_noop as _
 from polars import col
 
-from ingest.dimensions import EXCLUDED, LISTINGS, MEASURES, Dimension, Listing
+from ingest.counting.dimensions import EXCLUDED, LISTINGS, MEASURES, Dimension, Listing
 from ingest.enrich import scales
-from ingest.keys import NONE, OTHER, SEPARATOR
+from ingest.frames.special_keys import NONE, OTHER, SEPARATOR
 from reports import labels
 from reports.sections.kind import PLAIN, Kind, Material
 from reports.sections.times import totals_by

@@ -7,8 +7,8 @@ import polars as pl
 from django.utils.translation import gettext_noop as _
 from polars import col
 
-from ingest.dimensions import LISTINGS
-from ingest.summariser import TOTALS
+from ingest.counting.dimensions import LISTINGS
+from ingest.counting.summariser import TOTALS
 from reports.sections.kind import PLAIN, Kind, Material
 from reports.sources import ID_SETS, Source
 

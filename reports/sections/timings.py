@@ -7,9 +7,9 @@ import polars as pl
 from django.utils.translation import gettext_noop as _
 from polars import col
 
-from ingest.dimensions import LISTINGS
+from ingest.counting.dimensions import LISTINGS
 from ingest.enrich import scales
-from ingest.keys import OTHER, SEPARATOR
+from ingest.frames.special_keys import OTHER, SEPARATOR
 from reports.sections.kind import Kind, Material
 
 PERCENTS = (50, 75, 95, 99)

@@ -6,7 +6,7 @@ from django.urls import reverse
 
 from customers.models import Alias, Customer, Vhost
 from ingest.models import Log, Route
-from ingest.summaries import summarise_stale
+from ingest.summaries.stale_days import summarise_stale
 from tests.logs import line
 
 

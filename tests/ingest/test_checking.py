@@ -10,10 +10,11 @@ from django.utils import timezone
 
 from customers.access import Operator, guard
 from customers.models import Vhost
-from ingest import checking, ledger, summaries
-from ingest.gaps import days
+from ingest.gaps import days, verdicts
+from ingest.ledger import log_records
 from ingest.models import Log, Server
 from ingest.models.servers import QuietSpell
+from ingest.summaries import stale_days
 from portal.operations import calendar
 from reports import query, renderers
 from tests.logs import line
@@ -27,7 +28,7 @@ def deliver(logs, *days, server="web1", every=600, hours=(0, 24), vhost="a.examp
         start = ROTATION + timedelta(day - 1)
         times = (start + timedelta(seconds=at) for at in range(hours[0] * 3600, hours[1] * 3600, every))
         logs.load(logs.write(f"{server}/{day}.log", *(line(at=at, vhost=vhost) for at in times)), server=server)
-    checking.check()
+    verdicts.check()
 
 
 def states(until=6):
@@ -46,8 +47,8 @@ def test_a_missing_file_is_a_gap_on_both_its_days_until_it_arrives(logs):
     assert states() == "ccppcc"
     deliver(logs, 3)
     assert (states(), gaps(logs)) == ("cccccc", [])
-    ledger.forget([Log.objects.get(path__endswith="2.log")])
-    checking.check()
+    log_records.forget([Log.objects.get(path__endswith="2.log")])
+    verdicts.check()
     assert states() == "cppccc"
 
 
@@ -56,7 +57,7 @@ def test_a_server_that_is_quiet_at_night_or_all_day_has_no_gap(logs):
     assert states() == "cpmpcc"
     os.utime(empty := logs.write("web1/3.log"), ((ROTATION + timedelta(2)).timestamp(),) * 2)
     logs.load(empty, server="web1")
-    checking.check()
+    verdicts.check()
     assert states() == "cccccc"
 
 
@@ -65,7 +66,7 @@ def test_an_empty_live_log_vouches_only_until_it_was_last_seen_empty(logs):
     os.utime(live := logs.write("web1/live.log"), ((ROTATION + timedelta(1)).timestamp(),) * 2)
     logs.load(live, server="web1")
     QuietSpell.objects.update(end=ROTATION + timedelta(1, 60))
-    checking.check(again=True)
+    verdicts.check(again=True)
     assert states(until=3) == "cpm"
 
 
@@ -74,7 +75,7 @@ def test_a_line_with_a_wrong_date_hides_no_gap(logs, days_off):
     deliver(logs, 1, 2, 6, 7)
     lines = [line(at=ROTATION + timedelta(4, 600 * n), vhost="a.example") for n in range(144)]
     logs.load(logs.write("5.log", *lines[:70], line(at=ROTATION + timedelta(days_off)), *lines[70:]), server="web1")
-    checking.check()
+    verdicts.check()
     assert states() == "ccpmpc"
 
 
@@ -86,7 +87,7 @@ def test_a_day_that_ended_within_today_has_a_gap_until_the_logs_pass_its_end(log
     for hours, expected in [(3, ["web1"]), (0, [])]:
         times = (now - timedelta(minutes=n) for n in range(3000, hours * 60 - 1, -5))
         logs.load(logs.write("a.log", *(line(at=at, vhost="a.example") for at in times)), server="web1")
-        checking.check()
+        verdicts.check()
         assert [
             gap["server"] for gap in logs.report("a.example", first=(now - timedelta(1)).date())["gaps"]
         ] == expected
@@ -103,7 +104,7 @@ def test_a_retired_server_owes_nothing_more(logs):
     assert states() == "ccpmmm"
     assert gaps(logs, last="2024-12-31")[-1] == ("web1", "12-31")
     Server.objects.get().periods.create(end=ROTATION + timedelta(2))
-    checking.check(again=True)
+    verdicts.check(again=True)
     assert (states(), gaps(logs)) == ("ccc", [])
 
 
@@ -112,7 +113,7 @@ def test_a_gap_shows_only_for_the_vhosts_of_that_server_by_their_own_days(logs):
     deliver(logs, *range(1, 8), server="web2", vhost="b.example")
     assert gaps(logs, "b.example") == []
     Vhost.objects.update(time_zone="America/Los_Angeles")
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     assert gaps(logs) == [("web1", "03-02"), ("web1", "03-03")]
 
 
@@ -134,7 +135,7 @@ def test_staff_accept_a_gap_with_a_note_that_reports_show(cast, logs, client):
     gap = days.open_gaps().first()
     assert f"/operations/accept/{gap.pk}" in client.get("/operations", {"until": "2024-03-10"}).text
     client.post(f"/operations/accept/{gap.pk}", {"note": "The disk died."})
-    checking.check(again=True)
+    verdicts.check(again=True)
     answer = logs.report("a.example", last="2024-03-02")
     assert answer["gaps"] == [{"server": "web1", "day": "2024-03-02", "note": "The disk died."}]
     assert answer["notes"][0].endswith("The disk died.")

@@ -12,10 +12,12 @@ from django.urls import reverse
 from django.utils import timezone
 
 from customers import people
-from ingest import collecting, encryption, ledger, runs, splitting, summaries
-from ingest.errorlogs import storing
-from ingest.models import EventFile, Log, Run, Segment, Source, data_store
-from ingest.remote import Unreachable, address
+from ingest.batches import event_store
+from ingest.collect import collector
+from ingest.files.remote import Unreachable, address
+from ingest.ledger import log_records, runs
+from ingest.models import EventFile, Log, Run, Segment, Source, data_store, encryption
+from ingest.summaries import raw_lines, stale_days
 from reports.archive import making
 from reports.models import StoredReport
 from tests import servers
@@ -36,8 +38,8 @@ def host(tmp_path):
 
 
 def collect(source):
-    record = collecting.collect(source.pk)
-    summaries.summarise_stale()
+    record = collector.collect(source.pk)
+    stale_days.summarise_stale()
     source.refresh_from_db()
     return record.counts["lines loaded"]
 
@@ -86,7 +88,7 @@ def test_an_unreachable_source_is_tried_less_and_less_often(logs, location, capl
     for minutes in (1, 2, 4):
         collect(source)
         assert abs(source.due - timezone.now() - timedelta(minutes=minutes)) < timedelta(seconds=20)
-    assert collecting.collect(source.pk, only_if_due=True) is None
+    assert collector.collect(source.pk, only_if_due=True) is None
     assert Run.objects.get().error == source.error != ""
     assert servers.SECRET not in source.error + caplog.text
 
@@ -119,7 +121,7 @@ def test_the_archive_may_be_a_bucket_with_a_copy_in_a_folder(logs, bucket, setti
     settings.ARCHIVE, settings.ARCHIVE_COPY = bucket.url("kept"), str(tmp_path / "copy")
     logs.load(logs.write("a.log", numbered(0, 9)), server="web1")
     assert logs.counts(logs.write("part.log", numbered(0, 4))) == (0, 4, 0)  # which reads the archive
-    assert collecting.secure().counts == {"files backed up": 2}
+    assert collector.secure().counts == {"files backed up": 2}
     (key,) = bucket.keys("kept/")
     assert key.startswith("kept/archive/2024/03/12/web1/")
     assert (tmp_path / "copy" / key.removeprefix("kept/")).read_bytes() == data_store().read(key.removeprefix("kept/"))
@@ -128,14 +130,14 @@ def test_the_archive_may_be_a_bucket_with_a_copy_in_a_folder(logs, bucket, setti
 
 
 def test_all_stored_files_may_lie_in_a_bucket(logs, bucket, settings, client, monkeypatch):
-    monkeypatch.setattr(storing, "FEWEST_IN_A_FILE", 1)
+    monkeypatch.setattr(event_store, "FEWEST_IN_A_FILE", 1)
     settings.STORE = bucket.url("store")
     logs.load(logs.write("a.log", numbered(0, 9), line("/b", vhost="b.example")))
     logs.load(logs.write("error.log", *(f"2024/03/12 10:00:0{n} [error] 1#1: trouble {n}\n" for n in range(3))))
     assert len(logs.section("paths", "default", filters=["status=200"])) == 9
-    assert storing.scan(EventFile.objects.all()).collect().height == 3
-    splitting.split_stale(Q())
-    assert b"".join(splitting.lines_of(Q(vhost__name="b.example"))).decode() == line("/b", vhost="b.example")
+    assert event_store.scan(EventFile.objects.all()).collect().height == 3
+    raw_lines.split_stale(Q())
+    assert b"".join(raw_lines.lines_of(Q(vhost__name="b.example"))).decode() == line("/b", vhost="b.example")
     client.force_login(staff := people.add_staff("staff@example.com", "a password for the tests"))
     asked = {"vhosts": {"b.example": DAY}, "first": DAY, "last": DAY, "format": "json", "options": {}}
     stored = StoredReport.objects.create(author=staff, **asked)
@@ -170,9 +172,9 @@ def test_reports_and_tombstones_outlast_an_outage_of_the_bucket(logs, bucket, se
             assert runs.describe(raised.value) == "the bucket can't be reached"
             with pytest.raises(Unreachable):
                 making.make_next()
-            ledger.forget([Log.objects.first()])
+            log_records.forget([Log.objects.first()])
         assert not bucket.keys("outage/archive/forgotten/")
-        collecting.secure()
+        collector.secure()
         making.make_next()
     stored.refresh_from_db()
     assert (stored.state, len(bucket.keys("outage/archive/forgotten/"))) == ("done", 1)
@@ -202,13 +204,13 @@ def test_a_damaged_archive_file_and_a_failed_backup_show_and_are_tried_again(log
     path = settings.DATA_FOLDER / Segment.objects.first().key
     whole, settings.BACKUP_COMMAND = path.read_bytes(), f"test -e {tmp_path}/ready"
     path.write_bytes(whole[:-3])
-    assert [error.split()[-1] for error in collecting.secure().errors] == ["damaged", "1"]
+    assert [error.split()[-1] for error in collector.secure().errors] == ["damaged", "1"]
     path.write_bytes(whole)
     (tmp_path / "ready").touch()
-    assert collecting.secure().counts == {"files backed up": 2}
+    assert collector.secure().counts == {"files backed up": 2}
     assert [run.state for run in Run.objects.all()] == ["done", "failed"]
     settings.ARCHIVE_COPY = str(tmp_path / "added later")
-    assert collecting.secure().counts == {"files backed up": 2}
+    assert collector.secure().counts == {"files backed up": 2}
 
 
 def test_a_source_without_files_or_with_an_unreadable_access_log_says_so(logs):

@@ -7,8 +7,12 @@ import pytest
 from django.core.management import call_command
 
 from customers.models import Vhost
-from ingest import collecting, ledger, loading, pruning, replaying, summaries, upkeep
+from ingest.collect import collector
+from ingest.ledger import log_records
+from ingest.load import archive_replay, loader
 from ingest.models import Feed, Log, Segment, Server, Source, data_store
+from ingest.summaries import stale_days
+from ingest.upkeep import housekeeping, retention
 from portal.operations import troubles
 from tests.logs import line, numbered
 from tests.sending import Sender, take
@@ -21,13 +25,13 @@ PROBES = "".join(line("/health", at) for at in range(300))
 
 @pytest.fixture(autouse=True)
 def untouched_files_are_passed_over(monkeypatch):
-    monkeypatch.setattr(loading, "SETTLED_NANOSECONDS", -1)
+    monkeypatch.setattr(loader, "SETTLED_NANOSECONDS", -1)
 
 
 def collect(source, **changes):
     Source.objects.filter(pk=source.pk).update(**changes)
-    assert not collecting.collect(source.pk).errors
-    summaries.summarise_stale()
+    assert not collector.collect(source.pk).errors
+    stale_days.summarise_stale()
 
 
 def by_site(logs):
@@ -142,7 +146,7 @@ def test_the_admin_moves_the_lines_or_keeps_them_for_both(logs, admin_client):
     def act(action, *chosen):
         data = {"action": action, "_selected_action": [log.pk for log in chosen], "confirmed": "yes"}
         page = admin_client.post("/admin/ingest/log/", data, follow=True)
-        summaries.summarise_stale()
+        stale_days.summarise_stale()
         return page.text
 
     for site in ("a.example", "b.example"):
@@ -167,7 +171,7 @@ def test_the_archive_alone_gives_the_corrected_names(logs, settings, tmp_path):
     logs.load(path, vhost="right.example", server="web3", move=True)
     shutil.copytree(settings.DATA_FOLDER / "archive", tmp_path / "bare")
     Log.objects.all().delete()
-    replaying.replay(tmp_path / "bare")
+    archive_replay.replay(tmp_path / "bare")
     assert list(Log.objects.values_list("server__name", "vhost")) == [("web3", "right.example")]
 
 
@@ -175,14 +179,14 @@ def test_the_archive_alone_gives_the_corrected_names(logs, settings, tmp_path):
 def test_pruning_reaches_a_log_that_was_forgotten_and_loaded_again(logs, settings, monkeypatch, rows_are_lost):
     logs.load(path := logs.write("a.log", VARIED))
     forgotten = Log.objects.get()
-    ledger.forget([forgotten])
+    log_records.forget([forgotten])
     logs.load(path, again=True)
     if rows_are_lost:  # as version 0.2 left it
         forgotten.delete()
-    upkeep.tidy()
+    housekeeping.tidy()
     assert (Segment.objects.count(), logs.requests()) == (2, 300)
-    monkeypatch.setattr(upkeep, "GRACE", timedelta(0))
+    monkeypatch.setattr(housekeeping, "GRACE", timedelta(0))
     settings.KEEP_DAYS = {**settings.KEEP_DAYS, "raw": 30}
-    pruning.prune()
-    upkeep.tidy()
+    retention.prune()
+    housekeeping.tidy()
     assert data_store().keys("archive/**/*.log.zst") == set()

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from customers.models import Alias, Vhost
-from ingest import bounding
+from ingest.counting import list_limits
 from ingest.enrich import agents, clients
 from tests.logs import FIREFOX, line
 
@@ -177,7 +177,7 @@ def test_a_day_is_the_vhosts_own_even_when_clocks_change(loaded):
 
 
 def test_past_the_limit_a_lists_tail_becomes_other_and_totals_stay_exact(loaded, monkeypatch):
-    monkeypatch.setattr(bounding, "MAX_KEYS", 2)
+    monkeypatch.setattr(list_limits, "MAX_KEYS", 2)
     logs = loaded(line("/z"), line("/z"), *(line(f"/{n}", client=f"192.0.2.{n}") for n in range(1, 5)))
     assert logs.section("paths") == {"(other)": 3, "/z": 2, "/1": 1}
     assert logs.totals()["hosts"] == 4

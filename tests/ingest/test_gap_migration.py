@@ -7,7 +7,8 @@ from pathlib import Path
 from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 
-from ingest import checking, migrations
+from ingest import migrations
+from ingest.gaps import verdicts
 from ingest.models import Server
 from ingest.models.servers import Origin
 from tests.ingest.test_checking import deliver
@@ -35,7 +36,7 @@ def test_accepted_days_and_empty_logs_are_carried_over(logs):
             lacks = {"lacks_from": start, "lacks_until": end, "state": "partial"}
             server_day.objects.create(server_id=server, day=start.date(), note="Lost.", **lacks)
         import_module(f"ingest.migrations.{name}").keep_what_is_known(apps, editor)
-    checking.check(again=True)
+    verdicts.check(again=True)
     gaps = logs.report("a.example", last=(march(10) - timedelta(1)).date())["gaps"]
     expected = [("02", "Lost."), ("03", "Lost."), ("04", "Lost."), ("07", None), ("08", None)]
     assert [(gap["day"][-2:], gap.get("note")) for gap in gaps] == expected

@@ -8,7 +8,8 @@ import pytest
 from django.db import transaction
 
 from customers.models import Alias, Vhost
-from ingest import intake, reading
+from ingest.files import content
+from ingest.load import pipeline
 from ingest.models import Log, RejectedLine
 from tests.logs import line, numbered
 
@@ -168,8 +169,8 @@ def test_many_logs_that_open_alike_are_not_compared_in_pairs(logs, django_assert
 
 @pytest.mark.parametrize("seed", range(12))
 def test_any_history_of_rotation_copying_and_joining_ends_with_the_traffic(logs, monkeypatch, seed):
-    monkeypatch.setattr(reading, "BLOCK_BYTES", 700)
-    monkeypatch.setattr(intake, "BATCH_BYTES", 1500)
+    monkeypatch.setattr(content, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(pipeline, "BATCH_BYTES", 1500)
     rng, traffic = random.Random(seed), Counter()
     rotated = {"web1": [""], "web2": [""]}  # each server's logs, the live one last
 

@@ -11,8 +11,12 @@ from django.utils import timezone
 
 from customers.access import Operator, guard
 from customers.models import Vhost
-from ingest import detail, merging, pruning, restoring, splitting, upkeep
+from ingest.batches import reparse
+from ingest.files import detail
+from ingest.ledger import merge_vhosts
 from ingest.models import DetailFile, data_store
+from ingest.summaries import raw_lines
+from ingest.upkeep import housekeeping, retention
 from reports import query, renderers
 from reports.query import BadQuery
 from tests.logs import DAY, line, numbered
@@ -22,16 +26,16 @@ IIS = "#Fields: date time c-ip cs-uri-stem sc-status\n2024-03-12 10:00:00 192.0.
 
 @pytest.fixture
 def keep(logs, settings, monkeypatch):
-    monkeypatch.setattr(upkeep, "GRACE", timedelta(0))
+    monkeypatch.setattr(housekeeping, "GRACE", timedelta(0))
     logs.load(logs.write("old.log", numbered(0, 20)), logs.write("iis.log", IIS))
     logs.load(logs.write("iis.log", IIS, IIS.splitlines()[1]))
     logs.load(logs.write("new.log", line(at=timezone.now())))
-    splitting.split_stale(Q())
+    raw_lines.split_stale(Q())
 
     def prune(dry_run=False, **days):
         settings.KEEP_DAYS = {"raw": 0, "detail": 0, "reports": 0, **days}
-        counts = pruning.prune(dry_run=dry_run)
-        upkeep.remove_unlisted()
+        counts = retention.prune(dry_run=dry_run)
+        housekeeping.remove_unlisted()
         return list(counts.values())
 
     return prune
@@ -66,12 +70,12 @@ def test_what_a_full_disk_left_of_restored_detail_is_cleared_away(keep):
     keep(detail=30)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(detail, "write", write_a_part)
-        restoring.restore(DetailFile.objects.all())
+        reparse.restore(DetailFile.objects.all())
     assert files("detail") == 2
-    upkeep.tidy()
+    housekeeping.tidy()
     assert files("detail") == 1
-    assert len(restoring.restore(DetailFile.objects.all())) == 3
-    upkeep.tidy()
+    assert len(reparse.restore(DetailFile.objects.all())) == 3
+    housekeeping.tidy()
     assert files("detail") == 3
 
 
@@ -82,7 +86,7 @@ def test_without_the_archive_too_the_day_stays_as_it_is_and_says_so(logs, keep):
     answer = logs.report()
     assert (answer["totals"]["requests"], answer["frozen_days"], answer["pending_days"]) == (23, [DAY], [])
     with pytest.raises(ValidationError, match="no longer kept"):
-        merging.merge([Vhost.objects.get(name="default")], Vhost.objects.create(name="a.example"))
+        merge_vhosts.merge([Vhost.objects.get(name="default")], Vhost.objects.create(name="a.example"))
 
 
 def test_a_pruned_log_that_grows_again_holds_back_no_later_day(logs, keep):

@@ -10,10 +10,12 @@ import polars as pl
 import pytest
 
 from customers.models import Vhost
-from ingest import archive, formats, intake, loading, reading
+from ingest import formats
+from ingest.files import archive, content
+from ingest.files.content import zstd
 from ingest.formats import facts
+from ingest.load import loader, pipeline
 from ingest.models import Log, RejectedLine, Segment, data_store
-from ingest.reading import zstd
 from tests.logs import line, numbered
 
 pytestmark = pytest.mark.lists("paths")
@@ -125,15 +127,15 @@ def test_a_passing_read_error_is_no_damage(logs, monkeypatch, name, fails_at):
             return io.BufferedReader(AwayForNow(path))
         return real_open(opened, *arguments, **options)
 
-    monkeypatch.setattr(loading, "SETTLED_NANOSECONDS", -1)
-    monkeypatch.setattr(reading, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(loader, "SETTLED_NANOSECONDS", -1)
+    monkeypatch.setattr(content, "BLOCK_BYTES", 1000)
     path = logs.write(name, numbered(0, 3000))
     with monkeypatch.context() as patch:
         patch.setattr(Path, "open", open_badly)
-        (failure,) = loading.load([str(path)]).failures
+        (failure,) = loader.load([str(path)]).failures
     assert "stale file handle" in failure.message
     assert not Log.objects.filter(damaged=True).exists()
-    monkeypatch.setattr(reading, "BLOCK_BYTES", 1 << 20)
+    monkeypatch.setattr(content, "BLOCK_BYTES", 1 << 20)
     assert not logs.load(path).failures
     assert (logs.requests(), logs.report()["rejected_lines"]) == (3000, 0)
 
@@ -191,8 +193,8 @@ def test_names_past_the_cap_or_of_no_host_are_kept_as_unassigned(logs, settings)
 
 
 def test_the_archive_holds_every_byte_of_a_log_of_many_batches(logs, monkeypatch):
-    monkeypatch.setattr(reading, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(intake, "BATCH_BYTES", 3000)
+    monkeypatch.setattr(content, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(pipeline, "BATCH_BYTES", 3000)
     data = numbered(0, 100).encode() + b"junk \xe9\n" + line().encode().rstrip()
     assert logs.counts(logs.write("a.log", data), server="../web 1") == (101, 0, 1)
     keys = Segment.objects.order_by("start").values_list("key", flat=True)
@@ -202,10 +204,10 @@ def test_the_archive_holds_every_byte_of_a_log_of_many_batches(logs, monkeypatch
 
 
 def test_an_untouched_file_is_not_opened_again(logs, monkeypatch, django_assert_num_queries):
-    monkeypatch.setattr(loading, "SETTLED_NANOSECONDS", -1)
+    monkeypatch.setattr(loader, "SETTLED_NANOSECONDS", -1)
     paths = [logs.write(f"{n}.log", line(f"/{n}")) for n in range(20)]
     logs.load()
     with django_assert_num_queries(2):
-        assert loading.load([str(logs.folder)]).total("known") == 20
+        assert loader.load([str(logs.folder)]).total("known") == 20
     paths[0].write_text(line("/0") + line("/new"))
     assert logs.counts() == (1, 20, 0)

@@ -4,7 +4,7 @@ import pytest
 from mmdb_writer import MMDBWriter
 from netaddr import IPSet
 
-from ingest import summaries
+from ingest.summaries import stale_days
 from tests.logs import line
 
 
@@ -40,7 +40,7 @@ def test_setting_them_summarises_the_days_again(loaded, settings, tmp_path):
     places = {"192.0.2.0/24": city, "2001:db8::/32": {"country": {"iso_code": "FJ"}}}
     networks = {"192.0.2.0/24": {"autonomous_system_number": 64500, "autonomous_system_organization": "Example Net"}}
     settings.PLACES_MMDB, settings.ASN_MMDB = database(tmp_path / "p", places), database(tmp_path / "n", networks, 4)
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     assert loaded.section("countries") == {"(unknown)": 5, "NZ": 1, "FJ": 1}
     assert loaded.section("cities", measure="longitude") == {"(unknown)": None, "Te%09Anau, NZ": 167.7}
     assert loaded.section("networks").keys() >= {"AS64500 Example Net", "2001:db8::/48", "198.51.100.0/24", "999.1.1.1"}
@@ -49,7 +49,7 @@ def test_setting_them_summarises_the_days_again(loaded, settings, tmp_path):
 def test_flat_records_serve_too(loaded, settings, tmp_path):
     record = {"country": "Fiji", "country_code": "FJ", "asn": "AS64501", "as_name": "Isles"}
     settings.PLACES_MMDB = settings.ASN_MMDB = database(tmp_path / "flat", {"192.0.2.0/24": record})
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     assert (loaded.section("countries")["FJ"], loaded.section("networks")["AS64501 Isles"]) == (1, 1)
 
 
@@ -63,6 +63,6 @@ def test_a_file_that_cannot_serve_is_named_and_the_days_wait(loaded, settings, t
     }.items():
         settings.PLACES_MMDB = str(path)
         with pytest.raises(OSError, match=reason) as refusal:
-            summaries.summarise_stale()
+            stale_days.summarise_stale()
         assert refusal.value.filename == str(path)
     assert (loaded.requests(), len(loaded.report()["pending_days"])) == (7, 1)

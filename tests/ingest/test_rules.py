@@ -2,7 +2,7 @@ import pytest
 from django.core.exceptions import ValidationError
 
 from customers.models import Rule, Vhost
-from ingest.summaries import summarise_stale
+from ingest.summaries.stale_days import summarise_stale
 from tests.logs import line
 
 

@@ -12,9 +12,12 @@ from django.core.management import call_command
 from django.db import transaction
 
 from customers.models import Alias, Vhost
-from ingest import intake, loading, pruning, reading, summaries
+from ingest.files import content
+from ingest.load import loader, pipeline
 from ingest.models import Log
-from ingest.repeats import reading as comparing_reads
+from ingest.repeats import stored_hits as comparing_reads
+from ingest.summaries import stale_days
+from ingest.upkeep import retention
 from tests.logs import START, line, numbered
 
 pytestmark = pytest.mark.lists("browsers", "paths", "servers")
@@ -85,8 +88,8 @@ def test_the_total_is_that_of_the_traffic(logs, files, true):
     paths = [logs.write(str(number), *lines) for number, lines in enumerate(files)]
     for loads in ([[path] for path in paths], [[path] for path in paths[::-1]], [paths]):
         with transaction.atomic():
-            results = [loading.load(map(str, load)) for load in loads]
-            summaries.summarise_stale()
+            results = [loader.load(map(str, load)) for load in loads]
+            stale_days.summarise_stale()
             assert logs.section("paths") == paths_in(true)
             assert sum(result.count_new_requests() for result in results) == len(true)
             transaction.set_rollback(True)
@@ -98,8 +101,8 @@ def test_a_merge_of_two_named_servers_leaves_each_its_lines(logs):
     for order in permutations(loads):
         with transaction.atomic():
             for path, server in order:
-                loading.load([str(path)], loading.Options(server))
-            summaries.summarise_stale()
+                loader.load([str(path)], loader.Options(server))
+            stale_days.summarise_stale()
             assert logs.section("servers") == {"web1": len(WEB1), "web2": len(WEB2)}
             assert logs.requests() == len(WEB1 + WEB2)
             transaction.set_rollback(True)
@@ -142,7 +145,7 @@ def test_two_names_are_one_sites_traffic_once_one_is_an_alias(logs):
     logs.load(logs.write("own", *ONE), vhost="a.example")
     logs.load(logs.write("shared", *(f"www.a.example:443 {text}" for text in ONE)))
     Alias.objects.create(vhost=Vhost.objects.get(name="a.example"), name="www.a.example")
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     assert logs.requests("a.example") == 300
 
 
@@ -167,7 +170,7 @@ def test_forgetting_either_of_two_logs_leaves_the_other_whole(logs, capsys, copy
 def test_a_copy_of_a_log_whose_detail_is_pruned_counts_once(logs, settings):
     logs.load(logs.write("original", *ONE))
     settings.KEEP_DAYS = {**settings.KEEP_DAYS, "detail": 30}
-    assert pruning.prune()
+    assert retention.prune()
     assert logs.counts(logs.write("copy", *sorted(ONE))) == (0, 300, 0)
     assert logs.requests() == 300
 
@@ -215,8 +218,8 @@ def test_a_log_that_grows_beside_its_twin(logs):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_any_sorted_filtered_merged_and_rewritten_copies_end_with_the_traffic(logs, monkeypatch, seed):
-    monkeypatch.setattr(reading, "BLOCK_BYTES", 20_000)
-    monkeypatch.setattr(intake, "BATCH_BYTES", 50_000)
+    monkeypatch.setattr(content, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(pipeline, "BATCH_BYTES", 50_000)
     rng, sites = random.Random(seed), ["a.example", "b.example"]
     servers = {
         name: by_time(traffic(250, f"{seed}{name}", vhosts=sites), checks(250, vhost=sites[0]))
@@ -227,7 +230,7 @@ def test_any_sorted_filtered_merged_and_rewritten_copies_end_with_the_traffic(lo
 
     def offer(lines, server="", vhost=""):
         path = logs.write(f"{len(loads)}.log", *lines)
-        loads.append((path, loading.Options(server if is_named else "", vhost)))
+        loads.append((path, loader.Options(server if is_named else "", vhost)))
 
     for name, lines in servers.items():
         rotation = rng.randrange(100, 250)
@@ -252,8 +255,8 @@ def test_any_sorted_filtered_merged_and_rewritten_copies_end_with_the_traffic(lo
                     offer([without_site(text) for text in lines if text.startswith(site)], name, site)
 
     for path, options in rng.sample(loads, len(loads)):
-        loading.load([str(path)], options)
-    summaries.summarise_stale()
+        loader.load([str(path)], options)
+    stale_days.summarise_stale()
     for site in sites:
         true = [text for lines in servers.values() for text in lines if text.startswith(site)]
         assert logs.section("paths", site) == paths_in(true)

@@ -1,7 +1,7 @@
 import os
 import tempfile
 
-from ingest import scratch
+from ingest.files import scratch
 
 
 def test_the_folder_of_a_killed_process_goes_and_one_in_use_stays(tmp_path, monkeypatch):

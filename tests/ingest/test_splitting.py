@@ -7,8 +7,8 @@ from django.db.models import Q
 
 from customers import tokens
 from customers.models import Rule, Vhost
-from ingest import splitting, summaries
 from ingest.models import RawPiece, Unlisted
+from ingest.summaries import raw_lines, stale_days
 from tests.logs import DAY, line, numbered
 
 
@@ -35,13 +35,13 @@ def test_a_download_has_its_lines_byte_for_byte_and_each_once_split_or_not(logs,
     )
     expected = line("/only-on-a.example", vhost="a.example").encode() + first + second
     assert download() == expected
-    assert splitting.split_stale(Q()) == 5
-    assert (download(), download(first="2024-03-13"), splitting.split_stale(Q())) == (expected, second, 0)
+    assert raw_lines.split_stale(Q()) == 5
+    assert (download(), download(first="2024-03-13"), raw_lines.split_stale(Q())) == (expected, second, 0)
 
     late = line("/late", 86500, vhost="a.example")
     logs.load(logs.write("3.log", late.rstrip()))
     assert download() == expected + late.encode()
-    assert splitting.split_stale(Q()) == 1
+    assert raw_lines.split_stale(Q()) == 1
     assert download() == expected + late.encode()
     assert not Unlisted.objects.filter(pattern__in=RawPiece.objects.values("key")).exists()
 
@@ -49,7 +49,7 @@ def test_a_download_has_its_lines_byte_for_byte_and_each_once_split_or_not(logs,
 def test_a_download_keeps_to_what_its_customer_may_see(logs, download):
     logs.load(logs.write("a.log", later := line(at=86400, vhost="a.example")))
     Vhost.objects.update(visible_from="2024-03-13")
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     assert download() == later.encode()
     assert "no site" in download("rival.example")
     assert "can't be filtered" in download(filter="status=200")

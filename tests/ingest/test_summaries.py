@@ -4,8 +4,13 @@ from datetime import date
 import pytest
 
 from customers.models import Vhost
-from ingest import bounding, detail, loading, locks, planning, staleness, summaries
+from ingest import locks
+from ingest.counting import list_limits
+from ingest.days import staleness
+from ingest.files import detail
+from ingest.load import loader
 from ingest.models import Installation, VhostDay
+from ingest.summaries import planner, stale_days
 from portal import traffic
 from tests import reference
 from tests.logs import DAY, line, numbered
@@ -16,7 +21,7 @@ VHOSTS = [f"site{n}.example.com" for n in range(1, 6)]
 @pytest.mark.parametrize(("zone", "seed"), [("UTC", 1), ("America/Los_Angeles", 2), ("Asia/Kathmandu", 3)])
 def test_generated_traffic_equals_an_independent_count_in_any_order(logs, settings, monkeypatch, zone, seed):
     settings.TIME_ZONE = zone
-    monkeypatch.setattr(planning, "BATCH_ROWS", 4000)
+    monkeypatch.setattr(planner, "BATCH_ROWS", 4000)
     traffic.write_logs(logs.folder, date(2026, 3, 7), 3, 8000, VHOSTS, servers=3, seed=seed)
     files = sorted(logs.folder.glob("*/*"))
     random.Random(seed).shuffle(files)
@@ -36,15 +41,15 @@ def test_generated_traffic_equals_an_independent_count_in_any_order(logs, settin
 
 
 def test_a_day_too_large_for_memory_gets_the_same_summary_in_parts(logs, monkeypatch):
-    monkeypatch.setattr(bounding, "MAX_KEYS", 300)
+    monkeypatch.setattr(list_limits, "MAX_KEYS", 300)
     traffic.write_logs(logs.folder, date(2026, 3, 7), 1, 6000, VHOSTS[:1])
     for file in logs.folder.glob("*/*"):
         logs.load(file)
     whole = logs.report()
     assert "(other)" in whole["notes"][0]
-    monkeypatch.setattr(planning, "BATCH_ROWS", 1000)
+    monkeypatch.setattr(planner, "BATCH_ROWS", 1000)
     staleness.rebuild(Vhost.objects.all())
-    assert "Totals stay exact" in summaries.summarise_stale().hints()[0]
+    assert "Totals stay exact" in stale_days.summarise_stale().hints()[0]
     assert logs.report() == whole
 
 
@@ -55,19 +60,19 @@ def test_a_batch_reads_little_besides_its_own_days_and_sites(logs, monkeypatch):
     logs.write("own/d.example.log", numbered(0, 500))
     logs.write("own/e.example.log", line("/e"))
     logs.load(logs.folder / "own/{vhost}.log", logs.folder / "all")
-    monkeypatch.setattr(planning, "BATCH_ROWS", 400)
+    monkeypatch.setattr(planner, "BATCH_ROWS", 400)
     held, counted = [], detail.counted
     monkeypatch.setattr(detail, "counted", lambda hits, states: held.append(hits.height) or counted(hits, states))
     staleness.rebuild(Vhost.objects.all())
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     assert logs.requests() == 1006 and sum(held) < 1020
 
 
 def test_hits_whose_paths_all_differ_are_held_in_smaller_batches(logs, monkeypatch):
     logs.load(logs.write("a.log", numbered(0, 900, vhost="a.example")))
     logs.load(logs.write("b.log", *(line(at=n, vhost="b.example") for n in range(900))))
-    monkeypatch.setattr(planning, "BATCH_ROWS", 500)
-    assert [plan.parts for plan in planning.plan(list(VhostDay.objects.all()))] == [3, 1]
+    monkeypatch.setattr(planner, "BATCH_ROWS", 500)
+    assert [plan.parts for plan in planner.plan(list(VhostDay.objects.all()))] == [3, 1]
 
 
 def test_a_late_file_corrects_its_day(logs):
@@ -80,22 +85,22 @@ def test_a_late_file_corrects_its_day(logs):
 def test_changing_the_time_zone_needs_no_reloading(logs, settings):
     logs.load(logs.write("a.log", line()))
     settings.TIME_ZONE = "Pacific/Kiritimati"
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     assert logs.section("daily") == {"2024-03-13": 1}
     assert logs.section("hour_of_day") == {"00": 1}
 
 
 def test_a_summary_never_replaces_a_newer_one_nor_hides_newer_lines(logs):
     def rebuilt_after_loading(name):
-        loading.load([str(logs.write(name, line(f"/{name}")))])
+        loader.load([str(logs.write(name, line(f"/{name}")))])
         with locks.ledger():
-            (plan,) = planning.plan(list(VhostDay.objects.all()))
-        return summaries.rebuild(plan, bytes(Installation.get().id_key))
+            (plan,) = planner.plan(list(VhostDay.objects.all()))
+        return stale_days.rebuild(plan, bytes(Installation.get().id_key))
 
     first, second, third = (rebuilt_after_loading(name) for name in "abc")
-    summaries.commit(second)
-    summaries.commit(first)
+    stale_days.commit(second)
+    stale_days.commit(first)
     assert (logs.requests(), logs.report()["pending_days"]) == (2, [DAY])
     assert "still being processed" in logs.report()["notes"][0]
-    summaries.commit(third)
+    stale_days.commit(third)
     assert (logs.requests(), logs.report()["notes"]) == (3, [])

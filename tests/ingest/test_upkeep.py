@@ -3,8 +3,9 @@ from datetime import timedelta
 import pytest
 from django.conf import settings
 
-from ingest import ledger, upkeep
+from ingest.ledger import log_records
 from ingest.models import DetailFile, Segment, data_store
+from ingest.upkeep import housekeeping
 from tests.logs import line, numbered
 
 
@@ -20,12 +21,12 @@ def listed():
 def test_small_detail_files_are_joined_and_the_old_ones_go_after_the_grace_period(logs, monkeypatch):
     for size in range(1, 21):
         logs.load(logs.write("a.log", numbered(0, size)[:-5]))
-    upkeep.compact_all()
-    upkeep.tidy()
+    housekeeping.compact_all()
+    housekeeping.tidy()
     assert DetailFile.objects.count() == 1
     assert stored() > listed()
-    monkeypatch.setattr(upkeep, "GRACE", timedelta(0))
-    upkeep.tidy()
+    monkeypatch.setattr(housekeeping, "GRACE", timedelta(0))
+    housekeeping.tidy()
     assert stored() == listed()
     logs.load(logs.write("b.log", line("/late")))
     assert logs.requests() == 21
@@ -34,17 +35,17 @@ def test_small_detail_files_are_joined_and_the_old_ones_go_after_the_grace_perio
 def test_a_load_that_dies_before_its_commit_leaves_nothing_behind(logs, monkeypatch):
     path = logs.write("a.log", numbered(0, 3))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(ledger, "commit", lambda *_: 1 / 0)
+        patch.setattr(log_records, "commit", lambda *_: 1 / 0)
         logs.load(path)
     assert len(stored()) == 2
     assert logs.counts(path) == (3, 0, 0)
-    monkeypatch.setattr(upkeep, "GRACE", timedelta(0))
-    upkeep.tidy()
+    monkeypatch.setattr(housekeeping, "GRACE", timedelta(0))
+    housekeeping.tidy()
     assert stored() == listed()
 
 
 def test_files_that_the_database_never_knew_are_left_alone(logs, monkeypatch):
     data_store().write("archive/2020/01/01/web1/from-before-a-restore.log.zst", [])
-    monkeypatch.setattr(upkeep, "GRACE", timedelta(0))
-    upkeep.tidy()
+    monkeypatch.setattr(housekeeping, "GRACE", timedelta(0))
+    housekeeping.tidy()
     assert len(stored()) == 1

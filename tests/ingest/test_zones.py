@@ -13,9 +13,11 @@ from django.db import connection
 from django.db.models import Q
 
 from customers.models import Alias, EventPath, Rule, Vhost
-from ingest import offsets, pruning, splitting, summaries, upkeep
 from ingest.models import DetailFile, Installation, Log, Route, Segment, VhostDay
 from ingest.models.cuts import Cut, PinnedStart, ZoneRules
+from ingest.summaries import raw_lines, stale_days
+from ingest.upkeep import housekeeping, retention
+from ingest.zones import offsets
 from tests.logs import line, parsed
 
 FIRST = datetime(2024, 3, 1, tzinfo=UTC)
@@ -38,18 +40,18 @@ def prune(*days, raw=True):
     """Prune the logs of `load_days` with these numbers, whatever their age."""
     old = [log.pk for log in Log.objects.all() if log.path.endswith(tuple(f"/{day}.log" for day in days))]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pruning, "_limit", lambda kind: date.max)
-        patch.setattr(upkeep, "GRACE", timedelta(0))
+        patch.setattr(retention, "_limit", lambda kind: date.max)
+        patch.setattr(housekeeping, "GRACE", timedelta(0))
         for file in DetailFile.objects.filter(log_ids__overlap=old).exclude(key=""):
-            assert pruning._prune_detail(file)
+            assert retention._prune_detail(file)
         if raw:
-            pruning._prune_raw(Segment.objects.filter(log__in=old))
-        upkeep.remove_unlisted()
+            retention._prune_raw(Segment.objects.filter(log__in=old))
+        housekeeping.remove_unlisted()
 
 
 def move_to(zone):
     Vhost.objects.update(time_zone=zone)
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
 
 
 def count_by(pattern, times, zone):
@@ -122,7 +124,7 @@ def test_a_change_of_zone_beside_frozen_days_alters_no_sum_and_can_be_undone(log
 
 def test_late_lines_filters_and_downloads_agree_on_the_seam(logs):
     load_days(logs)
-    splitting.split_stale(Q())
+    raw_lines.split_stale(Q())
     prune(0, 1, 2)
     move_to("Asia/Tokyo")
     late = [line("/frozen", FIRST + 71 * HOUR), line("/seam", FIRST + 72 * HOUR), line("/after", FIRST + 87 * HOUR)]
@@ -131,7 +133,7 @@ def test_late_lines_filters_and_downloads_agree_on_the_seam(logs):
     assert logs.section("daily") == {"2024-03-01": 48, "2024-03-02": 48, "2024-03-03": 48, **expected}
     assert logs.section("daily", first="2024-03-04", filters=["status=200"]) == expected
     for day, count in expected.items():
-        assert b"".join(splitting.lines_of(Q(day=day))).count(b"\n") == count
+        assert b"".join(raw_lines.lines_of(Q(day=day))).count(b"\n") == count
     move_to("UTC")
     assert (logs.requests(), logs.report()["frozen_days"]) == (242, ["2024-03-03"])
 
@@ -168,7 +170,7 @@ def test_a_zone_with_the_same_clock_changes_nothing(logs, settings):
     load_days(logs, days=range(2))
     prune(0)
     settings.TIME_ZONE = "Europe/Paris"
-    assert (summaries.summarise_stale().days, logs.report()["frozen_days"]) == (0, [])
+    assert (stale_days.summarise_stale().days, logs.report()["frozen_days"]) == (0, [])
 
 
 @pytest.fixture
@@ -190,11 +192,11 @@ def test_an_update_of_the_rules_is_a_change_of_zone(logs, settings, give_rules, 
     prune(0, 1)
     old_rules = Cut.objects.get().rules
     give_rules("Asia/Shanghai")
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     assert list(logs.section("daily").values()) == [30, 48, 48, 50, 48, 16]
 
     Cut.objects.update(rules=old_rules)  # as a machine with the old rules does
-    assert summaries.summarise_stale().days == 0
+    assert stale_days.summarise_stale().days == 0
     assert "Give all the same tzdata" in caplog.text
 
 
@@ -221,7 +223,7 @@ def test_an_upgrade_finds_the_zone_of_the_stored_days_and_leaves_right_ones_alon
     settings.TIME_ZONE = "Asia/Tokyo"
     upgrade_from_days_cut_in("America/Havana")
     settings.TIME_ZONE = Installation.get().time_zone
-    assert (summaries.summarise_stale().days, logs.report()) == (0, before)
+    assert (stale_days.summarise_stale().days, logs.report()) == (0, before)
 
 
 @pytest.mark.parametrize("pruned", [(), (0,)])
@@ -236,7 +238,7 @@ def test_an_upgrade_mends_days_that_were_cut_an_hour_late(logs, settings, monkey
     prune(*pruned)
     upgrade_from_days_cut_in(zone := "Etc/GMT+7")
     settings.TIME_ZONE = zone
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     assert list(logs.section("daily").values()) == ([16, 48, 46, 34] if pruned else [14, 48, 48, 34])
     assert PinnedStart.objects.exists() == VhostDay.objects.filter(frozen=True).exists() == bool(pruned)
 

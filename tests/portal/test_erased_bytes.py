@@ -6,9 +6,9 @@ from django.db import connection
 
 from customers import people
 from customers.models import Vhost
-from ingest import runs
+from ingest.files.content import zstd
+from ingest.ledger import runs
 from ingest.models import DocumentRoot, Feed, RejectedLine, Run, Shipment
-from ingest.reading import zstd
 from tests import error_logs
 from tests.conftest import PASSWORD
 from tests.logs import START, line

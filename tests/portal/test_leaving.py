@@ -14,10 +14,14 @@ from django.db.models import Q
 
 from customers import people
 from customers.models import Alias, Customer, User, Vhost
-from ingest import collecting, pruning, routing, splitting, tasks, upkeep
-from ingest.errorlogs import storing
+from ingest import tasks
+from ingest.batches import event_store
+from ingest.collect import collector
+from ingest.files.content import zstd
+from ingest.ledger import name_routes
 from ingest.models import DocumentRoot, Log, RejectedLine, Tombstone
-from ingest.reading import zstd
+from ingest.summaries import raw_lines
+from ingest.upkeep import housekeeping, retention
 from portal import leaving
 from reports import tasks as report_tasks
 from reports.models import BusinessFigure, Note, StoredReport
@@ -35,8 +39,8 @@ def mixed(first, last):
 
 @pytest.fixture
 def gone(logs, monkeypatch):
-    monkeypatch.setattr(upkeep, "GRACE", timedelta(0))
-    monkeypatch.setattr(storing, "FEWEST_IN_A_FILE", 3)
+    monkeypatch.setattr(housekeeping, "GRACE", timedelta(0))
+    monkeypatch.setattr(event_store, "FEWEST_IN_A_FILE", 3)
     people.add_member("leaver@example.com", PASSWORD, "Leaver", ["gone.example"])
     people.add_member("stayer@example.com", PASSWORD, "Stayer", ["stay.example"])
     vhost = Vhost.objects.get(name="gone.example")
@@ -49,13 +53,13 @@ def gone(logs, monkeypatch):
     logs.write("error.log", *(error_logs.nginx(f"{s}-path", n, f"{s}.example") for n, s in enumerate(sites)))
     logs.write("apache-error.log", error_logs.apache("AH00128: File does not exist: /var/www/gone/gone-path"))
     logs.load()
-    splitting.split_stale(Q())
+    raw_lines.split_stale(Q())
     return vhost
 
 
 def traces(settings):
     """The tables and files, besides the archive, that hold anything of the site."""
-    upkeep.remove_unlisted()
+    housekeeping.remove_unlisted()
     found = []
     with connection.cursor() as cursor:
         for table in connection.introspection.table_names():
@@ -98,7 +102,7 @@ def test_staff_export_a_customer_in_the_admin_and_then_erase_it(gone, logs, clie
     assert not RejectedLine.objects.exists()
     assert logs.counts(logs.write("copy.log", mixed(0, 20))) == (0, 20, 0)
     assert error_logs.messages() == ["stay-path"] * 3
-    assert logs.requests() == b"".join(splitting.lines_of(Q())).count(b"stay-path") == 10
+    assert logs.requests() == b"".join(raw_lines.lines_of(Q())).count(b"stay-path") == 10
     assert "2122-10-08" in client.get("/admin/ingest/tombstone/").text
 
 
@@ -117,7 +121,7 @@ def test_nothing_brings_it_back_and_the_others_still_count_once(gone, logs, sett
     logs.load(nameless, vhost="gone.example")
     tasks.scrub()
     settings.KEEP_DAYS = settings.KEEP_DAYS | {"detail": 1}
-    pruning.prune()
+    retention.prune()
     call_command("rebuild")
     assert set(map(str, Vhost.objects.all())) == {"default", "stay.example"}
     assert logs.requests() == logs.requests(filters=["status=200"]) == 10 + 5 + 2
@@ -129,7 +133,7 @@ def test_its_name_can_be_used_again_for_later_requests(gone, logs):
     assert Vhost.objects.contains(gone)
     call_command("erase", "--vhost", "gone.example", "--yes")
     Vhost.objects.create(name="gone.example")
-    routing.reconcile()
+    name_routes.reconcile()
     later = Tombstone.objects.get(name="gone.example").until + timedelta(seconds=1)
     logs.load(logs.write("new.log", line("/old", 99, vhost="gone.example"), line("/new", later, vhost="gone.example")))
     assert logs.section("paths", "gone.example") == {"/new": 1}
@@ -150,7 +154,7 @@ def test_tombstones_that_the_archive_lacks_are_written_again(gone, settings):
     call_command("erase", "--customer", "Leaver", "--yes")
     notes = {path: path.read_bytes() for path in settings.DATA_FOLDER.glob("archive/erased/*")}
     shutil.rmtree(settings.DATA_FOLDER / "archive/erased")
-    collecting.secure()
+    collector.secure()
     assert notes and {path: path.read_bytes() for path in notes} == notes
 
 

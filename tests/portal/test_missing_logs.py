@@ -12,10 +12,13 @@ from django.utils import timezone
 
 from customers import people
 from customers.models import Customer, Vhost
-from ingest import checking, collecting, intake, ledger, summaries
-from ingest.gaps import days
+from ingest.collect import collector
+from ingest.gaps import days, verdicts
+from ingest.ledger import log_records
+from ingest.load import pipeline
 from ingest.models import DetailFile, Log, Server, Source
 from ingest.models.servers import Origin
+from ingest.summaries import stale_days
 from portal.models import Incident
 from portal.operations import alerts, status
 from reports.business import usage
@@ -52,7 +55,7 @@ def write(logs, folder, day_numbers, count=48):
 
 def load(logs, pattern=PER_SITE, **options):
     logs.load(logs.folder / pattern, **options)
-    checking.check()
+    verdicts.check()
 
 
 def lacking(logs, vhost, first=1, last=31):
@@ -61,12 +64,12 @@ def lacking(logs, vhost, first=1, last=31):
 
 
 def bill(vhost, month=MARCH):
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     customer = Customer.objects.get_or_create(name=vhost)[0]
     site = Vhost.objects.get(name=vhost)
     site.customer = customer
     site.save()
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     (row,) = usage.of(month, usage.accounts_in(month, vhost)).rows
     return row["status"], row["gap_days"]
 
@@ -142,9 +145,9 @@ def test_a_schedule_waits_for_its_own_sites_file_alone(logs):
 
 
 def collect(source):
-    collecting.collect(source.pk)
-    summaries.summarise_stale()
-    checking.check()
+    collector.collect(source.pk)
+    stale_days.summarise_stale()
+    verdicts.check()
 
 
 def test_a_source_without_a_server_has_gaps_and_a_file_loaded_by_hand_fills_one(logs, tmp_path):
@@ -184,7 +187,7 @@ def test_an_unset_clock_hides_no_gap_once_the_detail_is_pruned(logs):
     logs.write("web1/a.example/access.log-4", line(at=datetime(1970, 1, 1, 1, tzinfo=UTC)) * 3, *lines_of(4))
     logs.load(logs.folder / PER_SITE)
     DetailFile.objects.update(key="")
-    checking.check()
+    verdicts.check()
     assert lacking(logs, "a.example", -100, 6) == [3]
 
 
@@ -207,7 +210,7 @@ def test_a_site_that_stops_lacks_its_days_until_staff_say_that_it_has_ended(logs
     assert "It has ended" in staff.get(f"/operations/accept/{gap.pk}").text
     for _ in range(2):
         staff.post(f"/operations/accept/{gap.pk}", {"verdict": "out-of-service"})
-    checking.check(again=True)
+    verdicts.check(again=True)
     assert bill("gone.example") == ("complete", 0)
     # Nor does the server's own gap in April concern it.
     assert lacking(logs, "gone.example", 1, 90) == []
@@ -228,7 +231,7 @@ def test_the_month_in_which_an_installation_began_is_short_but_nothing_has_faile
     assert "There are no logs of web1 for" in staff.get("/operations").text
 
     command("gaps", days.open_gaps().get().pk, "--began")
-    checking.check(again=True)
+    verdicts.check(again=True)
     assert (bill("a.example"), bill("a.example", date(2024, 2, 1))) == (("complete", 0), ("complete", 0))
     assert command("status").startswith("OK: all is well.\n")
 
@@ -299,11 +302,9 @@ def test_nothing_is_claimed_while_a_source_is_collected_and_the_real_gap_is_told
     for name, day in enumerate([week[0], week[-1], *week[1:4], *week[5:-1]]):
         logs.write(f"web1/access.log.{name}", *lines_of(day))
     source = Source.objects.create(name="share", location=str(logs.folder), pattern="{server}/access.log*")
-    monkeypatch.setattr(intake, "BATCH_BYTES", 1)
+    monkeypatch.setattr(pipeline, "BATCH_BYTES", 1)
     meanwhile = []
-    collecting.collect(
-        source.pk, busy=lambda: meanwhile.append((Log.objects.count(), told(), days.open_gaps().count()))
-    )
+    collector.collect(source.pk, busy=lambda: meanwhile.append((Log.objects.count(), told(), days.open_gaps().count())))
     assert any(1 < loaded < 8 for loaded, _, _ in meanwhile)
     assert not any(alerts or gaps for _, alerts, gaps in meanwhile)
     (alert,) = told()
@@ -319,11 +320,11 @@ def test_an_accepted_gap_stays_accepted_while_it_lasts_and_a_later_one_is_new(lo
     assert "accepted: The disk died." in command("gaps", gap.pk, "--accept", "The disk died.")
     write(logs, "web1/a.example", [month[5]])  # one file turns up after all
     load(logs)
-    checking.check(again=True)
+    verdicts.check(again=True)
     answer = logs.report("a.example", first=start_of(month[0]).date())
     assert ([gap["note"] for gap in answer["gaps"]], told()) == (["The disk died."] * 8, [])
 
-    ledger.forget([Log.objects.get(path__endswith=f"-{month[1]}")])
+    log_records.forget([Log.objects.get(path__endswith=f"-{month[1]}")])
     assert len(told()) == 1
     for wrong in ([gap.pk], ["--ended"], [gap.pk, "--accept", " "], [10**6, "--ended"]):
         with pytest.raises(CommandError):
@@ -344,11 +345,11 @@ def test_checking_costs_the_same_few_queries_when_nothing_has_changed(logs, djan
         write(logs, f"web{number}/site{number}.example", [1, 3])
     load(logs)
     with django_assert_max_num_queries(14):
-        checking.check()
+        verdicts.check()
 
 
 def test_a_large_live_origin_is_not_judged_again_for_each_line(logs, monkeypatch):
-    monkeypatch.setattr(checking, "MANY_LOGS", 1)
+    monkeypatch.setattr(verdicts, "MANY_LOGS", 1)
     now = timezone.now().replace(microsecond=0)
     lines = [line(at=now - timedelta(minutes=n)) for n in range(1800, -1, -1)]
     logs.write("web1/a.example/access.log", *lines[:-2])

@@ -16,9 +16,12 @@ from django.utils import timezone
 
 from customers import holdings, people
 from customers.models import Affiliation, Alias, AuditEntry, Customer, Membership, Tenure, User, Vhost
-from ingest import merging, pruning, replaying, splitting, upkeep
+from ingest.ledger import merge_vhosts
+from ingest.load import archive_replay
 from ingest.models import DailyList, DailySummary, DetailFile, Log, SeenFile, Tombstone
-from ingest.summaries import summarise_stale
+from ingest.summaries import raw_lines
+from ingest.summaries.stale_days import summarise_stale
+from ingest.upkeep import housekeeping, retention
 from reports import tasks as report_tasks
 from reports.business import usage
 from reports.models import Note, StoredReport
@@ -178,12 +181,12 @@ def test_the_admin_exports_a_customer_whose_only_site_has_left(staff, moved, log
 
 
 def test_erasing_the_earlier_customer_takes_just_its_days_for_good(staff, moved, logs, settings, monkeypatch):
-    monkeypatch.setattr(upkeep, "GRACE", timedelta(0))
+    monkeypatch.setattr(housekeeping, "GRACE", timedelta(0))
     errors = [error_logs.nginx("gone-path", 0, SITE), error_logs.nginx("stay-path", 86400, SITE)]
     logs.load(logs.write("error.log", *errors))
     Note.objects.create(vhost=Vhost.objects.get(name=SITE), day="2024-03-11", text="gone-path")
     Alias.objects.create(vhost=Vhost.objects.get(name=SITE), name=f"*.{SITE}")
-    splitting.split_stale(Q())
+    raw_lines.split_stale(Q())
     for email in ("removed@example.com", "elsewhere@example.com"):
         people.add_member(email, PASSWORD, "Acme").delete()
     people.add_member("elsewhere@example.com", PASSWORD, "Beta")
@@ -195,12 +198,12 @@ def test_erasing_the_earlier_customer_takes_just_its_days_for_good(staff, moved,
     logs.load(logs.write("late.log", *late))
     assert error_logs.messages() == ["stay-path"]
     settings.KEEP_DAYS = settings.KEEP_DAYS | {"detail": 1}
-    pruning.prune()
+    retention.prune()
     call_command("rebuild")
     assert logs.requests(SITE) == logs.requests(SITE, filters=["status=200"]) == seen_by(logs, "Beta") == 4
     assert bills() == {"Beta": 4, "(no customer)": 1}
     monkeypatch.undo()
-    monkeypatch.setattr(upkeep, "GRACE", timedelta(0))
+    monkeypatch.setattr(housekeeping, "GRACE", timedelta(0))
     assert traces(settings) == set()
 
 
@@ -214,7 +217,7 @@ def test_erased_days_stay_erased_when_the_archive_is_all_that_is_left(moved, log
         )
     settings.DATA_FOLDER = tmp_path / "new"
     settings.DATA_FOLDER.mkdir()
-    replaying.replay(archive)
+    archive_replay.replay(archive)
     summarise_stale()
     assert logs.section("daily", SITE) == {f"2024-03-{day}": 1 for day in (13, 14, 15)}
 
@@ -235,7 +238,7 @@ def test_erasing_the_present_customer_leaves_the_earlier_ones_days(staff, moved,
 def test_a_site_that_was_merged_into_anothers_is_still_exported_and_erased(staff, logs, tmp_path):
     give(staff, "Acme")
     give(staff, "Beta", "other.example")
-    merging.merge([Vhost.objects.get(name=SITE)], Vhost.objects.get(name="other.example"))
+    merge_vhosts.merge([Vhost.objects.get(name=SITE)], Vhost.objects.get(name="other.example"))
     logs.load(logs.write("b.log", line("/betas", noon(22), vhost=SITE)))
     assert (logs.requests("unassigned"), seen_by(logs, "Beta", "other.example")) == (6, 2)
     assert exported("Acme", tmp_path)[f"{SITE}/earlier.log"].count(b"\n") == 6
@@ -318,7 +321,7 @@ def test_an_alias_that_was_another_customers_meanwhile_brings_none_of_their_days
 
 def prune_all(settings):
     settings.KEEP_DAYS = settings.KEEP_DAYS | {"detail": 1, "raw": 1}
-    assert pruning.prune()["archive files pruned"]
+    assert retention.prune()["archive files pruned"]
 
 
 @pytest.mark.parametrize("alias", [SITE, "si*.example"])

@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from customers import tokens
-from ingest import checking
+from ingest.gaps import verdicts
 from ingest.models import Run, Source
 from portal.operations import alerts, steps
 from tests import servers
@@ -25,7 +25,7 @@ def told(logs, settings, mailoutbox):
             posts.clear()
             mailoutbox.clear()
             for _ in range(2):
-                checking.check()
+                verdicts.check()
                 alerts.watch()
             assert [mail.body for mail in mailoutbox] == [post["text"] for post in posts]
             return [each["text"] for post in posts for each in post["incidents"]]

@@ -7,8 +7,9 @@ from django.core.management import CommandError, call_command
 
 from customers import people
 from customers.models import Alias, Customer, Vhost
-from ingest import collecting, summaries
+from ingest.collect import collector
 from ingest.models import Source
+from ingest.summaries import stale_days
 from portal.setup import importing
 from reports.errors import BadQuery
 from tests.conftest import PASSWORD
@@ -31,7 +32,7 @@ def test_an_operator_is_led_to_a_source_a_customer_and_an_invitation(logs, clien
     assert "no such files" in client.post("/setup", source).text
     logs.write("access.log", line(vhost="shop.example"))
     assert "Files found: 1" in client.post("/setup", source, follow=True).text
-    collecting.collect(Source.objects.get().pk)
+    collector.collect(Source.objects.get().pk)
     assert "without a customer: shop.example" in client.get("/setup").text
     assert (
         "not a host name"
@@ -99,7 +100,7 @@ def test_the_command_and_the_page_import_and_an_alias_brings_its_hits(cast, logs
     assert "New customers: 1" in out.getvalue()
     client.force_login(cast.staff)
     assert "is imported" in client.post("/setup/import", {"file": io.BytesIO(file.read_bytes())}, follow=True).text
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     assert logs.requests("new.test") == 1
 
 

@@ -8,8 +8,9 @@ import pytest
 from django.core.management import call_command
 from django.core.signals import request_started
 
-from ingest import default_zone, summaries
+from ingest.days import default_zone
 from ingest.models import VhostDay
+from ingest.summaries import stale_days
 from portal import time_zone
 from tests.logs import DAY, line
 
@@ -75,6 +76,6 @@ def test_a_load_from_another_shell_does_not_overrule_the_running_worker(started,
 def test_a_running_process_follows_a_change_and_does_not_undo_it(started, logs, caplog):
     with started("worker"):
         default_zone.store(FAR)  # as a second worker does
-        summaries.summarise_stale()
+        stale_days.summarise_stale()
         assert logs.section("daily") == {NEXT_DAY: 1}
     assert f"is now {FAR}" in caplog.text

@@ -15,7 +15,7 @@ from django.utils import timezone
 from customers import people, tokens
 from customers.access import guard
 from customers.models import Customer, EventPath, Invitation, Membership, ShareLink, Vhost
-from ingest.dimensions import DIMENSIONS
+from ingest.counting.dimensions import DIMENSIONS
 from reports import query, tasks
 from reports.archive import making
 from reports.dashboard.cards import CARDS

@@ -20,15 +20,16 @@ import os, time, celery.signals, portal.cli
 
 @celery.signals.worker_init.connect
 def slow_down(**_):
-    from ingest import loading, planning, summaries
+    from ingest.load import loader
+    from ingest.summaries import planner, stale_days
 
     def slowly(work, seconds, tell):
         return lambda first: (os.write(1, tell(first).encode()), time.sleep(seconds), work(first))[-1]
 
-    planning.BATCH_ROWS = 300
-    loading.FileLoad.run = slowly(loading.FileLoad.run, 0.2, lambda load: f"file {load.found.path}\\n")
+    planner.BATCH_ROWS = 300
+    loader.FileLoad.run = slowly(loader.FileLoad.run, 0.2, lambda load: f"file {load.found.path}\\n")
     days = lambda done: "".join(f"day {unit.vhost} {unit.day}\\n" for unit in done.plan.units)
-    summaries.commit = slowly(summaries.commit, 0.8, days)
+    stale_days.commit = slowly(stale_days.commit, 0.8, days)
     os.write(1, b"ready\\n")
 
 portal.cli.main()
@@ -38,7 +39,7 @@ import time
 from datetime import date
 from django.db.models import Sum
 from customers import people
-from ingest import staleness
+from ingest.days import staleness
 from ingest.models import STALE
 from reports.archive.making import StoredReport
 

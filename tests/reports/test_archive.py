@@ -6,7 +6,7 @@ import pytest
 from django.core.management import call_command
 
 from customers.models import Customer, Membership, Vhost
-from ingest import merging
+from ingest.ledger import merge_vhosts
 from reports import renderers, tasks
 from reports.archive import making
 from reports.models import StoredReport
@@ -107,7 +107,7 @@ def test_reading_one_takes_access_to_all_its_vhosts_and_days(stored, cast, clien
         return found
 
     assert list(map(sees, [cast.owner, cast.staff, cast.teammate, cast.outsider])) == [True, True, False, False]
-    merging.merge([Vhost.objects.get(name="b.example")], Vhost.objects.get(name="a.example"))
+    merge_vhosts.merge([Vhost.objects.get(name="b.example")], Vhost.objects.get(name="a.example"))
     assert sees(cast.owner)
     Vhost.objects.update(visible_from="2024-03-13")
     assert not sees(cast.owner)

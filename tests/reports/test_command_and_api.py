@@ -5,7 +5,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from customers import tokens
-from ingest import loading
+from ingest.load import loader
 from reports import report, schemas, sources
 from tests.logs import DAY, line, numbered
 
@@ -93,7 +93,7 @@ def test_the_command_names_the_vhosts_that_exist(cast):
 
 
 def test_the_command_finishes_what_a_killed_ingest_left(logs, capsys):
-    loading.load([str(logs.write("a.log", numbered(0, 1200)))])
+    loader.load([str(logs.write("a.log", numbered(0, 1200)))])
     call_command("report", "--vhost", "default", *DAYS)
     text = capsys.readouterr().out
     assert "Requests        1,200\n" in text

@@ -10,8 +10,8 @@ from django.core.management import CommandError, call_command
 from customers import tokens
 from customers.access import Operator
 from customers.models import Alias, Customer, Vhost
-from ingest import merging, routing
-from ingest.errorlogs import storing
+from ingest.batches import event_store
+from ingest.ledger import merge_vhosts, name_routes
 from ingest.models import DocumentRoot
 from reports.errorlog import query, search
 from reports.errorlog.following import Follower
@@ -76,7 +76,7 @@ def test_nothing_of_anothers_shows_anywhere(cast, logs, client, api):
 
 def test_giving_default_to_a_customer_gives_no_unplaced_errors(cast, logs):
     logs.load(logs.write("error.log", nginx(server=None), nginx(server="default")))
-    merging.merge([vhost("default")], vhost("a.example"))
+    merge_vhosts.merge([vhost("default")], vhost("a.example"))
     assert messages(reader=cast.owner) == []
 
 
@@ -93,7 +93,7 @@ def test_a_document_root_places_earlier_events_too_and_hides_them_from_its_next_
     for path in ("/www", "/www/a/", "/www/a/inner", "/", "www", "/w w"):
         with pytest.raises(ValidationError):
             DocumentRoot(vhost=vhost("rival.example"), path=path).clean()
-    merging.merge([vhost("a.example")], vhost("b.example"))
+    merge_vhosts.merge([vhost("a.example")], vhost("b.example"))
     assert files("b.example", reader=cast.owner) == ["/www/a/x"]
     root.delete()
     root = DocumentRoot.objects.create(vhost=vhost("rival.example"), path="/www/a")
@@ -107,7 +107,7 @@ def test_aliases_apply_to_what_is_loaded(cast, logs):
     logs.load(logs.write("error.log", nginx("www", server="www.a.example")))
     assert messages(reader=cast.owner) == []
     Alias.objects.create(vhost=vhost("a.example"), name="*.a.example")
-    routing.reconcile()
+    name_routes.reconcile()
     assert messages("a.example", reader=cast.owner) == ["www"]
 
 
@@ -119,13 +119,13 @@ def test_a_new_customer_gets_no_earlier_errors(cast, logs, how):
         rival.customer = Customer.objects.get(name="Acme")
         rival.save()
     else:
-        merging.merge([rival], vhost("a.example"))
+        merge_vhosts.merge([rival], vhost("a.example"))
     assert (messages(reader=cast.owner), messages(reader=cast.outsider)) == (["new"], [])
     assert messages(reader=cast.staff) == ["old", "new"]
 
 
 def test_searching_filtering_and_paging_over_files_and_servers(cast, logs, api, monkeypatch):
-    monkeypatch.setattr(storing, "FEWEST_IN_A_FILE", 3)
+    monkeypatch.setattr(event_store, "FEWEST_IN_A_FILE", 3)
     monkeypatch.setattr(search, "FIRST_WAVE", 1)
     monkeypatch.setattr(search, "PAGE_OF_ALL", 7)
     for n, server in enumerate(["web1", "web2", "web3"]):

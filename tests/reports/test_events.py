@@ -10,7 +10,8 @@ import pytest
 from django.db import connection
 
 from customers.models import EventPath, Vhost
-from ingest import bounding, summaries
+from ingest.counting import list_limits
+from ingest.summaries import stale_days
 from tests.logs import START, line
 
 KEYS = {
@@ -43,7 +44,7 @@ def events(logs):
         found.append(SimpleNamespace(**dict.fromkeys(CHOICES, "(none)") | sent, day=f"{time:%F}", client=client))
     logs.load(logs.write("access.log", *lines))
     EventPath.objects.create(vhost=Vhost.objects.get(name="a.example"), path="/e", action="do")
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     return found
 
 
@@ -100,8 +101,8 @@ def test_sql(events):
 
 
 def test_past_the_limit_counts_stay_exact_and_the_report_says_so(logs, monkeypatch):
-    monkeypatch.setattr(bounding, "MOST_USER_ROWS", 4)
-    monkeypatch.setattr(bounding, "MAX_KEYS", 3)
+    monkeypatch.setattr(list_limits, "MOST_USER_ROWS", 4)
+    monkeypatch.setattr(list_limits, "MAX_KEYS", 3)
     EventPath.objects.create(vhost=Vhost.objects.create(name="default"), path="/e")
     logs.load(logs.write("a.log", *(line(f"/e?action={n if n > 20 else 'play'}&user_id={n}") for n in range(30))))
     counts = logs.section("event_actions", measure="count")

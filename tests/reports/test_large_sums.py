@@ -10,8 +10,8 @@ from django.db import connection
 
 from customers.access import Operator, guard
 from customers.models import Rule, Vhost
-from ingest import planning, summaries
 from ingest.models import DailySummary, MonthlyList
+from ingest.summaries import planner, stale_days
 from reports import monthly, query, renderers
 from reports.business import usage
 from tests.logs import DAY, line
@@ -64,7 +64,7 @@ def test_many_days_vhosts_and_merged_months_are_exact(logs, monkeypatch, vhosts)
 
 
 def test_a_day_that_is_summarised_in_parts_is_exact(logs, monkeypatch):
-    monkeypatch.setattr(planning, "BATCH_ROWS", 4000)
+    monkeypatch.setattr(planner, "BATCH_ROWS", 4000)
     load_huge_lines(logs)
     assert logs.totals()["bytes"] == logs.section("paths", measure="bytes")["/big.iso"] == TOTAL
 
@@ -74,7 +74,7 @@ def test_an_upgrade_mends_a_sum_that_wrapped(logs):
     DailySummary.objects.update(bytes=TOTAL - 2**64)
     with connection.cursor() as cursor:
         cursor.execute(import_module("reports.migrations.0007_wide_bytes").MEND)
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     assert logs.totals()["bytes"] == TOTAL
 
 

@@ -5,8 +5,11 @@ from datetime import UTC, date, datetime
 import pytest
 
 from customers.models import Vhost
-from ingest import packing, routing, staleness, summaries
+from ingest.counting import packing
+from ingest.days import staleness
+from ingest.ledger import name_routes
 from ingest.models import DailyList, MonthlyList
+from ingest.summaries import stale_days
 from portal import traffic
 from reports import monthly
 from tests.logs import line
@@ -50,7 +53,7 @@ def test_a_month_that_changes_while_it_is_merged_is_left_for_later(logs, months,
     def interrupted(*arguments):
         monkeypatch.setattr(packing, "pack_lists", pack)
         staleness.rebuild(Vhost.objects.all())
-        summaries.summarise_stale()
+        stale_days.summarise_stale()
         return pack(*arguments)
 
     monkeypatch.setattr(packing, "pack_lists", interrupted)
@@ -61,7 +64,7 @@ def test_masking_leaves_no_address_in_a_merged_month(logs, months):
     monthly.merge_ended()
     addresses = set(logs.section("hosts", "a.example"))
     Vhost.objects.filter(name="a.example").update(masked=True)
-    routing.reconcile()
+    name_routes.reconcile()
     assert addresses.isdisjoint(logs.section("hosts", "a.example"))
 
 

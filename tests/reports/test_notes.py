@@ -1,5 +1,5 @@
 from customers.models import Vhost
-from ingest import merging
+from ingest.ledger import merge_vhosts
 from reports.models import Note
 from tests.logs import DAY
 
@@ -31,5 +31,5 @@ def test_staff_pin_a_note_that_the_sites_customer_sees_and_cannot_change(cast, c
 def test_notes_follow_a_merge_but_not_to_another_customer(cast):
     a, b, rival = (Vhost.objects.get(name=f"{name}.example") for name in ("a", "b", "rival"))
     Note.objects.bulk_create(Note(vhost=vhost, day=DAY, text=vhost.name) for vhost in (b, rival))
-    merging.merge([b, rival], a)
+    merge_vhosts.merge([b, rival], a)
     assert dict(Note.objects.values_list("text", "vhost")) == {"b.example": a.pk, "rival.example": None}

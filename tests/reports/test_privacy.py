@@ -7,9 +7,12 @@ from django.db import connection
 from customers import tokens
 from customers.access import Operator, guard
 from customers.models import Rule, Vhost
-from ingest import merging, planning, pruning, routing, staleness, summaries
+from ingest.days import staleness
 from ingest.enrich import clients, referrers
+from ingest.ledger import merge_vhosts, name_routes
 from ingest.models import Installation, VhostDay
+from ingest.summaries import planner, stale_days
+from ingest.upkeep import retention
 from reports import query, renderers
 from reports.errors import BadQuery
 from reports.models import Schedule, StoredReport
@@ -33,7 +36,7 @@ def site(cast, logs):
 def mask(vhost):
     vhost.masked = True
     vhost.save()
-    routing.reconcile()
+    name_routes.reconcile()
 
 
 def exported(*formats, **options):
@@ -69,11 +72,11 @@ def test_a_mask_hides_addresses_at_once_and_changes_no_other_figure(site, logs):
             **dict.fromkeys(["192.0.2.0/24", "8.8.8.0/24", "2001:db8:1::/48", "(masked)"], 1),
             "81.2.69.0/24": 2,
         }
-        summaries.summarise_stale()
+        stale_days.summarise_stale()
     assert telltales_in(exported(*set(renderers.FORMATS) - {"log"})) == []
     site.masked = False
     site.save()
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     assert telltales_in(in_sql()) == TELLTALES
 
 
@@ -89,25 +92,25 @@ def test_no_filter_finds_a_masked_address(site, logs):
 
 def test_a_frozen_day_is_masked_and_a_summary_begun_earlier_does_not_undo_it(site, logs, settings):
     staleness.rebuild(Vhost.objects.all())
-    begun = summaries.rebuild(planning.plan(list(VhostDay.objects.all()))[0], bytes(Installation.get().id_key))
+    begun = stale_days.rebuild(planner.plan(list(VhostDay.objects.all()))[0], bytes(Installation.get().id_key))
     mask(site)
-    summaries.commit(begun)
+    stale_days.commit(begun)
     assert telltales_in(in_sql()) == []
     site.masked = False
     site.save()
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     settings.KEEP_DAYS = {"raw": 1, "detail": 1}
-    pruning.prune()
+    retention.prune()
     mask(site)
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     assert logs.report("a.example")["frozen_days"] == [DAY]
     assert telltales_in(in_sql()) == []
 
 
 def test_a_mask_survives_a_merge(site):
     mask(site)
-    merging.merge([site], Vhost.objects.get(name="b.example"))
-    summaries.summarise_stale()
+    merge_vhosts.merge([site], Vhost.objects.get(name="b.example"))
+    stale_days.summarise_stale()
     assert telltales_in(in_sql()) == []
 
 
@@ -168,7 +171,7 @@ def test_secrets_are_in_no_report_unless_a_rule_names_their_parameter(logs):
     assert "hush" not in text
     assert "/a?id=7&next=/b?password=…&token=…" in text and "?page=2&session_id=…" in text
     Rule.objects.create(kind="keep parameter", pattern="token")
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     assert list(logs.section("pages")) == ["/a?id=7&next=/b?password=…&token=hush"]
 
 
@@ -180,7 +183,7 @@ def test_a_session_in_a_path_is_a_secret_too(logs):
 def test_a_report_that_keeps_failing_holds_back_no_other_sites(site, settings, mailoutbox):
     settings.MAIL_IS_SET, fields = True, {"formats": ["csv"], "recipients": ["jo@example.com"]}
     mask(site)
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     edition_for_the_day(mail := Schedule.objects.create(customer=site.customer, filters="host=192.0.2.1", **fields))
     for _ in range(7):
         tick()

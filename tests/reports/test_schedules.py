@@ -10,8 +10,8 @@ from django.urls import reverse
 from django.utils import timezone
 
 from customers.models import Customer, Vhost
-from ingest import merging
-from ingest.gaps import days, explaining
+from ingest.gaps import days, staff_notes
+from ingest.ledger import merge_vhosts
 from reports import tasks
 from reports.models import Edition, Schedule, StoredReport
 from reports.schedules import editions
@@ -92,7 +92,7 @@ def test_an_accepted_gap_is_not_waited_for(schedule, logs, mailoutbox):
     logs.load(logs.write("1.log", numbered(0, 50, vhost="a.example")), server="web1")
     edition_for_the_day(schedule)
     tick()
-    explaining.explain_gap(days.open_gaps().get(end=None), note="Lost.")
+    staff_notes.explain_gap(days.open_gaps().get(end=None), note="Lost.")
     tick()
     assert "Lost." in mailoutbox[0].body
 
@@ -161,6 +161,6 @@ def test_the_admin_refuses_a_schedule_that_would_mail_one_customers_data_to_anot
     assert "no section" in client.post(add, {**form, "sections": "nope"}).text
     client.post(add, {**form, "vhosts": both[0]})
     assert Schedule.objects.values_list("customer__name", "names", "formats").get() == ("Acme", ["a.example"], ["pdf"])
-    merging.merge([Vhost.objects.get(name="a.example")], heir := Vhost.objects.get(name="b.example"))
+    merge_vhosts.merge([Vhost.objects.get(name="a.example")], heir := Vhost.objects.get(name="b.example"))
     assert list(editions.vhosts_of(Schedule.objects.get())) == [heir]
     assert client.get(reverse("admin:reports_schedule_changelist")).status_code == 200

@@ -8,7 +8,8 @@ import pytest
 
 from customers.access import Operator, guard
 from customers.models import Rule, Vhost
-from ingest import dimensions, planning, summaries
+from ingest.counting import dimensions
+from ingest.summaries import planner, stale_days
 from reports import query, report
 from reports.query import BadQuery
 from reports.sections import GROUPS, SECTIONS
@@ -85,7 +86,7 @@ def test_every_section(logs, hits):
     ],
 )
 def test_every_section_with_filters(logs, hits, monkeypatch, filters, keeps):
-    monkeypatch.setattr(planning, "BATCH_ROWS", 1000)
+    monkeypatch.setattr(planner, "BATCH_ROWS", 1000)
     check_all(logs.report(sections=["all"], filters=filters, **RANGE), list(filter(keeps, hits)))
 
 
@@ -154,7 +155,7 @@ def test_a_filtered_report_equals_that_of_a_log_with_only_the_matching_lines(log
 def test_a_day_too_large_for_memory_is_filtered_in_parts(logs, hits, monkeypatch):
     asked = {"sections": ["all"], "filters": ["status!=404"], "first": FIRST, "last": FIRST}
     whole = logs.report("one.example", **asked)
-    monkeypatch.setattr(planning, "BATCH_ROWS", 20)
+    monkeypatch.setattr(planner, "BATCH_ROWS", 20)
     assert logs.report("one.example", **asked) == whole
 
 
@@ -272,5 +273,5 @@ def test_naming_a_server_later_fills_its_section(logs):
     logs.load(log := logs.write("a.log", line()))
     assert logs.report(sections=["servers"])["unavailable"] == ["servers"]
     logs.load(log, server="web9")
-    summaries.summarise_stale()
+    stale_days.summarise_stale()
     assert logs.section("servers") == {"web9": 1}

@@ -7,7 +7,7 @@ import psycopg2
 import pytest
 from django.db import connection
 
-from ingest.dimensions import LISTINGS, MEASURES
+from ingest.counting.dimensions import LISTINGS, MEASURES
 from tests import made_up
 from tests.logs import line
 from tests.processes import free_port

@@ -9,8 +9,9 @@ from types import SimpleNamespace
 import pytest
 from django.db import connection
 
-from ingest import bounding, planning, signals
+from ingest.counting import beacons_and_events, list_limits
 from ingest.enrich import scales
+from ingest.summaries import planner
 from tests.logs import DAY, FIREFOX, START, line
 
 PHONE = (
@@ -80,8 +81,8 @@ def check(rows, measures, keys_of=KEYS["timings"]):
 @pytest.mark.parametrize("in_parts", [False, True])
 def test_every_section_is_within_one_percent(logs, measures, monkeypatch, in_parts):
     if in_parts:
-        monkeypatch.setattr(planning, "BATCH_ROWS", 1500)
-        monkeypatch.setattr(signals, "BEACONS_AT_ONCE", 700)
+        monkeypatch.setattr(planner, "BATCH_ROWS", 1500)
+        monkeypatch.setattr(beacons_and_events, "BEACONS_AT_ONCE", 700)
     logs.load(f"{logs.folder}/{{server}}/access.log")
     answer = logs.report(sections=[*KEYS, "web_vitals", "timing_distribution"], **TWO_DAYS)
     for name, keys_of in KEYS.items():
@@ -167,9 +168,9 @@ def test_a_visits_filter_keeps_its_beacons(logs):
 
 @pytest.mark.parametrize("batch", [20, 10_000])
 def test_a_flood_of_names_and_pages_leaves_the_usual_ones_whole(logs, monkeypatch, batch):
-    monkeypatch.setattr(planning, "BATCH_ROWS", batch)
-    monkeypatch.setattr(bounding, "MOST_MEASURES", 5)
-    monkeypatch.setattr(bounding, "MAX_KEYS", 12)
+    monkeypatch.setattr(planner, "BATCH_ROWS", batch)
+    monkeypatch.setattr(list_limits, "MOST_MEASURES", 5)
+    monkeypatch.setattr(list_limits, "MAX_KEYS", 12)
     usual = [beacon(f"load:{n % 10}", n, client=f"192.0.2.{n}") for n in range(30)]
     logs.load(logs.write("a.log", *usual, *(beacon(f"m{n}:7", n, f"/{n}", client=f"192.0.2.{n}") for n in range(30))))
     counts, pages = (logs.section(name, measure="count") for name in ("timings", "timings_by_page"))
@@ -180,7 +181,7 @@ def test_a_flood_of_names_and_pages_leaves_the_usual_ones_whole(logs, monkeypatc
 
 
 def test_no_flood_displaces_the_scripts_own_measures(logs, monkeypatch):
-    monkeypatch.setattr(bounding, "MOST_MEASURES", 3)
+    monkeypatch.setattr(list_limits, "MOST_MEASURES", 3)
     logs.load(logs.write("a.log", beacon("LCP:900"), beacon("a:1,b:1,c:1,d:1") * 5))
     assert logs.section("web_vitals", measure="p75") == {"LCP": 900}
 

@@ -3,12 +3,14 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from customers.management.base import Subcommand
-from ingest import forgetting, ledger, summaries
+from ingest.ledger import log_records
+from ingest.load import logs_to_forget
+from ingest.load.known_logs import Replaced
+from ingest.load.log_file import Unloadable
 from ingest.management.options import add_load_options, load_options
 from ingest.management.progress import progress_on_stderr
-from ingest.matching import Replaced
 from ingest.models import Log
-from ingest.opening import Unloadable
+from ingest.summaries import stale_days
 
 
 class Command(Subcommand):
@@ -23,18 +25,18 @@ class Command(Subcommand):
         if not (paths or id):
             raise CommandError("Name the logs to forget, by PATH or --id.")
         try:
-            found = {path: forgetting.logs_at(path, load_options(options)) for path in paths}
-        except (Unloadable, Replaced, forgetting.Joined) as error:
+            found = {path: logs_to_forget.logs_at(path, load_options(options)) for path in paths}
+        except (Unloadable, Replaced, logs_to_forget.Joined) as error:
             raise CommandError(str(error)) from error
         found |= {f"--id {pk}": list(Log.objects.filter(pk=pk, forgotten=False)) for pk in id}
         if unknown := [name for name, logs in found.items() if not logs]:
             raise CommandError(f"No loaded log matches {', '.join(unknown)}. Nothing was forgotten.")
         logs = list(dict.fromkeys(log for logs in found.values() for log in logs))
-        sharing = forgetting.sharing_traffic(logs)
-        ledger.forget(logs)
+        sharing = logs_to_forget.sharing_traffic(logs)
+        log_records.forget(logs)
         for log in logs:
             self.stdout.write(f"Forgot {log}")
         with progress_on_stderr("Summarising") as progress:
-            summaries.summarise_stale(progress=progress)
+            stale_days.summarise_stale(progress=progress)
         for log in Log.objects.filter(pk__in=[log.pk for log in sharing]).order_by("pk"):
             self.stdout.write(f"Some of the same lines are in this log, which stays: {log}")

@@ -7,12 +7,15 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from customers.management.base import Subcommand
-from ingest import checking, loading, runs, summaries
+from ingest.batches.results import FileResult, LoadResult, State
+from ingest.frames.text import printable
+from ingest.gaps import verdicts
+from ingest.ledger import runs
+from ingest.load import loader
 from ingest.management.options import add_load_options, load_options
 from ingest.management.progress import progress_on_stderr
 from ingest.models import Run
-from ingest.results import FileResult, LoadResult, State
-from ingest.text import printable
+from ingest.summaries import stale_days
 
 COUNTS = ("read", "loaded", "known", "rejected")
 FILES_LISTED = 40
@@ -38,10 +41,10 @@ class Command(Subcommand):
         started = time.monotonic()
         with runs.recorded(Run(subject=printable(f"daybook ingest {' '.join(paths)}"[:200])), reraise=True) as record:
             with progress_on_stderr("Reading logs") as progress:
-                record.add(result := loading.load(paths, given, record.beside("collect", progress)))
-            checking.check()
+                record.add(result := loader.load(paths, given, record.beside("collect", progress)))
+            verdicts.check()
             with progress_on_stderr("Summarising") as progress:
-                done = summaries.summarise_stale(progress=record.beside("summarise", progress))
+                done = stale_days.summarise_stale(progress=record.beside("summarise", progress))
         days, result.hints = done.days, [*result.hints, *done.hints()]
         if options["json"]:
             files = [{**asdict(file), "read": file.read} for file in result.files]

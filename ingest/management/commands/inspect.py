@@ -7,14 +7,16 @@ from django.core.management import CommandError, CommandParser
 from polars import col
 
 from customers.management.base import Subcommand
-from ingest import finding, formats, opening
-from ingest.errorlogs import describing, parsing
+from ingest import formats
+from ingest.files import log_paths
+from ingest.files.content import Content
 from ingest.formats.base import ERROR, FACTS, NO_REQUEST
-from ingest.formats.errors import first_open_line
+from ingest.formats.errors import descriptions, event_rows
+from ingest.formats.errors.event_lines import first_open_line
+from ingest.frames.text import printable
+from ingest.load import log_file
+from ingest.load.log_file import Options, Unloadable
 from ingest.management.options import add_load_options, load_options
-from ingest.opening import Options, Unloadable
-from ingest.reading import Content
-from ingest.text import printable
 
 SHOWN_REJECTS = 10
 SHOWN_LENGTH = 200
@@ -31,26 +33,26 @@ class Command(Subcommand):
 
     def handle(self, *args: Any, path: str, lines: int, **options: Any) -> None:
         try:
-            found = _inspect(finding.Found(path), load_options(options), max(0, lines))
+            found = _inspect(log_paths.Found(path), load_options(options), max(0, lines))
         except Unloadable as error:
             raise CommandError(f"{printable(path)}: {error}") from error
         self.stdout.write(json.dumps(found, default=datetime.isoformat) if options["json"] else _as_text(found))
 
 
-def _inspect(found: finding.Found, options: Options, shown: int) -> dict[str, Any]:
+def _inspect(found: log_paths.Found, options: Options, shown: int) -> dict[str, Any]:
     hits: list[dict[str, Any]] = []
     rejects: list[dict[str, Any]] = []
     reasons: Counter[str | None] = Counter()
-    with opening.opened(found) as file:
+    with log_file.opened(found) as file:
         content = Content(file)
         if not content.beginning().strip():
             raise Unloadable(f"it is damaged ({content.damage})" if content.damage else "it is empty")
-        layout, headers, line = opening.layout_of(found, content.beginning(), options.format, options.zone), b"", 1
+        layout, headers, line = log_file.layout_of(found, content.beginning(), options.format, options.zone), b"", 1
         if layout.format.kind == ERROR:
-            return _inspect_errors(content, layout, opening.last_written(file).date(), shown)
+            return _inspect_errors(content, layout, log_file.last_written(file).date(), shown)
         for block in content:
             texts, before = formats.split_lines([headers + block]), headers.count(b"\n")
-            rows = layout.parse(texts.to_frame().with_columns(file=0, written=opening.last_written(file).date()))
+            rows = layout.parse(texts.to_frame().with_columns(file=0, written=log_file.last_written(file).date()))
             rows = rows.with_columns(text=texts).slice(before).with_row_index("line", line)
             headers, line = layout.headers_after(headers, block), line + rows.height
             reasons.update(dict(rows.group_by("reason").agg(col("copies").fill_null(1).sum()).iter_rows()))
@@ -66,12 +68,12 @@ def _inspect_errors(content: Content, layout: formats.Layout, written: date, sho
     first: dict[int, dict[str, Any]] = {}
     headers, line, lines, events, still_open = b"", 1, 0, 0, 0
     for block in content:
-        parsed = parsing.parse(layout, headers, [block], line, written)
+        parsed = event_rows.parse(layout, headers, [block], line, written)
         headers, line = layout.headers_after(headers, block), line + block.count(b"\n")
         still_open = int((parsed.events["line"] >= first_open_line(headers, line)).sum())
         lines, events = lines + parsed.lines, events + parsed.events.height - still_open
         for event in parsed.events.head(shown).select("line", "time", "level", "site", "text").iter_rows(named=True):
-            details = describing.details_of(event.pop("text"))
+            details = descriptions.details_of(event.pop("text"))
             first[event["line"]] = {**{name: value or None for name, value in event.items()}, **details}
     counts = {"parsed": lines, "events": events + still_open, "rejected": 0, "reasons": {}}
     hits = list(first.values())[:shown]

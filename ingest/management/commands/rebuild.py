@@ -7,8 +7,10 @@ from django.db.models import Q
 from customers.access import Operator, UnknownVhost, guard
 from customers.management.base import Subcommand
 from customers.models import Vhost
-from ingest import overlaps, routing, staleness, summaries
+from ingest.days import staleness
+from ingest.ledger import name_routes, overlaps
 from ingest.management.progress import progress_on_stderr
+from ingest.summaries import stale_days
 
 
 def day(text: str) -> date:
@@ -26,7 +28,7 @@ class Command(Subcommand):
     def handle(self, *args: Any, vhost: list[str], first: date, last: date, **options: Any) -> None:
         if last < first:
             raise CommandError(f"The range ends ({last}) before it begins ({first}). Swap the two days.")
-        routing.reconcile()
+        name_routes.reconcile()
         try:
             chosen = [grant.vhost.pk for grant in guard(Operator(), vhost)]
         except UnknownVhost as error:
@@ -35,5 +37,5 @@ class Command(Subcommand):
         staleness.rebuild(vhosts, first, last)
         overlaps.reconsider_days(vhosts, first, last)
         with progress_on_stderr("Summarising") as progress:
-            done = summaries.summarise_stale(Q(vhost__in=vhosts, day__range=(first, last)), progress)
+            done = stale_days.summarise_stale(Q(vhost__in=vhosts, day__range=(first, last)), progress)
         self.stdout.write(f"{done.days:,} vhost-day{'s' * (done.days != 1)} summarised")

@@ -5,8 +5,8 @@ from django.core.management import CommandError, CommandParser
 
 from customers import audit
 from customers.management.base import Subcommand
-from ingest import summaries
-from ingest.erasure import scrubbing
+from ingest.ledger import erased_files
+from ingest.summaries import stale_days
 from portal import leaving
 from portal.management import choosing
 
@@ -34,6 +34,6 @@ class Command(Subcommand):
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from error
         audit.record(None, audit.ACCESS, f"Erased {named}")
-        scrubbing.scrub()
-        summaries.summarise_stale()
+        erased_files.scrub()
+        stale_days.summarise_stale()
         self.stdout.write(f"Erased {named}.\n{stays}")

@@ -9,7 +9,7 @@ from django.db.models import Q
 from customers import audit
 from customers.access import Grant
 from customers.management.base import Subcommand
-from ingest import summaries
+from ingest.summaries import stale_days
 from portal.management import choosing
 from reports.query import Query
 from reports.renderers import everything
@@ -26,7 +26,7 @@ class Command(Subcommand):
         vhosts, customers = choosing.chosen(options)
         if customers:
             vhosts = everything.vhosts_of(customers[0])
-        summaries.summarise_stale(Q(vhost__in=vhosts))
+        stale_days.summarise_stale(Q(vhost__in=vhosts))
         with open(output, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             if customers:
                 everything.write_customer(customers[0], file)

@@ -3,8 +3,7 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from customers.management.base import Subcommand
-from ingest import checking
-from ingest.gaps import days, explaining
+from ingest.gaps import days, staff_notes, verdicts
 from portal.operations import missing
 
 
@@ -30,13 +29,13 @@ class Command(Subcommand):
             raise CommandError("Give both a gap's number and one of --accept, --ended, --began or --reopen.")
         if accept is not None and not accept.strip():
             raise CommandError("The note is empty. Say why the logs are lost, as customers will read it.")
-        checking.check()
+        verdicts.check()
         chosen = days.all_gaps().in_bulk(numbers)
         if unknown := set(numbers) - chosen.keys():
             raise CommandError(f"There is no gap {min(unknown)}. `daybook gaps` lists them.")
         for gap in chosen.values():
-            explaining.explain_gap(gap, note=accept or "", out_of_service=options["out_of_service"])
-        checking.check()
+            staff_notes.explain_gap(gap, note=accept or "", out_of_service=options["out_of_service"])
+        verdicts.check()
         listed = [each for each in missing.list_gaps() if not numbers or each.gap.pk in numbers]
         for each in listed:
             self.stdout.write(f"{each.gap.pk:>6}  {each.gap}, {each.days}: {each.state}")

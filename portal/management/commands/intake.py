@@ -15,7 +15,7 @@ class Command(Subcommand):
     def handle(self, *args: Any, **options: Any) -> None:
         if not settings.INTAKE_PORT:
             raise CommandError("Set DAYBOOK_INTAKE_PORT. Without it, the web server takes in logs itself.")
-        settings.ROOT_URLCONF, settings.MIDDLEWARE = "ingest.feeds.urls", []
+        settings.ROOT_URLCONF, settings.MIDDLEWARE = "ingest.collect.feeds.urls", []
         WebServer(supervisor.address(settings.INTAKE_HOST, settings.INTAKE_PORT), threads=8, **tls()).serve()
 
 

@@ -4,7 +4,7 @@ from django.conf import settings
 from django.core.management import CommandError, CommandParser
 
 from customers.management.base import Subcommand
-from ingest import pruning, upkeep
+from ingest.upkeep import housekeeping, retention
 from reports.archive import making
 
 
@@ -17,8 +17,8 @@ class Command(Subcommand):
     def handle(self, *args: Any, dry_run: bool, **options: Any) -> None:
         if not any(settings.KEEP_DAYS.values()):
             raise CommandError("All is kept, as none of DAYBOOK_KEEP_RAW_DAYS, _DETAIL_DAYS and _REPORTS_DAYS is set.")
-        counts = {**pruning.prune(dry_run=dry_run), "reports pruned": making.prune(dry_run=dry_run)}
+        counts = {**retention.prune(dry_run=dry_run), "reports pruned": making.prune(dry_run=dry_run)}
         if not dry_run:
-            upkeep.remove_unlisted()
+            housekeeping.remove_unlisted()
         for name, count in counts.items():
             self.stdout.write(f"{count:,} {name.replace('pruned', 'would be pruned') if dry_run else name}")

@@ -4,7 +4,10 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from customers.management.base import Subcommand
-from ingest import checking, rekeying, replaying, summaries
+from ingest.gaps import verdicts
+from ingest.load import archive_replay
+from ingest.summaries import stale_days
+from ingest.upkeep import new_key
 from portal import backups
 
 
@@ -21,13 +24,13 @@ class Command(Subcommand):
         if not from_archive:
             backups.restore(folder.absolute())
             self.stdout.write("Restored. The backup's daybook.env, if it has one, is yours to copy.")
-            secrets = rekeying.try_secrets()
+            secrets = new_key.try_secrets()
             if secrets.locked:
                 self.stdout.write(secrets.describe_locked())
             return
-        result = replaying.replay(folder)
-        checking.check()
-        days = summaries.summarise_stale().days
+        result = archive_replay.replay(folder)
+        verdicts.check()
+        days = stale_days.summarise_stale().days
         self.stdout.write(
             f"{result.total('loaded'):,} lines of {len(result.files):,} logs loaded, {days:,} vhost-days summarised"
         )

@@ -4,7 +4,7 @@ from typing import Any
 from django.utils import timezone
 
 from customers.management.base import Subcommand
-from ingest import checking
+from ingest.gaps import verdicts
 from portal.operations import status
 
 RUNS_LISTED = 10
@@ -14,7 +14,7 @@ class Command(Subcommand):
     help = "Say how the installation stands. The exit code is 0 if all is well, 2 if not, and 1 if that can't be told."
 
     def handle(self, *args: Any, **options: Any) -> None:
-        checking.check()
+        verdicts.check()
         now = status.now()
         lines = [f"TROUBLE: {trouble}" for trouble in now.troubles]
         if not lines:

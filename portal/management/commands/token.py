@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from customers import audit, people, tokens
 from customers.management.base import Subcommand
-from ingest.feeds import tokens as server_tokens
+from ingest.collect.feeds import tokens as server_tokens
 from ingest.models import ServerToken
 
 

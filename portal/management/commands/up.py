@@ -11,7 +11,7 @@ from django.core.management import CommandError, CommandParser
 
 from customers.management.base import Subcommand
 from customers.models import EventPath, Vhost
-from ingest import finding
+from ingest.files import log_paths
 from ingest.management.options import add_load_options, load_options
 from ingest.models import Installation, Log
 from portal import first_logins, sample, sample_figures, services, supervisor
@@ -79,9 +79,9 @@ def _real_paths(paths: list[str]) -> list[str]:
     if paths and Installation.get().holds_sample:
         raise CommandError("This installation holds sample traffic. Give real logs another DAYBOOK_DATA.")
     for path in paths:
-        if path == finding.STANDARD_INPUT or os.pathsep in path:
+        if path == log_paths.STANDARD_INPUT or os.pathsep in path:
             raise CommandError(f"“{path}” can't be watched. Load it with `daybook ingest`.")
-        if not finding.is_pattern(path) and not Path(path).expanduser().exists():
+        if not log_paths.is_pattern(path) and not Path(path).expanduser().exists():
             raise CommandError(f"{path}: no such file or directory")
     return [str(Path(path).expanduser().absolute()) for path in paths]
 

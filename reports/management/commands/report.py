@@ -9,10 +9,10 @@ from django.core.management import CommandError, CommandParser
 from customers import audit
 from customers.access import Operator, UnknownVhost, guard, visible_vhosts
 from customers.management.base import Subcommand
-from ingest import checking
-from ingest.dimensions import DIMENSIONS
-from ingest.summaries import summarise_stale
-from ingest.text import printable
+from ingest.counting.dimensions import DIMENSIONS
+from ingest.frames.text import printable
+from ingest.gaps import verdicts
+from ingest.summaries.stale_days import summarise_stale
 from reports import gaps, query, renderers
 from reports.sections import SECTIONS
 
@@ -56,7 +56,7 @@ class Command(Subcommand):
             format = renderers.format_named(options["format"] or _format_of(output))
             if not (output or format.is_text) and self.stdout.isatty():
                 raise CommandError("This format is not for a terminal. Add --output FILE.")
-            checking.check()  # no worker may be running to do these
+            verdicts.check()  # no worker may be running to do these
             summarise_stale(asked.vhost_days())
             made = renderers.produce(asked, format)
         except UnknownVhost as error:

@@ -6,9 +6,9 @@ from django.core.management import CommandError, CommandParser
 
 from customers.access import Operator, UnknownVhost
 from customers.management.base import Subcommand
-from ingest import routing
-from ingest.formats.errorlines import LEVELS
-from ingest.text import printable
+from ingest.formats.errors.line_starts import LEVELS
+from ingest.frames.text import printable
+from ingest.ledger import name_routes
 from reports.errorlog import query
 from reports.errorlog.following import Follower
 from reports.errorlog.search import Search
@@ -40,7 +40,7 @@ class Command(Subcommand):
             chosen = {f"{name}s": options[name] for name in ("level", "server", "file")}
             return query.parse(sites, first, last, search=options["search"], **chosen)
 
-        routing.reconcile()  # no worker may be running to do it
+        name_routes.reconcile()  # no worker may be running to do it
         try:
             count = parse_count(options["lines"], "number of events", least=0)
             follower = Follower(ask) if options["follow"] else None

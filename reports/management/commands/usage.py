@@ -6,8 +6,8 @@ from django.core.management import CommandError, CommandParser
 from django.db.models import Q
 
 from customers.management.base import Subcommand
-from ingest import checking
-from ingest.summaries import summarise_stale
+from ingest.gaps import verdicts
+from ingest.summaries.stale_days import summarise_stale
 from reports.business import billing, usage
 from reports.errors import BadQuery
 from reports.periods import month_end
@@ -31,7 +31,7 @@ class Command(Subcommand):
             raise CommandError(str(error)) from error
         if format == "xlsx" and not output and self.stdout.isatty():
             raise CommandError("This format is not for a terminal. Add --output FILE.")
-        checking.check()  # no worker may be running to do these
+        verdicts.check()  # no worker may be running to do these
         summarise_stale(Q(day__range=(first, month_end(first))))
         found = usage.of(first, usage.accounts_in(first, search))
         data = billing.WRITERS[format](found)

@@ -9,9 +9,12 @@ import pytest
 from django.core.management import call_command
 
 from customers.models import Vhost
-from ingest import checking, intake, pruning, reading, replaying, restoring, upkeep
-from ingest.errorlogs import storing
+from ingest.batches import event_store, reparse
+from ingest.files import content
+from ingest.gaps import verdicts
+from ingest.load import archive_replay, pipeline
 from ingest.models import DetailFile, EventFile, Log, RecentEvent, data_store
+from ingest.upkeep import housekeeping, retention
 from tests import logs as access
 from tests.error_logs import events, messages, nginx, numbered
 from tests.ingest.errorlogs.test_reading import SAMPLES
@@ -24,8 +27,8 @@ def expected(first, last):
 @pytest.fixture(params=["table", "files"])
 def logs(logs, request, monkeypatch):
     if request.param == "files":
-        monkeypatch.setattr(storing, "FEWEST_IN_A_FILE", 3)
-        monkeypatch.setattr(storing, "FEWEST_TO_JOIN", 3)
+        monkeypatch.setattr(event_store, "FEWEST_IN_A_FILE", 3)
+        monkeypatch.setattr(event_store, "FEWEST_TO_JOIN", 3)
     return logs
 
 
@@ -42,8 +45,8 @@ def test_reloaded_renamed_compressed_and_grown(logs):
 def test_a_log_that_grows_by_any_bytes_ends_with_the_same_events(logs, monkeypatch):
     data = "".join(text for text, *_ in SAMPLES.values()).encode() * 2
     logs.load(logs.write("whole", data), server="whole")
-    monkeypatch.setattr(reading, "BLOCK_BYTES", 700)
-    monkeypatch.setattr(intake, "BATCH_BYTES", 1500)
+    monkeypatch.setattr(content, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(pipeline, "BATCH_BYTES", 1500)
     for size in [*sorted(random.Random(1).sample(range(200, len(data)), 14)), len(data)]:
         result = logs.load(logs.write("growing", data[:size]), server="growing")
     assert result.total("read") == data.count(b"\n")
@@ -88,7 +91,7 @@ def test_errors_are_no_traffic_and_cover_no_day(logs):
     logs.write("access.log", access.line(vhost="a.example"))
     logs.write("error.log", *(nginx(at=3600 * n) for n in range(-99, 99)), "stray\n")
     logs.load(server="web1")
-    checking.check()
+    verdicts.check()
     report = logs.report("a.example")
     assert (report["totals"]["requests"], report["rejected_lines"]) == (1, 0)
     assert {"server": "web1", "day": "2024-03-10"} in report["gaps"]
@@ -101,9 +104,9 @@ def test_a_containers_log_becomes_an_access_log_with_its_first_request(logs, set
     logs.load(logs.write("a.log", notices, access.numbered(0, 9)))
     assert (logs.requests(), Log.objects.get().kind, messages()) == (9, "access", [])
     settings.KEEP_DAYS = {**settings.KEEP_DAYS, "detail": 1}
-    pruning.prune()
+    retention.prune()
     assert DetailFile.objects.get().key == ""
-    assert restoring.restore(DetailFile.objects.all())
+    assert reparse.restore(DetailFile.objects.all())
     assert logs.requests(filters=["status=200"]) == 9
 
 
@@ -111,9 +114,9 @@ def test_a_containers_log_becomes_an_access_log_with_its_first_request(logs, set
 def test_either_limit_prunes_events_from_the_disk(logs, settings, monkeypatch, kind):
     logs.load(path := logs.write("error.log", numbered(0, 30), nginx("new", datetime.now(UTC))))
     settings.KEEP_DAYS = {**settings.KEEP_DAYS, kind: 5}
-    assert pruning.prune(dry_run=True)["error events pruned"] == pruning.prune()["error events pruned"] == 30
-    monkeypatch.setattr(upkeep, "GRACE", timedelta())
-    upkeep.remove_unlisted()
+    assert retention.prune(dry_run=True)["error events pruned"] == retention.prune()["error events pruned"] == 30
+    monkeypatch.setattr(housekeeping, "GRACE", timedelta())
+    housekeeping.remove_unlisted()
     stored = data_store().keys("errors/*/*")
     assert stored == set(EventFile.objects.values_list("key", flat=True))
     assert (logs.counts(path), messages()) == ((0, 31, 0), ["new"])
@@ -126,7 +129,7 @@ def test_the_archive_gives_the_same_events_again(logs, settings):
     before = [(str(event), event.place.time) for event in events()]
     Log.objects.all().delete()
     assert messages() == []
-    assert not replaying.replay(settings.DATA_FOLDER / "archive").failures
+    assert not archive_replay.replay(settings.DATA_FOLDER / "archive").failures
     assert [(str(event), event.place.time) for event in events()] == before
 
 
@@ -134,8 +137,8 @@ def test_small_appends_leave_few_rows_and_files(logs):
     for count in range(10, 130, 10):
         logs.load(logs.write("error.log", numbered(0, count)))
     assert messages() == expected(0, 120)
-    assert EventFile.objects.count() <= storing.FEWEST_TO_JOIN
-    assert RecentEvent.objects.count() < storing.FEWEST_IN_A_FILE
+    assert EventFile.objects.count() <= event_store.FEWEST_TO_JOIN
+    assert RecentEvent.objects.count() < event_store.FEWEST_IN_A_FILE
 
 
 def test_inspect_counts_events_and_stores_nothing(logs):

@@ -8,8 +8,7 @@ import polars as pl
 import pytest
 
 from ingest import formats
-from ingest.errorlogs import parsing
-from ingest.formats import errors
+from ingest.formats.errors import event_lines, event_rows
 from tests.error_logs import apache, nginx, numbered, parsed
 from tests.ingest.formats.test_samples import WRAPPED
 from tests.logs import START, line
@@ -182,17 +181,17 @@ def in_pieces(layout, pieces):
     """As a load does it: each piece replaces the events that were open."""
     found, headers, number = {}, b"", 1
     for piece in pieces:
-        start = errors.first_open_line(headers, number)
+        start = event_lines.first_open_line(headers, number)
         found = {line: row for line, row in found.items() if line < start}
-        found |= {row[0]: row for row in parsing.parse(layout, headers, [piece], number, START.date()).events.rows()}
+        found |= {row[0]: row for row in event_rows.parse(layout, headers, [piece], number, START.date()).events.rows()}
         headers, number = layout.headers_after(headers, piece), number + piece.count(b"\n")
     return list(found.values())
 
 
 @pytest.mark.parametrize("wrapper", ["", "docker"])
 def test_the_events_are_the_same_wherever_a_log_is_cut(monkeypatch, wrapper):
-    monkeypatch.setattr(errors, "TAIL_BYTES", 3000)
-    monkeypatch.setattr(errors, "MOST_LINES", 30)
+    monkeypatch.setattr(event_lines, "TAIL_BYTES", 3000)
+    monkeypatch.setattr(event_lines, "MOST_LINES", 30)
     rng = random.Random(1)
     odd = ["\n", "stray " * 30 + "\n", "\tat a.B.c(B.java:1)\n" * 70, missing(f"x\n{HEAD}y{FORGED}\n{HEAD}z")]
     odd += [("stray " * 50 + "\n") * 12, nginx(f"x{FORGED}\nmore\nlines"), numbered(1, 5)]

@@ -8,8 +8,8 @@ import pytest
 from django.core.management.sql import emit_post_migrate_signal
 
 from ingest import formats
-from ingest.errorlogs import rechecking, storing
-from ingest.formats import errortears
+from ingest.batches import event_recheck, event_store
+from ingest.formats.errors import torn_messages
 from ingest.models import Log
 from ingest.models.errors import UncheckedErrorLog
 from tests.error_logs import apache, messages, nginx, parsed
@@ -105,7 +105,7 @@ def test_it_does_not_matter_where_nginx_cuts_the_message(logged, start):
     for length in range(0, 1900, 7):
         message = logged(TWO_EVENTS + HEAD + b"x" + PADDING[:length], start=start)
         lines = message.decode().splitlines()
-        tears = errortears.find_tears(errortears.Text(lines, [len(line) + 1 for line in lines], exact=True))
+        tears = torn_messages.find_tears(torn_messages.Text(lines, [len(line) + 1 for line in lines], exact=True))
         assert {index for tear in tears for index in tear} == {0, 1, 2}, length
 
 
@@ -152,10 +152,10 @@ def test_the_other_customer_reads_only_real_errors_as_the_log_grows(cast, logs, 
 
 @pytest.mark.parametrize("fewest_in_a_file", [3, 4000])
 def test_an_upgrade_takes_back_what_was_stored_for_the_other_site(cast, logs, logged, monkeypatch, fewest_in_a_file):
-    monkeypatch.setattr(storing, "FEWEST_IN_A_FILE", fewest_in_a_file)
-    monkeypatch.setattr(rechecking, "LINES_AT_ONCE", 700)
+    monkeypatch.setattr(event_store, "FEWEST_IN_A_FILE", fewest_in_a_file)
+    monkeypatch.setattr(event_recheck, "LINES_AT_ONCE", 700)
     with monkeypatch.context() as earlier_version:
-        earlier_version.setattr(errortears, "find_tears", lambda text: [])
+        earlier_version.setattr(torn_messages, "find_tears", lambda text: [])
         logs.load(logs.write("error.log", *(among_real_errors(logged, logged(path)) for path in PATHS.values())))
     assert "made up" in messages("rival.example", reader=cast.outsider)
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from ingest.feeds import receiving
+from ingest.collect.feeds import inbox
 from ingest.models import Feed, Receipt, ServerToken, Shipment
 from ingest.shipper import wire
 from tests.logs import line, numbered
@@ -22,7 +22,7 @@ def web1(logs):
 
 
 def test_a_line_that_is_posted_again_at_once_is_another_request(logs, web1, monkeypatch):
-    monkeypatch.setattr(receiving, "SAME_LINE_WITHIN", timedelta(hours=1))
+    monkeypatch.setattr(inbox, "SAME_LINE_WITHIN", timedelta(hours=1))
     for _ in range(2):
         assert web1.lines(line().rstrip(), vhost="a.example").json()["lines"] == 1
         take()

@@ -8,12 +8,15 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
-from ingest import archive, joining, ledger, replaying, upkeep
-from ingest.errorlogs import parsing
-from ingest.feeds import taking
+from ingest.collect.feeds import feed_loader
+from ingest.files import archive
 from ingest.formats import MAX_LINE_BYTES
+from ingest.formats.errors import event_rows
+from ingest.ledger import log_records
+from ingest.load import archive_replay
 from ingest.models import Feed, Log, Segment, ServerToken, Shipment, data_store
 from ingest.shipper import wire
+from ingest.upkeep import compact_archive, housekeeping
 from portal.operations import troubles
 from tests.logs import line, numbered
 from tests.sending import Sender, take
@@ -54,15 +57,15 @@ def test_any_mix_of_resending_collecting_and_crashing(logs, web1, monkeypatch, s
                     logs.write("access.log", text[: rng.randint(300, len("".join(lines[: sent + 6])))]), server="web1"
                 )
             case "take":
-                taking.take()
+                feed_loader.take()
             case "crash":
                 with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-                    patch.setattr(taking, "_record", lambda loads: 1 / 0)
-                    taking.take()
+                    patch.setattr(feed_loader, "_record", lambda loads: 1 / 0)
+                    feed_loader.take()
                     raise ZeroDivisionError
             case "join":
-                monkeypatch.setattr(joining, "GROWING", (2, 1 << 20))
-                joining.join_small_segments()
+                monkeypatch.setattr(compact_archive, "GROWING", (2, 1 << 20))
+                compact_archive.join_small_segments()
     take()
     assert (archived(), Log.objects.count()) == (text, 1)
     assert logs.counts(logs.write("access.log.1.gz", text), server="web1") == (0, 60, 0)
@@ -165,7 +168,7 @@ def test_what_cant_be_read_is_held_until_staff_mend_it(logs, web1, admin_client)
 def test_a_forgotten_log_stays_out_until_staff_insist(logs, web1, admin_client):
     sent = web1.ship(numbered(0, 5))
     take()
-    ledger.forget(list(Log.objects.all()))
+    log_records.forget(list(Log.objects.all()))
     web1.ship(numbered(5, 7), sent)
     take()
     assert logs.requests() == 0
@@ -177,18 +180,18 @@ def test_a_forgotten_log_stays_out_until_staff_insist(logs, web1, admin_client):
 def test_small_files_are_joined_and_still_replay(logs, web1, settings, monkeypatch):
     for n in range(20):
         web1.ship(line(f"/{n}", n), len(numbered(0, n)), labels={"rack": "7"})
-        taking.take()
-    upkeep.compact_all()
+        feed_loader.take()
+    housekeeping.compact_all()
     assert (Segment.objects.count(), archived()) == (1, numbered(0, 20))
     web1.ship(line("/20", 20), len(numbered(0, 20)))
     take()
     Log.objects.update(updated=timezone.now() - timedelta(hours=2))
-    upkeep.compact_all()
-    monkeypatch.setattr(upkeep, "GRACE", timedelta())
-    upkeep.remove_unlisted()
+    housekeeping.compact_all()
+    monkeypatch.setattr(housekeeping, "GRACE", timedelta())
+    housekeeping.remove_unlisted()
     assert len(list(settings.DATA_FOLDER.rglob("*.log.zst"))) == 1
     Log.objects.all().delete()
-    assert replaying.replay(settings.DATA_FOLDER / "archive").total("loaded") == 21
+    assert archive_replay.replay(settings.DATA_FOLDER / "archive").total("loaded") == 21
     assert Log.objects.get().labels == {"rack": "7"}
 
 
@@ -253,7 +256,7 @@ def test_a_feed_that_breaks_the_loader_stops_no_other(logs, web1, monkeypatch):
     web1.ship("[12-Mar-2024 10:00:00 localtime] PHP Warning:  x\n", log="c")
     take()
     assert Log.objects.get().hits == 1
-    monkeypatch.setattr(parsing, "parse", parse)
+    monkeypatch.setattr(event_rows, "parse", parse)
     web1.ship("[12-Mar-2024 10:00:00 UTC] PHP Warning:  x\n")
     web1.ship(line(), log="b")
     take()

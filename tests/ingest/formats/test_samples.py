@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from ingest import formats, intake, reading
+from ingest import formats
+from ingest.files import content
+from ingest.load import pipeline
 from tests.logs import START, parsed, parsed_by
 
 pytestmark = pytest.mark.lists("paths")
@@ -79,8 +81,8 @@ def test_it_is_recognised_and_read_in_any_wrapper(name, wrapper):
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_it_loads_in_parts_and_grows_and_counts_once(logs, monkeypatch, name):
-    monkeypatch.setattr(reading, "BLOCK_BYTES", 2000)
-    monkeypatch.setattr(intake, "BATCH_BYTES", 2000)
+    monkeypatch.setattr(content, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(pipeline, "BATCH_BYTES", 2000)
     *headers, line = SAMPLES[name].splitlines(keepends=True)
     lines = [line.replace("192.0.2.7", f"192.0.2.{n}") for n in range(60)]
     assert logs.counts(logs.write("a.log", *headers, *lines[:30], lines[30][:25])) == (30, 0, 1)

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 import pytest
 from django.utils import timezone
 
-from ingest import checking
+from ingest.gaps import verdicts
 from ingest.shipper import wire
 from ingest.shipper.command import main
 from ingest.shipper.posting import Poster
@@ -36,7 +36,7 @@ def ship(logs, tmp_path, monkeypatch):
                 assert sender.client.post(wire.PATH, body, content_type="application/gzip").status_code == 200
         batches.clear()
         take()
-        checking.check()
+        verdicts.check()
         gaps = logs.report(vhost, first=days_ago(7).date())["gaps"]
         return [(timezone.now().date() - date.fromisoformat(gap["day"])).days for gap in gaps]
 

@@ -11,7 +11,8 @@ from django.db import connection
 
 from customers import tokens
 from customers.models import Vhost
-from ingest import merging, summaries
+from ingest.ledger import merge_vhosts
+from ingest.summaries import stale_days
 from reports.business import storing
 from reports.business.reading import Options
 from reports.errors import BadQuery
@@ -101,8 +102,8 @@ def test_a_new_customer_sees_neither_earlier_values_nor_their_names(cast, client
 )
 def test_figures_follow_the_hits_in_a_merge(cast, merged, transfer, expected):
     store(f"{DAY},a.example,1", f"{DAY},{merged},2")
-    merging.merge([Vhost.objects.get(name=merged)], Vhost.objects.get(name="a.example"), transfer=transfer)
-    summaries.summarise_stale()
+    merge_vhosts.merge([Vhost.objects.get(name=merged)], Vhost.objects.get(name="a.example"), transfer=transfer)
+    stale_days.summarise_stale()
     assert stored() == [f"{vhost} {DAY} revenue {value}" for vhost, value in expected.items()]
     store(f"{DAY},a.example,10", f"{DAY},{merged},20")
     assert stored()[0] == f"a.example {DAY} revenue 30"

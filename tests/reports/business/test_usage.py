@@ -14,7 +14,7 @@ from django.core.management import call_command
 
 from customers import tokens
 from customers.models import Customer, Rule, Vhost
-from ingest import staleness
+from ingest.days import staleness
 from ingest.models import Gap, Origin, Route, Server
 from reports.business import bandwidth, usage
 from tests.logs import FIREFOX, START, line

@@ -1,0 +1,1 @@
+"""The summariser, which turns a frame of hits into totals and lists."""

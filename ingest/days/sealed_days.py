@@ -1,0 +1,127 @@
+"""Keeping the summaries of pruned days whole while names move between vhosts.
+
+A name's hits move by summarising both vhosts' days again. Where either day's logs are no longer kept, that would lose
+the hits or count them twice. So both days are sealed: they stay as they are, and the hits where they were.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from django.core.exceptions import ValidationError
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from customers import names
+from customers.models import Vhost
+from ingest.models import DailyList, DetailFile, Log, Portion, Route, SealedDay
+from ingest.models.cuts import load_calendars
+from ingest.zones.calendars import UTC_CALENDAR, Calendar
+
+
+@dataclass(frozen=True)
+class Move:
+    route: Route  # still with its old vhost
+    to: Vhost
+    unassigned: Vhost | None  # given if any of its hits are or will be withheld
+
+    @property
+    def vhosts(self) -> set[Vhost]:
+        return {self.route.vhost, self.to, self.unassigned or self.to}
+
+
+def seal(moves: list[Move], *, strict: bool = False) -> None:
+    """Seal the days that have or would get these routes' hits, and can't all be summarised again.
+
+    Call this under `locks.ledger`, before the routes change. With `strict`, raise ValidationError if a vhost is being
+    absorbed whose sealed days end at another hour than its heir's, as the hits in between would not count once.
+    """
+    lost_files = _lost_files() if moves else []
+    if not lost_files:
+        return
+    vhosts = {vhost for move in moves for vhost in move.vhosts}
+    calendars = load_calendars([vhost.pk for vhost in vhosts])
+    lost = _lost_days(vhosts, lost_files)
+    sealed: dict[int, set[date]] = defaultdict(set)
+    for vhost_id, day in SealedDay.objects.filter(vhost__in=vhosts).values_list("vhost", "day"):
+        sealed[vhost_id].add(day)
+    busy = _days_by_route({move.route.pk for move in moves}, Portion.objects.all())
+
+    new: set[tuple[int, date]] = set()
+    for move in moves:
+        own = busy[move.route.pk]
+        lost_utc_days = set().union(*(lost[vhost.pk] for vhost in move.vhosts))
+        sealed_days = set().union(*(sealed[vhost.pk] for vhost in move.vhosts))
+        days = {}
+        for vhost in move.vhosts:
+            days[vhost] = {
+                day
+                for day in local_days(calendars[vhost.pk], own)
+                if day in sealed_days or not lost_utc_days.isdisjoint(calendars[vhost.pk].find_utc_days(day))
+            }
+            new.update((vhost.pk, day) for day in days[vhost])
+        old = move.route.vhost
+        if strict and old.holder is None and not move.unassigned:
+            kept_by_old = _hours_within(calendars[old.pk], days[old], own)
+            if kept_by_old != _hours_within(calendars[move.to.pk], days[move.to], own):
+                raise ValidationError(
+                    f"{old} and {move.to} have had different time zones, and some of their logs are no longer kept. "
+                    f"Joining them would miscount requests. Give {old} to the customer as a vhost of its own."
+                )
+    rows = (SealedDay(vhost_id=vhost_id, day=day) for vhost_id, day in new)
+    SealedDay.objects.bulk_create(rows, 5000, ignore_conflicts=True)
+
+
+def _hours_within(calendar: Calendar, days: set[date], utc_days: set[date]) -> set[int]:
+    """Return the instants at which the time that is on both these days and these days in UTC begins and ends."""
+    edges: set[int] = set()
+    for day in days:
+        start, end = calendar.span_of(day)
+        for utc_day in utc_days.intersection(calendar.find_utc_days(day)):
+            utc_start, utc_end = UTC_CALENDAR.span_of(utc_day)
+            edges ^= {max(start, utc_start), min(end, utc_end)}  # where two stretches meet, there is no edge
+    return edges
+
+
+def with_sealed_history(vhosts: QuerySet[Vhost]) -> QuerySet[Vhost]:
+    """Return those of the vhosts that have a summary which exists nowhere else, and can't be made again."""
+    lists = DailyList.objects.filter(vhost=OuterRef("vhost"), day=OuterRef("day"))
+    return vhosts.filter(Exists(SealedDay.objects.filter(Exists(lists), vhost=OuterRef("pk"))))
+
+
+def _lost_files() -> list[int]:
+    """Find the pruned detail files that the archive can't bring back."""
+    pruned_logs = set(Log.objects.filter(pruned_until__isnull=False).values_list("pk", flat=True))
+    if not pruned_logs:
+        return []
+    files = DetailFile.objects.filter(key="").values_list("pk", "log_ids")
+    return [pk for pk, log_ids in files if not pruned_logs.isdisjoint(log_ids)]
+
+
+def _lost_days(vhosts: set[Vhost], lost_files: list[int]) -> dict[int, set[date]]:
+    """Find for each vhost the days, in UTC, on which it has hits in the lost files."""
+    unassigned_id = next((vhost.pk for vhost in vhosts if vhost.name == names.UNASSIGNED), None)
+    wanted = Q(vhost__in=vhosts)
+    if unassigned_id:
+        wanted |= Q(since__isnull=False)
+    routes = list(Route.objects.filter(wanted))
+    by_route = _days_by_route({route.pk for route in routes}, Portion.objects.filter(file__in=lost_files))
+    lost: dict[int, set[date]] = defaultdict(set)
+    for route in routes:
+        lost[route.vhost_id] |= by_route[route.pk]
+        if unassigned_id and route.since:
+            lost[unassigned_id] |= by_route[route.pk]
+    return lost
+
+
+def _days_by_route(route_ids: set[int], portions: QuerySet[Portion]) -> dict[int, set[date]]:
+    days: dict[int, set[date]] = defaultdict(set)
+    for day, own in portions.values_list("day", "route_ids").iterator():
+        for route_id in route_ids.intersection(own):
+            days[route_id].add(day)
+    return days
+
+
+def local_days(calendar: Calendar, utc_days: set[date]) -> set[date]:
+    """Return the calendar's days that overlap any of these days in UTC."""
+    near = {day + timedelta(step) for day in utc_days for step in (-1, 0, 1)}
+    return {day for day in near if not utc_days.isdisjoint(calendar.find_utc_days(day))}

@@ -1,0 +1,98 @@
+"""Marking the vhost-days that a change touches, so that they are summarised again."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import date, timedelta
+from typing import Any
+
+import polars as pl
+from django.db import connection
+from django.db.models import Case, F, QuerySet, When
+from django.db.models.functions import Now
+from polars import col
+
+from customers import names
+from customers.models import Vhost
+from ingest import locks
+from ingest.models import STALE, Portions, VhostDay
+from ingest.models.cuts import Cut, ZoneRules, load_calendars
+from ingest.zones.calendars import Calendar
+
+_INSTANT = pl.Datetime("us", "UTC")
+
+
+def unassigned() -> Vhost:
+    return Vhost.objects.get_or_create(name=names.UNASSIGNED)[0]
+
+
+def make_days_stale(route_ids: list[int], portions: Portions) -> None:
+    """Make stale the days on which these portions hold hits of these routes."""
+    rows = pl.DataFrame(
+        list(portions.perhaps_with(route_ids).values_list("day", "route_ids")) if route_ids else [],
+        schema={"day": pl.Date, "route": pl.List(pl.Int64)},
+        orient="row",
+    )
+    days, start = rows.explode("route").filter(col("route").is_in(route_ids)).unique(), col("day").cast(_INSTANT)
+    make_stale(days.select("route", first=start, last=start + timedelta(1) - timedelta.resolution))
+
+
+def make_stale(spans: pl.DataFrame) -> None:
+    """Raise the generation of each vhost-day that a `route`'s hits from `first` to `last` fall on."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT id, since, vhost_id FROM ingest_route WHERE id = ANY(%s::bigint[])",
+            [array_literal(spans["route"].unique())],
+        )
+        schema: dict[str, Any] = {"route": pl.Int64, "since": _INSTANT, "vhost": pl.Int64}
+        spans = spans.join(pl.DataFrame(cursor.fetchall(), schema, orient="row"), on="route")
+    if spans.is_empty():
+        return
+    if (withheld := spans.filter(col("first") < col("since"))).height:
+        spans = spans.vstack(withheld.with_columns(vhost=pl.lit(unassigned().pk, pl.Int64)))
+    days = []
+    for calendar, vhost_ids in _group_by_calendar(spans).items():
+        own = spans.filter(col("vhost").is_in(vhost_ids))
+        own = own.with_columns(calendar.find_days(own["first"]), calendar.find_days(own["last"]))
+        days.append(own.select("vhost", day=pl.date_ranges("first", "last")).explode("day"))
+    raise_generations(pl.concat(days))
+
+
+def _group_by_calendar(spans: pl.DataFrame) -> dict[Calendar, list[int]]:
+    """Group the ids of the spans' vhosts by their calendars. A vhost that has no days yet gets its cut here."""
+    vhost_ids = spans["vhost"].unique().to_list()
+    uncut = list(Vhost.objects.filter(pk__in=vhost_ids, cut=None))
+    rules = {zone: ZoneRules.get_current(zone) for zone in {vhost.zone for vhost in uncut}}
+    Cut.objects.bulk_create(Cut(vhost=vhost, rules=rules[vhost.zone]) for vhost in uncut)
+
+    utc_days = pl.concat([spans["first"], spans["last"]]).dt.date().unique()
+    groups = defaultdict(list)
+    for vhost_id, calendar in load_calendars(vhost_ids, utc_days).items():
+        groups[calendar].append(vhost_id)
+    return groups
+
+
+def raise_generations(days: pl.DataFrame) -> None:
+    """Make each `vhost`'s `day` stale. Call this under `locks.ledger`."""
+    days = days.unique().sort("vhost", "day")
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """INSERT INTO ingest_vhostday AS d (vhost_id, day, generation, summarised)
+               SELECT *, 1, 0 FROM unnest(%s::bigint[], %s::date[])
+               ON CONFLICT (vhost_id, day) DO UPDATE SET generation = d.generation + 1,
+                   stale_since = CASE WHEN d.generation > d.summarised THEN d.stale_since ELSE now() END""",
+            [array_literal(days["vhost"]), array_literal(days["day"])],
+        )
+
+
+def array_literal(values: Iterable[object]) -> str:
+    """Of numbers, days or vhosts' names, which need no escapes. Postgres reads this far quicker than ARRAY[…]."""
+    texts = pl.Series(values).cast(pl.String)
+    return '{"' + texts.str.join('","').item() + '"}' if texts.len() else "{}"
+
+
+def rebuild(vhosts: QuerySet[Vhost], first: date = date.min, last: date = date.max) -> None:
+    """Make days stale, so that they are summarised again."""
+    with locks.ledger():
+        VhostDay.objects.filter(vhost__in=vhosts, day__range=(first, last)).update(
+            generation=F("generation") + 1, stale_since=Case(When(STALE, then="stale_since"), default=Now())
+        )

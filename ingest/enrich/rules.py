@@ -1,0 +1,84 @@
+"""What a vhost's summaries depend on besides its hits. Nothing here imports Django."""
+
+import hashlib
+from dataclasses import astuple, dataclass, field
+from datetime import date
+
+from ingest.zones.calendars import UTC_CALENDAR, Calendar
+
+# Raise this when a definition or dimension changes: every day is then summarised again from its detail.
+SUMMARY_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Rule:
+    kind: str  # one of `customers.models.Rule.Kind`
+    pattern: str
+    replacement: str = ""
+
+
+@dataclass(frozen=True)
+class Events:
+    """The path at which a vhost takes events, and the names of their parameters."""
+
+    path: str
+    action: str
+    platform: str
+    device: str
+    user: str
+    values: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Counting:
+    """How hits are counted. Vhosts that agree in this are summarised together."""
+
+    rules: tuple[Rule, ...] = ()
+    strict_bots: bool = False
+    places: str = ""  # the operator's own .mmdb files
+    networks: str = ""
+    events: Events | None = None
+    masked: bool = False
+
+    def of_kind(self, *kinds: str) -> list[Rule]:
+        return [rule for rule in self.rules if rule.kind in kinds]
+
+    def patterns(self, kind: str) -> list[str]:
+        return [rule.pattern for rule in self.of_kind(kind)]
+
+
+@dataclass(frozen=True)
+class Rules:
+    own_names: tuple[str, ...] = ()  # referrers from these are no source
+    counting: Counting = field(default_factory=Counting)
+
+    def digest(self) -> str:
+        """Hash all that makes every day stale when it changes. `zone_changes` sees to the zone, day by day."""
+        rules = [(rule.kind, rule.pattern, rule.replacement) for rule in self.counting.rules]
+        counting = (
+            rules,
+            self.counting.strict_bots,
+            self.counting.places,
+            self.counting.networks,
+            self.counting.masked,
+        )
+        events = self.counting.events and astuple(self.counting.events)
+        return hashlib.sha256(repr((SUMMARY_VERSION, self.own_names, counting, events)).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A vhost-day at one generation."""
+
+    vhost_id: int
+    vhost: str
+    day: date
+    generation: int
+    rules: Rules
+    calendar: Calendar = UTC_CALENDAR
+
+    def span(self) -> tuple[int, int]:
+        return self.calendar.span_of(self.day)
+
+    def utc_days(self) -> list[date]:
+        return self.calendar.find_utc_days(self.day)

@@ -1,1 +1,0 @@
-"""Erasing vhosts, and keeping them erased."""

@@ -1,1 +1,0 @@
-"""Error logs from the parser on: events, where each belongs, and their store."""

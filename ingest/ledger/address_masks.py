@@ -1,0 +1,26 @@
+"""Taking the addresses out of a vhost's stored lists at once. Its days may take long to rebuild, or be frozen."""
+
+from collections.abc import Collection
+
+from django.db.models import F
+from polars import col
+
+from ingest.counting import exclusions, packing
+from ingest.counting.dimensions import EXCLUDED, MEASURES
+from ingest.enrich import clients
+from ingest.models import STALE, DailyList, MonthlyList, VhostDay
+
+_MASKS = {"hosts": clients.masked, "networks": clients.masked, EXCLUDED: exclusions.masked_labels}
+
+
+def mask_stored(vhost_ids: Collection[int]) -> None:
+    """Call this under `locks.ledger`, once their days are stale."""
+    # No summary that was begun without the mask can commit now.
+    VhostDay.objects.filter(STALE, vhost__in=vhost_ids).update(summarised=F("generation") - 1)
+    MonthlyList.objects.filter(vhost__in=vhost_ids).delete()
+    for stored in DailyList.objects.filter(vhost__in=vhost_ids, dimension__in=_MASKS).iterator(100):
+        rows = packing.unpack_lists(stored.dimension, [stored.rows], MEASURES)
+        if not (keys := _MASKS[stored.dimension](rows["key"])).equals(rows["key"]):
+            rows = rows.group_by(key=keys).agg(col(MEASURES).sum()).with_columns(unit=0)
+            stored.rows = next(packing.pack_lists(stored.dimension, rows))[1].decode()
+            stored.save(update_fields=["rows"])

@@ -1,0 +1,89 @@
+"""Reading and writing the ledger's index of the detail store. Call these under `locks.ledger`."""
+
+from collections.abc import Iterable
+
+import polars as pl
+from django.conf import settings
+from polars import col
+
+from customers import names
+from ingest.batches import reparse
+from ingest.days import staleness
+from ingest.files import detail
+from ingest.files.detail import LogState
+from ingest.files.remote import Unreachable
+from ingest.ledger import name_routes
+from ingest.models import DetailFile, Log, Portion, Repeats, data_store
+
+
+def log_states(log_ids: Iterable[int]) -> list[LogState]:
+    ids = set(log_ids)
+    repeats = dict(Repeats.objects.filter(log__in=ids).values_list("log", "spans"))
+    rows = Log.objects.filter(pk__in=ids).values_list(
+        "pk", "size", "vhost", "vhost_outranks", "forgotten", "server__name", "first_time", "server__labels", "labels"
+    )
+    return [
+        LogState(*row[:-2], labels=(row[-2] or {}) | row[-1], repeats=bytes(repeats.get(row[0], b""))) for row in rows
+    ]
+
+
+def hits_of(log: Log, file: DetailFile) -> pl.LazyFrame:
+    return detail.scan(data_store(), [file.key]).filter(col("log") == log.pk)
+
+
+def files_of(log: Log) -> list[DetailFile]:
+    return reparse.restore(DetailFile.objects.filter(log_ids__contains=[log.pk]))
+
+
+def require_own_store() -> None:
+    """Before anything is stored. With a mistyped setting or an unmounted share, no other machine would find it."""
+    files = DetailFile.objects.exclude(key="").values_list("key", flat=True)
+    if (keys := [key for key in (files.first(), files.last()) if key]) and not data_store().keys(*keys):
+        setting = "DAYBOOK_STORE" if settings.STORE else "DAYBOOK_DATA"
+        raise Unreachable(
+            f"{setting} is not where this database's files are: it lacks {keys[0]}. "
+            "Give every machine the same place, and check that it is mounted."
+        )
+
+
+def spans(hits: pl.LazyFrame) -> pl.DataFrame:
+    """Hits, reduced to what `index` needs."""
+    return (
+        hits.group_by("log", "vhost", day=col("time").dt.date())
+        .agg(rows=pl.len(), first=col("time").min(), last=col("time").max())
+        .collect(engine="streaming")
+    )
+
+
+def index(file: DetailFile, spans: pl.DataFrame, logs: list[Log], router: name_routes.Router) -> None:
+    """List hits under the names that they now go by, and make their days stale. The caller saves the logs."""
+    states = [LogState(log.pk, log.size, log.vhost, log.vhost_outranks) for log in logs]
+    named = spans.with_columns(name=detail.logged_name(states, names.DEFAULT))
+    wanted = named["name"].filter(named["name"] != names.ERASED).unique().sort()
+    route_ids = router.routes_for(wanted.to_list()) | {names.ERASED: 0}
+    named = named.with_columns(route=col("name").replace_strict(route_ids, return_dtype=pl.Int64))
+    by_log = named.group_by("log").agg("route").rows_by_key("log", unique=True)
+    for log in logs:
+        log.route_ids = sorted({*log.route_ids, *by_log.get(log.pk, ([],))[0]})
+    days = named.group_by("route", "day").agg(col("rows").sum(), col("first").min(), col("last").max())
+    Portion.objects.bulk_create(
+        Portion(file=file, day=day, route_ids=ids, rows=rows)
+        for day, ids, rows in days.group_by("day").agg("route", "rows").iter_rows()
+    )
+    staleness.make_stale(days)
+
+
+def reindex(log: Log, router: name_routes.Router) -> None:
+    """The log's hits go by another name now."""
+    touch(log)
+    files = files_of(log)
+    if len(files) == DetailFile.objects.filter(log_ids__contains=[log.pk]).count():
+        log.route_ids = []  # otherwise some of its hits are pruned for good, and stay in the old days' summaries
+    for file in files:
+        index(file, spans(hits_of(log, file)), [log], router)
+    log.save()
+
+
+def touch(log: Log) -> None:
+    """Make stale every day that the log has hits on."""
+    staleness.make_days_stale(log.route_ids, Portion.objects.filter(file__log_ids__contains=[log.pk]))

@@ -1,0 +1,144 @@
+"""The conveyor from matched files to the ledger: reading, parsing and committing overlap in time."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from types import TracebackType
+
+import polars as pl
+
+from ingest import locks
+from ingest.batches.batch import Piece, StoredBatch, store_batch
+from ingest.batches.log_names import Names, Spellings
+from ingest.batches.results import FileResult
+from ingest.files.store import Store
+from ingest.ledger import log_records, manifest
+from ingest.ledger.name_routes import Router
+from ingest.load.known_logs import Start
+from ingest.models import Log, data_store
+
+BATCH_BYTES = 27 << 20  # with one block more it stays under 32 MB, up to which malloc reuses memory
+THREADS = min(4, max(2, pl.thread_pool_size()))
+MAX_LOCKS = 500  # Postgres has room for a few thousand in all
+_turns = threading.Semaphore(THREADS)  # a worker collects from many sources at once
+
+
+def _in_turn(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
+    with _turns:
+        return store_batch(store, name, pieces)
+
+
+class Intake:
+    """Leaving the `with` block commits all that was added."""
+
+    def __init__(self, router: Router, committed: Callable[[StoredBatch], None]) -> None:
+        self._router, self._committed = router, committed
+        self._pool = ThreadPoolExecutor(THREADS)
+        self._pieces: list[Piece] = []
+        self._size = 0
+        self._storing: deque[Future[StoredBatch]] = deque()
+        self._locked: dict[str, list[tuple[Start, Names]]] = {}
+        self._results: dict[int, list[FileResult]] = {}  # by log
+        self._repeats_before: dict[int, int] = {}
+        self._spellings = Spellings()
+
+    def __enter__(self) -> "Intake":
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        try:
+            if error is None:
+                self.finish()
+        finally:
+            self._pool.shutdown(cancel_futures=True)
+            locks.release(*self._locked)
+
+    def lock(self, start: Start, names: Names, is_varied: Callable[[], bool] = lambda: False) -> None:
+        """Have the logs that begin so to ourselves, and all that is known of them committed.
+
+        Nothing is held while waiting, so two loads of the same files in different orders can't deadlock.
+        """
+        # Whether a vhost for unnamed lines tells two logs apart is known only once they are parsed.
+        sure = replace(names, lines_have_vhosts=True)
+        alike = self._locked.get(start.head, [])
+        may_be_pending = any(start.agrees(other) and sure.fit(its, self._spellings) for other, its in alike)
+        if not may_be_pending and any(start.opening == other.opening for other, _ in alike):
+            may_be_pending = is_varied()  # then it is the same log under other names too
+        if may_be_pending or not (alike or (len(self._locked) < MAX_LOCKS and locks.acquire(start.head, wait=False))):
+            self.drain()
+            locks.acquire(start.head, wait=True)
+        self._locked.setdefault(start.head, []).append((start, sure))
+
+    def grows(self, log: Log) -> None:
+        """Files that begin otherwise than the one being read may still be this log, if it is short."""
+        self._locked[log.head].append(
+            (Start(log.head, bytes(log.lead)), replace(Names.of(log), lines_have_vhosts=True))
+        )
+
+    def add(self, piece: Piece, block: bytes) -> Piece:
+        """Append a block to a log. Pass the piece that is returned along with the log's next block."""
+        unterminated = not block.endswith(b"\n")
+        if piece.size and (unterminated or not self._pieces or self._pieces[-1] is not piece):
+            start, line = piece.start + piece.size, piece.first_line + piece.lines
+            piece = replace(piece, start=start, first_line=line, replaces=None, blocks=[], size=0, lines=0)
+            piece.headers = piece.headers_after
+        if not piece.size:
+            self._pieces.append(piece)
+        piece.blocks.append(block)
+        piece.size += len(block)
+        piece.lines += len(block) - len(block.replace(b"\n", b"")) + unterminated  # twice as quick as `count`
+        piece.headers_after = piece.layout.headers_after(piece.headers_after, block)
+        piece.unterminated = unterminated
+        self._size += len(block)
+        if self._size >= BATCH_BYTES:
+            self._submit()
+        return piece
+
+    def _submit(self) -> None:
+        if not (self._storing or self._results):
+            manifest.require_own_store()
+        self._storing.append(self._pool.submit(_in_turn, data_store(), log_records.new_batch(), self._pieces))
+        self._pieces, self._size = [], 0
+        while self._storing and (len(self._storing) > THREADS or self._storing[0].done()):
+            self._commit_oldest()
+
+    def _commit_oldest(self) -> None:
+        batch = self._storing.popleft().result()
+        log_records.commit(batch, self._router)
+        for stored in batch.pieces:
+            log, result = stored.piece.log, stored.piece.result
+            self._repeats_before.setdefault(log.pk, log.repeats_brought)
+            results = self._results.setdefault(log.pk, [])
+            if not results or results[-1] is not result:
+                results.append(result)
+        self._committed(batch)
+
+    def drain(self) -> None:
+        """Commit all that was added."""
+        if self._pieces:
+            self._submit()
+        while self._storing:
+            self._commit_oldest()
+        locks.release(*self._locked)
+        self._locked.clear()
+
+    def finish(self) -> None:
+        """Commit all that was added. Lines that turn out to be in other logs too then count as known."""
+        self.drain()
+        if not self._results:
+            return
+        left = 0
+        for log_id, brought in log_records.settle(list(self._results)).items():
+            repeats = brought - self._repeats_before[log_id]
+            left += _count_as_known(repeats, self._results[log_id])
+        _count_as_known(left, [result for results in self._results.values() for result in results])
+        self._results, self._repeats_before = {}, {}
+
+
+def _count_as_known(lines: int, results: list[FileResult]) -> int:
+    """Take so many lines from what these files loaded, the last file first. Return how many they couldn't give."""
+    for result in reversed(results):
+        lines -= result.count_as_known(lines)
+    return lines

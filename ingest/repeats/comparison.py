@@ -1,0 +1,59 @@
+"""Comparing some suspects, from their stored hits to the verdict on each."""
+
+from dataclasses import dataclass
+
+import polars as pl
+from polars import col
+
+from ingest.models import Log
+from ingest.repeats import evidence, fragments, shared_hits, verdict, whole_logs
+
+
+@dataclass
+class Outcome:
+    repeats: pl.Series  # rows
+    copied: pl.Series  # the rows that are in more than one log, whether or not they count
+    pairs: set[tuple[int, int]]  # of the logs that share traffic, in both orders
+
+
+def compare(hits: pl.DataFrame, logs: list[Log]) -> Outcome:
+    """Judge hits as `reading` gives them. The outcome names them by their column `stored_row`."""
+    hits = hits.with_row_index("row")
+    joined_twice = hits[whole_logs.find_joined_twice(hits, logs)]
+    if joined_twice.height:
+        hits = hits.join(joined_twice, on="row", how="anti", maintain_order="left").drop("row").with_row_index("row")
+
+    hits = whole_logs.unite_servers(fragments.mend(hits), logs)
+    described = _describe(logs, hits)
+    copies = evidence.keep_copies(shared_hits.find_shared(hits, described), hits, described)
+    pairs = set(copies.select("log", "other").unique().rows())
+
+    is_repeat = col("log").is_in([log.pk for log in whole_logs.find_mended(logs, pairs)])
+    copies = copies.filter(~is_repeat)
+    is_repeat |= col("row").is_in(verdict.find_repeats(copies, hits, described).implode())
+    return Outcome(
+        repeats=pl.concat([joined_twice["stored_row"], hits.filter(is_repeat)["stored_row"]]),
+        copied=hits["stored_row"].gather(copies["row"]),
+        pairs=pairs | {(log, log) for log in joined_twice["log"].unique()},
+    )
+
+
+def _describe(logs: list[Log], hits: pl.DataFrame) -> pl.DataFrame:
+    """Make a row for each log, with its `shape`, its `standing` by size, and the `preference` for its hits."""
+    facts = dict(hits.group_by("log").agg(col("facts").max()).iter_rows())
+
+    def preference(log: Log) -> tuple[object, ...]:
+        # A forgotten log is first, as what it claims must count nowhere. Then comes the log that says the most.
+        return not log.forgotten, log.damaged, -facts.get(log.pk, 0), not log.vhost_outranks, -log.hits, log.format
+
+    # Of two that are otherwise alike, the later one is the correction.
+    preferred = sorted(logs, key=lambda log: (*preference(log), -log.pk))
+    by_size = sorted(logs, key=lambda log: (log.forgotten, -log.hits, log.head, log.pk))
+    standings = {log.pk: number for number, log in enumerate(by_size)}
+    shapes: dict[tuple[object, ...], int] = {}
+    rows = []
+    for number, log in enumerate(preferred):
+        shape = shapes.setdefault((log.format, facts.get(log.pk)), len(shapes))
+        rows.append((log.pk, number, standings[log.pk], shape, log.shipped, log.forgotten))
+    numbers = dict.fromkeys(["log", "preference", "standing", "shape"], pl.UInt32)
+    return pl.DataFrame(rows, {**numbers, "shipped": pl.Boolean, "forgotten": pl.Boolean}, orient="row")

@@ -1,0 +1,124 @@
+"""Reading stored hits and events for comparison, each with the site and the server that it is known to be from."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import polars as pl
+from django.db.models import Q
+from polars import col
+
+from customers import names
+from ingest.batches import event_store, reparse
+from ingest.files import detail
+from ingest.files.detail import LogState
+from ingest.formats.base import ERROR
+from ingest.formats.errors import event_sites
+from ingest.frames.coded import new_table
+from ingest.models import DetailFile, EventFile, Log, RecentEvent, Route, data_store
+from ingest.repeats import keys
+
+
+@dataclass
+class Stored:
+    """Hits in the order of their logs and lines.
+
+    Besides the columns of `keys` they have `log`, `line`, `second`, `route`, `site`, `server` and `erased`.
+    A site or a server that is null may be any.
+    """
+
+    hits: pl.DataFrame
+    gone: list[DetailFile]  # pruned, and not to be had from the archive
+
+
+def read_whole(logs: list[Log]) -> Stored:
+    """Read all hits of some logs of one kind, with all their keys."""
+    if logs[0].kind == ERROR:
+        return _read_events(logs, None, pl.lit(True), keys.ROUGH_OF_EVENTS | keys.EXACT_OF_EVENTS)
+    return _read_hits(logs, None, pl.lit(True), keys.ROUGH_OF_HITS | keys.EXACT_OF_HITS)
+
+
+def read_roughly(logs: list[Log], start: datetime, end: datetime, wanted: pl.Expr) -> pl.DataFrame:
+    """Read the `wanted` hits between two instants, with their rough keys alone."""
+    wanted = col("time").is_between(start, end) & wanted
+    if logs[0].kind == ERROR:
+        return _read_events(logs, (start, end), wanted, keys.ROUGH_OF_EVENTS).hits
+    return _read_hits(logs, (start, end), wanted, keys.ROUGH_OF_HITS).hits
+
+
+def _read_hits(
+    logs: list[Log], span: tuple[datetime, datetime] | None, wanted: pl.Expr, columns: dict[str, pl.Expr]
+) -> Stored:
+    log_ids = [log.pk for log in logs]
+    listed = DetailFile.objects.filter(log_ids__overlap=log_ids)
+    if span:
+        start, end = span
+        listed = listed.filter(portions__day__range=(start.date(), end.date())).distinct()
+        listed = listed.filter(Q(first_time=None) | Q(first_time__lte=end, last_time__gte=start))
+    files = list(listed)
+    present = reparse.restore(files)
+
+    states = _states_of(logs)
+    scan = detail.scan(data_store(), [file.key for file in present]).filter(col("log").is_in(log_ids), wanted)
+    hits = _collect(scan, detail.logged_name(states, names.DEFAULT), col("vhost"), columns, "cut_at")
+    hits = detail.current(hits, states).drop("cut_at")
+    return Stored(_place(hits, logs), [file for file in files if not file.key])
+
+
+def _read_events(
+    logs: list[Log], span: tuple[datetime, datetime] | None, wanted: pl.Expr, columns: dict[str, pl.Expr]
+) -> Stored:
+    log_ids = [log.pk for log in logs]
+    files = EventFile.objects.filter(log_ids__overlap=log_ids)
+    recent = RecentEvent.objects.filter(log__in=log_ids)
+    if span:
+        files = files.filter(first_time__lte=span[1], last_time__gte=span[0])
+        recent = recent.filter(time__range=span)
+    filed = event_store.scan(files).filter(
+        col("log").is_in(log_ids), event_store.current({log.pk: log.size for log in logs})
+    )
+    scan = pl.concat([filed, event_store.frame_of(recent).lazy()]).filter(wanted)
+
+    is_a_name = ~col("site").is_in(event_sites.NAMELESS) & ~col("site").str.starts_with(event_sites.FOLDER)
+    scan = scan.with_columns(vhost=pl.when(is_a_name).then("site"))
+    events = _collect(scan, detail.logged_name(_states_of(logs), ""), col("vhost"), columns)
+    return Stored(_place(events, logs), [])
+
+
+def _states_of(logs: list[Log]) -> list[LogState]:
+    return [LogState(log.pk, log.size, log.vhost, log.vhost_outranks) for log in logs]
+
+
+def _collect(scan: pl.LazyFrame, name: pl.Expr, own: pl.Expr, columns: dict[str, pl.Expr], *more: str) -> pl.DataFrame:
+    """Reduce the rows as they are read, so that their text is never all in memory."""
+    rows = scan.select(
+        "log", "line", *more, second=keys.SECOND, name=name.cast(new_table()), names_itself=own.is_not_null(), **columns
+    )
+    if "client" in columns:
+        rows = rows.with_columns(col("client").cast(new_table()))
+    return rows.collect(engine="streaming").sort("log", "line")
+
+
+def _place(hits: pl.DataFrame, logs: list[Log]) -> pl.DataFrame:
+    """Replace each hit's logged name with its route, site and server."""
+    logged = hits["name"].unique().cast(pl.String).to_list()
+    routes = pl.DataFrame(
+        list(Route.objects.filter(name__in=logged).values_list("name", "pk", "vhost")),
+        schema={"name": hits["name"].dtype, "route": pl.Int32, "site": pl.Int32},
+        orient="row",
+    )
+    of_logs = pl.DataFrame(
+        [(log.pk, log.server_id, log.named_lines) for log in logs],
+        schema={"log": pl.UInt32, "server": pl.Int32, "named_lines": pl.Int64},
+        orient="row",
+    )
+    hits = hits.join(routes, on="name", how="left", maintain_order="left")
+    hits = hits.join(of_logs, on="log", how="left", maintain_order="left")
+
+    # What a load without names added to a named log, as `cat` does, may be any server's and any site's.
+    was_named = col("line") <= col("named_lines")
+    has_site = (col("name") != names.DEFAULT) & (was_named | col("names_itself"))
+    return hits.with_columns(
+        site=pl.when(has_site).then("site"),
+        server=pl.when(was_named).then("server"),
+        erased=col("route").is_null() & (col("name") != ""),  # an erased name has no route
+    ).drop("name", "names_itself", "named_lines")

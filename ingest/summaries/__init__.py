@@ -1,0 +1,1 @@
+"""Reading the detail of stale vhost-days, and replacing their summaries and their own lines."""

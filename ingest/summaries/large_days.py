@@ -1,0 +1,100 @@
+"""Summarising a vhost-day that is too large for memory, exactly, by way of temporary files.
+
+Its hits are cut by client, which keeps every visitor, visit and scanner whole. The parts' lists are then cut by key, so
+that no more than a part of a list is ever held while its top rows are found.
+"""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+from polars import col
+
+from ingest.counting.list_limits import belonging_together, bounded
+from ingest.counting.summariser import Summaries, Wanted, summarise
+from ingest.enrich import clients
+from ingest.files import scratch
+from ingest.files.store import Store
+from ingest.frames.coded import encode
+from ingest.frames.special_keys import NOT_LOGGED
+from ingest.summaries import read_hits
+from ingest.summaries.planner import Plan
+
+LIST_ROWS_TO_A_HIT = 3  # that take no more memory
+FEWEST_WRITTEN = 50_000  # rows: most lists are short, and never reach the disk
+
+
+class Piles:
+    """Rows, sorted onto piles on disk by a hash, and read back a pile at a time."""
+
+    def __init__(self, folder: Path, count: int) -> None:
+        self._folder, self._count = Path(tempfile.mkdtemp(dir=folder)), count
+        self._files: dict[int, list[Path]] = {}
+        self._waiting: list[pl.DataFrame] = []
+
+    def add(self, rows: pl.DataFrame, hashes: pl.Series) -> None:
+        rows = rows.with_columns(pile=hashes % self._count)
+        if rows.height + sum(each.height for each in self._waiting) < FEWEST_WRITTEN:
+            self._waiting.append(_copied(rows))
+        else:
+            self._write(rows)
+
+    def _write(self, *more: pl.DataFrame) -> None:
+        rows, self._waiting = pl.concat([*self._waiting, *more]), []
+        for (pile,), part in rows.partition_by("pile", as_dict=True, include_key=False).items():
+            files = self._files.setdefault(pile, [])
+            files.append(self._folder / f"{pile}-{len(files)}.parquet")
+            part.write_parquet(files[-1], compression="lz4", statistics=False)
+
+    def __iter__(self) -> Iterator[pl.LazyFrame]:
+        if self._waiting and not self._files:
+            return iter([pl.concat(self._waiting).drop("pile").lazy()])
+        if self._waiting:
+            self._write()
+        return (pl.scan_parquet(files, glob=False) for files in self._files.values())
+
+
+def frames(store: Store, plan: Plan, facts: list[str]) -> Iterator[pl.DataFrame]:
+    """The plan's hits: at once, or in parts that each hold all the hits of their clients."""
+    if plan.parts == 1:
+        yield read_hits.read(store, plan, facts, coded=True)
+        return
+    facts, trusted = sorted({*facts, "address", "forwarded_for"}), plan.units[0].rules.counting.patterns("trust proxy")
+    with scratch.folder() as folder:
+        piles = Piles(folder, plan.parts)
+        for chunk in plan.chunks():
+            hits = read_hits.read(store, chunk, facts)
+            addresses = encode(clients.before_proxies(hits, trusted).fill_null(NOT_LOGGED))
+            piles.add(hits, clients.normalised(addresses.keys).hash().gather(addresses.codes))
+        yield hits.clear()  # there is always one
+        yield from (read_hits.with_codes(pile, facts).collect() for pile in piles)
+
+
+def summarise_bounded(store: Store, plan: Plan, wanted: Wanted) -> Summaries:
+    """With no list longer than a stored one may be."""
+    parts = (summarise(frame, plan.setting, wanted) for frame in frames(store, plan, wanted.facts(plan.setting)))
+    done = [next(parts)]
+    if plan.parts == 1:
+        return replace(done[0], lists={name: bounded(name, rows) for name, rows in done[0].lists.items()})
+    with scratch.folder() as folder:
+        count = math.ceil(plan.parts / LIST_ROWS_TO_A_HIT)
+        lists = {name: Piles(folder, count) for name in done[0].lists}
+        for part in parts:
+            for name, rows in part.lists.items():
+                lists[name].add(rows, belonging_together(name, rows))
+            done.append(replace(part, lists=done[0].lists))
+        whole = Summaries.joined(done)
+        whole.totals = whole.totals.group_by("unit").sum()
+        for name, piles in lists.items():
+            for pile in piles:
+                merged = pl.concat([whole.lists[name].lazy(), pile], how="diagonal").group_by("unit", "key").sum()
+                whole.lists[name] = _copied(bounded(name, merged.collect(engine="streaming")))
+        return whole
+
+
+def _copied(rows: pl.DataFrame) -> pl.DataFrame:
+    """A few rows would otherwise keep alive all the text that they were picked from."""
+    return rows.with_columns(col(pl.String) + "")

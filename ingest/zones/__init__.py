@@ -1,0 +1,1 @@
+"""The rules of time zones, and where they make a vhost's days begin and end."""
