@@ -21,8 +21,8 @@ from ingest.models import Run
 from portal import leaving
 from portal.operations import steps
 from reports.archive import making
-from reports.query import BadQuery, Query
-from reports.renderers import everything
+from reports.engine.query import BadQuery, Query
+from reports.output.renderers import everything
 
 
 class RunForm(forms.ModelForm):

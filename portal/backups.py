@@ -18,8 +18,8 @@ from ingest.models import DetailFile, EventFile, Installation, Log, RawPiece, Se
 from portal import home, services
 from portal.embedded.postgres import program_folders
 from portal.embedded.server import ServiceError
+from reports.engine.report import snapshot
 from reports.models import StoredReport
-from reports.report import snapshot
 
 VERSION = 1
 MARK, DUMP = "backup.json", "database.dump"

@@ -137,7 +137,7 @@ MIDDLEWARE = [
     "customers.accounts.sharing.below_links",
     "customers.guards.Gate",
     "customers.audit.downloads",
-    "reports.limits.per_request",
+    "reports.engine.limits.per_request",
 ]
 ROOT_URLCONF = "portal.urls"
 TEMPLATES = [

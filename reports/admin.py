@@ -7,9 +7,9 @@ from django.utils import timezone
 
 from customers.admin import Audited
 from customers.models import User
-from reports import filters, query
+from reports.engine import filters, query
 from reports.models import Edition, Note, Schedule
-from reports.renderers import FORMATS
+from reports.output.renderers import FORMATS
 from reports.schedules import editions, mailing
 
 

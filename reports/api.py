@@ -21,13 +21,14 @@ from customers import tokens
 from customers.access import UnknownVhost, guard, visible_vhosts
 from customers.models import User
 from ingest.files.remote import Unreachable, in_our_words
-from reports import query, renderers, report, schemas
 from reports.business.api import router as business
+from reports.engine import query, report
 from reports.errorlog import overview
 from reports.errorlog import query as error_query
 from reports.errorlog.search import Search
-from reports.renderers.data import as_dict
-from reports.responses import file_response
+from reports.output import renderers, schemas
+from reports.output.renderers.data import as_dict
+from reports.output.responses import file_response
 
 logger = logging.getLogger(__name__)
 MOST_EVENTS = 1000

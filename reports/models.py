@@ -17,7 +17,7 @@ from customers.resolving import resolve
 from ingest.days import staleness
 
 if TYPE_CHECKING:
-    from reports.renderers import Format
+    from reports.output.renderers import Format
 
 
 def follow_merge(collector: Any, field: models.Field, rows: Iterable["Note | StoredReport"], using: str) -> None:
@@ -192,7 +192,7 @@ class StoredReport(models.Model):
     vhosts = models.JSONField(help_text="Each name, with the first day of it that the report may cover.")
     first = models.DateField()
     last = models.DateField()
-    options = models.JSONField(default=dict, help_text="As `reports.query.parse` takes them.")
+    options = models.JSONField(default=dict, help_text="As `reports.engine.query.parse` takes them.")
     format = models.CharField(max_length=32)
     state = models.CharField(max_length=16, choices=State, default=State.WAITING, db_index=True)
     attempts = models.PositiveSmallIntegerField(default=0)
@@ -210,7 +210,7 @@ class StoredReport(models.Model):
 
     @property
     def kind(self) -> "Format":
-        from reports import renderers  # which import these models
+        from reports.output import renderers  # which import these models
 
         return renderers.WHOLE_EXPORTS.get(self.format) or renderers.format_named(self.format)
 

@@ -6,8 +6,8 @@ from celery import shared_task
 
 from ingest import locks
 from ingest.files.remote import Unreachable
-from reports import monthly
 from reports.archive import making
+from reports.engine import monthly
 from reports.schedules import editions
 
 

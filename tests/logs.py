@@ -13,10 +13,10 @@ from ingest.counting.dimensions import LISTINGS
 from ingest.counting.summariser import Wanted
 from ingest.load import loader
 from ingest.summaries import stale_days
-from reports import query, report
-from reports.renderers.data import as_dict
-from reports.sections import USUAL
-from reports.sources import Stored
+from reports.engine import query, report
+from reports.engine.sections import USUAL
+from reports.engine.sources import Stored
+from reports.output.renderers.data import as_dict
 
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:123.0) Gecko/20100101 Firefox/123.0"
 DAY = "2024-03-12"

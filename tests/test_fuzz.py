@@ -27,9 +27,9 @@ from ingest.formats.errors import descriptions, event_rows
 from ingest.models import Log
 from ingest.shipper import wire
 from portal.setup import importing
-from reports import filters, query
 from reports.business import reading
-from reports.errors import BadQuery
+from reports.engine import filters, query
+from reports.wording.exceptions import BadQuery
 from tests import error_logs
 from tests.logs import line
 

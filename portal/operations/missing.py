@@ -14,7 +14,7 @@ from ingest.gaps.spans import each_day, midnight
 from ingest.models import Shipment, Source
 from ingest.models.servers import Gap, Origin
 from portal.models import Incident
-from reports.gaps import describe_days, runs_of_days
+from reports.engine.gaps import describe_days, runs_of_days
 
 BACKLOG_BYTES = 1 << 20  # a server with more than this waiting to be loaded is catching up
 

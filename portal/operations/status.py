@@ -14,8 +14,8 @@ from ingest.gaps import days
 from ingest.models import STALE, Log, Run, Shipment, Source, VhostDay
 from portal.models import Incident
 from portal.operations import broker, missing, troubles
-from reports import units
 from reports.models import Edition, Schedule, StoredReport
+from reports.wording import units
 
 RUNS_SHOWN = 25
 SILENCE = timedelta(minutes=10)

@@ -14,8 +14,8 @@ from ingest.ledger import erased_files, runs
 from ingest.ledger.runs import Recorder
 from ingest.models import Run, Source
 from ingest.summaries import raw_lines, stale_days
-from reports import monthly
 from reports.archive import making
+from reports.engine import monthly
 from reports.models import Edition
 from reports.schedules import editions
 

@@ -10,8 +10,8 @@ from django.db.models import F
 from customers.access import Grant
 from customers.models import Vhost
 from ingest.models import DailyList, DailySummary
-from reports import filters, report
-from reports.query import BadQuery, Query
+from reports.engine import filters, report
+from reports.engine.query import BadQuery, Query
 
 WEEKS, FEWEST_WEEKS = 4, 2  # of the same weekday, that tell what is usual
 FAR = 3  # times as much, or as little

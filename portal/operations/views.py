@@ -19,7 +19,7 @@ from ingest.gaps.days import all_gaps, first_and_last_day, open_gaps
 from ingest.ledger import second_sites
 from ingest.models import Run
 from portal.operations import calendar, missing, status
-from reports.query import BadQuery, parse_day
+from reports.engine.query import BadQuery, parse_day
 
 CALENDAR_DAYS = 35
 GAPS_PER_PAGE = 15

@@ -28,7 +28,7 @@ from portal.celery import heartbeat_file
 from portal.embedded import running
 from portal.embedded.server import ServiceError
 from portal.operations import broker, troubles
-from reports import units
+from reports.wording import units
 
 
 class Fault(Exception):

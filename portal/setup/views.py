@@ -20,7 +20,7 @@ from ingest.models import Log, Source
 from portal import first_logins
 from portal.setup import importing, steps
 from reports.business import sheets
-from reports.errors import BadQuery
+from reports.wording.exceptions import BadQuery
 
 VHOSTS_NAMED = 12
 

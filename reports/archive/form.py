@@ -13,9 +13,10 @@ from customers.access import Reader, guard, visible_vhosts
 from customers.models import Customer
 from ingest.counting.dimensions import MEASURES
 from ingest.frames.text import printable
-from reports import filters, query, renderers, sections
 from reports.dashboard.bar import filter_choices
-from reports.query import Query
+from reports.engine import filters, query, sections
+from reports.engine.query import Query
+from reports.output import renderers
 
 SPARE_FILTERS = 2
 _FILTER_FIELDS = ("dimension", "operator", "value")

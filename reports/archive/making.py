@@ -20,10 +20,11 @@ from customers.models import User, Vhost
 from ingest.files.remote import Unreachable, in_our_words
 from ingest.ledger import manifest
 from ingest.models import DailySummary, Unlisted, data_store
-from reports import gaps, limits, query, renderers
+from reports.engine import gaps, limits, query
+from reports.engine.query import Query
 from reports.models import StoredReport
-from reports.query import Query
-from reports.renderers import Format
+from reports.output import renderers
+from reports.output.renderers import Format
 
 logger = logging.getLogger(__name__)
 LONG_WORK = 15_000_000  # about what five seconds hold, in the units of `is_long`

@@ -15,13 +15,14 @@ from customers.access import UnknownVhost
 from customers.guards import reader_of
 from customers.models import User
 from ingest.models import data_store
-from reports import filters, renderers
 from reports.archive import making
 from reports.archive.form import ReportForm
 from reports.dashboard.selection import no_such_site
-from reports.errors import BadQuery
+from reports.engine import filters
 from reports.models import StoredReport
-from reports.responses import file_response
+from reports.output import renderers
+from reports.output.responses import file_response
+from reports.wording.exceptions import BadQuery
 
 PAGE_ROWS = 25
 

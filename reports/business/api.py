@@ -7,10 +7,10 @@ from ninja import Field, Query, Router, Schema
 from ninja.errors import HttpError
 
 from customers.access import guard
-from reports import schemas
 from reports.business import billing, reading, sheets, storing, usage
-from reports.errors import BadQuery
 from reports.models import BusinessFigure
+from reports.output import schemas
+from reports.wording.exceptions import BadQuery
 
 router = Router(tags=["For staff"])
 _ANSWERS = {200: dict[str, Any], **dict.fromkeys([400, 401, 404], schemas.Error)}

@@ -8,10 +8,10 @@ import re
 from django.http import FileResponse
 
 from reports.business.usage import COLUMNS, Usage
-from reports.errors import BadQuery
-from reports.renderers import FORMATS
-from reports.renderers.data import FORMULA
-from reports.responses import file_response
+from reports.output.renderers import FORMATS
+from reports.output.renderers.data import FORMULA
+from reports.output.responses import file_response
+from reports.wording.exceptions import BadQuery
 
 
 def _csv(usage: Usage) -> bytes:

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
-from reports import report, units
-from reports.charts import series
-from reports.charts.series import Chart, Point
 from reports.dashboard import timeline
 from reports.dashboard.figures import Change, change
 from reports.dashboard.selection import Selection
-from reports.query import Query
-from reports.report import Row, Section
+from reports.engine import report
+from reports.engine.query import Query
+from reports.engine.report import Row, Section
+from reports.output.charts import series
+from reports.output.charts.series import Chart, Point
+from reports.wording import units
 
 TOTALS, RATIO = "business", "per_1000_pages"
 

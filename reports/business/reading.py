@@ -12,7 +12,7 @@ from customers import names
 from reports.business import amounts, days, layout, sheets
 from reports.business.layout import Entry, Table
 from reports.business.sheets import BadFile, quoted
-from reports.errors import BadQuery
+from reports.wording.exceptions import BadQuery
 
 FIRST_DAY = date(1990, 1, 1)
 MOST_NAMES = 100

@@ -15,7 +15,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ingest.frames.text import printable
-from reports.errors import BadQuery
+from reports.wording.exceptions import BadQuery
 
 MOST_BYTES, MOST_UNPACKED_BYTES, MOST_CELLS = 10_000_000, 60_000_000, 1_000_000
 HEAD_ROWS = 50  # among which the column names must stand

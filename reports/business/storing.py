@@ -19,9 +19,9 @@ from reports.business.amounts import plain
 from reports.business.layout import figure_name
 from reports.business.reading import Options, Reading
 from reports.business.sheets import BadFile, quoted
-from reports.errors import BadQuery
+from reports.engine.query import parse_day
 from reports.models import BusinessFigure
-from reports.query import parse_day
+from reports.wording.exceptions import BadQuery
 
 CHANGES_SHOWN, OMISSIONS_SHOWN = 20, 20
 FATES = ("new", "replaced", "unchanged", "removed")

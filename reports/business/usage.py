@@ -16,13 +16,13 @@ from customers.access import Grant
 from ingest.gaps import months
 from ingest.gaps.spans import each_day
 from ingest.models import STALE, VhostDay
-from reports import gaps, shortfalls
 from reports.business import accounts, bandwidth
 from reports.business.accounts import Account
-from reports.errors import BadQuery
-from reports.periods import month_end, month_start
-from reports.query import Query
-from reports.report import snapshot
+from reports.engine import gaps, shortfalls
+from reports.engine.query import Query
+from reports.engine.report import snapshot
+from reports.wording.exceptions import BadQuery
+from reports.wording.periods import month_end, month_start
 
 BASIS = (
     "The 95th percentile is over all five-minute buckets of the month, empty ones too, summed over the customer’s "

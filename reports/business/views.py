@@ -17,12 +17,12 @@ from django.views.decorators.http import require_safe
 from customers.access import UnknownVhost
 from customers.guards import for_staff
 from customers.models import User
-from reports import units
 from reports.business import billing, days, reading, sheets, storing, usage
 from reports.business.reading import Options
-from reports.errors import BadQuery
 from reports.models import BusinessFigure, Upload
-from reports.periods import month_start
+from reports.wording import units
+from reports.wording.exceptions import BadQuery
+from reports.wording.periods import month_start
 
 PAGE_ROWS = 50
 UPLOADS_WAIT = timedelta(days=1)

@@ -7,9 +7,10 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from ingest.counting.dimensions import GROUPS
-from reports import filters, periods
-from reports.periods import PRESETS
-from reports.query import BadQuery, Query
+from reports.engine import filters
+from reports.engine.query import BadQuery, Query
+from reports.wording import periods
+from reports.wording.periods import PRESETS
 
 if TYPE_CHECKING:
     from reports.dashboard.selection import Selection

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from reports import units
 from reports.dashboard.selection import Selection
-from reports.report import Report
+from reports.engine.report import Report
+from reports.wording import units
 
 EXPLANATIONS = {
     "visitors": gettext_lazy("People who read a page, each counted once. Bots are left out."),

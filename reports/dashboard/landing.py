@@ -15,9 +15,9 @@ from django.views.decorators.http import require_safe
 from customers.access import grants_of
 from customers.guards import reader_of
 from ingest.models import DailySummary
-from reports import periods
 from reports.dashboard.figures import Change, change
-from reports.query import granted_days
+from reports.engine.query import granted_days
+from reports.wording import periods
 
 DAYS = 30
 SITES_A_PAGE = 48

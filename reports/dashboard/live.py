@@ -13,7 +13,7 @@ from customers.guards import shareable
 from ingest.collect.feeds import feed_loader
 from ingest.models import STALE, VhostDay
 from reports.dashboard.selection import Selection, selecting
-from reports.query import Query
+from reports.engine.query import Query
 
 SHORT_DAYS = 2
 OFTEN, SELDOM = 5, 60  # seconds between looks, for short periods and for longer ones

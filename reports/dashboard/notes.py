@@ -15,8 +15,8 @@ from customers.access import UnknownVhost, guard
 from customers.guards import for_staff
 from customers.models import User
 from reports.dashboard.selection import no_such_site
+from reports.engine.query import Query
 from reports.models import Note
-from reports.query import Query
 
 
 class NoteForm(forms.ModelForm):

@@ -10,16 +10,18 @@ from django_htmx.http import HttpResponseClientRefresh
 from customers.guards import shareable
 from ingest.counting.dimensions import MEASURES
 from ingest.frames.special_keys import OTHER
-from reports import filters, labels, links, report
-from reports.charts import heat, series, world
+from reports import links
 from reports.dashboard import cards, rows
 from reports.dashboard.cards import Tab
 from reports.dashboard.figures import change
 from reports.dashboard.selection import Selection, selecting
-from reports.filters import Filter
-from reports.query import Query
-from reports.report import Report, Section
-from reports.sections import SECTIONS
+from reports.engine import filters, report
+from reports.engine.filters import Filter
+from reports.engine.query import Query
+from reports.engine.report import Report, Section
+from reports.engine.sections import SECTIONS
+from reports.output.charts import heat, series, world
+from reports.wording import labels
 
 VALUES_OFFERED = 50
 COUNTRIES = 300  # more than there are

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from ingest.counting.dimensions import DIMENSIONS
 from ingest.frames.special_keys import NONE, OTHER
-from reports import tables
 from reports.dashboard.cards import TABS
 from reports.dashboard.selection import Selection
-from reports.filters import Filter
-from reports.report import Row, Section
+from reports.engine.filters import Filter
+from reports.engine.report import Row, Section
+from reports.output import tables
 
 LONGEST_LINKED = 2000  # percent-encoded, it must fit in a URL
 

@@ -21,13 +21,14 @@ from customers.guards import reader_of
 from ingest.counting.dimensions import Dimension
 from ingest.frames.once import once
 from ingest.models import DailySummary
-from reports import filters, links, query
+from reports import links
 from reports.dashboard.bar import bar
 from reports.dashboard.cards import CARDS, Card
-from reports.periods import PRESETS, Range, month_end, month_start, stepped
-from reports.query import BadQuery, Query
-from reports.sections import SECTIONS
-from reports.sections.kind import Kind
+from reports.engine import filters, query
+from reports.engine.query import BadQuery, Query
+from reports.engine.sections import SECTIONS
+from reports.engine.sections.kind import Kind
+from reports.wording.periods import PRESETS, Range, month_end, month_start, stepped
 
 T = TypeVar("T", Kind, Dimension)
 _NEW_FILTER = ("dimension", "operator", "value")  # the fields of the form that adds one

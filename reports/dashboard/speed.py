@@ -20,17 +20,19 @@ from django.views.decorators.http import require_safe
 
 from customers.guards import shareable
 from ingest.enrich import scales
-from reports import report, tables, units
-from reports.charts import series
-from reports.charts.series import Chart, Point
 from reports.dashboard import timeline
 from reports.dashboard.bar import bar
 from reports.dashboard.figures import Change, change
 from reports.dashboard.selection import Selection, selecting
-from reports.filters import Filter
-from reports.query import Query
-from reports.report import Report, Row, Section
-from reports.sections.timings import PERCENTS
+from reports.engine import report
+from reports.engine.filters import Filter
+from reports.engine.query import Query
+from reports.engine.report import Report, Row, Section
+from reports.engine.sections.timings import PERCENTS
+from reports.output import tables
+from reports.output.charts import series
+from reports.output.charts.series import Chart, Point
+from reports.wording import units
 
 BEACON_PATH = "/daybook-timing"
 ROWS, MEASURES_SHOWN, EARLIER_ROWS = 12, 30, 5000

@@ -10,13 +10,13 @@ from django.utils.functional import Promise
 from django.utils.translation import gettext_lazy as _
 
 from ingest.counting.dimensions import MEASURES
-from reports import periods, units
-from reports.charts import series
-from reports.charts.series import Chart, Point
 from reports.dashboard.selection import Selection
+from reports.engine.query import Query
+from reports.engine.report import TOTALS, Report
 from reports.models import Note
-from reports.query import Query
-from reports.report import TOTALS, Report
+from reports.output.charts import series
+from reports.output.charts.series import Chart, Point
+from reports.wording import periods, units
 
 MOST_YEARS = 100
 

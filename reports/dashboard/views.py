@@ -10,14 +10,14 @@ from django.utils.translation import gettext as _
 from customers.access import visible_vhosts
 from customers.guards import reader_of, shareable
 from ingest.counting.dimensions import MEASURES
-from reports import query, report, shortfalls
 from reports.business import panel
 from reports.dashboard import cards, landing, live, notes, rows, timeline
 from reports.dashboard.bar import bar
 from reports.dashboard.figures import figures
 from reports.dashboard.selection import Selection, selecting
-from reports.sections import GROUPS, SECTIONS
-from reports.sections.lists import BREAKDOWN
+from reports.engine import query, report, shortfalls
+from reports.engine.sections import GROUPS, SECTIONS
+from reports.engine.sections.lists import BREAKDOWN
 
 PAGE_ROWS = 100
 

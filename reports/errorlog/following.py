@@ -6,9 +6,9 @@ from itertools import chain
 
 from ingest.formats.errors.event_lines import first_open_line
 from ingest.models import Segment
+from reports.engine.report import snapshot
 from reports.errorlog.query import ErrorQuery
 from reports.errorlog.search import Search
-from reports.report import snapshot
 
 
 class Follower:

@@ -15,8 +15,8 @@ from customers.access import Grant, Reader, UnknownVhost, grants_of, guard
 from ingest.formats.errors.line_starts import LEVELS
 from ingest.formats.times import FIRST, LAST
 from ingest.frames.text import printable
-from reports.errors import BadQuery, ForStaff
-from reports.query import names_in
+from reports.engine.query import names_in
+from reports.wording.exceptions import BadQuery, ForStaff
 
 UNKNOWN_LEVEL, NO_SERVER = "unknown", "-"
 MOST_WORDS, LONGEST_SEARCH = 8, 300

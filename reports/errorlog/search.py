@@ -13,11 +13,11 @@ from ingest.formats.errors import descriptions
 from ingest.formats.errors.event_rows import SCHEMA
 from ingest.frames.once import once
 from ingest.models import EventFile, RecentEvent
-from reports import limits
+from reports.engine import limits
+from reports.engine.report import snapshot
 from reports.errorlog import scope
 from reports.errorlog.query import UNKNOWN_LEVEL, ErrorQuery, Place
 from reports.errorlog.scope import Origin
-from reports.report import snapshot
 
 ORDER = ("time", "log", "line")
 SHOWN = (*ORDER, "lines", "copies", "level", "group", "text")

@@ -10,11 +10,11 @@ from django.urls import reverse
 from django.utils.http import urlencode
 from polars import col
 
-from reports import filters, report
 from reports.dashboard import timeline
 from reports.dashboard.selection import Selection, selecting
-from reports.query import BadQuery, Query
-from reports.sources import Stored
+from reports.engine import filters, report
+from reports.engine.query import BadQuery, Query
+from reports.engine.sources import Stored
 
 SPIKES_BY_KEYBOARD = 3
 

@@ -23,15 +23,15 @@ from customers.access import UnknownVhost
 from customers.guards import Refused, reader_of
 from ingest.upkeep import retention
 from reports import links
-from reports.charts import series
-from reports.charts.series import Point
 from reports.dashboard.selection import no_such_site
+from reports.engine.query import parse_count
 from reports.errorlog import overview, query
 from reports.errorlog.overview import Overview
 from reports.errorlog.query import ErrorQuery, Sites
 from reports.errorlog.search import Event, Search
-from reports.errors import BadQuery, ForStaff
-from reports.query import parse_count
+from reports.output.charts import series
+from reports.output.charts.series import Point
+from reports.wording.exceptions import BadQuery, ForStaff
 
 PAGE_EVENTS, PAGE_GROUPS = 100, 50
 FIRST_LINE = 400  # characters that show before an event is unfolded

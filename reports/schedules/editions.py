@@ -19,12 +19,12 @@ from customers.models import Alias, Vhost
 from ingest.gaps import origins, verdicts
 from ingest.models import STALE, VhostDay
 from ingest.models.servers import Gap
-from reports import gaps
 from reports.archive import making
+from reports.engine import gaps
+from reports.engine.query import Query
 from reports.models import Edition, Schedule, StoredReport
-from reports.periods import Range, last_days, month_end, month_start
-from reports.query import Query
 from reports.schedules import mailing
+from reports.wording.periods import Range, last_days, month_end, month_start
 
 LOCK = "schedules"
 GAPS_WATCHED = timedelta(90)  # so long, a report is made again just because one of its gaps has gone

@@ -15,11 +15,12 @@ from customers.access import visible_vhosts
 from customers.mail import deliver_to_each
 from customers.models import User, Vhost
 from ingest.models import data_store
-from reports import report, units
 from reports.archive import making
-from reports.errors import BadQuery
+from reports.engine import report
 from reports.models import Edition, Schedule, StoredReport
-from reports.renderers import FORMATS, words
+from reports.output.renderers import FORMATS, words
+from reports.wording import units
+from reports.wording.exceptions import BadQuery
 
 TRIES = 5  # then a mail goes without the reports that fail
 MOST_ATTACHED = 10 << 20  # bytes; beyond that, the mail only points to the archive

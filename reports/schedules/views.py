@@ -14,7 +14,7 @@ from customers.accounts.forms import OfCustomer, vhosts_field
 from customers.accounts.team import for_owners
 from customers.models import Customer
 from reports.models import Schedule
-from reports.renderers import FORMATS
+from reports.output.renderers import FORMATS
 from reports.schedules import editions
 
 MOST_SCHEDULES = 20  # of one customer

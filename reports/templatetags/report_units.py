@@ -1,9 +1,9 @@
-"""`reports.units`, for templates."""
+"""`reports.wording.units`, for templates."""
 
 from django import template
 
-from reports import units
-from reports.renderers import words
+from reports.output.renderers import words
+from reports.wording import units
 
 register = template.Library()
 register.filter(units.number)

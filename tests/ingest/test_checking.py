@@ -16,7 +16,8 @@ from ingest.models import Log, Server
 from ingest.models.servers import QuietSpell
 from ingest.summaries import stale_days
 from portal.operations import calendar
-from reports import query, renderers
+from reports.engine import query
+from reports.output import renderers
 from tests.logs import line
 
 ROTATION = datetime(2024, 3, 1, 6, 25, tzinfo=UTC)

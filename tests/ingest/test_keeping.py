@@ -17,8 +17,9 @@ from ingest.ledger import merge_vhosts
 from ingest.models import DetailFile, data_store
 from ingest.summaries import raw_lines
 from ingest.upkeep import housekeeping, retention
-from reports import query, renderers
-from reports.query import BadQuery
+from reports.engine import query
+from reports.engine.query import BadQuery
+from reports.output import renderers
 from tests.logs import DAY, line, numbered
 
 IIS = "#Fields: date time c-ip cs-uri-stem sc-status\n2024-03-12 10:00:00 192.0.2.9 /iis 200\n"

@@ -14,9 +14,9 @@ from customers import tokens
 from customers.models import Customer, EventPath, Rule, Vhost
 from ingest.formats.base import FIELDS
 from reports.dashboard.cards import CARDS
+from reports.engine.sections import SECTIONS
 from reports.models import Schedule
-from reports.renderers import FORMATS
-from reports.sections import SECTIONS
+from reports.output.renderers import FORMATS
 from tests import error_logs
 from tests.files import text_in
 from tests.logs import DAY, FIREFOX, START

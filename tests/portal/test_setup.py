@@ -11,7 +11,7 @@ from ingest.collect import collector
 from ingest.models import Source
 from ingest.summaries import stale_days
 from portal.setup import importing
-from reports.errors import BadQuery
+from reports.wording.exceptions import BadQuery
 from tests.conftest import PASSWORD
 from tests.logs import line
 
@@ -130,7 +130,7 @@ def test_pages_take_the_firms_name_and_logo(db, client, settings, tmp_path):
 def test_error_pages_are_styled_and_tell_nothing(cast, client, monkeypatch):
     client.force_login(cast.owner)
     client.raise_request_exception = False
-    monkeypatch.setattr("reports.report.run", lambda *rest: 1 / 0)
+    monkeypatch.setattr("reports.engine.report.run", lambda *rest: 1 / 0)
     answers = [client.get("/?vhost=a.example"), client.get("/nowhere"), client.get("/", HTTP_HOST="evil.example")]
     assert [each.status_code for each in answers] == [500, 404, 400]
     for answer in answers:

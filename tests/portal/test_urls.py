@@ -16,12 +16,13 @@ from customers import people, tokens
 from customers.access import guard
 from customers.models import Customer, EventPath, Invitation, Membership, ShareLink, Vhost
 from ingest.counting.dimensions import DIMENSIONS
-from reports import query, tasks
+from reports import tasks
 from reports.archive import making
 from reports.dashboard.cards import CARDS
+from reports.engine import query
+from reports.engine.sections import SECTIONS
 from reports.models import BusinessFigure, Edition, Note, Schedule, StoredReport
-from reports.renderers import FORMATS
-from reports.sections import SECTIONS
+from reports.output.renderers import FORMATS
 from tests import error_logs
 from tests.conftest import PASSWORD
 from tests.files import text_in

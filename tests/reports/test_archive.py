@@ -7,9 +7,10 @@ from django.core.management import call_command
 
 from customers.models import Customer, Membership, Vhost
 from ingest.ledger import merge_vhosts
-from reports import renderers, tasks
+from reports import tasks
 from reports.archive import making
 from reports.models import StoredReport
+from reports.output import renderers
 from tests.logs import DAY
 
 FORM = {"vhost": "b.example", "from": DAY, "to": DAY, "sections": "paths", "limit": 5, "format": "json"}

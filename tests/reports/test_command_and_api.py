@@ -6,7 +6,8 @@ from django.core.management import CommandError, call_command
 
 from customers import tokens
 from ingest.load import loader
-from reports import report, schemas, sources
+from reports.engine import report, sources
+from reports.output import schemas
 from tests.logs import DAY, line, numbered
 
 DAYS = ["--from", DAY, "--to", DAY]

@@ -4,9 +4,9 @@ import pytest
 
 from customers import people
 from customers.models import Vhost
-from reports import periods
 from reports.dashboard.cards import CARDS
-from reports.sections import SECTIONS
+from reports.engine.sections import SECTIONS
+from reports.wording import periods
 from tests import made_up
 from tests.logs import DAY, line, numbered
 

@@ -12,8 +12,9 @@ from customers.access import Operator, guard
 from customers.models import Rule, Vhost
 from ingest.models import DailySummary, MonthlyList
 from ingest.summaries import planner, stale_days
-from reports import monthly, query, renderers
 from reports.business import usage
+from reports.engine import monthly, query
+from reports.output import renderers
 from tests.logs import DAY, line
 
 SIZE = 10**15 - 1

@@ -9,8 +9,9 @@ from django.db import connection
 from customers import tokens
 from customers.access import guard
 from ingest import locks
-from reports import limits, query, tasks
+from reports import tasks
 from reports.archive import making
+from reports.engine import limits, query
 from reports.models import StoredReport
 from tests.logs import DAY
 

@@ -11,7 +11,7 @@ from ingest.ledger import name_routes
 from ingest.models import DailyList, MonthlyList
 from ingest.summaries import stale_days
 from portal import traffic
-from reports import monthly
+from reports.engine import monthly
 from tests.logs import line
 
 VHOSTS = ["a.example", "b.example"]

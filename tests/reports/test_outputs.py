@@ -12,7 +12,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from customers import tokens
-from reports.renderers import FORMATS, documents
+from reports.output.renderers import FORMATS, documents
 from tests import made_up
 from tests.logs import DAY, line, numbered
 from tests.processes import needed

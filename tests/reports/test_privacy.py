@@ -13,9 +13,10 @@ from ingest.ledger import merge_vhosts, name_routes
 from ingest.models import Installation, VhostDay
 from ingest.summaries import planner, stale_days
 from ingest.upkeep import retention
-from reports import query, renderers
-from reports.errors import BadQuery
+from reports.engine import query
 from reports.models import Schedule, StoredReport
+from reports.output import renderers
+from reports.wording.exceptions import BadQuery
 from tests import error_logs
 from tests.files import text_in
 from tests.logs import DAY, line

@@ -8,9 +8,9 @@ from django.test import Client
 from customers import tokens
 from customers.access import Grant
 from customers.models import Customer, ShareLink, Vhost
-from reports import shortfalls
+from reports.engine import shortfalls
+from reports.engine.query import Query
 from reports.models import Schedule
-from reports.query import Query
 from tests.logs import DAY, START, line
 from tests.reports.test_schedules import edition_for_the_day, tick
 

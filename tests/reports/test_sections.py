@@ -10,9 +10,9 @@ from customers.access import Operator, guard
 from customers.models import Rule, Vhost
 from ingest.counting import dimensions
 from ingest.summaries import planner, stale_days
-from reports import query, report
-from reports.query import BadQuery
-from reports.sections import GROUPS, SECTIONS
+from reports.engine import query, report
+from reports.engine.query import BadQuery
+from reports.engine.sections import GROUPS, SECTIONS
 from tests import made_up
 from tests.logs import DAY, line
 from tests.reports import counting

@@ -7,7 +7,7 @@ from customers import audit
 from customers.management.base import Subcommand
 from portal.setup import importing
 from reports.business import sheets
-from reports.errors import BadQuery
+from reports.wording.exceptions import BadQuery
 
 
 class Command(Subcommand):

@@ -11,8 +11,8 @@ from customers.access import Grant
 from customers.management.base import Subcommand
 from ingest.summaries import stale_days
 from portal.management import choosing
-from reports.query import Query
-from reports.renderers import everything
+from reports.engine.query import Query
+from reports.output.renderers import everything
 
 
 class Command(Subcommand):

@@ -4,7 +4,7 @@ from django.core.management import CommandError, CommandParser
 
 from customers.management.base import Subcommand
 from portal.operations import alerts, steps
-from reports.query import BadQuery, parse_day
+from reports.engine.query import BadQuery, parse_day
 
 
 class Command(Subcommand):

@@ -9,7 +9,7 @@ from django.core.management import CommandError, CommandParser
 from customers.access import Operator, UnknownVhost
 from customers.management.base import Subcommand
 from reports.business import reading, sheets, storing
-from reports.errors import BadQuery
+from reports.wording.exceptions import BadQuery
 
 
 class Command(Subcommand):

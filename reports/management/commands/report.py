@@ -13,8 +13,9 @@ from ingest.counting.dimensions import DIMENSIONS
 from ingest.frames.text import printable
 from ingest.gaps import verdicts
 from ingest.summaries.stale_days import summarise_stale
-from reports import gaps, query, renderers
-from reports.sections import SECTIONS
+from reports.engine import gaps, query
+from reports.engine.sections import SECTIONS
+from reports.output import renderers
 
 VHOSTS_LISTED = 10
 

@@ -9,11 +9,11 @@ from customers.management.base import Subcommand
 from ingest.formats.errors.line_starts import LEVELS
 from ingest.frames.text import printable
 from ingest.ledger import name_routes
+from reports.engine.query import parse_count
 from reports.errorlog import query
 from reports.errorlog.following import Follower
 from reports.errorlog.search import Search
-from reports.errors import BadQuery
-from reports.query import parse_count
+from reports.wording.exceptions import BadQuery
 
 SECONDS_BETWEEN_LOOKS = 1
 

@@ -9,8 +9,8 @@ from customers.management.base import Subcommand
 from ingest.gaps import verdicts
 from ingest.summaries.stale_days import summarise_stale
 from reports.business import billing, usage
-from reports.errors import BadQuery
-from reports.periods import month_end
+from reports.wording.exceptions import BadQuery
+from reports.wording.periods import month_end
 
 
 class Command(Subcommand):

@@ -15,9 +15,9 @@ from ingest.ledger import merge_vhosts
 from ingest.summaries import stale_days
 from reports.business import storing
 from reports.business.reading import Options
-from reports.errors import BadQuery
 from reports.models import BusinessFigure, Upload
-from reports.renderers import FORMATS
+from reports.output.renderers import FORMATS
+from reports.wording.exceptions import BadQuery
 from tests.logs import DAY, line
 
 HEAD = "day,vhost,revenue\n"

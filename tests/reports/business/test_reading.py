@@ -11,7 +11,7 @@ import xlsxwriter
 
 from reports.business import days, reading, sheets
 from reports.business.reading import Options
-from reports.errors import BadQuery
+from reports.wording.exceptions import BadQuery
 
 CLEAN = "day,vhost,revenue,sign ups\n2024-03-04,a.example,1234.5,7\n2024-03-13,a.example,-0.25,1200\n"
 EXPECTED = {

@@ -1,0 +1,1 @@
+"""Answering a query with a report, from the summaries or from the detail."""

@@ -1,0 +1,198 @@
+"""What a report lacks, so that it can say so."""
+
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db.models import F, Q, QuerySet, Sum
+from django.utils.formats import date_format
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext
+
+from ingest.collect.feeds import feed_loader
+from ingest.formats.base import ACCESS
+from ingest.models import STALE, Log, Route, VhostDay
+from ingest.zones import offsets
+from reports.engine import gaps
+from reports.engine.gaps import Gap
+from reports.engine.query import Query
+from reports.wording.units import number
+
+_FACTS = {
+    "address": gettext_lazy("addresses, by which hosts and visitors are told apart"),
+    "agent": gettext_lazy("user agents"),
+    "referrer": gettext_lazy("referrers"),
+    "bytes": gettext_lazy("sizes"),
+    "response_ms": gettext_lazy("response times"),
+    "server": gettext_lazy("server names"),
+    "labels": gettext_lazy("labels"),
+    "timed_page": gettext_lazy("timing beacons"),
+    "event": gettext_lazy("events"),
+    "user": gettext_lazy("user names"),
+    "method": gettext_lazy("methods"),
+    "protocol": gettext_lazy("protocols"),
+    "tls": gettext_lazy("TLS versions"),
+    "cache": gettext_lazy("cache statuses"),
+    "content_type": gettext_lazy("content types"),
+}
+_IN_EVERY_LINE = ("address", "agent", "referrer", "bytes", "response_ms", "server")  # of a log that has them at all
+
+
+@dataclass
+class Shortfalls:
+    gaps: list[Gap] = field(default_factory=list)
+    frozen_days: list[date] = field(default_factory=list)
+    pending_days: list[date] = field(default_factory=list)
+    held_servers: list[str] = field(default_factory=list)
+    rejected_lines: int = 0
+    rejected_in_shared_logs: bool = False  # there are more, whose number is not this reader's to know
+    rejected_measures: int = 0
+    excluded_requests: int = 0
+    cut_sections: list[str] = field(default_factory=list)
+    hidden_before: dict[str, date] = field(default_factory=dict)  # by vhost
+    unlogged: list[str] = field(default_factory=list)  # in words
+
+    def notes(self) -> list[str]:
+        notes = gaps.in_words(self.gaps)
+        if self.frozen_days:
+            text = _("Late lines or changed settings could not be applied to %(days)s, whose logs are no longer kept.")
+            notes.append(text % {"days": gaps.describe_days(self.frozen_days)})
+        if days := len(self.pending_days):
+            text = ngettext(
+                "New lines for %(day)s are still being processed, so its figures may change.",
+                "New lines for %(count)s days, from %(day)s on, are still being processed, "
+                "so their figures may change.",
+                days,
+            )
+            notes.append(text % {"count": number(days), "day": date_format(self.pending_days[0])})
+        for server in self.held_servers:
+            notes.append(_("Some lines that %(server)s sent could not be loaded yet.") % {"server": server})
+        if lines := self.rejected_lines:
+            text = ngettext(
+                "%(count)s line in the logs that cover this period could not be read, and is not counted.",
+                "%(count)s lines in the logs that cover this period could not be read, and are not counted.",
+                lines,
+            )
+            notes.append(text % {"count": number(lines)})
+        if self.rejected_in_shared_logs:
+            notes.append(
+                _(
+                    "Some lines in a shared log that covers this period could not be read, and are not counted. "
+                    "They may be another site’s."
+                )
+            )
+        if measures := self.rejected_measures:
+            text = ngettext(
+                "%(count)s measure in the timing beacons was bad, and is not counted.",
+                "%(count)s measures in the timing beacons were bad, and are not counted.",
+                measures,
+            )
+            notes.append(text % {"count": number(measures)})
+        if requests := self.excluded_requests:
+            text = ngettext(
+                "%(count)s request is left out by the rules set for this site.",
+                "%(count)s requests are left out by the rules set for this site.",
+                requests,
+            )
+            notes.append(text % {"count": number(requests)})
+        for title in self.cut_sections:
+            text = _("“%(section)s” has more rows on some days than are kept. The rarest are added up as “(other)”.")
+            notes.append(text % {"section": title})
+        for vhost, day in self.hidden_before.items():
+            notes.append(_("Your reports for %(site)s begin on %(day)s.") % {"site": vhost, "day": date_format(day)})
+        return notes + self.unlogged
+
+
+def unlogged(fact: str, logged: dict[str, int]) -> tuple[str, bool]:
+    """What there is to say if requests lack a fact, and whether they all do. `logged` counts those that have each."""
+    total, having = logged.get("time", 0), logged.get(fact, 0)
+    if not fact or having == total or (having and fact not in _IN_EVERY_LINE):
+        return "", False
+    words = {"facts": _FACTS[fact], "count": number(total - having), "total": number(total)}
+    if having:
+        return _("%(count)s of %(total)s requests come from logs that record no %(facts)s.") % words, False
+    return _("The logs of this period record no %(facts)s.") % words, True
+
+
+def of(query: Query) -> Shortfalls:
+    odd = VhostDay.objects.filter(query.vhost_days(), STALE | Q(frozen=True)).order_by("day").distinct()
+    days = list(odd.values_list("day", "frozen"))
+    rejected_lines, rejected_in_shared_logs = _count_rejected_lines(query)
+    return Shortfalls(
+        gaps.of(query),
+        [day for day, frozen in days if frozen],
+        [day for day, frozen in days if not frozen],
+        _held_servers(query),
+        rejected_lines,
+        rejected_in_shared_logs,
+        hidden_before={grant.vhost.name: grant.since for grant in query.grants if grant.since > query.first},
+    )
+
+
+def _held_servers(query: Query) -> list[str]:
+    """Held lines have no vhost or time yet. They go by their server's other logs, and by when they arrived."""
+    feeds = feed_loader.held().filter(log__isnull=True) | feed_loader.held().filter(
+        log__forgotten=False, log__kind=ACCESS
+    )
+    start, end = offsets.find_bounds(settings.TIME_ZONE, query.first, query.last)
+    feeds = feeds.filter(shipments__arrived__lt=end + timedelta(1))
+    if not (servers := set(feeds.filter(heard__gte=start).values_list("server__name", "vhost"))):
+        return []
+    routes = Route.objects.filter(vhost__in=[grant.vhost for grant in query.grants])
+    names = set(routes.values_list("name", flat=True)) | {grant.vhost.name for grant in query.grants}
+    serving = Log.objects.filter(server__name__in=[name for name, _ in servers], route_ids__overlap=routes.values("pk"))
+    usual = set(serving.values_list("server__name", flat=True))
+    return sorted({server for server, vhost in servers if (vhost in names if vhost else server in usual)})
+
+
+def _count_rejected_lines(query: Query) -> tuple[int, bool]:
+    """Count the rejected lines that the reader may know of, and say whether there are others.
+
+    A log's count tells of all the traffic in it. So a customer gets it only for a log that holds nothing but the
+    report's vhosts, from a time when they were that customer's.
+    """
+    logs = _logs_with_rejected_lines(query)
+    if all(grant.staff for grant in query.grants):
+        return logs.aggregate(lines=Sum("rejected", default=0))["lines"], False
+    rows: list[tuple[Any, ...]] = list(logs.values_list("rejected", "route_ids", "first_time", "last_time"))
+    if not rows:
+        return 0, False
+
+    own_times = _find_own_times(query)
+    count, has_others = 0, False
+    for rejected, route_ids, first_time, last_time in rows:
+        spans = [own_times.get(route) for route in route_ids]
+        if all(span and span[0] <= first_time and last_time < span[1] for span in spans):
+            count += rejected
+        else:
+            has_others = True
+    return count, has_others
+
+
+def _find_own_times(query: Query) -> dict[int, tuple[datetime, datetime]]:
+    """For each logged name of the report's vhosts, by id, find from when until when its lines are the reader's."""
+    grants = {grant.vhost.pk: grant for grant in query.grants}
+    own_times = {}
+    for route in Route.objects.filter(vhost__in=grants):
+        grant = grants[route.vhost_id]
+        last_day = date.max
+        if grant.since < grant.vhost.first_visible_day():  # an export for an earlier customer, whose time has ended
+            last_day = query.last
+        start, end = offsets.find_bounds(grant.vhost.zone, grant.since, last_day)
+        own_times[route.pk] = (max(start, route.since or start), end)
+    return own_times
+
+
+def _logs_with_rejected_lines(query: Query) -> QuerySet[Log]:
+    """A rejected line has no vhost or time of its own, so it goes by those of its log."""
+    covering = Q(pk__in=[])
+    for zone, since in {(grant.vhost.zone, grant.since) for grant in query.grants if grant.since <= query.last}:
+        vhosts = [grant.vhost for grant in query.grants if (grant.vhost.zone, grant.since) == (zone, since)]
+        start, end = offsets.find_bounds(zone, max(query.first, since), query.last)
+        covering |= Q(
+            last_time__gte=start,
+            first_time__lt=end,
+            route_ids__overlap=Route.objects.filter(vhost__in=vhosts).values("pk"),
+        )
+    return Log.objects.filter(covering, rejected__gt=0, forgotten=False).exclude(damaged=True, repeated=F("hits"))

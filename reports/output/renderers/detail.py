@@ -1,0 +1,88 @@
+"""Every request that a report counts, a row each: as logged but for secrets, and as Daybook understood it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+from polars import col
+
+from ingest.counting import filters
+from ingest.counting.dimension_values import Columns
+from ingest.counting.dimensions import DIMENSIONS
+from ingest.counting.hits import Hits, Setting
+from ingest.counting.summariser import Wanted, counted
+from ingest.enrich import parameters, referrers
+from ingest.enrich.rules import Rules, Unit
+from ingest.files import scratch
+from ingest.frames.coded import encode
+from ingest.frames.text import all_printable
+from ingest.models import data_store
+from ingest.summaries import large_days
+from ingest.summaries.planner import Plan
+from reports.engine import limits, report, sources
+from reports.engine.filters import conditions
+from reports.engine.query import Query
+from reports.engine.sources import Progress
+from reports.output.renderers.data import FORMULA
+
+AS_LOGGED = "user method target protocol status bytes referrer agent response_ms tls cache content_type".split()  # noqa: SIM905
+AS_LOGGED += ["page_load", "timed_page", "measures"]
+UNDERSTOOD = ("path", "country", "region", "city", "browser", "system", "device", "bot")
+
+
+def write_parquet(query: Query, file: IO[bytes], progress: Progress | None) -> None:
+    with _requests(query, progress, for_spreadsheets=False) as rows:
+        rows.sink_parquet(file, metadata={"daybook_requests": "1"})
+
+
+def write_csv(query: Query, file: IO[bytes], progress: Progress | None) -> None:
+    with _requests(query, progress, for_spreadsheets=True) as rows:
+        rows.sink_csv(file, datetime_format="%FT%T%.fZ")
+
+
+@contextmanager
+def _requests(query: Query, progress: Progress | None, *, for_spreadsheets: bool) -> Iterator[pl.LazyFrame]:
+    """A batch at a time goes to disk, so that any number of rows takes the same memory."""
+    sources.settle_ledger()
+    with report.snapshot():
+        plans = sources.plans_for(query.vhost_days()) or [
+            Plan([Unit(0, "", date(2000, 1, 1), 0, Rules())])
+        ]  # for the columns
+    with scratch.folder() as folder:
+        parts: list[Path] = []
+        for done, plan in enumerate(plans, 1):
+            for frame in large_days.frames(data_store(), plan, [*Wanted().facts(plan.setting), "page_load"]):
+                limits.check()
+                rows = pl.concat(_rows(frame, plan.setting, query)).sort("time", "vhost", maintain_order=True)
+                if for_spreadsheets:
+                    rows = rows.with_columns(map(all_printable, rows.select(col(pl.String))))
+                    rows = rows.with_columns(col(pl.String).str.replace(FORMULA, "'${0}"))
+                parts.append(folder / f"{len(parts)}.parquet")
+                rows.write_parquet(parts[-1], compression="lz4", statistics=False)
+            if progress:
+                progress(done, len(plans))
+        yield pl.scan_parquet(parts, glob=False)
+
+
+def _rows(frame: pl.DataFrame, setting: Setting, query: Query) -> Iterator[pl.DataFrame]:
+    for hits, _excluded in counted(frame, setting):
+        hits, found = filters.matching(hits, conditions(query.filters), decided=True, pages_only=False)
+        rows = _described(hits).with_columns(is_bot=hits.bot, is_page=hits.page, is_visit=hits.visit_flags(found))
+        yield rows if found is None else rows.filter(found)
+
+
+def _described(hits: Hits) -> pl.DataFrame:
+    columns = Columns.of(hits)
+
+    def texts(*names: str) -> list[pl.Series]:
+        return [columns[DIMENSIONS[name]].texts().alias(name) for name in names]
+
+    who = texts("day", "vhost", "server", "host")
+    rows = pl.DataFrame([hits.fact("time"), *who, *map(hits.fact, AS_LOGGED), *texts(*UNDERSTOOD)])
+    rows = rows.with_columns(pl.selectors.categorical().cast(pl.String))
+    hidden: dict[str, Callable[[pl.Series], pl.Series]] = {"referrer": referrers.without_secrets}
+    hidden |= dict.fromkeys(["target", "timed_page"], parameters.without_secrets)
+    return rows.with_columns(encode(rows[name]).meaning(hide).texts().alias(name) for name, hide in hidden.items())

@@ -1,0 +1,202 @@
+"""All that Daybook has of some vhosts or of a customer, in one zip file."""
+
+import json
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import UTC, date, timedelta
+from itertools import chain
+from typing import IO, Any
+
+import polars as pl
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db.models import Q, QuerySet
+
+from customers import holdings, people
+from customers.access import Grant
+from customers.models import Customer, Tenure, Vhost
+from ingest.counting import packing
+from ingest.counting.dimensions import STORED
+from ingest.counting.summariser import TOTALS
+from ingest.files import scratch
+from ingest.models import DailyList, DailySummary, Route, VhostDay, data_store
+from ingest.summaries import planner, withheld_lines
+from reports.archive import making
+from reports.engine.query import Query
+from reports.engine.sources import Progress
+from reports.errorlog.query import ErrorQuery, Sites
+from reports.errorlog.search import Search
+from reports.models import BusinessFigure, Note, StoredReport
+from reports.output.renderers import detail, raw
+from reports.wording.exceptions import BadQuery
+
+VERSION = 1
+
+
+def of_vhosts(query: Query, file: IO[bytes], progress: Progress | None) -> None:
+    _write(file, [[Query([grant], date.min, date.max)] for grant in query.grants], [], {}, progress)
+
+
+def of_customer(query: Query, file: IO[bytes], progress: Progress | None) -> None:
+    if not (customer := query.grants[0].exported_for):
+        raise BadQuery("Its customer is no longer known. Order the export again.")
+    write_customer(customer, file, progress)
+
+
+def vhosts_of(customer: Customer) -> QuerySet[Vhost]:
+    """Return the vhosts that a customer's export reads: those that are or were its own, or have a name that was."""
+    held = {holding.vhost.pk for holding in holdings.find_of_customers([customer.pk])}
+    heirs = Route.objects.filter(name__in=customer.tenures.values("name")).values("vhost")
+    return Vhost.objects.filter(Q(pk__in=held) | Q(pk__in=heirs))
+
+
+def write_customer(customer: Customer, file: IO[bytes], progress: Progress | None = None) -> None:
+    """Fit to be handed over: it has just the days that are or were the customer's."""
+    facts = {
+        "customer": customer.name,
+        "people": {each.user.email: people.describe(each) for each in customer.memberships.all()},
+        "mails": list(customer.schedule_set.filter(by_owner=True).values("name", "frequency", "names", "recipients")),
+    }
+    periods: dict[Vhost, list[Query]] = defaultdict(list)
+    for holding in holdings.find_of_customers([customer.pk]):
+        first, last = holding.whole_days()
+        if first <= last:
+            periods[holding.vhost].append(Query([Grant(holding.vhost, first)], first, last))
+    _write(file, list(periods.values()), list(customer.tenures.filter(vhost=None)), facts, progress)
+
+
+def _write(
+    file: IO[bytes], sites: list[list[Query]], tenures: list[Tenure], facts: dict[str, Any], progress: Progress | None
+) -> None:
+    """Each of `sites` has the periods of one vhost. `tenures` are those of names that have left their vhosts."""
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        vhosts = {}
+        for done, periods in enumerate(sites, 1):
+            vhosts[periods[0].grants[0].vhost.name] = _add_vhost(archive, periods)
+            if progress:
+                progress(done, len(sites))
+        contents = {"daybook_export": VERSION, **facts, "vhosts": vhosts, "names": _add_names(archive, tenures)}
+        archive.writestr("export.json", json.dumps(contents, cls=DjangoJSONEncoder, indent=1))
+
+
+def _add(archive: zipfile.ZipFile, name: str, blocks: Iterable[bytes]) -> None:
+    with archive.open(name, "w", force_zip64=True) as member:
+        member.writelines(blocks)
+
+
+def _add_vhost(archive: zipfile.ZipFile, periods: list[Query]) -> dict[str, Any]:
+    """Returns its settings, and what there is to say of its files."""
+    grant = periods[0].grants[0]
+    vhost, days = grant.vhost, Q(*(period.vhost_days() for period in periods), _connector=Q.OR)
+
+    def add_rows(name: str, rows: Iterable[object]) -> None:
+        lines = (json.dumps(row, cls=DjangoJSONEncoder).encode() + b"\n" for row in rows)
+        _add(archive, f"{vhost}/{name}.jsonl", lines)
+
+    add_rows("totals", DailySummary.objects.filter(days).order_by("day").values("day", *TOTALS, "visitors", "hosts"))
+    lists = DailyList.objects.filter(days, dimension__in=STORED).order_by("day", "dimension").iterator(100)
+    _add(archive, f"{vhost}/lists.jsonl", map(_lines, lists))
+    add_rows("figures", BusinessFigure.objects.filter(days).order_by("day", "name").values("day", "name", "value"))
+    add_rows("notes", Note.objects.filter(days).values("day", "text"))
+    lacking = _add_requests(archive, periods, days)
+    if grant.raw:
+        lacking += _add_logs(archive, periods)
+    else:
+        lacking.append("Its addresses are masked, so its raw and error logs are left out.")
+    _add_reports(archive, periods)
+    has_left = periods[-1].last != date.max  # its aliases may then be another customer's
+    return {
+        "time_zone": vhost.zone,
+        "masked": vhost.masked,
+        "aliases": [] if has_left else list(map(str, vhost.aliases.all())),
+        "rules": list(vhost.rules.values("kind", "pattern", "replacement")) if grant.staff else [],
+        "periods": [{"from": _unless_open(each.first), "to": _unless_open(each.last)} for each in periods],
+        "lacking": lacking,
+    }
+
+
+def _unless_open(day: date) -> date | None:
+    return None if day in (date.min, date.max) else day
+
+
+def _after(periods: list[Query], day: date) -> list[Query]:
+    """Return the periods without this day and the earlier ones."""
+    return [replace(period, first=max(period.first, day + timedelta(1))) for period in periods if period.last > day]
+
+
+def _add_requests(archive: zipfile.ZipFile, periods: list[Query], days: Q) -> list[str]:
+    """Returns what is lacking."""
+    vhost, lacking = periods[0].grants[0].vhost, []
+    plans = planner.plan(list(VhostDay.objects.filter(days)))
+    if pruned := [unit.day for plan in plans for unit in plan.pruned_units]:
+        lacking.append(f"Single requests are no longer kept for {max(pruned)} and before.")
+        no_days = replace(periods[0], first=date.min, last=date.min)  # which still gives the columns
+        periods = _after(periods, max(pruned)) or [no_days]
+    with scratch.folder() as folder:
+        parts = [folder / f"{number}.parquet" for number in range(len(periods))]
+        for period, part in zip(periods, parts, strict=True):
+            with part.open("wb") as file:
+                detail.write_parquet(period, file, None)
+        whole = parts[0]
+        if len(parts) > 1:
+            whole = folder / "whole.parquet"
+            pl.scan_parquet(parts, glob=False).sink_parquet(whole, metadata={"daybook_requests": "1"})
+        with whole.open("rb") as requests:
+            _add(archive, f"{vhost}/requests.parquet", _blocks(requests))
+    return lacking
+
+
+def _add_logs(archive: zipfile.ZipFile, periods: list[Query]) -> list[str]:
+    """Returns what is lacking."""
+    vhost, lacking = periods[0].grants[0].vhost, []
+    gone = raw.last_day_gone(periods[0])
+    if gone > date.min and gone >= periods[0].first:
+        lacking.append(f"Logs are no longer kept for {gone} and before.")
+    lines = (_blocks(raw.opened(period)) for period in _after(periods, gone))
+    _add(archive, f"{vhost}/access.log", chain.from_iterable(lines))
+    _add(archive, f"{vhost}/errors.log", chain.from_iterable(map(_errors, periods)))
+    return lacking
+
+
+def _errors(period: Query) -> Iterator[bytes]:
+    asked = ErrorQuery(Sites(period.grants))
+    if period.last != date.max:
+        asked = replace(asked, end=period.grants[0].vhost.start_of(period.last + timedelta(1)).astimezone(UTC))
+    for event in chain.from_iterable(Search(asked).in_order()):
+        yield f"{event}\n".encode()
+
+
+def _add_reports(archive: zipfile.ZipFile, periods: list[Query]) -> None:
+    vhost = periods[0].grants[0].vhost
+    for stored in StoredReport.objects.filter(vhost=vhost).exclude(key=""):
+        first = min(stored.vhosts.values())
+        if any(making.covers(each.grants[0], stored, first) and stored.last <= each.last for each in periods):
+            _add(archive, f"{vhost}/reports/{stored.pk.hex[:8]}-{stored.file_name}", [data_store().read(stored.key)])
+
+
+def _add_names(archive: zipfile.ZipFile, tenures: list[Tenure]) -> dict[str, Any]:
+    """Add the lines of names that have left the customer's vhosts. Returns what there is to say of each name."""
+    by_name = defaultdict(list)
+    for tenure in tenures:
+        by_name[tenure.name].append(tenure)
+    said = {}
+    for route in Route.objects.filter(name__in=by_name).select_related("vhost").order_by("name"):
+        own = by_name[route.name]
+        if route.vhost.masked:
+            lacking = "This name has left its vhost, and its addresses are masked, so its lines are left out."
+        else:
+            lacking = "This name has left its vhost. Of its earlier days there are only the lines that are still kept."
+            _add(archive, f"{route.name}/earlier.log", chain.from_iterable(map(withheld_lines.read_lines, own)))
+        said[route.name] = {"periods": [{"from": each.start, "to": each.end} for each in own], "lacking": [lacking]}
+    return said
+
+
+def _lines(stored: DailyList) -> bytes:
+    rows = packing.unpack_lists(stored.dimension, [stored.rows], packing.measures_of(stored.dimension))
+    rows = rows.select(day=pl.lit(stored.day), list=pl.lit(stored.dimension)).join(rows, how="cross")
+    return rows.write_ndjson().encode()
+
+
+def _blocks(file: IO[bytes]) -> Iterable[bytes]:
+    return iter(lambda: file.read(1 << 20), b"")

@@ -1,0 +1,16 @@
+"""A finished report as an HTTP response."""
+
+from typing import IO
+
+from django.http import FileResponse
+
+from reports.output.renderers import Format
+
+
+def file_response(file: IO[bytes], format: Format, name: str) -> FileResponse:
+    """A web page opens in the browser, cut off from the portal and its session. All else is saved."""
+    response = FileResponse(file, as_attachment=format.extension != "html", filename=name)
+    response.block_size = 1 << 18
+    response["Content-Type"] = format.content_type
+    response["Content-Security-Policy"] = "default-src 'none'; style-src 'unsafe-inline'; sandbox"
+    return response

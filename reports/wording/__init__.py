@@ -1,0 +1,1 @@
+"""How keys, numbers, periods and refusals are put into words."""
