@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness import Client, portal, run
 
-from portal import sample_errors, traffic
+from portal.sample import error_log, traffic
 
 VHOST, SERVERS, DAYS = "site.example.com", 4, 30
 SEARCHES = {
@@ -50,7 +50,7 @@ def main() -> None:
 def write_logs(folder: Path, events: int) -> None:
     """Messages come from a pool. Each event has its own time, connection and client, so no two are alike."""
     lines = traffic.day_of_lines(date(2026, 3, 1), 1_000_000, [VHOST], 1, seed=1)
-    pool = [text.partition("*")[2].partition(" ")[2] for *_, line in lines if (text := sample_errors.error_for(line))]
+    pool = [text.partition("*")[2].partition(" ")[2] for *_, line in lines if (text := error_log.error_for(line))]
     halves = [(text.partition(", client: ")[0], text.partition(", server: ")[2]) for text in pool]
     rng, each, start = random.Random(1), events // (SERVERS * DAYS) + 1, datetime(2026, 3, 1, tzinfo=UTC)
     folder.mkdir()

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from harness import daybook
 
-from portal import traffic
+from portal.sample import traffic
 
 _LINE = re.compile(r'(\S+):443 (\S+) - - \[.*?\] "GET (\S+) \S+" (\d+) (\S+) "(.*?)" "(.*)"')
 W3C_FIELDS = "date time cs-method cs-uri-stem cs-uri-query c-ip cs(User-Agent) cs(Referer) cs-host sc-status sc-bytes"

@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 from polars import col
 
-from portal import traffic
+from portal.sample import traffic
 
 FIRST = date(2026, 3, 1)
 LINES = 4_000_000

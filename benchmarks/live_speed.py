@@ -17,7 +17,7 @@ from urllib.parse import urlencode
 
 from harness import DAYBOOK, environment
 
-from portal import traffic
+from portal.sample import traffic
 
 SAMPLE = 400_000
 EMAIL = "bench@example.com"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import Client, portal, run
 
-from portal import traffic
+from portal.sample import traffic
 from reports.dashboard.cards import CARDS
 
 FILTERS = [["country=DE"], ["page=/"], ["source=Google"], ["device=desktop"], ["status=200"]]

@@ -21,7 +21,7 @@ from pathlib import Path
 
 from ingest.shipper import wire
 from ingest.shipper.bundle import single_file
-from portal import traffic
+from portal.sample import traffic
 
 TOKEN = "a-token-for-the-benchmark"
 # The kernel's figure for a child would include this process's memory at the fork.

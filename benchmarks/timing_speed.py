@@ -9,8 +9,6 @@ from pathlib import Path
 
 from harness import DAYBOOK, daybook, environment, timed
 
-from portal import sample_signals
-
 FILES, IN_A_LINE = 8, 5
 
 

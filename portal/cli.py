@@ -13,9 +13,10 @@ from django.core.management import execute_from_command_line, get_commands
 from django.db import InterfaceError, OperationalError, connections
 
 from ingest.files.remote import in_our_words
-from portal import services, supervisor, tuning
+from portal import services, tuning
 from portal.embedded import running
 from portal.embedded.server import ServiceError
+from portal.serving import supervisor
 
 USAGE = """\
 usage: daybook COMMAND [options]

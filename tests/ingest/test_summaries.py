@@ -11,7 +11,7 @@ from ingest.files import detail
 from ingest.load import loader
 from ingest.models import Installation, VhostDay
 from ingest.summaries import planner, stale_days
-from portal import traffic
+from portal.sample import traffic
 from tests import reference
 from tests.logs import DAY, line, numbered
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.sync_api import expect
 
-from portal import traffic
+from portal.sample import traffic
 from tests.conftest import PASSWORD
 from tests.logs import FIREFOX, line
 from tests.processes import background, eventually, free_port, get, needed

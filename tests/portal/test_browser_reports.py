@@ -9,7 +9,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from portal import traffic
+from portal.sample import traffic
 from tests.conftest import PASSWORD
 from tests.logs import line
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from portal import traffic
+from portal.sample import traffic
 from tests import reference
 from tests.logs import line, numbered
 from tests.processes import CHECKOUT, Installation, Portal, background, eventually, free_port, get, needed

@@ -19,10 +19,10 @@ from pathlib import Path
 import psycopg2
 import redis
 
-from portal import traffic
 from portal.embedded import ensure_started, running
 from portal.embedded.broker import Redis
 from portal.embedded.postgres import Postgres
+from portal.sample import traffic
 from tests import reference, servers
 from tests.processes import eventually, free_port, get
 

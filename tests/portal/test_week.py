@@ -7,7 +7,7 @@ import signal
 import subprocess
 from datetime import UTC, datetime, timedelta
 
-from portal import traffic
+from portal.sample import traffic
 from tests import reference, servers
 from tests.conftest import PASSWORD
 from tests.processes import eventually, get

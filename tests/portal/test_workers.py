@@ -6,10 +6,10 @@ from datetime import date
 
 import pytest
 
-from portal import traffic
 from portal.embedded import running
 from portal.embedded.broker import Redis
 from portal.embedded.postgres import Postgres
+from portal.sample import traffic
 from tests import servers
 from tests.processes import CHECKOUT, Installation, eventually
 

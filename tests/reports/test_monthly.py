@@ -10,7 +10,7 @@ from ingest.days import staleness
 from ingest.ledger import name_routes
 from ingest.models import DailyList, MonthlyList
 from ingest.summaries import stale_days
-from portal import traffic
+from portal.sample import traffic
 from reports.engine import monthly
 from tests.logs import line
 

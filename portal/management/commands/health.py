@@ -5,8 +5,8 @@ from django.conf import settings
 from django.core.management import CommandError, CommandParser
 
 from customers.management.base import Subcommand
-from portal import supervisor
 from portal.celery import heartbeat_file
+from portal.serving import supervisor
 
 
 class Command(Subcommand):

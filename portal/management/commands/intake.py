@@ -5,8 +5,8 @@ from django.conf import settings
 from django.core.management import CommandError
 
 from customers.management.base import Subcommand
-from portal import supervisor
-from portal.webserver import WebServer
+from portal.serving import supervisor
+from portal.serving.webserver import WebServer
 
 
 class Command(Subcommand):

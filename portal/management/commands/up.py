@@ -14,11 +14,13 @@ from customers.models import EventPath, Vhost
 from ingest.files import log_paths
 from ingest.management.options import add_load_options, load_options
 from ingest.models import Installation, Log
-from portal import first_logins, sample, sample_figures, services, supervisor
+from portal import first_logins, services
 from portal.embedded import ensure_started
 from portal.embedded.server import ServiceError
 from portal.management.commands import intake
-from portal.supervisor import Child
+from portal.sample import business_figures, sample_logs
+from portal.serving import supervisor
+from portal.serving.supervisor import Child
 
 logger = logging.getLogger(__name__)
 SECONDS_TO_START = 120
@@ -43,7 +45,7 @@ class Command(Subcommand):
             intake.tls()
             parts.append(["intake"])
         watched = _sample_paths(paths) if options["sample"] else _real_paths(paths or settings.WATCHED_PATHS)
-        logins = first_logins.current(sample.CUSTOMER_VHOSTS if options["sample"] else [])
+        logins = first_logins.current(sample_logs.CUSTOMER_VHOSTS if options["sample"] else [])
         environment = {"DAYBOOK_LOGS": os.pathsep.join(watched), "DAYBOOK_DATA": str(settings.DATA_FOLDER)}
         environment |= {f"DAYBOOK_LOGS_{name.upper()}": options[name] for name in settings.WATCH_OPTIONS}
         children: list[Child] = []
@@ -70,9 +72,9 @@ def _sample_paths(paths: list[str]) -> list[str]:
         raise CommandError("Sample traffic never mixes with real logs. Give it a DAYBOOK_DATA of its own.")
     installation.holds_sample = True
     installation.save()
-    EventPath.objects.get_or_create(vhost=Vhost.objects.get_or_create(name=sample.VHOSTS[0])[0], path="/e")
-    sample_figures.store_until_yesterday()
-    return [sample.write_until_now(settings.DATA_FOLDER / "sample-logs")]
+    EventPath.objects.get_or_create(vhost=Vhost.objects.get_or_create(name=sample_logs.VHOSTS[0])[0], path="/e")
+    business_figures.store_until_yesterday()
+    return [sample_logs.write_until_now(settings.DATA_FOLDER / "sample-logs")]
 
 
 def _real_paths(paths: list[str]) -> list[str]:

@@ -3,8 +3,8 @@ from typing import Any
 from django.core.management import CommandParser
 
 from customers.management.base import Subcommand
-from portal import supervisor
-from portal.webserver import WebServer
+from portal.serving import supervisor
+from portal.serving.webserver import WebServer
 
 
 class Command(Subcommand):

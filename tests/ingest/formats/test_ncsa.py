@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 import pytest
 
 from ingest import formats
-from portal import traffic
+from portal.sample import traffic
 from tests.logs import parsed, parsed_by
 
 WHO, WHEN = "192.0.2.1 - -", "[12/Mar/2024:10:00:00 +0000]"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from django.utils import timezone
 
-from portal import sample_errors, sample_signals, traffic
+from portal.sample import beacons, error_log, traffic
 
 VHOSTS = ["news.example.com", "sport.example.com", "shop.example.net", "club.example.org"]
 CUSTOMER_VHOSTS = VHOSTS[:2]
@@ -28,13 +28,13 @@ def write_until_now(folder: Path) -> str:
             continue
         until = (now - datetime.combine(day, datetime.min.time(), UTC)).total_seconds()
         lines = traffic.day_of_lines(day, lines_on(day), VHOSTS, SERVERS, seed=1)
-        lines = sample_signals.added_to(_with_outage(day, lines))
+        lines = beacons.added_to(_with_outage(day, lines))
         lines = list(takewhile(lambda line: line[0] <= until, lines))  # noqa: B023
         for server in range(SERVERS):
             path = folder / f"web{server + 1}" / f"{day}.log"
             path.parent.mkdir(parents=True, exist_ok=True)
             own = [text for _, writer, text in lines if writer == server]
-            if errors := "".join(sample_errors.error_for(text, timezone.get_default_timezone()) for text in own):
+            if errors := "".join(error_log.error_for(text, timezone.get_default_timezone()) for text in own):
                 path.with_name(f"error-{day}.log").write_text(errors)
             path.write_text("".join(map(_timed, own)))
     return f"{glob.escape(str(folder))}/{{server}}/*.log"

@@ -10,7 +10,7 @@ Lines = list[tuple[int, int, str]]
 
 
 def added_to(lines: Lines) -> Lines:
-    """For the lines of `portal.traffic.day_of_lines`."""
+    """For the lines of `portal.sample.traffic.day_of_lines`."""
     return [(second, server, each) for second, server, line in lines for each in [line, *_sent_after(line)]]
 
 

@@ -20,7 +20,7 @@ _FAILURES = [
 
 
 def error_for(line: str, zone: tzinfo = UTC) -> str:
-    """For a line of `portal.traffic`. Blank if its request went well."""
+    """For a line of `portal.sample.traffic`. Blank if its request went well."""
     if not (found := _REQUEST.match(line)):
         return ""
     vhost, client, stamp, request, path, status, referrer = found.groups()

@@ -1,0 +1,1 @@
+"""The made-up traffic that `up --sample` shows, which the tests and the benchmarks use too."""
