@@ -36,7 +36,7 @@ bench: programs $(VENV)/.installed
 	$(VENV)/bin/python benchmarks/targets.py $(ARGS)
 
 faults: programs $(VENV)/.installed-dev
-	FAULTS=$(or $(FAULTS),200) $(VENV)/bin/python -m pytest --capture=no tests/portal/test_faults.py
+	FAULTS=$(or $(FAULTS),200) $(VENV)/bin/python -m pytest --capture=no tests/portal/serving/test_faults.py
 
 fuzz: programs $(VENV)/.installed-dev
 	FUZZ_SECONDS=$(or $(SECONDS),300) $(VENV)/bin/python -m pytest tests/test_fuzz.py

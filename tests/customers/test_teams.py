@@ -14,7 +14,7 @@ from reports.models import Schedule, StoredReport
 from tests.conftest import PASSWORD
 from tests.customers.test_accounts import is_in, link_in
 from tests.logs import DAY
-from tests.reports.test_schedules import edition_for_the_day, tick
+from tests.reports.schedules.test_schedules import edition_for_the_day, tick
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from reports.output.renderers import FORMATS
 from tests import error_logs
 from tests.files import text_in
 from tests.logs import DAY, FIREFOX, START
-from tests.reports.test_schedules import edition_for_the_day, tick
+from tests.reports.schedules.test_schedules import edition_for_the_day, tick
 
 MARKUP = "\"'><planted><img/src=x/onerror=alert(1)></svg>#panic()"
 PLANTED = [

@@ -20,7 +20,7 @@ from reports.wording.exceptions import BadQuery
 from tests import error_logs
 from tests.files import text_in
 from tests.logs import DAY, line
-from tests.reports.test_schedules import edition_for_the_day, tick
+from tests.reports.schedules.test_schedules import edition_for_the_day, tick
 
 CLIENTS = ["81.2.69.142", "81.2.69.160", "8.8.8.8", "2001:db8:1:2::77", "static.142.69.2.81.clients.example.net"]
 TELLTALES = [*CLIENTS, "142.69.2.81", "81.2.69.7"]

@@ -17,7 +17,7 @@ from ingest.models import DetailFile, EventFile, Log, RecentEvent, data_store
 from ingest.upkeep import housekeeping, retention
 from tests import logs as access
 from tests.error_logs import events, messages, nginx, numbered
-from tests.ingest.errorlogs.test_reading import SAMPLES
+from tests.ingest.formats.errors.test_reading import SAMPLES
 
 
 def expected(first, last):

@@ -13,7 +13,7 @@ from customers import people
 from ingest.models import Source
 from portal.embedded.postgres import program_folders
 from tests import servers
-from tests.ingest.test_collecting import collect
+from tests.ingest.collect.test_collecting import collect
 from tests.logs import line
 from tests.processes import Installation
 

@@ -11,7 +11,7 @@ from ingest import migrations
 from ingest.gaps import verdicts
 from ingest.models import Server
 from ingest.models.servers import Origin
-from tests.ingest.test_checking import deliver
+from tests.ingest.gaps.test_checking import deliver
 
 
 def march(day, hour=0, minute=0):

@@ -12,7 +12,7 @@ from reports.engine import shortfalls
 from reports.engine.query import Query
 from reports.models import Schedule
 from tests.logs import DAY, START, line
-from tests.reports.test_schedules import edition_for_the_day, tick
+from tests.reports.schedules.test_schedules import edition_for_the_day, tick
 
 SHARED = "Some lines in a shared log"
 

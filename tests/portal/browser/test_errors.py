@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.conftest import PASSWORD
 from tests.error_logs import numbered
-from tests.portal.test_browser import NGINX, add_owner
+from tests.portal.browser.test_dashboard import NGINX, add_owner
 from tests.processes import Installation, background, eventually, free_port, get, needed
 
 FORGED = '", client: 192.0.2.9, server: a.example, request: "GET / HTTP/1.1"'

@@ -13,7 +13,7 @@ from ingest.formats.errors import torn_messages
 from ingest.models import Log
 from ingest.models.errors import UncheckedErrorLog
 from tests.error_logs import apache, messages, nginx, parsed
-from tests.ingest.errorlogs.test_reading import SAMPLES, in_pieces, missing
+from tests.ingest.formats.errors.test_reading import SAMPLES, in_pieces, missing
 from tests.ingest.formats.test_samples import WRAPPED
 from tests.processes import background, eventually, free_port, get, needed
 

@@ -15,7 +15,7 @@ from reports.engine.query import BadQuery
 from reports.engine.sections import GROUPS, SECTIONS
 from tests import made_up
 from tests.logs import DAY, line
-from tests.reports import counting
+from tests.reports.engine import counting
 
 FIRST, LAST = date(2023, 12, 27), date(2024, 1, 12)
 DAYS = {str(made_up.START.date() + timedelta(n)) for n in range(20)}
