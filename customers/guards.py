@@ -27,7 +27,7 @@ _BEFORE_A_SECOND_FACTOR = {"mfa_activate_totp", "account_reauthenticate", "accou
 _POSTS_WHILE_VIEWING = {"view-as", "stop-viewing", "account_logout", "new-report"}
 
 
-class Refused(PermissionDenied):
+class AccessRefused(PermissionDenied):
     """Its message is for whoever asked."""
 
 
@@ -117,5 +117,5 @@ class Gate(LoginRequiredMiddleware):
             raise Http404
         changes = request.method not in ("GET", "HEAD") and match.url_name not in _POSTS_WHILE_VIEWING
         if changes and isinstance(reader_of(request), AsCustomer):
-            raise Refused(_("Nothing can be changed while you view the portal as a customer."))
+            raise AccessRefused(_("Nothing can be changed while you view the portal as a customer."))
         return None

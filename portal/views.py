@@ -15,7 +15,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.cache import cache_control, never_cache
 from django.views.decorators.http import require_safe
 
-from customers.guards import Refused, shareable
+from customers.guards import AccessRefused, shareable
 from portal.operations import broker
 from portal.setup import steps
 
@@ -60,7 +60,7 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def refused(request: HttpRequest, exception: Exception) -> HttpResponse:
-    message = str(exception) if isinstance(exception, Refused) else _("You may not do that.")
+    message = str(exception) if isinstance(exception, AccessRefused) else _("You may not do that.")
     return render(request, "error.html", {"heading": _("Not allowed"), "message": message}, status=403)
 
 

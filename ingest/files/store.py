@@ -10,7 +10,7 @@ from typing import IO, Any, Protocol
 import polars as pl
 
 
-class Place(Protocol):
+class Location(Protocol):
     """Reading raises FileNotFoundError, or another OSError."""
 
     def write(self, key: str, parts: Iterable[bytes | memoryview]) -> None: ...
@@ -69,7 +69,7 @@ class Folder:
 class Store:
     """What was archived in the data folder stays readable there after the archive has moved."""
 
-    def __init__(self, data_folder: Path, shared: Place | None = None, archive: Place | None = None) -> None:
+    def __init__(self, data_folder: Path, shared: Location | None = None, archive: Location | None = None) -> None:
         self._home = Folder(data_folder)
         self._shared = shared or self._home
         self._archive = archive or self._shared
@@ -96,15 +96,15 @@ class Store:
         for place, own in self._by_place(patterns).items():
             place.remove(*own)
 
-    def _places_for(self, key: str) -> list[Place]:
+    def _places_for(self, key: str) -> list[Location]:
         """New files go to the first."""
         return [*dict.fromkeys([self._archive, self._home])] if key.startswith("archive/") else [self._shared]
 
-    def _place_of(self, key: str) -> Place:
+    def _place_of(self, key: str) -> Location:
         first, *older = self._places_for(key)
         return self._home if older and (self._home.root / key).exists() else first
 
-    def _by_place(self, patterns: Iterable[str]) -> dict[Place, list[str]]:
+    def _by_place(self, patterns: Iterable[str]) -> dict[Location, list[str]]:
         found = defaultdict(list)
         for pattern in patterns:
             for place in self._places_for(pattern):
@@ -113,7 +113,7 @@ class Store:
 
 
 @cache
-def place_at(setting: str) -> Place:
+def place_at(setting: str) -> Location:
     """A folder, or s3://KEY:SECRET@bucket/prefix?endpoint=…&region=…"""
     if not setting.startswith("s3://"):
         return Folder(Path(setting).expanduser().absolute())

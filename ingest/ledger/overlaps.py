@@ -15,7 +15,7 @@ from ingest import locks
 from ingest.formats.base import ACCESS, ERROR
 from ingest.models import Log, Overlap, Route
 from ingest.repeats import repeat_records, screen
-from ingest.repeats.repeat_records import Group
+from ingest.repeats.repeat_records import LogGroup
 
 HITS_AT_ONCE = 1_000_000  # of small groups. A larger group is compared by itself.
 
@@ -51,7 +51,7 @@ def partners_of(log_ids: set[int]) -> set[tuple[int, int]]:
 
 def _settle_logs(changed: list[Log]) -> None:
     neighbours = _Neighbours(screen.find_suspects(changed))
-    waiting: list[Group] = []
+    waiting: list[LogGroup] = []
     waiting_ids: set[int] = set()
     waiting_hits = 0
     for group in _gather_groups(changed, neighbours):
@@ -66,7 +66,7 @@ def _settle_logs(changed: list[Log]) -> None:
         repeat_records.judge(waiting)
 
 
-def _gather_groups(changed: list[Log], neighbours: "_Neighbours") -> Iterator[Group]:
+def _gather_groups(changed: list[Log], neighbours: "_Neighbours") -> Iterator[LogGroup]:
     """Yield groups that cover the whole time of each changed log that has a neighbour.
 
     A group holds only the logs of its own time. Logs that each overlap the next could otherwise chain for years.
@@ -79,7 +79,7 @@ def _gather_groups(changed: list[Log], neighbours: "_Neighbours") -> Iterator[Gr
         nearby = neighbours.reach({log.pk}, *_time_covered([log]))
         together = [each for each in nearby if each.pk in pending]
         start, end = _time_covered(together)
-        yield Group(neighbours.reach({each.pk for each in together}, start, end), start, end)
+        yield LogGroup(neighbours.reach({each.pk for each in together}, start, end), start, end)
         pending -= {each.pk for each in together}
 
 

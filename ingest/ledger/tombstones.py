@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from customers.models import Alias, Vhost
 from ingest.files import archive
-from ingest.files.store import Place, Store, place_at
+from ingest.files.store import Location, Store, place_at
 from ingest.models import Log, Route, Tombstone, data_store
 
 logger = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ def _of_erased(stones: Iterable[Tombstone]) -> dict[str, bytes]:
     return notes
 
 
-def _places() -> list[Store | Place]:
+def _places() -> list[Store | Location]:
     return [data_store(), *([place_at(settings.ARCHIVE_COPY)] if settings.ARCHIVE_COPY else [])]
 
 

@@ -26,7 +26,7 @@ MOST_NAMESAKES = 5  # that a file is compared with: thousands of parked sites ca
 
 
 @dataclass
-class Listing:
+class LoadedFiles:
     """All the files of one load."""
 
     files: list[Found] = field(default_factory=list)
@@ -54,7 +54,7 @@ class Arrival:
     options: Options
     names: Names
     beginning: bytes
-    listing: Listing
+    listing: LoadedFiles
     spellings: Spellings = field(default_factory=Spellings)
 
     def fits(self, log: Log) -> bool:

@@ -17,7 +17,7 @@ from ingest.frames.text import printable
 from ingest.gaps import verdicts
 from ingest.ledger.name_routes import Router
 from ingest.load import feed_conflicts
-from ingest.load.corrections import Listing
+from ingest.load.corrections import LoadedFiles
 from ingest.load.hints import Hints
 from ingest.load.log_file import Options as Options
 from ingest.load.one_file import FileLoad
@@ -49,7 +49,7 @@ def load_files(
     done, total = 0, sum(size for _, size in facts)
     router, hints, result = Router(), Hints(), LoadResult()
     visited: dict[str, tuple[str, str, FileResult]] = {}
-    beside_feeds, listing = feed_conflicts.servers_with_altered_logs(), Listing(files, options)
+    beside_feeds, listing = feed_conflicts.servers_with_altered_logs(), LoadedFiles(files, options)
 
     def advance(position: int) -> None:
         if progress:

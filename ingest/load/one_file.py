@@ -15,7 +15,7 @@ from ingest.gaps import verdicts
 from ingest.ledger import erased_quotes, log_labels, log_records, second_sites
 from ingest.ledger.name_routes import Router
 from ingest.load import feed_conflicts, known_logs, log_file
-from ingest.load.corrections import Arrival, Listing
+from ingest.load.corrections import Arrival, LoadedFiles
 from ingest.load.known_logs import Match, Start
 from ingest.load.log_file import Options, Unloadable
 from ingest.load.pipeline import Intake
@@ -30,7 +30,7 @@ class FileLoad:
     router: Router
     advance: Callable[[int], None] = lambda position: None
     beside_feeds: Collection[int] = ()  # the servers that have sent altered lines
-    listing: Listing = field(default_factory=Listing)
+    listing: LoadedFiles = field(default_factory=LoadedFiles)
     head: str = ""
     copy_of: Log | None = None  # the same lines, loaded for another site
     look_again: bool = False  # even if it doesn't change

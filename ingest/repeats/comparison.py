@@ -10,13 +10,13 @@ from ingest.repeats import evidence, fragments, shared_hits, verdict, whole_logs
 
 
 @dataclass
-class Outcome:
+class Comparison:
     repeats: pl.Series  # rows
     copied: pl.Series  # the rows that are in more than one log, whether or not they count
     pairs: set[tuple[int, int]]  # of the logs that share traffic, in both orders
 
 
-def compare(hits: pl.DataFrame, logs: list[Log]) -> Outcome:
+def compare(hits: pl.DataFrame, logs: list[Log]) -> Comparison:
     """Judge hits as `reading` gives them. The outcome names them by their column `stored_row`."""
     hits = hits.with_row_index("row")
     joined_twice = hits[whole_logs.find_joined_twice(hits, logs)]
@@ -31,7 +31,7 @@ def compare(hits: pl.DataFrame, logs: list[Log]) -> Outcome:
     is_repeat = col("log").is_in([log.pk for log in whole_logs.find_mended(logs, pairs)])
     copies = copies.filter(~is_repeat)
     is_repeat |= col("row").is_in(verdict.find_repeats(copies, hits, described).implode())
-    return Outcome(
+    return Comparison(
         repeats=pl.concat([joined_twice["stored_row"], hits.filter(is_repeat)["stored_row"]]),
         copied=hits["stored_row"].gather(copies["row"]),
         pairs=pairs | {(log, log) for log in joined_twice["log"].unique()},

@@ -16,7 +16,7 @@ _INSTANT = pl.Datetime("us", "UTC")
 
 
 @dataclass
-class Group:
+class LogGroup:
     """All the logs that may share traffic between two instants. Only their hits of that time get a new verdict."""
 
     logs: list[Log]
@@ -24,7 +24,7 @@ class Group:
     end: datetime
 
 
-def judge(groups: list[Group]) -> None:
+def judge(groups: list[LogGroup]) -> None:
     """Compare each group within itself. Small ones go together, as a call into Polars has a fixed cost."""
     logs = [log for group in groups for log in group.logs]
     log_ids = [log.pk for log in logs]
@@ -54,7 +54,7 @@ def judge(groups: list[Group]) -> None:
         _make_changed_days_stale(hits)
 
 
-def _mark_groups(hits: pl.DataFrame, groups: list[Group]) -> pl.DataFrame:
+def _mark_groups(hits: pl.DataFrame, groups: list[LogGroup]) -> pl.DataFrame:
     """Mark the hits that are `due` for a verdict, and keep the keys of different groups apart."""
     rows = []
     for number, group in enumerate(groups):
@@ -86,7 +86,7 @@ def _store(packed: dict[int, bytes], log_ids: list[int]) -> None:
     Repeats.objects.bulk_create((Repeats(log_id=log, spans=own) for log, own in packed.items()), batch_size=1000)
 
 
-def _store_pairs(pairs: set[tuple[int, int]], hits: pl.DataFrame, groups: list[Group]) -> None:
+def _store_pairs(pairs: set[tuple[int, int]], hits: pl.DataFrame, groups: list[LogGroup]) -> None:
     """A pair is dropped only if neither log has a repeat left that may be owed to it."""
     having_repeats = set(hits.filter("repeat")["log"].unique())
     clear = [log.pk for group in groups for log in group.logs if log.pk not in having_repeats]
@@ -95,7 +95,7 @@ def _store_pairs(pairs: set[tuple[int, int]], hits: pl.DataFrame, groups: list[G
     Overlap.objects.bulk_create(rows, batch_size=1000, ignore_conflicts=True)
 
 
-def _count(hits: pl.DataFrame, groups: list[Group]) -> None:
+def _count(hits: pl.DataFrame, groups: list[LogGroup]) -> None:
     """Bring each log's number of repeats up to date."""
     sums = hits.group_by("log").agg(
         repeated=col("weight").filter("repeat").sum(),

@@ -19,7 +19,7 @@ from ingest.repeats import keys
 
 
 @dataclass
-class Stored:
+class StoredHits:
     """Hits in the order of their logs and lines.
 
     Besides the columns of `keys` they have `log`, `line`, `second`, `route`, `site`, `server` and `erased`.
@@ -30,7 +30,7 @@ class Stored:
     gone: list[DetailFile]  # pruned, and not to be had from the archive
 
 
-def read_whole(logs: list[Log]) -> Stored:
+def read_whole(logs: list[Log]) -> StoredHits:
     """Read all hits of some logs of one kind, with all their keys."""
     if logs[0].kind == ERROR:
         return _read_events(logs, None, pl.lit(True), keys.ROUGH_OF_EVENTS | keys.EXACT_OF_EVENTS)
@@ -47,7 +47,7 @@ def read_roughly(logs: list[Log], start: datetime, end: datetime, wanted: pl.Exp
 
 def _read_hits(
     logs: list[Log], span: tuple[datetime, datetime] | None, wanted: pl.Expr, columns: dict[str, pl.Expr]
-) -> Stored:
+) -> StoredHits:
     log_ids = [log.pk for log in logs]
     listed = DetailFile.objects.filter(log_ids__overlap=log_ids)
     if span:
@@ -61,12 +61,12 @@ def _read_hits(
     scan = detail.scan(data_store(), [file.key for file in present]).filter(col("log").is_in(log_ids), wanted)
     hits = _collect(scan, detail.logged_name(states, names.DEFAULT), col("vhost"), columns, "cut_at")
     hits = detail.current(hits, states).drop("cut_at")
-    return Stored(_place(hits, logs), [file for file in files if not file.key])
+    return StoredHits(_place(hits, logs), [file for file in files if not file.key])
 
 
 def _read_events(
     logs: list[Log], span: tuple[datetime, datetime] | None, wanted: pl.Expr, columns: dict[str, pl.Expr]
-) -> Stored:
+) -> StoredHits:
     log_ids = [log.pk for log in logs]
     files = EventFile.objects.filter(log_ids__overlap=log_ids)
     recent = RecentEvent.objects.filter(log__in=log_ids)
@@ -81,7 +81,7 @@ def _read_events(
     is_a_name = ~col("site").is_in(event_sites.NAMELESS) & ~col("site").str.starts_with(event_sites.FOLDER)
     scan = scan.with_columns(vhost=pl.when(is_a_name).then("site"))
     events = _collect(scan, detail.logged_name(_states_of(logs), ""), col("vhost"), columns)
-    return Stored(_place(events, logs), [])
+    return StoredHits(_place(events, logs), [])
 
 
 def _states_of(logs: list[Log]) -> list[LogState]:

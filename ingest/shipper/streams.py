@@ -47,7 +47,7 @@ class Reader(Protocol):
         """Says whether anything was open."""
 
 
-class Source(Protocol):
+class StreamSupplier(Protocol):
     streams: dict[str, Stream]
 
     def reader(self) -> Reader: ...
@@ -59,7 +59,7 @@ class Source(Protocol):
         """The files whose every line was in `streams` at the last look."""
 
 
-class Place(NamedTuple):
+class ReadPosition(NamedTuple):
     position: int = 0  # in the log
     offset: int = 0  # in what is sent of it, which is less where lines are left out or cut
     held: int = 0  # what the receiver last said it has
@@ -75,7 +75,7 @@ class Places:
         self.state = state
         self.of = {
             destination: {
-                stream: Place(*json.loads(record))
+                stream: ReadPosition(*json.loads(record))
                 for stream, record in state.each(
                     "SELECT stream, record FROM places WHERE destination = ?", os.fsencode(destination)
                 )
@@ -83,7 +83,7 @@ class Places:
             for destination in destinations
         }
 
-    def move(self, destination: str, places: dict[str, Place]) -> None:
+    def move(self, destination: str, places: dict[str, ReadPosition]) -> None:
         self.state.write(
             ("REPLACE INTO places VALUES (?, ?, ?)", (stream, os.fsencode(destination), json.dumps(place)))
             for stream, place in places.items()

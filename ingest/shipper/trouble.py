@@ -19,11 +19,11 @@ class Down(Trouble):
         self.retry_after = retry_after
 
 
-class Refused(Trouble):
+class ReceiverObjects(Trouble):
     """The receiver objects to something in this batch."""
 
 
-class Oversize(Refused):
+class Oversize(ReceiverObjects):
     pass
 
 

@@ -19,7 +19,7 @@ from ingest.enrich import places
 from ingest.enrich.rules import Counting
 from ingest.files import detail
 from ingest.files.remote import Unreachable
-from ingest.files.store import Folder, Place, place_at
+from ingest.files.store import Folder, Location, place_at
 from ingest.ledger import runs
 from ingest.models import DetailFile, data_store
 from ingest.upkeep import new_key
@@ -112,7 +112,7 @@ def _workers() -> str:
 
 
 def _store() -> str:
-    tried: dict[str, Place] = {"DAYBOOK_DATA": Folder(settings.DATA_FOLDER)}
+    tried: dict[str, Location] = {"DAYBOOK_DATA": Folder(settings.DATA_FOLDER)}
     tried |= {name: place_at(setting) for name, setting in settings.PLACES_OF_FILES.items() if setting}
     for name, place in tried.items():
         key = f"doctor-{uuid.uuid4().hex}"

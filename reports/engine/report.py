@@ -23,7 +23,7 @@ from reports.engine.query import Query
 from reports.engine.sections import lists, times
 from reports.engine.sections.kind import Kind, Material
 from reports.engine.shortfalls import Shortfalls
-from reports.engine.sources import FromDetail, Progress, Source, Stored
+from reports.engine.sources import FromDetail, Progress, SectionData, Stored
 from reports.wording import labels, units
 from reports.wording.exceptions import BadQuery
 
@@ -147,7 +147,7 @@ def _remark(query: Query, kind: Kind, logged: Callable[[], dict[str, int]]) -> t
     return note or (_(kind.filtered_note) if query.filters and kind.filtered_note else ""), False
 
 
-def _source(query: Query, kinds: list[Kind], stored: Source, progress: Progress | None = None) -> Source:
+def _source(query: Query, kinds: list[Kind], stored: SectionData, progress: Progress | None = None) -> SectionData:
     kinds = [kind for kind in kinds if query.filters or _needs_detail(kind)]
     if not (kinds or (query.filters and query.totals)):
         return stored
@@ -162,7 +162,7 @@ def _source(query: Query, kinds: list[Kind], stored: Source, progress: Progress 
     return FromDetail(query.vhost_days(), wanted, progress)
 
 
-def _day_before(query: Query, kinds: list[Kind]) -> tuple[Source, Source] | None:
+def _day_before(query: Query, kinds: list[Kind]) -> tuple[SectionData, SectionData] | None:
     before = replace(query, last=query.first, by=(), totals=True).period_before()
     if before is None:
         return None
@@ -209,7 +209,7 @@ def _as_shown(kind: Kind, keys: pl.Series) -> pl.Series:
     return pl.select(pl.concat_str(keys, *shown, separator=SEPARATOR, ignore_nulls=True)).to_series()
 
 
-def _shortfalls(report: Report, stored: Source, logged: dict[str, int]) -> Shortfalls:
+def _shortfalls(report: Report, stored: SectionData, logged: dict[str, int]) -> Shortfalls:
     found = shortfalls.of(report.query)
     found.excluded_requests = int(stored.rows(EXCLUDED)["requests"].sum())
     found.rejected_measures = logged.get(beacons_and_events.REJECTED, 0)

@@ -43,7 +43,7 @@ R = TypeVar("R")
 Progress = Callable[[int, int], object]  # how much is done, and of how much
 
 
-class Source(Protocol):
+class SectionData(Protocol):
     @property
     def days(self) -> pl.DataFrame:
         """A row for each vhost-day that has requests: `day`, `vhost_id`, TOTALS, `visitors` and `hosts`."""

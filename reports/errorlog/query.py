@@ -24,7 +24,7 @@ _MOMENT = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d)(?::(\d\d))?)?", re.ASC
 _WORD = re.compile(r'"([^"]+)"|(\S+)')
 
 
-class Place(NamedTuple):
+class EventPosition(NamedTuple):
     """An event's place in the order of time."""
 
     time: datetime
@@ -104,12 +104,12 @@ def parse(
     return ErrorQuery(sites, start, end, words, levels, servers, files, int(group, 16) if group else None)
 
 
-def parse_place(text: str) -> Place | None:
+def parse_place(text: str) -> EventPosition | None:
     if not text:
         return None
     if not (found := re.fullmatch(r"([0-9]{1,17})-([0-9]{1,9})-([0-9]{1,9})", text)):
         raise BadQuery(_("“%(text)s” is no place in a list of errors.") % {"text": text})
-    return Place(FIRST + timedelta(microseconds=int(found[1])), int(found[2]), int(found[3]))
+    return EventPosition(FIRST + timedelta(microseconds=int(found[1])), int(found[2]), int(found[3]))
 
 
 def _moment(text: str, zone: ZoneInfo) -> tuple[datetime, datetime]:

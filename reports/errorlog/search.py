@@ -16,7 +16,7 @@ from ingest.models import EventFile, RecentEvent
 from reports.engine import limits
 from reports.engine.report import snapshot
 from reports.errorlog import scope
-from reports.errorlog.query import UNKNOWN_LEVEL, ErrorQuery, Place
+from reports.errorlog.query import UNKNOWN_LEVEL, ErrorQuery, EventPosition
 from reports.errorlog.scope import Origin
 
 ORDER = ("time", "log", "line")
@@ -27,9 +27,9 @@ PAGE_OF_ALL = 100_000
 
 
 @dataclass(frozen=True)
-class Event:
+class FoundEvent:
     origin: Origin
-    place: Place
+    place: EventPosition
     lines: int
     copies: int
     level: str
@@ -95,11 +95,11 @@ class Search:
             text = pl.when(found).then("text")
         return found
 
-    def newest(self, limit: int, before: Place | None = None) -> list[Event]:
+    def newest(self, limit: int, before: EventPosition | None = None) -> list[FoundEvent]:
         """The newest first."""
         return self._nearest(self._files, limit, before, back=True)
 
-    def in_order(self, firsts: dict[int, int] | None = None) -> Iterator[list[Event]]:
+    def in_order(self, firsts: dict[int, int] | None = None) -> Iterator[list[FoundEvent]]:
         """The oldest first, in bounded memory. `firsts` keeps those from a line on, in each of some logs."""
         files, only, after = self._files, pl.lit(True), None
         if firsts is not None:
@@ -112,15 +112,15 @@ class Search:
                 return
             after = events[-1].place
 
-    def still_open(self, logs: set[int]) -> list[Event]:
+    def still_open(self, logs: set[int]) -> list[FoundEvent]:
         """Those of these logs that may yet gain lines."""
         files = [file for file in self._files if not logs.isdisjoint(file.log_ids)]
         only = col("open_at").is_not_null() & col("log").is_in(list(logs))
         return self._nearest(files, PAGE_OF_ALL, None, back=True, only=only)
 
     def _nearest(
-        self, files: list[EventFile], limit: int, edge: Place | None, *, back: bool, only: pl.Expr | bool = True
-    ) -> list[Event]:
+        self, files: list[EventFile], limit: int, edge: EventPosition | None, *, back: bool, only: pl.Expr | bool = True
+    ) -> list[FoundEvent]:
         """Files are read in waves, the nearest first, until the others can't hold a nearer event."""
 
         def reaches(file: EventFile, time: datetime, *, back: bool) -> bool:
@@ -146,16 +146,22 @@ class Search:
             found, size = pl.concat([found, more]).sort(ORDER, descending=back).head(limit), size * 4
         return self._events(found)
 
-    def _events(self, rows: pl.DataFrame) -> list[Event]:
+    def _events(self, rows: pl.DataFrame) -> list[FoundEvent]:
         return [
-            Event(
-                self.origins[log], Place(time, log, line), lines, copies, level or UNKNOWN_LEVEL, f"{group:016x}", text
+            FoundEvent(
+                self.origins[log],
+                EventPosition(time, log, line),
+                lines,
+                copies,
+                level or UNKNOWN_LEVEL,
+                f"{group:016x}",
+                text,
             )
             for time, log, line, lines, copies, level, group, text in rows.iter_rows()
         ]
 
 
-def _beyond(place: Place | None, *, back: bool) -> pl.Expr:
+def _beyond(place: EventPosition | None, *, back: bool) -> pl.Expr:
     if place is None:
         return pl.lit(True)
     moment, position = pl.lit(place.time, SCHEMA["time"]), col("log").cast(pl.Int64) * (1 << 32) + col("line")

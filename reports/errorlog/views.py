@@ -20,7 +20,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from customers.access import UnknownVhost
-from customers.guards import Refused, reader_of
+from customers.guards import AccessRefused, reader_of
 from ingest.upkeep import retention
 from reports import links
 from reports.dashboard.selection import no_such_site
@@ -28,7 +28,7 @@ from reports.engine.query import parse_count
 from reports.errorlog import overview, query
 from reports.errorlog.overview import Overview
 from reports.errorlog.query import ErrorQuery, Sites
-from reports.errorlog.search import Event, Search
+from reports.errorlog.search import FoundEvent, Search
 from reports.output.charts import series
 from reports.output.charts.series import Point
 from reports.wording.exceptions import BadQuery, ForStaff
@@ -83,7 +83,7 @@ def asking(view: Callable[[HttpRequest, Asked], HttpResponseBase]) -> Callable[[
         except UnknownVhost:
             return no_such_site(request)
         except ForStaff as error:
-            raise Refused(str(error)) from None
+            raise AccessRefused(str(error)) from None
         asked = Asked(sites, request.GET)
         with timezone.override(sites.zone):
             try:
@@ -191,7 +191,7 @@ def _events(asked: Asked, search: Search) -> dict[str, Any]:
     }
 
 
-def _shown(event: Event) -> dict[str, Any]:
+def _shown(event: FoundEvent) -> dict[str, Any]:
     facts = event.as_dict()
     start = facts["message"].partition("\n")[0][:FIRST_LINE]
     text = event.text[:LONGEST_SHOWN] + _(" […] The download has the rest.") * (len(event.text) > LONGEST_SHOWN)

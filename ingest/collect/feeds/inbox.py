@@ -22,7 +22,7 @@ SAME_LINE_WITHIN = timedelta(seconds=5)  # so soon, a batch of one repeated line
 _DESCRIPTION = ("path", "vhost", "vhost_outranks", "labels", "format", "zone", "altered")
 
 
-class Refused(Exception):
+class BatchRefused(Exception):
     """Nothing of the request was stored."""
 
     def __init__(self, status: int, message: str) -> None:
@@ -58,7 +58,7 @@ def receive_lines(token: ServerToken, part: Part, label: str) -> tuple[Receipt, 
     with _writing_as(server):
         receipt = Receipt.objects.filter(server=server, label=key).first()
         if receipt and receipt.sha256 != digest:
-            raise Refused(409, f"Other lines were loaded as “{label}”. Give these a label of their own.")
+            raise BatchRefused(409, f"Other lines were loaded as “{label}”. Give these a label of their own.")
         if receipt and (label or _is_sent_again(part.data, receipt)):
             return receipt, True
 
@@ -107,7 +107,7 @@ def origin(token: ServerToken, name: str) -> Server:
         return token.server
     if server := token.relays_for.filter(name=name).first():
         return server
-    raise Refused(403, f"This token is that of {token.server}, and may not write as {name}.")
+    raise BatchRefused(403, f"This token is that of {token.server}, and may not write as {name}.")
 
 
 @contextmanager
@@ -123,7 +123,7 @@ def _writing_as(*servers: Server) -> Iterator[None]:
         waiting = Shipment.objects.filter(feed__server__in=servers, feed__problem="").values_list("feed__server__name")
         for name, size in waiting.annotate(total=Sum(Length("packed"))):
             if size > settings.INTAKE_WAITING_BYTES:
-                raise Refused(503, f"Too much of {name} is waiting to be loaded. Send this again later.")
+                raise BatchRefused(503, f"Too much of {name} is waiting to be loaded. Send this again later.")
         yield
 
 
@@ -141,7 +141,7 @@ def _add(feed: Feed, part: Part, token: ServerToken) -> list[Shipment]:
     """Staff's corrections stay until the sender says something new."""
     if feed.problem and _held_bytes(feed) > settings.INTAKE_WAITING_BYTES / 10:
         # A shipper then sets just this log aside. Other agents try again only after a 503.
-        raise Refused(503 if feed.stream else 409, f"{feed} is held, as {feed.problem}.")
+        raise BatchRefused(503 if feed.stream else 409, f"{feed} is held, as {feed.problem}.")
     described = {name: getattr(part, name) for name in _DESCRIPTION}
     for name, value in described.items():
         if value != feed.described.get(name):

@@ -15,7 +15,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 
 from ingest.collect.feeds import inbox, tokens
-from ingest.collect.feeds.inbox import Refused
+from ingest.collect.feeds.inbox import BatchRefused
 from ingest.gaps import quiet
 from ingest.load.log_file import Options
 from ingest.models import Receipt, ServerToken
@@ -38,9 +38,9 @@ def _operation(method: str) -> Callable[[Answer], Callable[..., HttpResponse]]:
         def view(request: HttpRequest, **parts: str) -> HttpResponse:
             try:
                 if request.method != method:
-                    raise Refused(405, f"This address takes only {method}.")
+                    raise BatchRefused(405, f"This address takes only {method}.")
                 return JsonResponse(answer(request, _token_of(request), **parts))
-            except Refused as error:
+            except BatchRefused as error:
                 status, message = error.status, str(error)
             except wire.BadBatch as error:
                 status, message = 413 if isinstance(error, wire.TooLarge) else 400, str(error)
@@ -70,12 +70,12 @@ def lines(request: HttpRequest, token: ServerToken) -> dict[str, Any]:
     if encoding == "gzip" or data.startswith(b"\x1f\x8b"):
         data = wire.unpacked(data)
     elif encoding != "identity":
-        raise Refused(415, "Send the lines as they are, or with Content-Encoding: gzip.")
+        raise BatchRefused(415, "Send the lines as they are, or with Content-Encoding: gzip.")
     if re.match(rb'\s*\[\s*(?:\{\s*"|")', data):
-        raise Refused(400, "The body is a JSON array. Send one line, or one JSON object, per line.")
+        raise BatchRefused(400, "The body is a JSON array. Send one line, or one JSON object, per line.")
     part, label = _described(request.GET, data + b"\n" * (data[-1:] not in b"\n")), request.GET.get("load", "")
     if label and not _LOAD_LABEL.fullmatch(label):
-        raise Refused(400, "A load label is up to 200 letters, digits and any of _ . : -")
+        raise BatchRefused(400, "A load label is up to 200 letters, digits and any of _ . : -")
     receipt, repeated = inbox.receive_lines(token, part, label)
     return {**_state(receipt), "repeated": repeated}
 
@@ -84,7 +84,7 @@ def lines(request: HttpRequest, token: ServerToken) -> dict[str, Any]:
 def load(request: HttpRequest, token: ServerToken, label: str) -> dict[str, Any]:
     receipts = Receipt.objects.filter(server=inbox.origin(token, request.GET.get("server", "").replace("\0", "")))
     if not (_LOAD_LABEL.fullmatch(label) and (receipt := receipts.filter(label=label).first())):
-        raise Refused(404, "No lines have arrived under this label.")
+        raise BatchRefused(404, "No lines have arrived under this label.")
     return _state(receipt)
 
 
@@ -108,7 +108,7 @@ def _token_of(request: HttpRequest) -> ServerToken:
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer" and (token := tokens.bearer(secret.strip())):
         return token
-    raise Refused(401, "Send a server's token, as “Authorization: Bearer TOKEN”. This one is unknown or revoked.")
+    raise BatchRefused(401, "Send a server's token, as “Authorization: Bearer TOKEN”. This one is unknown or revoked.")
 
 
 def _body(request: HttpRequest) -> bytes:
@@ -116,7 +116,7 @@ def _body(request: HttpRequest) -> bytes:
     too_large = wire.TooLarge(f"the body is over {wire.MAX_PACKED >> 20} MiB: send less at a time")
     stated = request.headers.get("Content-Length", "")
     if not (stated.isdecimal() or request.META.get("wsgi.input_terminated")):
-        raise Refused(411, "Send a Content-Length.")
+        raise BatchRefused(411, "Send a Content-Length.")
     if int(stated or 0) > wire.MAX_PACKED:
         raise too_large
     try:
@@ -126,14 +126,14 @@ def _body(request: HttpRequest) -> bytes:
     if len(data) > wire.MAX_PACKED:
         raise too_large
     if stated not in ("", str(len(data))):
-        raise Refused(400, "The body is cut short.")
+        raise BatchRefused(400, "The body is cut short.")
     return data
 
 
 def _described(asked: QueryDict, data: bytes) -> wire.Part:
     labels = {name.removeprefix("label."): asked[name] for name in asked if name.startswith("label.")}
     if unknown := [name for name in asked if name not in _PARAMETERS and not name.startswith("label.")]:
-        raise Refused(
+        raise BatchRefused(
             400, f"There is no parameter {unknown[0]!a:.50}. Choose from: {', '.join(_PARAMETERS)}, label.NAME."
         )
     server, vhost, path, format, zone, _ = (asked.get(name, "") for name in _PARAMETERS)
@@ -142,7 +142,7 @@ def _described(asked: QueryDict, data: bytes) -> wire.Part:
     try:
         Options(server, vhost, format, zone)
     except ValueError as error:
-        raise Refused(400, str(error)) from None
+        raise BatchRefused(400, str(error)) from None
     return replace(part, data=data)
 
 

@@ -26,16 +26,16 @@ _PHPS_FIRST = re.compile(r" ?(?:NOTICE: |PHP message: |PHP )")
 
 
 @dataclass(slots=True)
-class Event:
+class EventLines:
     head: Head | None
     index: int  # of its first line
     offset: int  # in characters
     lines: list[str]
 
 
-def events_in(lines: list[str], *, resumed: bool = False) -> list[Event]:
+def events_in(lines: list[str], *, resumed: bool = False) -> list[EventLines]:
     """Every line is in one event. Where a log is `resumed`, the first line is only there for its time."""
-    events: list[Event] = []
+    events: list[EventLines] = []
     offset, opener = 0, -1  # the latest event with a head, if that is nginx's
     for index, line in enumerate(lines):
         head = head_of(line)
@@ -47,12 +47,12 @@ def events_in(lines: list[str], *, resumed: bool = False) -> list[Event]:
         else:
             if head:
                 opener = len(events) if head.server == NGINX else -1
-            events.append(Event(head, index, offset, [line]))
+            events.append(EventLines(head, index, offset, [line]))
         offset += len(line) + 1
     return events
 
 
-def _continues(event: Event, line: str, head: Head | None, offset: int) -> bool:
+def _continues(event: EventLines, line: str, head: Head | None, offset: int) -> bool:
     """In a shared log, a stray line may be another site's. So it joins only where its server writes such lines."""
     first = event.head
     if head and (not first or head.server != first.server or head.server == NGINX):
@@ -73,7 +73,7 @@ def _same_writer(first: Head, head: Head) -> bool:
     return all(first.fields.get(name) == head.fields.get(name) for name in ("pid", "client", "name", "later_name"))
 
 
-def _goes_on(event: Event, message: str, head: Head) -> bool:
+def _goes_on(event: EventLines, message: str, head: Head) -> bool:
     """Some servers put their own head before each line of a trace."""
     if event.head and head.fields.get("stream") and event.head.fields.get("stream"):
         return bool(_TRACE.match(message)) or (head.clock() == event.head.clock() and not _PHPS_FIRST.match(message))
@@ -122,7 +122,7 @@ def _unfinished(layout: Layout, headers: bytes, data: bytes) -> bytes:
     return b"\n".join([b"" if _surely_begins(passed[-1]) else dated, *raw[passed[-1].index :]])
 
 
-def _up_to_first_open(events: list[Event], text: torn_messages.Text) -> list[Event]:
+def _up_to_first_open(events: list[EventLines], text: torn_messages.Text) -> list[EventLines]:
     """Return the events that no later line can change, followed by the first that one can."""
     # Lines join an event by their characters, and are torn from it by their bytes.
     characters = sum(map(len, text.lines)) + len(text.lines)
@@ -140,7 +140,7 @@ def _up_to_first_open(events: list[Event], text: torn_messages.Text) -> list[Eve
     return passed
 
 
-def _surely_begins(event: Event) -> bool:
+def _surely_begins(event: EventLines) -> bool:
     """Whatever came before, this line begins an event, and has its own time."""
     head = event.head
     if not (head and head.clock()):

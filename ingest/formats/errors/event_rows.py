@@ -11,7 +11,7 @@ from polars import col
 from customers import names
 from ingest.formats import Layout, times, wrappers
 from ingest.formats.errors import descriptions, event_lines, event_sites, torn_messages
-from ingest.formats.errors.event_lines import Event
+from ingest.formats.errors.event_lines import EventLines
 from ingest.frames.text import printable
 
 SCHEMA: dict[str, Any] = {
@@ -59,7 +59,7 @@ def parse(layout: Layout, headers: bytes, blocks: list[bytes], first_line: int, 
     return Parsed(found, sum(1 for line in lines[before:] if line.strip()))
 
 
-def _row(event: Event, copies: list[int | None] | None, torn: set[int], unterminated: bool) -> list[Any]:
+def _row(event: EventLines, copies: list[int | None] | None, torn: set[int], unterminated: bool) -> list[Any]:
     head, lines = event.head, event.lines
     text = lines[0] if len(lines) == 1 else "\n".join(lines).rstrip()
     is_torn = not torn.isdisjoint(range(event.index, event.index + len(lines)))

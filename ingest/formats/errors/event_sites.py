@@ -11,7 +11,7 @@ from posixpath import commonpath
 from urllib.parse import unquote
 
 from customers import names
-from ingest.formats.errors.event_lines import Event
+from ingest.formats.errors.event_lines import EventLines
 from ingest.formats.errors.line_starts import APACHE, FPM, NGINX, NGINX_LIMIT, PHP_ERROR, TOMCAT, TRAILER, Head
 
 # A site is a vhost's name, FOLDER and a path that ends in a slash, or one of the other two.
@@ -40,7 +40,7 @@ _PHP_END = re.compile(r" in /\S+(?: : eval\(\)'d code)? on line \d")
 _FOLDERS = re.compile(rf"(?:/[^/\s:]{{1,255}}(?=/)){{1,{DEEPEST}}}/")
 
 
-def site_of(event: Event, text: str, *, unterminated: bool = False) -> str:
+def site_of(event: EventLines, text: str, *, unterminated: bool = False) -> str:
     if not (head := event.head) or head.server == TOMCAT:
         return NOWHERE
     message = text[head.end :]

@@ -10,13 +10,13 @@ from ingest.counting.dimensions import LISTINGS
 from ingest.frames.special_keys import NONE, OTHER, SEPARATOR
 from reports.engine.sections import retention
 from reports.engine.sections.kind import Kind, Material
-from reports.engine.sources import Source
+from reports.engine.sources import SectionData
 
 _ACTIONS = LISTINGS["event_actions"]
 _KNOWN = ~col("user").is_in([NONE, OTHER])
 
 
-def _with_users(source: Source, name: str, *, by_day: bool = False) -> pl.DataFrame:
+def _with_users(source: SectionData, name: str, *, by_day: bool = False) -> pl.DataFrame:
     pieces = col("key").str.split(SEPARATOR).list
     key = pieces.head(len(LISTINGS[name].by) - 1).list.join(SEPARATOR)
     return source.rows(name, by_day=by_day).with_columns(key=key, user=pieces.last())

@@ -9,16 +9,16 @@ from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from ingest.counting.dimensions import DIMENSIONS, Listing
-from reports.engine.sources import Source
+from reports.engine.sources import SectionData
 
 PLAIN = ("requests", "pages", "visits", "bytes")
 
 
 @dataclass(frozen=True)
 class Material:
-    source: Source
-    stored: Source  # never filtered
-    day_before: Callable[[], tuple[Source, Source] | None]  # likewise, both
+    source: SectionData
+    stored: SectionData  # never filtered
+    day_before: Callable[[], tuple[SectionData, SectionData] | None]  # likewise, both
     first: date
     last: date  # of its days that have ended
     vhosts: dict[int, str]

@@ -10,14 +10,14 @@ from polars import col
 from ingest.counting.dimensions import LISTINGS
 from ingest.counting.summariser import TOTALS
 from reports.engine.sections.kind import PLAIN, Kind, Material
-from reports.engine.sources import ID_SETS, Source
+from reports.engine.sources import ID_SETS, SectionData
 
 MOST_KEYS, MOST_DAYS = 110_000, 36_600  # on an axis
 _DAY, _HOURS, _MINUTES = col("day").dt, LISTINGS["hour_of_day"], LISTINGS["five_minutes_of_day"]
 _QUARTER_HOUR = col("key").str.head(3) + (col("key").str.tail(2).cast(pl.Int8) // 15 * 15).cast(pl.String).str.zfill(2)
 
 
-def totals_by(source: Source, key: pl.Expr) -> pl.DataFrame:
+def totals_by(source: SectionData, key: pl.Expr) -> pl.DataFrame:
     """Visitors and hosts are counted once in each group of days."""
     days = source.days.with_columns(key=key)
     groups = days.group_by("key").agg(col(*TOTALS, *ID_SETS).sum())
