@@ -1,7 +1,7 @@
 # make run                       the portal, with sample traffic
 # make run LOGS=/var/log/nginx   the portal, with real logs
 # make test                      every test, on real Postgres and Redis
-# make lint                      ruff and mypy
+# make lint                      ruff, the order of imports, and mypy
 # make bench                     the speed targets, beside Analog and GoAccess; see docs/performance.md
 # make faults                    200 crashes and outages, after each of which nothing may be lost
 # make fuzz                      the parsers on damaged input, for five minutes
@@ -29,6 +29,7 @@ test: programs $(VENV)/.installed-dev
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/lint-imports --no-cache
 	DAYBOOK_DATA=.mypy_cache/data $(VENV)/bin/mypy
 
 bench: programs $(VENV)/.installed
