@@ -9,6 +9,8 @@ from pathlib import Path
 
 from harness import DAYBOOK, daybook, environment, timed
 
+from portal.sample import beacons
+
 FILES, IN_A_LINE = 8, 5
 
 

@@ -20,9 +20,8 @@ from ingest.admin.vhosts import VhostAdmin
 from ingest.models import Run
 from portal import leaving
 from portal.operations import steps
-from reports.archive import making
+from reports.archive import exports, making
 from reports.engine.query import BadQuery, Query
-from reports.output.renderers import everything
 
 
 class RunForm(forms.ModelForm):
@@ -70,7 +69,7 @@ def _all_days_of(user: User, vhosts: QuerySet[Vhost]) -> Query:
 
 @transaction.atomic
 def _order_export(user: User, customer: Customer) -> None:
-    if not (vhosts := everything.vhosts_of(customer)):
+    if not (vhosts := exports.vhosts_of(customer)):
         raise BadQuery(f"{customer} has never had a vhost. `daybook export` writes out its people.")
     stored = making.order(user, _all_days_of(user, vhosts), {}, "customer-export")
     stored.customer = customer

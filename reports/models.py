@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Iterable
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
@@ -15,9 +15,6 @@ from django.dispatch import receiver
 from customers.models import Customer, User, Vhost, zone_choices
 from customers.resolving import resolve
 from ingest.days import staleness
-
-if TYPE_CHECKING:
-    from reports.output.renderers import Format
 
 
 def follow_merge(collector: Any, field: models.Field, rows: Iterable["Note | StoredReport"], using: str) -> None:
@@ -207,12 +204,6 @@ class StoredReport(models.Model):
 
     def __str__(self) -> str:
         return f"{self.first} to {self.last}, {self.format}"
-
-    @property
-    def kind(self) -> "Format":
-        from reports.output import renderers  # which import these models
-
-        return renderers.WHOLE_EXPORTS.get(self.format) or renderers.format_named(self.format)
 
     @property
     def is_pending(self) -> bool:

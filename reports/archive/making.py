@@ -14,6 +14,7 @@ from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum
 from django.utils import timezone
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from customers.access import Grant, Reader, UnknownVhost, customers_grant, guard, visible_vhosts
 from customers.models import User, Vhost
@@ -33,6 +34,19 @@ MOST_PENDING = 10  # of one person
 MOST_ATTEMPTS = 3
 LONGER = 15  # times as long as a request may take
 State = StoredReport.State
+
+# Staff order these in the admin. They are no formats that a reader can ask for.
+_ZIP = renderers.Format("", "zip", "application/zip", "", of_detail=True, is_export=True)
+EXPORTS = {
+    "vhost-export": replace(_ZIP, title=gettext_lazy("All of the sites"), writer="reports.archive.exports:of_vhosts"),
+    "customer-export": replace(
+        _ZIP, title=gettext_lazy("All of a customer"), writer="reports.archive.exports:of_customer"
+    ),
+}
+
+
+def format_of(stored: StoredReport) -> renderers.Format:
+    return EXPORTS.get(stored.format) or renderers.format_named(stored.format)
 
 
 def is_long(asked: Query, format: Format) -> bool:
@@ -64,7 +78,7 @@ def make_next() -> bool:
     stored = pending.order_by(*order).first()
     if stored is None:
         return False
-    row, is_whole = StoredReport.objects.filter(pk=stored.pk), stored.format in renderers.WHOLE_EXPORTS
+    row, is_whole = StoredReport.objects.filter(pk=stored.pk), stored.format in EXPORTS
     row.update(state=State.RUNNING, attempts=F("attempts") + 1, percent=0)
     try:
         if stored.attempts >= MOST_ATTEMPTS:
@@ -96,9 +110,7 @@ def readable_by(user: Reader) -> QuerySet[StoredReport]:
     if user.sees_all_reports:
         return StoredReport.objects.all()
     own = Q(author=user) if isinstance(user, User) else Q()
-    return StoredReport.objects.filter(own | Q(vhost__in=visible_vhosts(user))).exclude(
-        format__in=renderers.WHOLE_EXPORTS
-    )
+    return StoredReport.objects.filter(own | Q(vhost__in=visible_vhosts(user))).exclude(format__in=EXPORTS)
 
 
 def may_read(user: Reader, stored: StoredReport) -> bool:
@@ -124,7 +136,7 @@ def predates_mask(stored: StoredReport, vhost: Vhost) -> bool:
 
 
 def covers(grant: Grant, stored: StoredReport, first: str) -> bool:
-    holds_addresses = stored.kind.streams or predates_mask(stored, grant.vhost)
+    holds_addresses = format_of(stored).streams or predates_mask(stored, grant.vhost)
     return grant.since <= date.fromisoformat(first) and (grant.raw or not holds_addresses)
 
 
@@ -161,7 +173,7 @@ def query_of(stored: StoredReport) -> Query:
 def _make(stored: StoredReport, row: QuerySet[StoredReport]) -> None:
     asked, begun = query_of(stored), timezone.now()
     shown = [gap.as_dict() for gap in gaps.of(asked)]
-    format = stored.kind
+    format = format_of(stored)
     key = f"reports/{stored.created:%Y/%m}/{uuid.uuid4().hex}.{format.extension}"
     manifest.require_own_store()
     Unlisted.add(key)

@@ -56,7 +56,7 @@ def archive(request: HttpRequest) -> HttpResponse:
     found = making.readable_by(user).filter(vhosts__icontains=search).select_related("author", "edition__schedule")
     page = Paginator(found, PAGE_ROWS).get_page(request.GET.get("page"))
     reports = [
-        (stored, stored.kind, filters.parse(stored.options.get("filters", [])))
+        (stored, making.format_of(stored), filters.parse(stored.options.get("filters", [])))
         for stored in page
         if making.may_read(user, stored)
     ]
@@ -69,7 +69,7 @@ def archive(request: HttpRequest) -> HttpResponse:
 def download(request: HttpRequest, id: UUID) -> HttpResponseBase:
     if not (stored := _stored(request, id)).key:
         raise Http404
-    return file_response(data_store().open(stored.key), stored.kind, stored.file_name)
+    return file_response(data_store().open(stored.key), making.format_of(stored), stored.file_name)
 
 
 @require_POST

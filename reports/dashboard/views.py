@@ -10,8 +10,7 @@ from django.utils.translation import gettext as _
 from customers.access import visible_vhosts
 from customers.guards import reader_of, shareable
 from ingest.counting.dimensions import MEASURES
-from reports.business import panel
-from reports.dashboard import cards, landing, live, notes, rows, timeline
+from reports.dashboard import business_panel, cards, landing, live, notes, rows, timeline
 from reports.dashboard.bar import bar
 from reports.dashboard.figures import figures
 from reports.dashboard.selection import Selection, selecting
@@ -56,7 +55,7 @@ def dashboard(request: HttpRequest, selection: Selection) -> HttpResponse:
         "unmatched": bool(asked.filters) and not now.totals["requests"],
         "all_time": selection.link_to_preset("all"),
     }
-    context["business"] = None if selection.is_public else panel.of(selection, asked, context["chart"])
+    context["business"] = None if selection.is_public else business_panel.of(selection, asked, context["chart"])
     return render(request, "dashboard/page.html", context)
 
 

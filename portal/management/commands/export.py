@@ -11,8 +11,8 @@ from customers.access import Grant
 from customers.management.base import Subcommand
 from ingest.summaries import stale_days
 from portal.management import choosing
+from reports.archive import exports
 from reports.engine.query import Query
-from reports.output.renderers import everything
 
 
 class Command(Subcommand):
@@ -25,13 +25,13 @@ class Command(Subcommand):
     def handle(self, *args: Any, output: Path, **options: Any) -> None:
         vhosts, customers = choosing.chosen(options)
         if customers:
-            vhosts = everything.vhosts_of(customers[0])
+            vhosts = exports.vhosts_of(customers[0])
         stale_days.summarise_stale(Q(vhost__in=vhosts))
         with open(output, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             if customers:
-                everything.write_customer(customers[0], file)
+                exports.write_customer(customers[0], file)
             else:
                 grants = [Grant(vhost, date.min, staff=True) for vhost in vhosts]
-                everything.of_vhosts(Query(grants, date.min, date.max), file, None)
+                exports.of_vhosts(Query(grants, date.min, date.max), file, None)
         audit.record(None, audit.EXPORT, f"All of {', '.join(map(str, customers or vhosts))}")
         self.stdout.write(f"Wrote {output}, with {len(vhosts):,} vhost{'s' * (len(vhosts) != 1)}.")

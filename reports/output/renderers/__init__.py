@@ -1,8 +1,8 @@
 """The forms that a report can take. Each is written from a `Report`, but for the requests themselves."""
 
+import pkgutil
 import tempfile
 from dataclasses import dataclass, replace
-from importlib import import_module
 from typing import IO, cast
 
 from django.utils.functional import Promise
@@ -20,10 +20,11 @@ class Format:
     title: str | Promise
     extension: str
     content_type: str
-    writer: str  # module and function, imported when needed: a command that prints text starts sooner
+    writer: str  # as module:function, imported when needed: a command that prints text starts sooner
     extra: tuple[str, ...] = ()  # sections that it needs in whole, whether or not they are shown
     of_detail: bool = False  # its writer takes the query
     streams: bool = False  # its writer returns a file that is made as it is read
+    is_export: bool = False  # it holds all that Daybook has of the sites, whatever the days
 
     @property
     def is_text(self) -> bool:
@@ -31,7 +32,7 @@ class Format:
 
     def file_name(self, query: Query) -> str:
         sites = query.grants[0].vhost.name if len(query.grants) == 1 else f"{len(query.grants)}-sites"
-        if self in WHOLE_EXPORTS.values():
+        if self.is_export:
             return f"{sites}-export.zip"
         kind = "-requests" + "-incomplete" * bool(gaps.of(query)) if self.of_detail else ""  # it has no place for notes
         return f"{sites}-{query.first}-{query.last}{kind}.{self.extension}"
@@ -40,24 +41,26 @@ class Format:
 _XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 _PLAIN, _CSV = "text/plain; charset=utf-8", "text/csv; charset=utf-8"
 FORMATS = {
-    "html": Format(_("Web page (HTML)"), "html", "text/html; charset=utf-8", "documents.html"),
-    "pdf": Format("PDF", "pdf", "application/pdf", "documents.pdf"),
-    "xlsx": Format(_("Excel workbook (XLSX)"), "xlsx", _XLSX, "workbook.write"),
-    "csv": Format("CSV", "csv", _CSV, "data.write_csv"),
-    "json": Format("JSON", "json", "application/json", "data.write_json"),
-    "text": Format(_("Plain text"), "txt", _PLAIN, "text.write"),
-    "analog": Format(_("Analog’s COMPUTER layout"), "dat", _PLAIN, "analog.write", ("status", "five_minutes")),
-    "detail-csv": Format(_("Every request, as CSV"), "csv", _CSV, "detail.write_csv", of_detail=True),
-    "detail-parquet": Format(
-        _("Every request, as Parquet"), "parquet", "application/vnd.apache.parquet", "detail.write_parquet", (), True
+    "html": Format(_("Web page (HTML)"), "html", "text/html; charset=utf-8", f"{__name__}.documents:html"),
+    "pdf": Format("PDF", "pdf", "application/pdf", f"{__name__}.documents:pdf"),
+    "xlsx": Format(_("Excel workbook (XLSX)"), "xlsx", _XLSX, f"{__name__}.workbook:write"),
+    "csv": Format("CSV", "csv", _CSV, f"{__name__}.data:write_csv"),
+    "json": Format("JSON", "json", "application/json", f"{__name__}.data:write_json"),
+    "text": Format(_("Plain text"), "txt", _PLAIN, f"{__name__}.text:write"),
+    "analog": Format(
+        _("Analog’s COMPUTER layout"), "dat", _PLAIN, f"{__name__}.analog:write", ("status", "five_minutes")
     ),
-    "log": Format(_("The log’s own lines"), "log", "text/plain", "raw.opened", of_detail=True, streams=True),
-}
-# Staff order these in the admin.
-WHOLE_EXPORTS = {
-    "vhost-export": Format(_("All of the sites"), "zip", "application/zip", "everything.of_vhosts", of_detail=True),
-    "customer-export": Format(
-        _("All of a customer"), "zip", "application/zip", "everything.of_customer", of_detail=True
+    "detail-csv": Format(_("Every request, as CSV"), "csv", _CSV, f"{__name__}.detail:write_csv", of_detail=True),
+    "detail-parquet": Format(
+        _("Every request, as Parquet"),
+        "parquet",
+        "application/vnd.apache.parquet",
+        f"{__name__}.detail:write_parquet",
+        (),
+        True,
+    ),
+    "log": Format(
+        _("The log’s own lines"), "log", "text/plain", f"{__name__}.raw:opened", of_detail=True, streams=True
     ),
 }
 _OTHER_NAMES = {"raw": "log", "computer": "analog", "txt": "text", "parquet": "detail-parquet"}
@@ -74,8 +77,7 @@ def format_named(text: str) -> Format:
 def produce(query: Query, format: Format, progress: Progress | None = None) -> IO[bytes]:
     """The finished report, in a temporary file that goes when it is closed."""
     limits.heavy()
-    module, function = format.writer.split(".")
-    write = getattr(import_module(f"{__name__}.{module}"), function)
+    write = pkgutil.resolve_name(format.writer)
     if format.streams:
         return cast(IO[bytes], write(query))
     file = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)

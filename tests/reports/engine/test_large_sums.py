@@ -12,6 +12,7 @@ from customers.access import Operator, guard
 from customers.models import Rule, Vhost
 from ingest.models import DailySummary, MonthlyList
 from ingest.summaries import planner, stale_days
+from reports.archive import making
 from reports.business import usage
 from reports.engine import monthly, query
 from reports.output import renderers
@@ -46,7 +47,7 @@ def test_one_day_is_exact_in_totals_lists_filters_views_and_files(logs):
     for name in ("json", "csv", "analog", "text"):
         with renderers.produce(asked, renderers.FORMATS[name]) as file:
             assert str(TOTAL) in file.read().decode().replace(",", "")
-    with renderers.produce(asked, renderers.WHOLE_EXPORTS["vhost-export"]) as file, zipfile.ZipFile(file) as export:
+    with renderers.produce(asked, making.EXPORTS["vhost-export"]) as file, zipfile.ZipFile(file) as export:
         assert json.loads(export.read("a.example/totals.jsonl"))["bytes"] == TOTAL
         assert f'"bytes":{TOTAL}' in export.read("a.example/lists.jsonl").decode()
 
