@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 from .content import digest
 from .state import Change, State, make_folder, sync_folder
-from .trouble import Refused, cause
+from .trouble import ReceiverObjects, cause
 from .wire import Part, unheld
 
 _ONE_FILE = (errno.EACCES, errno.EPERM, errno.EEXIST, errno.EISDIR, errno.ELOOP)
@@ -76,7 +76,7 @@ class Folder:
                 return os.fstat(output.fileno())
         except OSError as error:
             if error.errno in _ONE_FILE and os.access(self.path, os.W_OK):
-                raise Refused(cause(error)) from None
+                raise ReceiverObjects(cause(error)) from None
             raise
 
     def _recover(self) -> None:

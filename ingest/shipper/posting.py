@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from . import wire
 from .config import Destination
-from .trouble import Down, Oversize, Refused, Trouble, cause
+from .trouble import Down, Oversize, ReceiverObjects, Trouble, cause
 
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 120
@@ -47,7 +47,7 @@ class Poster:
             raise Down("its answer is not that of a portal or a relay: check the address")
         text = f"{response.status} {answer.get('error') or response.reason}".replace(token, "…")[:300]
         if response.status in (400, 403, 409, 413):
-            raise (Oversize if response.status == 413 else Refused)(text)
+            raise (Oversize if response.status == 413 else ReceiverObjects)(text)
         if 300 <= response.status < 400:
             text += ": redirects are not followed, so give the final address"
         wait = response.getheader("Retry-After", "")

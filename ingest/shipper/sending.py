@@ -12,8 +12,8 @@ from typing import NamedTuple, Protocol
 
 from .config import Destination
 from .posting import Poster
-from .streams import Piece, Place, Places, Reader, Source, Stream
-from .trouble import Down, Oversize, Refused, Trouble, cause, complain, say
+from .streams import Piece, Places, Reader, ReadPosition, Stream, StreamSupplier
+from .trouble import Down, Oversize, ReceiverObjects, Trouble, cause, complain, say
 from .wire import MAX_PARTS, Part
 
 BATCH_BYTES = 2 << 20
@@ -22,7 +22,7 @@ _LONGEST_WAIT = 30
 _LONGEST_REFUSAL = 300
 _GRACE_SECONDS = 120  # for a rotated file to turn up again
 _VOUCH_SECONDS = 600
-_START = Place()
+_START = ReadPosition()
 
 
 class Receiver(Protocol):
@@ -41,14 +41,19 @@ class _Step(NamedTuple):
     stream: Stream
     reader: Reader
     part: Part  # without data if the receiver needs none of it
-    before: Place
-    after: Place
+    before: ReadPosition
+    after: ReadPosition
     lines: int
 
 
 class Courier:
     def __init__(
-        self, destination: Destination, receiver: Receiver, sources: Sequence[Source], places: Places, cap: int | None
+        self,
+        destination: Destination,
+        receiver: Receiver,
+        sources: Sequence[StreamSupplier],
+        places: Places,
+        cap: int | None,
     ) -> None:
         self.destination, self.receiver, self.places, self.cap = destination, receiver, places, cap
         self.sources = [(source, source.reader()) for source in sources]
@@ -100,7 +105,7 @@ class Courier:
         """Bytes that are yet to be read for this destination."""
         return sum(max(0, stream.available - place.position) for stream, _, place in self._streams())
 
-    def _streams(self) -> Iterator[tuple[Stream, Reader, Place]]:
+    def _streams(self) -> Iterator[tuple[Stream, Reader, ReadPosition]]:
         """Those that are not sent to their end."""
         for source, reader in self.sources:
             for stream in list(source.streams.values()):
@@ -123,7 +128,7 @@ class Courier:
 
     def _gather(self) -> list[_Step]:
         """Origins take turns, and the logs of one origin go in the order of their age."""
-        now, origins = time.monotonic(), dict[tuple[str, str], list[tuple[Stream, Reader, Place]]]()
+        now, origins = time.monotonic(), dict[tuple[str, str], list[tuple[Stream, Reader, ReadPosition]]]()
         for stream, reader, place in self._streams():
             if place.position < stream.available and self.refused.get(stream.key, (0,))[0] <= now:
                 origins.setdefault((stream.about.server, stream.about.path), []).append((stream, reader, place))
@@ -146,11 +151,11 @@ class Courier:
                         break
         return steps
 
-    def _step(self, stream: Stream, reader: Reader, place: Place, piece: Piece) -> _Step:
+    def _step(self, stream: Stream, reader: Reader, place: ReadPosition, piece: Piece) -> _Step:
         data, about = piece.data, stream.about
         if piece.start > place.position:  # a relay never had, or no longer has, the bytes between
             if self.destination.filter:
-                place = Place(piece.start, begun=piece.start)
+                place = ReadPosition(piece.start, begun=piece.start)
             else:
                 place = place._replace(position=piece.start, offset=piece.start, gap=piece.start > place.held)
         if self.destination.filter:
@@ -173,7 +178,7 @@ class Courier:
     def _deliver(self, steps: list[_Step]) -> None:
         try:
             offsets = self.receiver.take([step.part for step in steps])
-        except Refused as error:
+        except ReceiverObjects as error:
             if isinstance(error, Oversize) and self.batch_bytes > _SMALLEST_BATCH:
                 self.batch_bytes, self.shrunk_at = self.batch_bytes // 2, time.monotonic()
             elif len(steps) == 1:
@@ -184,7 +189,7 @@ class Courier:
             return
         self._move({step.stream.key: self._answered(step, held) for step, held in zip(steps, offsets, strict=True)})
 
-    def _answered(self, step: _Step, held: int) -> Place:
+    def _answered(self, step: _Step, held: int) -> ReadPosition:
         key, part, before = step.stream.key, step.part, step.before
         if held >= part.end:
             self.lines += part.data.count(b"\n")
@@ -200,7 +205,7 @@ class Courier:
         self.rewound[key] = held
         if self.destination.filter and step.reader.earliest(step.stream) > before.begun:
             return before._replace(gap=True)
-        return Place(before.begun, 0, held, before.begun)
+        return ReadPosition(before.begun, 0, held, before.begun)
 
     def _refuse(self, step: _Step, reason: str) -> None:
         wait = min(_LONGEST_REFUSAL, self.refused.get(step.stream.key, (0, 0))[1] * 2 or 2)
@@ -209,7 +214,7 @@ class Courier:
         step.reader.close()
         complain(f"{self.destination.to} refuses {_name(step.stream)}, which is kept for later: {reason}")
 
-    def _move(self, places: dict[str, Place]) -> None:
+    def _move(self, places: dict[str, ReadPosition]) -> None:
         if places:
             self.places.move(self.destination.key, places)
             for source, _ in self.sources:
@@ -229,7 +234,7 @@ class Courier:
         for server in sorted({file.server for file in files}):
             try:
                 self.receiver.vouch([file for file in files if file.server == server])
-            except (Refused, Down) as error:  # no line is at stake, and the next time makes up for it
+            except (ReceiverObjects, Down) as error:  # no line is at stake, and the next time makes up for it
                 complain(f"can't tell {self.destination.to} that it has all lines: {error}")
 
     def _report_missed(self, before: float) -> None:

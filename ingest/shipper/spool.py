@@ -10,7 +10,7 @@ from typing import Self
 
 from .config import Config
 from .state import Change, State
-from .streams import Piece, Place, Places, Stream
+from .streams import Piece, Places, ReadPosition, Stream
 from .trouble import complain
 from .wire import MAX_LABELS, Part, Watched, described, unheld
 
@@ -145,7 +145,7 @@ class Spool:
 
     def _positions(self, stream: Stream) -> list[int]:
         takers = (each for each in self.config.destinations if each.takes(stream.about.labels))
-        return [self.places.of[each.key].get(stream.key, Place()).position for each in takers]
+        return [self.places.of[each.key].get(stream.key, ReadPosition()).position for each in takers]
 
     def _labelled(self, part: Part) -> Part:
         own = [(name, value) for name, value in self.config.labels.items() if name not in part.labels]
