@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 from polars import col
 
+from ingest.formats.base import ERROR
 from ingest.models import Log
 from ingest.repeats import evidence, fragments, shared_hits, verdict, whole_logs
 
@@ -44,7 +45,10 @@ def _describe(logs: list[Log], hits: pl.DataFrame) -> pl.DataFrame:
 
     def preference(log: Log) -> tuple[object, ...]:
         # A forgotten log is first, as what it claims must count nowhere. Then comes the log that says the most.
-        return not log.forgotten, log.damaged, -facts.get(log.pk, 0), not log.vhost_outranks, -log.hits, log.format
+        says_more = -facts.get(log.pk, 0), not log.vhost_outranks
+        # An event is shown with its file's name, and a log has fewer lines than a file that it was joined into.
+        size = log.hits if log.kind == ERROR else -log.hits
+        return not log.forgotten, log.damaged, *says_more, size, log.format
 
     # Of two that are otherwise alike, the later one is the correction.
     preferred = sorted(logs, key=lambda log: (*preference(log), -log.pk))

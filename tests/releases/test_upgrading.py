@@ -50,8 +50,6 @@ def is_remark(key, place):
     question = place[0]
     if key == "status":
         return "usage" in question  # such as "complete"; elsewhere it is the section of HTTP statuses
-    if key == "file":
-        return "errors" in question  # any of the copies of an error log may stand for an event
     if key == "rejected_lines":
         return not question.startswith("staff")  # a shared log's are no business of its tenants
     return key in REMARKS
