@@ -1,16 +1,82 @@
-"""Postgres advisory locks, by name. They end with the connection, so a killed process holds none."""
+"""Every lock that Daybook takes, and the order in which to take them.
+
+They are Postgres' advisory locks, which end with their connection. So a killed process holds none.
+
+A process may wait for a lock only while it holds none of a later kind. That rules out deadlocks.
+
+1. A `Job`, which one process does at a time. Jobs are taken in the order in which they are listed.
+2. An item: a source, then a file of it, then the logs that begin with one line. Runs, claims on vhost-days and readers'
+   turns are items too, but are only ever tried, or are new when they are taken.
+3. The `ledger`, for one short transaction. The intake instead takes `feeds_of` its servers, and nothing else.
+
+A presence is no lock in that sense. Any number hold it at once, and others only look whether anyone does.
+"""
 
 import hashlib
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from enum import StrEnum
 
 from django.db import Error, connection, transaction
 
 
+class Job(StrEnum):
+    MIGRATE = "migrate"
+    TIDY = "tidy"
+    ALERT = "watch"
+    SCHEDULES = "schedules"
+    MAKE_REPORTS = "make reports"
+    MERGE_MONTHS = "merge months"
+    LOAD_FEEDS = "feeds"
+    SECURE_ARCHIVE = "secure the archive"
+    SCRUB = "scrub"
+    SPLIT = "split"
+    CHECK = "check"
+
+
+# Items. The logs that begin with one line are locked under that line's hash, their `head`.
+
+
+def of_source(source_id: int) -> str:
+    return f"source {source_id}"
+
+
+def of_file(seen_file_id: str) -> str:
+    return f"file {seen_file_id}"
+
+
+def of_run(run_id: int) -> str:
+    """Name the lock of whoever works on a run. A run that is running without it was cut off."""
+    return f"run {run_id}"
+
+
+def of_new_claim() -> str:
+    """Name a lock whose key marks the vhost-days that this process is summarising."""
+    return f"claim {uuid.uuid4()}"
+
+
+def of_turn(queue: str, number: int) -> str:
+    """Name one of the places in a reader's queue of heavy reports."""
+    return f"{queue} {number}"
+
+
+# Presences.
+
+WORKER_RUNNING = "a worker is running"
+WORKERS_LOADING = "loading"  # while workers share the files of a load
+
+
+def loading_from(source_id: int | None) -> str:
+    return f"loading from source {source_id}"
+
+
 def acquire(name: str, *, wait: bool) -> bool:
+    """Take a lock until it is released, and say whether that worked."""
     if wait:
         _call("pg_advisory_lock", name)
-    return wait or bool(_call("pg_try_advisory_lock", name))
+        return True
+    return bool(_call("pg_try_advisory_lock", name))
 
 
 def release(*names: str) -> None:
@@ -22,6 +88,7 @@ def release(*names: str) -> None:
 
 @contextmanager
 def held(name: str, *, wait: bool = True) -> Iterator[bool]:
+    """Hold a lock during the block. Without `wait`, the block is told whether it has the lock."""
     acquired = acquire(name, wait=wait)
     try:
         yield acquired
@@ -32,7 +99,7 @@ def held(name: str, *, wait: bool = True) -> Iterator[bool]:
 
 @contextmanager
 def shared(name: str) -> Iterator[None]:
-    """Any number hold it at once. `is_free` tells whether anyone else does."""
+    """Hold a presence during the block."""
     _call("pg_advisory_lock_shared", name)
     try:
         yield
@@ -42,16 +109,37 @@ def shared(name: str) -> Iterator[None]:
 
 
 def is_free(name: str) -> bool:
+    """Tell whether no other process holds a lock or a presence."""
     with held(name, wait=False) as ours:
         return ours
 
 
+def list_held_keys() -> set[int]:
+    """Return the `key` of each lock that any process holds. Trying each could make its next holder give up."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """SELECT (classid::bigint << 32) | objid::bigint FROM pg_locks
+               WHERE locktype = 'advisory' AND objsubid = 1 AND granted
+                 AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
+        )
+        return {held_key for (held_key,) in cursor.fetchall()}
+
+
 @contextmanager
 def ledger() -> Iterator[None]:
-    """A short transaction that has the ledger to itself. Parsing and summarising happen outside it."""
+    """Open a short transaction that has the ledger to itself. Parsing and summarising happen outside it."""
     with transaction.atomic():
         _call("pg_advisory_xact_lock", "ledger")
         yield
+
+
+def feeds_of(server_ids: Iterable[int]) -> None:
+    """Have these servers' feeds to ourselves until the transaction ends."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT pg_advisory_xact_lock(hashtext('daybook feeds'), id) FROM unnest(%s::int[]) id",
+            [sorted(server_ids)],
+        )
 
 
 def _call(function: str, name: str) -> object:
@@ -61,4 +149,5 @@ def _call(function: str, name: str) -> object:
 
 
 def key(name: str) -> int:
+    """Turn a lock's name into the number by which Postgres knows it."""
     return int.from_bytes(hashlib.sha256(f"daybook {name}".encode()).digest()[:8], signed=True)

@@ -1,11 +1,10 @@
 """Celery tasks. A message only says "look now": the ledger knows what there is to do."""
 
 import logging
-import os
-import socket
+import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from celery import Task, shared_task
@@ -29,6 +28,7 @@ logger = logging.getLogger(__name__)
 SECONDS_BETWEEN_CALLS = 1.5
 LONGEST_STALE = timedelta(minutes=2)
 REBUILDS_IN_A_ROW = 20  # without waiting for the scheduler between them
+_jobs: dict[str, threading.Lock] = {}
 _said: set[str] = set()  # a lasting trouble is logged once, not at every sweep
 
 
@@ -46,8 +46,16 @@ def _caller(task: Task, *arguments: object) -> Callable[..., None]:
     return call
 
 
-def _once_in_this_worker(job: str) -> AbstractContextManager[bool]:
-    return locks.held(f"{job} on {socket.gethostname()} {os.getpid()}", wait=False)
+@contextmanager
+def _once_in_this_worker(job: str) -> Iterator[bool]:
+    """Tell whether no other thread of this worker is at the job. Other workers may share it."""
+    lock = _jobs.setdefault(job, threading.Lock())
+    ours = lock.acquire(blocking=False)
+    try:
+        yield ours
+    finally:
+        if ours:
+            lock.release()
 
 
 @shared_task
@@ -66,7 +74,7 @@ def sweep() -> None:
         with runs.recorded(Run(subject="Check and summarise", steps=["check", "summarise"])) as record:
             verdicts.check()
             # While files are being loaded, a day would soon be stale again.
-            ripe = Q() if locks.is_free(loader.LOADING) else Q(stale_since__lt=timezone.now() - LONGEST_STALE)
+            ripe = Q() if locks.is_free(locks.WORKERS_LOADING) else Q(stale_since__lt=timezone.now() - LONGEST_STALE)
             record.counts["vhost-days summarised"] = _summarise(record, ~_current() & ripe, call)
         _say_once(record.errors)
 
@@ -118,14 +126,14 @@ def collect(source_id: int) -> None:
         if ours and (record := collector.collect(source_id, only_if_due=True, busy=call)):
             _say_once([f"{record.run}: {error}" for error in record.errors])
             verdicts.check()  # now, since a source with a short interval may be busy again at every sweep
-        elif ours and not locks.is_free(loader.LOADING):
+        elif ours and not locks.is_free(locks.WORKERS_LOADING):
             collector.lend_a_hand(source_id, call)
 
 
 @shared_task
 def scrub() -> None:
     if Tombstone.objects.filter(scrubbed=False).exists():
-        with locks.held("scrub task", wait=False) as ours:
+        with locks.held(locks.Job.SCRUB, wait=False) as ours:
             if ours:
                 with runs.recorded(Run(subject="Take erased sites out of the detail")) as record:
                     record.counts["names"] = erased_files.scrub()
@@ -134,7 +142,7 @@ def scrub() -> None:
 @shared_task
 def tidy() -> None:
     """Make sure of the archive, split customers' days that have ended, and clear away what is replaced."""
-    with locks.held("tidy", wait=False) as ours:
+    with locks.held(locks.Job.TIDY, wait=False) as ours:
         if not ours:
             return
         with runs.recorded(Run(subject="Join small files")):

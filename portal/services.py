@@ -24,5 +24,5 @@ def require_schema(*, migrate: bool) -> None:
         return
     if not migrate:
         raise ServiceError("The database lacks this version's tables. Run `daybook migrate` first.")
-    with locks.held("migrate"):
+    with locks.held(locks.Job.MIGRATE):
         call_command("migrate", verbosity=0, interactive=False, skip_checks=True)

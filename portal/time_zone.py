@@ -23,7 +23,6 @@ from portal import home
 
 WORKERS = {"up", "worker"}
 LOADERS = {"ingest", "rebuild", "restore", "run"}
-_WORKER_LOCK = "a worker is running"
 
 
 @contextmanager
@@ -33,7 +32,7 @@ def agreed_on(command: str) -> Iterator[None]:
     in_file = _read_settings_file()
     # The environment outranks the file, so an edit counts only for a command that goes by the file.
     is_edited = in_file != _read_applied_setting() and own == (in_file or "UTC")
-    may_change = is_edited or command in WORKERS or (command in LOADERS and locks.is_free(_WORKER_LOCK))
+    may_change = is_edited or command in WORKERS or (command in LOADERS and locks.is_free(locks.WORKER_RUNNING))
 
     if own != stored and (may_change or not stored):
         default_zone.store(own)
@@ -67,7 +66,7 @@ def _announce_worker() -> Iterator[None]:
     """Keep loads from other shells from overruling the worker. Celery closes the usual connection, so take another."""
     with closing(connections.create_connection("default")) as connection:
         with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_lock_shared(%s)", [locks.key(_WORKER_LOCK)])
+            cursor.execute("SELECT pg_advisory_lock_shared(%s)", [locks.key(locks.WORKER_RUNNING)])
         yield
 
 

@@ -27,7 +27,7 @@ SEGMENTS_AT_ONCE = 500
 
 def collect(source_id: int, *, only_if_due: bool = False, busy: Callable[[], None] = lambda: None) -> Recorder | None:
     """Nothing is returned if it wasn't due, or another worker is at it. `busy` is called all along."""
-    with locks.held(f"source {source_id}", wait=not only_if_due) as ours:
+    with locks.held(locks.of_source(source_id), wait=not only_if_due) as ours:
         row = Source.objects.filter(pk=source_id)
         if not ours or not (source := row.first()) or (only_if_due and source.due > timezone.now()):
             return None
@@ -52,7 +52,7 @@ def collect(source_id: int, *, only_if_due: bool = False, busy: Callable[[], Non
 
 def lend_a_hand(source_id: int, busy: Callable[[], None]) -> None:
     """Load some of the files of a source that another worker is collecting from. That one tells of any trouble."""
-    if (source := Source.objects.filter(pk=source_id).first()) and not locks.is_free(f"source {source_id}"):
+    if (source := Source.objects.filter(pk=source_id).first()) and not locks.is_free(locks.of_source(source_id)):
         with runs.recorded(Run(subject=f"Collect from {source}, in part")) as record, sources.files_of(source) as files:
             record.add(loader.load_files(files, sources.options_of(source), lambda *_: busy(), share=True))
 
@@ -69,7 +69,7 @@ def _doubts(result: LoadResult) -> list[str]:
 
 def secure(*, wait: bool = False) -> Recorder | None:
     """Read new archive files back, then copy them or run the backup command. What fails is tried again next time."""
-    with locks.held("secure the archive", wait=wait) as ours:
+    with locks.held(locks.Job.SECURE_ARCHIVE, wait=wait) as ours:
         if not ours:
             return None
         with runs.recorded(Run(subject="Verify and copy the archive", steps=["collect"])) as record:

@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any
 
-from django.db import connection
 from django.db.models import F, Min, Q, QuerySet, Value
 from django.db.models.functions import Least
 
@@ -14,11 +13,6 @@ from ingest import locks
 from ingest.gaps.deliveries import OriginKey, coming_from, key_of
 from ingest.models import Log, Route
 from ingest.models.servers import EVER, Origin
-
-_HELD_LOCKS = """
-SELECT (classid::bigint << 32) | objid::bigint FROM pg_locks
-WHERE locktype = 'advisory' AND objsubid = 1 AND granted
-  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
 
 
 def origin_of(server_id: int | None, source_id: int | None) -> Origin:
@@ -46,13 +40,9 @@ def reconsider(logs: Iterable[Log]) -> None:
         mark_changed(Origin.objects.filter(pk=origin.pk), min(start, before or start))
 
 
-def lock_of_load(source_id: int | None) -> str:
-    return f"loading from source {source_id}"
-
-
 def loading_from(source_id: int | None) -> AbstractContextManager[None]:
     """Hold this while loading files. They come in no order of time, so a hole means nothing until all are in."""
-    return locks.shared(lock_of_load(source_id))
+    return locks.shared(locks.loading_from(source_id))
 
 
 def is_loading(vhosts: list[Vhost]) -> bool:
@@ -69,14 +59,11 @@ class Loads:
     """The loads that are running at this moment, in any process."""
 
     def __init__(self) -> None:
-        # Trying each lock instead would make a load that starts just then give up.
-        with connection.cursor() as cursor:
-            cursor.execute(_HELD_LOCKS)
-            self._held = {key for (key,) in cursor.fetchall()}
+        self._held = locks.list_held_keys()
 
     def holds(self, lock: str) -> bool:
         return locks.key(lock) in self._held
 
     def is_collecting(self, source_id: int) -> bool:
         """Whether a source's files are being listed or loaded."""
-        return self.holds(f"source {source_id}") or self.holds(lock_of_load(source_id))
+        return self.holds(locks.of_source(source_id)) or self.holds(locks.loading_from(source_id))

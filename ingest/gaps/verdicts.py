@@ -38,7 +38,7 @@ def check(*, again: bool = False, since: datetime | None = None) -> None:
 
     With `again`, all are judged from their first lines, or the very large ones from `since`.
     """
-    with locks.held("check"):
+    with locks.held(locks.Job.CHECK):
         if again:
             is_huge = Q(logs_judged__gt=HUGE)
             origins.mark_changed(Origin.objects.exclude(is_huge))
@@ -110,7 +110,7 @@ def _unfinished_loads(logs: list[Any], loads: Loads) -> set[str]:
     for log in logs:
         finished = collected.get(log.source_id)
         if not log.shipped and (finished is None or finished < log.updated):
-            running.add(origins.lock_of_load(log.source_id))
+            running.add(locks.loading_from(log.source_id))
     return {lock for lock in running if loads.holds(lock)}
 
 

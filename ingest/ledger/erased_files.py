@@ -24,7 +24,7 @@ ERASED_ROUTE = 0  # under which the manifest lists the hits that were erased as 
 
 def scrub() -> int:
     """All that has been erased since the last call. Says for how many names."""
-    with locks.held("scrub"):
+    with locks.held(locks.Job.SCRUB):
         if not (stones := list(Tombstone.objects.filter(scrubbed=False))):
             return 0
         route_ids = [pk for stone in stones for pk in stone.route_ids]

@@ -56,12 +56,7 @@ class Recorder:
         with transaction.atomic():  # or a worker might find it without its lock, and take it over
             self.run.save()
             if is_new:
-                locks.acquire(lock_of(self.run), wait=True)
-
-
-def lock_of(run: Run) -> str:
-    """Whoever works on a run holds this. One that is running without it was cut off."""
-    return f"run {run.pk}"
+                locks.acquire(locks.of_run(self.run.pk), wait=True)
 
 
 @contextmanager
@@ -87,7 +82,7 @@ def recorded(run: Run, *, reraise: bool = False) -> Iterator[Recorder]:
             _end(recorder, was_stored)
     finally:
         if run.pk and not was_stored:
-            locks.release(lock_of(run))
+            locks.release(locks.of_run(run.pk))
 
 
 def give_up(run: Run) -> None:

@@ -25,7 +25,6 @@ from ingest.load.pipeline import Intake
 from ingest.models import SeenFile, own_folders
 
 NO_OPTIONS = Options()
-LOADING = "loading"  # a lock that workers hold together while they load files
 MOST_CLAIMS = 400  # on files, at a time
 Progress = Callable[[int, int], None]  # how much is done, and of how much
 SETTLED_NANOSECONDS = 2 * 10**9  # a file changed again within its clock's tick would keep its stamp
@@ -68,8 +67,8 @@ def load_files(
         for found, key, (stamp, size) in zip(files, keys, facts, strict=True):
             outcome = as_before(seen.get(key), stamp)
             if share and not outcome:
-                if claims.enter_context(locks.held(f"file {key}", wait=False)):
-                    claims.enter_context(locks.shared(LOADING))
+                if claims.enter_context(locks.held(locks.of_file(key), wait=False)):
+                    claims.enter_context(locks.shared(locks.WORKERS_LOADING))
                     outcome = as_before(SeenFile.objects.filter(pk=key).first(), stamp)
                 else:
                     outcome = FileResult(printable(found.path))

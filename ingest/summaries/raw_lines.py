@@ -32,7 +32,7 @@ Segments = list[tuple[int, int, str]]  # log, first line and key, in that order
 
 def split_stale(only: Q, progress: Callable[[int, int], None] | None = None) -> int:
     """Says how many vhost-days it split."""
-    with locks.held("split"):
+    with locks.held(locks.Job.SPLIT):
         name_routes.reconcile()
         zone_changes.reconcile()
         stale = VhostDay.objects.filter(only, generation__gt=F("split"), day__gt=last_pruned_day(Log.objects.all()))

@@ -3,7 +3,6 @@
 import io
 import struct
 import time
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent import futures
@@ -81,7 +80,7 @@ def summarise_stale(
         reparse.restore({file for plan in plans for file in plan.files})
         _freeze_pruned(only or Q())
         return summarise_stale(only, progress, wait=wait)
-    id_key, done, claim = bytes(Installation.get().id_key), Done(), f"claim {uuid.uuid4()}"
+    id_key, done, claim = bytes(Installation.get().id_key), Done(), locks.of_new_claim()
     with locks.held(claim), ThreadPoolExecutor(THREADS) as pool:
         running: dict[Future[Rebuilt], int] = {}  # and the rows that each holds
         others: list[Plan] = []

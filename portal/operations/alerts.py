@@ -23,7 +23,7 @@ TIMEOUT_SECONDS = 20
 
 
 def watch() -> None:
-    with locks.held("watch", wait=False) as ours:
+    with locks.held(locks.Job.ALERT, wait=False) as ours:
         if ours:
             _watch()
 

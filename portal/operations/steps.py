@@ -52,14 +52,14 @@ def _summarise(record: Recorder) -> None:
 
 
 def _report(record: Recorder) -> None:
-    with locks.held(editions.LOCK):
+    with locks.held(locks.Job.SCHEDULES):
         editions.plan_due()
         if record.run.first and record.run.last:
             editions.plan_ending_within(record.run.first, record.run.last)
         Edition.objects.exclude(retry=None).update(retry=None)
         editions.refresh()
         record.counts["mails sent"] += editions.advance()
-        with locks.held(making.LOCK):
+        with locks.held(locks.Job.MAKE_REPORTS):
             while making.make_next():
                 record.counts["reports made"] += 1
         record.counts["mails sent"] += editions.advance()
@@ -103,7 +103,7 @@ def take_runs() -> None:
     """Those that were ordered, and those whose worker or command was cut off."""
     unfinished = Run.objects.filter(state__in=[Run.State.WAITING, Run.State.RUNNING])
     for found in unfinished.order_by("pk"):
-        with locks.held(runs.lock_of(found), wait=False) as ours:
+        with locks.held(locks.of_run(found.pk), wait=False) as ours:
             if not (ours and (run := unfinished.filter(pk=found.pk).first())):
                 continue
             if run.steps and run.attempts < MOST_ATTEMPTS:

@@ -29,7 +29,6 @@ from reports.output.renderers import Format
 
 logger = logging.getLogger(__name__)
 LONG_WORK = 15_000_000  # about what five seconds hold, in the units of `is_long`
-LOCK = "make reports"
 MOST_PENDING = 10  # of one person
 MOST_ATTEMPTS = 3
 LONGER = 15  # times as long as a request may take
@@ -70,7 +69,7 @@ def order(author: User, asked: Query, options: dict[str, Any], format: str) -> S
 
 
 def make_next() -> bool:
-    """Call this under LOCK: a report that is found running was then cut off, and starts again."""
+    """Call this under `Job.MAKE_REPORTS`: a report that is found running was then cut off, and starts again."""
     pending = StoredReport.objects.filter(state__in=StoredReport.PENDING)
     # Those that someone waits for go first, and their authors take turns.
     served = StoredReport.objects.filter(author=OuterRef("author"), made__isnull=False).order_by("-made").values("made")

@@ -46,9 +46,12 @@ class Allowance:
         raise Busy(_("Several of your reports are being counted. Try again when one of them is done."))
 
     def _take(self, name: str, count: int) -> bool:
-        turn = next((each for n in range(count) if locks.acquire(each := f"{name} {n}", wait=False)), None)
-        self.turns += [turn] if turn else []
-        return bool(turn)
+        for number in range(count):
+            turn = locks.of_turn(name, number)
+            if locks.acquire(turn, wait=False):
+                self.turns.append(turn)
+                return True
+        return False
 
     def close(self) -> None:
         locks.release(*self.turns)

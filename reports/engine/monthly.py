@@ -15,14 +15,13 @@ from reports.engine.report import snapshot
 from reports.engine.sources import Stored
 from reports.wording.periods import month_end
 
-LOCK = "merge months"
 FEWEST_REQUESTS = 100_000  # of a vhost's month: the lists of a smaller one are quick to add up anyway
 FEWEST_BYTES, MOST_BYTES = 500_000, 200_000_000  # of a month's daily lists of one dimension
 
 
 def merge_ended() -> int:
     """Says how many vhosts' months it merged. Reports are the same before and after."""
-    with locks.held(LOCK):
+    with locks.held(locks.Job.MERGE_MONTHS):
         ended = (timezone.localdate() - timedelta(2)).replace(day=1)
         days = VhostDay.objects.filter(UNMERGED, day__lt=ended).annotate(month=TruncMonth("day"))
         vhosts = defaultdict(list)

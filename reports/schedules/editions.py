@@ -1,6 +1,6 @@
 """Planning each schedule's editions, waiting for their logs, and keeping their reports up to date.
 
-Call these under LOCK. Each step is recorded before the next, so whoever comes after a crash goes on from there.
+Call these under `Job.SCHEDULES`. Each step is recorded before the next, so that after a crash the work goes on.
 """
 
 from collections.abc import Iterator
@@ -26,7 +26,6 @@ from reports.models import Edition, Schedule, StoredReport
 from reports.schedules import mailing
 from reports.wording.periods import Range, last_days, month_end, month_start
 
-LOCK = "schedules"
 GAPS_WATCHED = timedelta(90)  # so long, a report is made again just because one of its gaps has gone
 Period, Frequency = Schedule.Period, Schedule.Frequency
 

@@ -43,7 +43,7 @@ BEGINNING_BYTES = 16 << 10
 def take(*, wait: bool = False) -> LoadResult:
     """Load all that had arrived when this began. The vhost-days that it falls on are stale afterwards."""
     result = LoadResult()
-    with locks.held("feeds", wait=wait) as ours:
+    with locks.held(locks.Job.LOAD_FEEDS, wait=wait) as ours:
         newest = Shipment.objects.order_by("-pk").values_list("pk", flat=True).first() or 0
         due = Feed.objects.filter(Exists(Shipment.objects.filter(feed=OuterRef("pk"), pk__lte=newest)))
         while ours and (feeds := due.filter(received__gt=F("tried")).select_related("server").in_bulk()):

@@ -12,7 +12,7 @@ from django.db.models import Sum
 from django.db.models.functions import Length
 from django.utils import timezone
 
-from ingest import formats
+from ingest import formats, locks
 from ingest.files.content import BLOCK_BYTES, zstd
 from ingest.models import Feed, Receipt, Server, ServerToken, Shipment
 from ingest.shipper import wire
@@ -116,10 +116,9 @@ def _writing_as(*servers: Server) -> Iterator[None]:
         with connection.cursor() as cursor:
             cursor.execute(
                 """SELECT set_config('synchronous_commit', 'on', true)
-                   WHERE current_setting('synchronous_commit') = 'off';
-                   SELECT pg_advisory_xact_lock(hashtext('daybook feeds'), id) FROM unnest(%s::int[]) id""",
-                [sorted(server.pk for server in servers)],
+                   WHERE current_setting('synchronous_commit') = 'off'"""
             )
+        locks.feeds_of(server.pk for server in servers)
         waiting = Shipment.objects.filter(feed__server__in=servers, feed__problem="").values_list("feed__server__name")
         for name, size in waiting.annotate(total=Sum(Length("packed"))):
             if size > settings.INTAKE_WAITING_BYTES:
