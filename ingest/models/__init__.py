@@ -14,7 +14,6 @@ from ingest.models.ledger import (
     Repeats,
     SeenFile,
     Segment,
-    Unlisted,
     data_store,
     own_folders,
 )
@@ -24,6 +23,7 @@ from ingest.models.servers import Explanation, Gap, LogDays, Origin, QuietSpell,
 from ingest.models.sources import Source
 from ingest.models.summaries import STALE, UNMERGED, DailyList, DailySummary, MonthlyList, RawPiece, VhostDay
 from ingest.models.tombstones import Tombstone
+from ingest.models.unlisted import Unlisted
 
 __all__ = [
     "STALE",
