@@ -20,6 +20,7 @@ from ninja.security import HttpBearer
 from customers import tokens
 from customers.access import UnknownVhost, guard, visible_vhosts
 from customers.models import User
+from customers.parameters import UnknownParameter
 from ingest.files.remote import Unreachable, in_our_words
 from reports.business.api import router as business
 from reports.engine import query, report
@@ -113,6 +114,7 @@ def _error(request: HttpRequest, status: int, detail: str) -> HttpResponse:
 
 @api.exception_handler(query.BadQuery)
 @api.exception_handler(ValidationError)
+@api.exception_handler(UnknownParameter)
 @api.exception_handler(UnknownVhost)
 def refuse(request: HttpRequest, error: Any) -> HttpResponse:
     return _error(request, getattr(error, "status", 400), str(error))

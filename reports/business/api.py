@@ -7,6 +7,7 @@ from ninja import Field, Query, Router, Schema
 from ninja.errors import HttpError
 
 from customers.access import guard
+from customers.parameters import refuse_unknown_parameters
 from reports.business import billing, reading, sheets, storing, usage
 from reports.models import BusinessFigure
 from reports.output import schemas
@@ -44,7 +45,7 @@ class Removal(Schema):
 @router.get("/figures", url_name="figures", summary="A vhost's stored figures", response=_ANSWERS)
 def get_figures(request: Any, vhost: str = "") -> dict[str, Any]:
     """For their values, ask for a report with the section `business_daily`."""
-    _for_staff(request)
+    _require_staff(request)
     rows = storing.inventory(BusinessFigure.objects.filter(vhost=guard(request.auth, [vhost])[0].vhost))
     return {"figures": [{"figure": row["name"], **{n: row[n] for n in ("first", "last", "days")}} for row in rows]}
 
@@ -58,7 +59,8 @@ def get_figures(request: Any, vhost: str = "") -> dict[str, Any]:
 )
 def post_figures(request: Any, asked: Query[Sending]) -> dict[str, Any]:
     """JSON rows, or a CSV or XLSX file. All of it is stored or none, in place of those figures on those days."""
-    _for_staff(request, Sending)
+    _require_staff(request)
+    _check_parameters(request, Sending)
     sheets.check_size("The request", int(request.headers.get("Content-Length") or 0) - 1000)  # less a form's wrapping
     if request.content_type != "multipart/form-data":
         name, data = "The request", request.read(sheets.MOST_BYTES + 1)
@@ -71,7 +73,8 @@ def post_figures(request: Any, asked: Query[Sending]) -> dict[str, Any]:
 
 @router.delete("/figures", url_name="figures", summary="Remove figures", response=_ANSWERS)
 def delete_figures(request: Any, asked: Query[Removal]) -> dict[str, Any]:
-    _for_staff(request, Removal)
+    _require_staff(request)
+    _check_parameters(request, Removal)
     rows = storing.selected(request.auth, asked.vhost, asked.figure, asked.first, asked.last)
     return {"removed": rows.count() if asked.preview else rows.delete()[0], "stored": not asked.preview}
 
@@ -79,16 +82,18 @@ def delete_figures(request: Any, asked: Query[Removal]) -> dict[str, Any]:
 @router.get("/usage", url_name="usage", summary="Each customer's usage in a month", response=_ANSWERS)
 def get_usage(request: Any, month: str = "", search: str = "", format: str = "json") -> Any:
     """`month` is like 2026-03, by default the last one. `search` is part of a name. `format`: json, csv or xlsx."""
-    _for_staff(request)
+    _require_staff(request)
     first, format = usage.parse_month(month), billing.format_named(format)
     found = usage.of(first, usage.accounts_in(first, search))
     return found.as_dict() if format == "json" else billing.response(found, format)
 
 
-def _for_staff(request: Any, parameters: type[Schema] | None = None) -> None:
-    """Where something is changed, a misspelt `preview` or `figure` must not pass unnoticed."""
+def _require_staff(request: Any) -> None:
     if not request.auth.sees_all_reports:
         raise HttpError(404, "This address is for staff tokens.")
-    known = [field.alias or name for name, field in parameters.model_fields.items()] if parameters else request.GET
-    if unknown := [name for name in request.GET if name not in known]:
-        raise BadQuery(f"There is no parameter “{unknown[0]}”. Choose from: {', '.join(known)}.")
+
+
+def _check_parameters(request: Any, schema: type[Schema]) -> None:
+    """Refuse parameters that the schema lacks. A misspelt `preview` or `figure` would otherwise change stored data."""
+    known = [field.alias or name for name, field in schema.model_fields.items()]
+    refuse_unknown_parameters(request.GET, known)
