@@ -117,14 +117,17 @@ def reconcile(*, strict: bool = False) -> None:
 def _apply(changes: list[tuple[Route, Vhost, str]], reclaimed: set[int], strict: bool) -> None:
     moves = [(route, vhost) for route, vhost, _ in changes if vhost != route.vhost or route.pk in reclaimed]
     if moves:
-        sinces = withheld_hits.record_moves(moves)
-        _release([(route, vhost, sinces[route.pk]) for route, vhost in moves], strict=strict)
+        arrivals = withheld_hits.record_moves(moves)
+        _release([(route, vhost, arrivals[route.pk].since) for route, vhost in moves], strict=strict)
         for route, _ in moves:
-            route.since = sinces[route.pk]
+            route.since = arrivals[route.pk].since
+            route.given_at = arrivals[route.pk].given_at
         _compare_again([route for route, _ in moves])
     for route, vhost, digest in changes:
         route.vhost, route.rules = vhost, digest
-    Route.objects.bulk_update([route for route, _, _ in changes], ["vhost", "rules", "since"], batch_size=500)
+    Route.objects.bulk_update(
+        [route for route, _, _ in changes], ["vhost", "rules", "since", "given_at"], batch_size=500
+    )
     staleness.make_days_stale([route.pk for route, _, _ in changes], Portion.objects.all())
     address_masks.mask_stored({vhost.pk for _, vhost, _ in changes if vhost.masked})
 
@@ -160,4 +163,4 @@ def transfer(route_ids: list[int]) -> None:
         routes = Route.objects.filter(pk__in=route_ids)
         _release([(route, route.vhost, None) for route in routes.exclude(since=None).select_related()])
         Tenure.objects.filter(name__in=routes.values("name")).delete()
-        routes.update(since=None)
+        routes.update(since=None, given_at=None)

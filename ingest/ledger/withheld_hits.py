@@ -1,9 +1,11 @@
 """Which of a name's earlier hits go along when it moves to another vhost, and whose the others were.
 
 `Route.since` is the moment before which hits are withheld, in “unassigned”. The name's tenures say whose those were.
+A name that leaves a vhost within `SLIP_TIME` of `Route.given_at` came there by a slip, which leaves no trace.
 """
 
 from collections import defaultdict
+from dataclasses import dataclass
 from datetime import datetime
 
 from django.db.models import Exists, OuterRef
@@ -13,15 +15,34 @@ from customers import holdings
 from customers.holdings import Holding
 from customers.models import Tenure, Vhost
 from customers.models.handover import SLIP_TIME
+from customers.resolving import resolve
 from ingest.formats.times import FIRST
 from ingest.models import Route
 
 
+@dataclass(frozen=True)
+class Arrival:
+    """The values that a route's fields get in its new vhost."""
+
+    since: datetime | None
+    given_at: datetime | None
+
+
 def withheld_until(since: datetime | None, old: Vhost, to: Vhost) -> datetime | None:
-    """A name or a folder takes along only those hits that its new vhost's customer could already see."""
+    """Return the moment before which the lines of a name or a folder are withheld, once it moves between these vhosts.
+
+    It takes along only those that its new vhost's customer could already see.
+    """
     if old.holder not in (None, to.holder):
         return timezone.now()
-    return max(filter(None, [since, old.visible_at]), default=None)
+    return _pick_later(since, old.visible_at)
+
+
+def _pick_later(one: datetime | None, other: datetime | None) -> datetime | None:
+    """Return the later of two starts. None stands for since ever."""
+    if one and other:
+        return max(one, other)
+    return one or other
 
 
 def routes_to_reclaim() -> set[int]:
@@ -32,8 +53,8 @@ def routes_to_reclaim() -> set[int]:
     return set(routes.values_list("pk", flat=True))
 
 
-def record_moves(moves: list[tuple[Route, Vhost]]) -> dict[int, datetime | None]:
-    """Record whose these names were, as they go to these vhosts. Return the `since` that each route is to have."""
+def record_moves(moves: list[tuple[Route, Vhost]]) -> dict[int, Arrival]:
+    """Record whose these names were, as they go to these vhosts. Return each route's new values, by its id."""
     vhosts = {vhost for route, to in moves for vhost in (route.vhost, to)}
     held = holdings.find_by_vhost(vhosts)
     stored = list(Tenure.objects.filter(name__in=[route.name for route, _ in moves]))
@@ -41,33 +62,61 @@ def record_moves(moves: list[tuple[Route, Vhost]]) -> dict[int, datetime | None]
     for tenure in stored:
         tenures[tenure.name].append(tenure)
 
-    sinces = {}
+    slips = _find_slips([route for route, _ in moves])
+    arrivals = {}
     for route, to in moves:
-        own, since = tenures[route.name], route.since
-        if to != route.vhost:
-            since = withheld_until(route.since, route.vhost, to)
-            own += _tenures_on_leaving(route, held[route.vhost_id])
-        sinces[route.pk] = _take_back(own, since, to, held[to.pk])
+        arrivals[route.pk] = _move_name(route, to, tenures[route.name], held, is_slip=route in slips)
 
     Tenure.objects.filter(pk__in=[tenure.pk for tenure in stored]).delete()
     kept = [tenure for own in tenures.values() for tenure in own]
     for tenure in kept:
         tenure.pk = None  # new ids keep each name's tenures in their order
     Tenure.objects.bulk_create(kept)
-    return sinces
+    return arrivals
 
 
-def _tenures_on_leaving(route: Route, held: list[Holding]) -> list[Tenure]:
-    """Return whose the name's hits have been in the vhost that it leaves."""
-    now, old = timezone.now(), route.vhost
-    if old.holder is None or (route.since and now - route.since < SLIP_TIME):
-        return []  # it was nobody's, or came there just now by a slip
+def _find_slips(leaving: list[Route]) -> set[Route]:
+    """Find those of the leaving names that came to their vhosts only just now, and are being taken away again."""
+    now = timezone.now()
+    recent = [route for route in leaving if route.given_at and now - route.given_at < SLIP_TIME]
+    if not recent:
+        return set()
+    # To merge a whole vhost into another corrects none of its aliases.
+    homes = resolve(route.vhost.name for route in recent)
+    return {route for route in recent if homes[route.vhost.name] == route.vhost}
+
+
+def _move_name(
+    route: Route, to: Vhost, tenures: list[Tenure], held: dict[int, list[Holding]], *, is_slip: bool
+) -> Arrival:
+    """Change the list of a name's tenures as it goes to a vhost. `held` has the holdings of both vhosts."""
+    old = route.vhost
+    since = route.since
+    if to != old and not is_slip:
+        since = withheld_until(route.since, old, to)
+        tenures += _make_tenures_on_leaving(route, held[route.vhost_id])
+
+    remaining_since = _take_back(tenures, since, to, held[to.pk])
+    if remaining_since != since:  # it has its customer's own days again, which no later slip may give away
+        return Arrival(remaining_since, given_at=None)
+    if to == old or (to.holder and to.holder == old.holder):
+        return Arrival(since, route.given_at)
+    return Arrival(since, given_at=timezone.now())
+
+
+def _make_tenures_on_leaving(route: Route, held: list[Holding]) -> list[Tenure]:
+    """Make the unsaved tenures that say whose a name's hits have been in the vhost that it leaves."""
+    old = route.vhost
+    if old.holder is None:
+        return []
     stretches = [(holding.customer_id, holding.start, holding.end) for holding in held]
     if held and held[0].start:
-        stretches.insert(0, (None, None, held[0].start))
+        stretches.insert(0, (None, None, held[0].start))  # nothing tells whose the earliest days were
+
+    now = timezone.now()
     tenures = []
     for customer_id, start, end in stretches:
-        start = max(filter(None, [start, route.since]), default=None)
+        start = _pick_later(start, route.since)
         end = min(end or now, now)
         if (start or FIRST) < end:
             tenures.append(Tenure(name=route.name, left_vhost=old.pk, customer_id=customer_id, start=start, end=end))
@@ -75,16 +124,21 @@ def _tenures_on_leaving(route: Route, held: list[Holding]) -> list[Tenure]:
 
 
 def _take_back(tenures: list[Tenure], since: datetime | None, to: Vhost, held: list[Holding]) -> datetime | None:
-    """Return `since` less the time that is the new vhost's own, and take that time off the name's tenures."""
-    if tenures and tenures[-1].left_vhost == to.pk:  # it returns, and is as it was
+    """Take off a name's tenures the time that is its new vhost's own. Return until when its hits are still withheld."""
+    if not tenures:
+        return since
+    latest = tenures[-1]
+    if latest.left_vhost == to.pk:  # the name returns, and is as it was
         while tenures and tenures[-1].left_vhost == to.pk:
             since = tenures.pop().start
         return since
-    if not (tenures and to.holder and tenures[-1].customer_id == to.holder):
+    if to.holder is None or latest.customer_id != to.holder:
         return since
-    latest, start = tenures[-1], to.held_since()
+
     # In the days of the vhost's earlier customers, these hits would be exported, erased and billed as theirs.
-    if start and (latest.start or FIRST) < start and any(each.customer_id != to.holder for each in held):
+    start = to.held_since()
+    had_other_customers = any(holding.customer_id != to.holder for holding in held)
+    if start and (latest.start or FIRST) < start and had_other_customers:
         latest.end = min(latest.end, start)
         return start
     return tenures.pop().start

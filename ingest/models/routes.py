@@ -17,6 +17,8 @@ class Route(models.Model):
         blank=True,
         help_text="The name came from another customer. Hits before this moment are in “unassigned”.",
     )
+    # When the name came to this vhost, if that may have been a slip. See `ingest.ledger.withheld_hits`.
+    given_at = models.DateTimeField(null=True, editable=False)
 
     class Meta:
         verbose_name = "logged name"

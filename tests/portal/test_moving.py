@@ -280,11 +280,47 @@ def remove_aliases():
 
 
 @pytest.fixture
-def aliased(staff):
+def aliased(staff, clock):
     """The site is an alias of Acme's other.example. Beta has beta.example."""
     give(staff, "Acme", "other.example")
     change(staff, "other.example", [SITE])
     Vhost.objects.create(name="beta.example", customer=Customer.objects.get(name="Beta"))
+    clock(noon(21))
+
+
+@pytest.mark.parametrize(("alias", "as_alias"), [(SITE, False), ("si*.example", False), (SITE, True)])
+def test_an_alias_that_is_removed_at_once_leaves_its_customer_nothing(staff, logs, clock, tmp_path, alias, as_alias):
+    give(staff, "Beta", "other.example")
+    change(staff, "other.example", [alias])
+    clock(noon(20) + timedelta(minutes=5))
+    remove_aliases()
+    assert not Tenure.objects.exists()
+    assert SITE not in " ".join(exported("Beta", tmp_path))
+    call_command("erase", "--customer", "Beta", "--yes")
+    if as_alias:
+        Vhost.objects.create(name="gamma.example", customer=Customer.objects.get(name="Gamma"))
+        change(staff, "gamma.example", [SITE])
+    else:
+        give(staff, "Gamma")
+    assert seen_by(logs, "Gamma") == 6
+    assert bills() == {"Gamma": 6}
+
+
+def test_a_name_that_returns_to_its_customer_is_no_slip(staff, aliased, logs):
+    remove_aliases()
+    change(staff, "other.example", [SITE])
+    remove_aliases()
+    give(staff, "Gamma")
+    assert (seen_by(logs, "Gamma"), logs.requests("unassigned")) == (0, 6)
+
+
+def test_a_merge_into_another_customers_vhost_withholds_a_new_alias_too(staff, logs):
+    give(staff, "Acme", "other.example")
+    change(staff, "other.example", [SITE])
+    beta = Vhost.objects.create(name="beta.example", customer=Customer.objects.get(name="Beta"))
+    merge_vhosts.merge([Vhost.objects.get(name="other.example")], beta)
+    summarise_stale()
+    assert (seen_by(logs, "Beta", "beta.example"), logs.requests("unassigned")) == (0, 7)
 
 
 @pytest.mark.parametrize("alias", [SITE, "si*.example"])
@@ -334,7 +370,7 @@ def test_an_alias_loses_no_pruned_day_and_can_be_undone(staff, logs, settings, a
     call_command("rebuild")
     assert (logs.requests(SITE), logs.requests("other.example"), logs.requests()) == (6, 2, 8)
     remove_aliases()
-    assert (logs.requests(SITE), logs.requests("other.example"), logs.requests()) == (6, 1, 8)
+    assert (logs.requests(SITE), logs.requests("other.example"), logs.requests()) == (7, 1, 8)
 
 
 def test_removing_an_alias_loses_no_pruned_day(staff, aliased, logs, settings):
