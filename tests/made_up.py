@@ -18,7 +18,7 @@ from tests.logs import FIREFOX
 
 FORMAT = (
     '$host:$server_port $remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent "$http_referer" '
-    '"$http_user_agent" rt=$request_time $ssl_protocol $upstream_cache_status "$sent_http_content_type"'
+    '"$http_user_agent" rt=$request_time $ssl_protocol $upstream_cache_status "$sent_http_content_type" $upstream_addr'
 )
 LABELS = {"web1": "datacenter=US", "web2": "rack=7"}
 START = datetime(2023, 12, 25, tzinfo=UTC)
@@ -162,6 +162,7 @@ def _hit(rng, time, vhost, host, agent, link):
         tls=rng.choice([None, "TLSv1.2", "TLSv1.3"]),
         cache=rng.choice([None, "HIT", "MISS"]),
         content_type="text/html" if path in PAGES else "application/octet-stream",
+        backend="10.0.0.5:8080" if path in PAGES else None,
         server=(server := rng.choice(list(LABELS))),
         label=LABELS[server],
         vhost=vhost,
@@ -170,7 +171,7 @@ def _hit(rng, time, vhost, host, agent, link):
     hit.line = (
         f'{vhost}:443 {host} - {hit.user or "-"} [{time:%d/%b/%Y:%T %z}] "{method} {path}{query} {hit.protocol}" '
         f'{status} {size} "{link}" "{agent}" rt={ms / 1000:.3f} '
-        f'{hit.tls or "-"} {hit.cache or "-"} "{hit.content_type}"\n'
+        f'{hit.tls or "-"} {hit.cache or "-"} "{hit.content_type}" {hit.backend or "-"}\n'
     )
     return hit
 

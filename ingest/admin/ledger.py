@@ -12,6 +12,7 @@ from django.utils.html import format_html
 from customers import audit
 from ingest.admin.confirming import confirm
 from ingest.ledger import log_records, name_routes, second_sites
+from ingest.ledger.log_renames import CannotMove
 from ingest.models import Log, RejectedLine, Route, SeenFile, Tombstone
 
 
@@ -70,7 +71,11 @@ class LogAdmin(ReadOnlyAdmin):
                 raise ValidationError("Two of these have the same lines. Tick only the log of the right site.")
             moved = 0
             for log in chosen:
-                if losing := second_sites.move_here(log, name_routes.Router()):
+                try:
+                    losing = second_sites.move_here(log, name_routes.Router())
+                except CannotMove as error:
+                    raise ValidationError(f"{log.path}: {error}.") from None
+                if losing:
                     audit.record(request, audit.ACCESS, f"Moved the lines of log {log.pk} away from {losing}")
                     moved += 1
             return f"Logs whose lines are moved: {moved:,}. Their days are being rebuilt."

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from ingest import locks
 from ingest.batches.results import LoadResult, State
-from ingest.collect import sources
+from ingest.collect import source_corrections, sources
 from ingest.files import archive
 from ingest.files.content import zstd
 from ingest.files.store import place_at
@@ -34,6 +34,7 @@ def collect(source_id: int, *, only_if_due: bool = False, busy: Callable[[], Non
         reached = False
         with runs.recorded(Run(subject=f"Collect from {source}", steps=["collect"], source=source)) as record:
             record.begin("collect")
+            record.errors += source_corrections.apply(source)
             with sources.files_of(source) as files:
                 reached = True
                 progress = record.beside("collect", lambda done, total: busy())

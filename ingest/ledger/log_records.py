@@ -9,7 +9,6 @@ from django.db.models import Q
 from ingest import locks
 from ingest.batches import erased_rows, event_store
 from ingest.batches.batch import REJECTS_KEPT, StoredBatch, StoredPiece, keys_of
-from ingest.batches.log_names import Names
 from ingest.files import detail
 from ingest.formats.base import ACCESS, ERROR
 from ingest.formats.errors import event_sites
@@ -27,7 +26,6 @@ from ingest.models import (
     Repeats,
     SeenFile,
     Segment,
-    Tombstone,
     Unlisted,
 )
 
@@ -47,47 +45,6 @@ def new_batch() -> str:
     name = uuid.uuid4().hex
     Unlisted.add(*keys_of(name))
     return name
-
-
-def adopt(log: Log, names: Names, lines: int, router: Router) -> None:
-    """Give a log the names that it lacks, from a load that matched so many of its lines."""
-    with locks.ledger():
-        log.refresh_from_db()
-        log.named_lines = max(log.named_lines, lines)
-        log.save(update_fields=["named_lines"])
-        rename(log, names.add_to(Names.of(log)), router)
-        Log.objects.filter(pk=log.pk).reconsider()
-
-
-def rename(log: Log, names: Names, router: Router) -> None:
-    """Move a log's lines to another server or vhost."""
-    with locks.ledger():
-        log.refresh_from_db()
-        before = Names.of(log)
-        if names == before:
-            return
-        verdicts.reconsider([log])
-        names.give(log)
-        log.renamed = True
-        if (names.vhost, names.vhost_outranks) == (before.vhost, before.vhost_outranks):
-            manifest.touch(log)
-            log.save()
-        else:
-            _move_to_vhost(log, router)
-        Log.objects.filter(pk=log.pk).reconsider()
-        # If the old names come back, as when the correction is undone, its files must not be passed over.
-        SeenFile.objects.filter(head=log.head).update(stamp="")
-        verdicts.reconsider([log])
-    tombstones.note(tombstones.of_renamed([log]))
-
-
-def _move_to_vhost(log: Log, router: Router) -> None:
-    for file in manifest.files_of(log):
-        erased_files.scrub_detail(file, log)
-    manifest.reindex(log, router)
-    _route_errors([log], router)
-    if log.kind == ERROR:
-        Tombstone.objects.filter(name=log.vhost).update(scrubbed=False)
 
 
 def note_place(log: Log, path: str, source_id: int | None) -> None:
@@ -118,8 +75,7 @@ def note_damage(log: Log, damaged: bool) -> None:
 
 def settle(log_ids: list[int]) -> dict[int, int]:
     """Compare what is new with the other logs, and return the `repeats_brought` of these."""
-    with locks.ledger():
-        overlaps.settle()
+    with overlaps.settled():
         return dict(Log.objects.filter(pk__in=log_ids).values_list("pk", "repeats_brought"))
 
 
@@ -167,7 +123,7 @@ def commit(batch: StoredBatch, router: Router) -> None:
         Segment.objects.bulk_create(stored.segment for stored in batch.pieces)
         RejectedLine.objects.bulk_create(erased_quotes.allowed_rejects(rejects))
         if of_errors := [log for log in logs.values() if log.kind == ERROR]:
-            _route_errors(of_errors, router)
+            route_errors(of_errors, router)
             recent = batch.events.drop_nulls("open_at") if batch.event_file else batch.events
             event_store.add(batch.name, [log.pk for log in of_errors], batch.event_file, recent)
 
@@ -179,7 +135,7 @@ def commit(batch: StoredBatch, router: Router) -> None:
         result.count_as_known(replaced.hits if replaced else 0)
 
 
-def _route_errors(logs: list[Log], router: Router) -> None:
+def route_errors(logs: list[Log], router: Router) -> None:
     """Events find their vhosts by routes too. `Log.route_ids` stays empty, as it stands for traffic."""
     wanted = {
         name for log in logs if log.kind == ERROR for name in [log.vhost, *([] if log.vhost_outranks else log.sites)]

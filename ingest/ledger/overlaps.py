@@ -5,15 +5,18 @@ A load marks the time that its new hits cover as uncompared. No day is summarise
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date, datetime
 from typing import cast
 
+from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from customers.models import Vhost
 from ingest import locks
+from ingest.batches import reparse
 from ingest.formats.base import ACCESS, ERROR
-from ingest.models import Log, Overlap, Route
+from ingest.models import DetailFile, Log, Overlap, Route
 from ingest.repeats import repeat_records, screen
 from ingest.repeats.repeat_records import LogGroup
 
@@ -24,15 +27,41 @@ def are_settled() -> bool:
     return not Log.objects.uncompared().exists()
 
 
+@contextmanager
+def settled() -> Iterator[None]:
+    """Compare all uncompared hits with those of other logs, and hold `locks.ledger` during the block.
+
+    If the comparison needs pruned detail, it is undone, and starts over once that is parsed without the lock.
+    """
+    tried: set[DetailFile] = set()
+    while True:
+        with locks.ledger():
+            needed = _compare_changed_logs() - tried
+            if not needed:
+                yield
+                return
+            transaction.set_rollback(True)
+        present = reparse.restore(needed)
+        tried |= needed.difference(present)  # the archive no longer has these
+
+
 def settle() -> None:
-    """Compare all uncompared hits with those of other logs. Call this under `locks.ledger`."""
+    """Compare all uncompared hits with those of other logs."""
+    with settled():
+        pass
+
+
+def _compare_changed_logs() -> set[DetailFile]:
+    """Return the pruned files that the comparison had to do without."""
+    missed: set[DetailFile] = set()
     changed = list(Log.objects.uncompared().order_by("first_time").defer("route_ids", "headers", "lead"))
     for kind in (ACCESS, ERROR):
         own = [log for log in changed if log.kind == kind]
         if own:
-            _settle_logs(own)
+            _settle_logs(own, missed)
     if changed:
         Log.objects.uncompared().update(uncompared_from=None, uncompared_until=None)
+    return missed
 
 
 def reconsider_days(vhosts: QuerySet[Vhost], first: date, last: date) -> None:
@@ -49,21 +78,21 @@ def partners_of(log_ids: set[int]) -> set[tuple[int, int]]:
     return set(pairs.values_list("first", "second"))
 
 
-def _settle_logs(changed: list[Log]) -> None:
-    neighbours = _Neighbours(screen.find_suspects(changed))
+def _settle_logs(changed: list[Log], missed: set[DetailFile]) -> None:
+    neighbours = _Neighbours(screen.find_suspects(changed, missed))
     waiting: list[LogGroup] = []
     waiting_ids: set[int] = set()
     waiting_hits = 0
     for group in _gather_groups(changed, neighbours):
         ids, hits = {log.pk for log in group.logs}, sum(log.hits for log in group.logs)
         if waiting and (ids & waiting_ids or waiting_hits + hits > HITS_AT_ONCE):
-            repeat_records.judge(waiting)
+            repeat_records.judge(waiting, missed)
             waiting, waiting_ids, waiting_hits = [], set(), 0
         waiting.append(group)
         waiting_ids |= ids
         waiting_hits += hits
     if waiting:
-        repeat_records.judge(waiting)
+        repeat_records.judge(waiting, missed)
 
 
 def _gather_groups(changed: list[Log], neighbours: "_Neighbours") -> Iterator[LogGroup]:

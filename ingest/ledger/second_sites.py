@@ -6,7 +6,7 @@ from django.db.models import Q
 
 from ingest import locks
 from ingest.batches.log_names import Names, Spellings
-from ingest.ledger import log_records
+from ingest.ledger import log_records, log_renames
 from ingest.ledger.name_routes import Router
 from ingest.models import Log, Logs, SeenFile
 
@@ -44,8 +44,13 @@ def describe_open() -> dict[str, str]:
     return texts
 
 
+def link(log: Log, others: list[Log]) -> None:
+    """Record that these logs of other sites have the same lines as this one."""
+    Log.objects.filter(pk__in=[other.pk for other in others]).update(copy_of=log.copy_of_id or log.pk)
+
+
 def move_here(log: Log, router: Router) -> str:
-    """Leave these lines to this log's site alone. Return the names of the sites that lose them."""
+    """Leave these lines to this log's site alone. Return the sites that lose them, or raise CannotMove."""
     with locks.ledger():
         log.refresh_from_db()
         first_id = log.copy_of_id or log.pk
@@ -53,13 +58,15 @@ def move_here(log: Log, router: Router) -> str:
         others = [other for other in family if other != log]
         if log.forgotten or not others:
             return ""
+        for other in others:
+            log_renames.require_movable(other, log.vhost)
         losing = ", ".join(sorted({other.vhost for other in others}))
         keep_both(family)
         longest = max([log, *others], key=lambda each: each.size)
         if longest != log:  # it has grown since, and its later lines must not be lost
             names, longest_names = Names.of(log), Names.of(longest)
-            log_records.rename(longest, names, router)
-            log_records.rename(log, longest_names, router)
+            log_renames.rename(longest, names, router)
+            log_renames.rename(log, longest_names, router)
         log_records.forget([each for each in [log, *others] if each != longest])
     return losing
 

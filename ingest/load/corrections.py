@@ -9,12 +9,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from customers import names as vhost_names
 from ingest.batches.log_names import Names, Spellings
 from ingest.files.content import Content
 from ingest.files.log_paths import Found
 from ingest.frames.text import printable
-from ingest.ledger import log_records
+from ingest.ledger import log_records, log_renames
 from ingest.ledger.name_routes import Router
 from ingest.load import log_file
 from ingest.load.known_logs import Start
@@ -32,6 +31,7 @@ class LoadedFiles:
     files: list[Found] = field(default_factory=list)
     options: Options = field(default_factory=Options)
     varied: dict[int, bool] = field(default_factory=dict)  # by a hash of the lines, as equal files come in numbers
+    spellings: Spellings = field(default_factory=Spellings)
 
     @cached_property
     def by_path(self) -> dict[str, Found]:
@@ -40,10 +40,6 @@ class LoadedFiles:
     @cached_property
     def servers(self) -> set[str]:
         return {printable(found.server or self.options.server.strip()) for found in self.files}
-
-    @cached_property
-    def vhosts(self) -> set[str]:
-        return {vhost_names.normalise(found.vhost or self.options.vhost) for found in self.files}
 
 
 @dataclass
@@ -55,7 +51,14 @@ class Arrival:
     names: Names
     beginning: bytes
     listing: LoadedFiles
-    spellings: Spellings = field(default_factory=Spellings)
+
+    @property
+    def path(self) -> str:
+        return printable(self.found.path)
+
+    @property
+    def spellings(self) -> Spellings:
+        return self.listing.spellings
 
     def fits(self, log: Log) -> bool:
         return self.names.fit(Names.of(log), self.spellings)
@@ -76,11 +79,20 @@ class Arrival:
     def choose_namesakes(self, logs: Logs) -> list[Log]:
         """Pick, of the logs that begin like the file under names that don't fit, those that it may yet be."""
         namesakes = list(logs.defer("headers", "route_ids").order_by("-pk"))
-        corrected = [log for log in namesakes if self._is_corrected_for_sure(log)]
-        others = [log for log in namesakes if log not in corrected[:MOST_NAMESAKES]]
-        if others and not self.is_varied():
-            others = []
-        return [*corrected[:MOST_NAMESAKES], *others[:MOST_NAMESAKES]]
+        namesakes.sort(key=lambda log: log.path != self.path)
+        chosen = [log for log in namesakes if self._is_corrected_for_sure(log)][:MOST_NAMESAKES]
+        others = [log for log in namesakes if log not in chosen]
+        if others and self.is_varied():
+            chosen += others[:MOST_NAMESAKES]
+        return chosen
+
+    def is_copied_to(self, log: Log, known_lines: int) -> bool:
+        """Tell whether a log of another site is this very file's, and doesn't just look like it."""
+        if self.fits_site(log):
+            return False
+        if log.path == self.path:
+            return True
+        return log.path not in self.listing.by_path and self.is_varied(known_lines)
 
     def corrects(self, log: Log, known_lines: int) -> bool:
         """Tell whether the load's names replace the log's. The file is known to be that log for so many lines."""
@@ -91,22 +103,19 @@ class Arrival:
             return True
         if self.fits(log) or not self.is_varied(known_lines):
             return False
+        if self.options.move:
+            # Two files of one load would hand the log back and forth.
+            return log.path not in self.listing.by_path
         if self._is_by_hand() and self.fits_site(log) and not self.found.server:
             return True
         return self._is_named_by_path(log) and self._has_left(log)
 
     def correct(self, log: Log, router: Router) -> str:
-        """Move the log's lines, and say so."""
+        """Move the log's lines and say so, or raise CannotMove."""
         old = Names.of(log)
         new = self.names.correct(old, self.spellings)
-        # The source's older files may be gone from it, and were loaded under the same wrong name.
-        earlier = self._find_misnamed_with(log)
-        log_records.rename(log, new, router)
-        log_records.note_place(log, printable(self.found.path), self.options.source_id)
-        for other in earlier:
-            server = new.server if other.server == old.server else other.server
-            site = new if other.vhost == old.vhost else Names.of(other)
-            log_records.rename(other, Names(server, site.vhost, site.vhost_outranks), router)
+        log_renames.rename(log, new, router)
+        log_records.note_place(log, self.path, self.options.source_id)
 
         changes = []
         if new.server != old.server and old.server:
@@ -120,21 +129,28 @@ class Arrival:
 
     def _is_corrected_for_sure(self, log: Log) -> bool:
         """Tell whether the old names are plainly out of use, so that even a log of health checks moves."""
-        if self.options.move or self._has_source_dropped_name(log):
+        if log.path == self.path:
+            return self.options.move or self._is_standing_order_for(log)
+        if self._has_source_dropped_server(log):
             return True
-        if log.path == printable(self.found.path):
-            # Two sources may read the same file, and would hand it back and forth.
-            rival = Source.objects.filter(pk=log.source_id or 0, enabled=True).exclude(pk=self.options.source_id or 0)
-            return not self._is_by_hand() and not log.shipped and not rival.exists()
         return self._is_named_by_path(log) and self._was_moved_from(log)
 
-    def _has_source_dropped_name(self, log: Log) -> bool:
-        if not self.options.source_id or log.source_id != self.options.source_id:
+    def _is_standing_order_for(self, log: Log) -> bool:
+        """Tell whether this load is the one that keeps reading the log's path. Two would hand it back and forth."""
+        if self._is_by_hand() or log.shipped:
             return False
-        new = self.names.correct(Names.of(log), self.spellings)
-        keeps_server = new.server == log.server or str(log.server) not in self.listing.servers
-        keeps_vhost = new.vhost == log.vhost or log.vhost not in self.listing.vhosts
-        return keeps_server and keeps_vhost
+        if log.source_id in (None, self.options.source_id):
+            return True
+        return not Source.objects.filter(pk=log.source_id or 0, enabled=True).exists()
+
+    def _has_source_dropped_server(self, log: Log) -> bool:
+        """Tell whether the log came from this source, under a server that none of its files has any more."""
+        if not self._is_from_this_source(log) or not self.fits_site(log) or self.fits(log):
+            return False
+        return str(log.server) not in self.listing.servers
+
+    def _is_from_this_source(self, log: Log) -> bool:
+        return self.options.source_id is not None and log.source_id == self.options.source_id
 
     def _is_named_by_path(self, log: Log) -> bool:
         """Tell whether each name that doesn't fit the log comes from the file's path."""
@@ -145,17 +161,19 @@ class Arrival:
     def _was_moved_from(self, log: Log) -> bool:
         """Tell whether a file of this name is gone from the log's place. For a server, its folder must be gone too."""
         old = PurePosixPath(log.path)
-        if old.name != PurePosixPath(printable(self.found.path)).name or log.path in self.listing.by_path:
+        if old.name != PurePosixPath(self.path).name or log.path in self.listing.by_path:
             return False
         if not old.is_absolute():
-            return self.options.source_id is not None and log.source_id == self.options.source_id
-        return not os.path.lexists(old.parent if self.fits_site(log) else old)
+            return self._is_from_this_source(log)
+        if self.fits_site(log):
+            return not os.path.lexists(old.parent)
+        return not os.path.lexists(old)
 
     def _has_left(self, log: Log) -> bool:
         """Tell whether the path that the log was loaded from no longer holds it."""
         old = self.listing.by_path.get(log.path)
         if old is None and not log.path.startswith("/"):
-            return self.options.source_id is not None and log.source_id == self.options.source_id
+            return self._is_from_this_source(log)
         if old is None and not os.path.lexists(log.path):
             return True
         try:
@@ -164,16 +182,3 @@ class Arrival:
         except Unloadable:
             return False
         return start is None or start.head != log.head
-
-    def _find_misnamed_with(self, log: Log) -> list[Log]:
-        if not self._has_source_dropped_name(log):
-            return []
-        source = Source.objects.get(pk=self.options.source_id or 0)
-        # What came from an earlier location may well have been that other server's.
-        logs = Log.objects.filter(source=source, path__startswith=source.location.rstrip("/"), forgotten=False)
-        new = self.names.correct(Names.of(log), self.spellings)
-        if new.server != log.server:
-            logs = logs.filter(server=log.server)
-        if new.vhost != log.vhost:
-            logs = logs.filter(vhost=log.vhost, pruned_until=None)
-        return list(logs.exclude(pk=log.pk).select_related("server"))

@@ -1,4 +1,4 @@
-"""Which known log a file is: the one that it is the beginning of, or that is the beginning of it."""
+"""Finding the known log that a file is: the one that it is the beginning of, or that is the beginning of it."""
 
 import hashlib
 import re
@@ -13,15 +13,14 @@ from django.db.models.expressions import RawSQL
 from ingest.batches.log_names import Names, Spellings
 from ingest.files import archive
 from ingest.files.content import Content
+from ingest.load.log_file import Unloadable
 from ingest.models import Log, Logs, Segment, data_store
 
-LEAD_BYTES, OPENING_BYTES = 1500, 1 << 16
+LEAD_BYTES = 1500
+OPENING_BYTES = 1 << 16
+
 _NO_HEADER = rb'(?!#|"?time_micros)'
-_FIRST_LINE = re.compile(rb"^[ \t\r]*" + _NO_HEADER + rb"(\S[^\r\n]*)", re.MULTILINE)
-
-
-class Replaced(Exception):
-    """The file was truncated and written anew under our eyes."""
+_LINE = re.compile(rb"^[ \t\r]*" + _NO_HEADER + rb"(\S[^\r\n]*)", re.MULTILINE)  # that is neither blank nor a header
 
 
 @dataclass(frozen=True)
@@ -34,12 +33,14 @@ class Start:
 
     @classmethod
     def of(cls, block: bytes) -> "Start | None":
-        line = _FIRST_LINE.search(block)
-        return (
-            cls(hashlib.sha256(line[1]).hexdigest(), block[:LEAD_BYTES], hash(block[:OPENING_BYTES])) if line else None
-        )
+        """Describe a file by its first block, unless that has only headers."""
+        line = _LINE.search(block)
+        if line is None:
+            return None
+        return cls(hashlib.sha256(line[1]).hexdigest(), block[:LEAD_BYTES], hash(block[:OPENING_BYTES]))
 
     def agrees(self, other: "Start") -> bool:
+        """Tell whether either file may be the beginning of the other."""
         return self.head == other.head and (self.lead.startswith(other.lead) or other.lead.startswith(self.lead))
 
 
@@ -48,10 +49,10 @@ class Match:
     """How far a file is known. `rest` yields what is new, which belongs at `offset` of the log."""
 
     rest: Content
-    log: Log | None = None
+    log: Log | None = None  # None if the file is a new log
     offset: int = 0
-    lines: int = 0  # blank ones too
-    known: int = 0
+    lines: int = 0  # before `offset`, blank ones too
+    known: int = 0  # of those, the hits and the rejected lines
     outgrown: Segment | None = None  # an unterminated line that `rest` begins by completing
 
 
@@ -60,6 +61,7 @@ def matches(
     content: Content,
     start: Start,
     names: Names,
+    spellings: Spellings,
     advance: Callable[[], None] = lambda: None,
     choose_others: Callable[[Logs], list[Log]] = lambda logs: [],
 ) -> Iterator[Match]:
@@ -67,55 +69,83 @@ def matches(
 
     Logs whose names don't fit come after the others, and only those that `choose_others` picks.
     """
-    with connection.cursor() as cursor:  # most files are new, and the ORM takes several times as long to say so
-        cursor.execute("SELECT 1 FROM ingest_log WHERE head = %s LIMIT 1", [start.head])
-        if not cursor.fetchone():
-            yield Match(content)
-            return
-    leads_agree = "substring(lead FOR %s) = substring(%s::bytea FOR length(lead))"
-    logs = Log.objects.filter(RawSQL(leads_agree, [len(start.lead), start.lead], BooleanField()), head=start.head)
-    for log in _list_candidates(logs.filter(replaced=False).select_related("server"), names, choose_others):
-        if found := follow(content, log, 0, advance):
-            yield found
-        content = Content(file)
-        if not ((again := Start.of(content.beginning())) and again.agrees(start)):
-            raise Replaced("it was replaced while being read; load it again")
+    if _is_head_known(start):
+        for log in _list_candidates(start, names, spellings, choose_others):
+            match = follow(content, log, 0, advance)
+            if match:
+                yield match
+            content = _read_again(file, start)
     yield Match(content)
 
 
-def _list_candidates(logs: Logs, names: Names, choose_others: Callable[[Logs], list[Log]]) -> Iterator[Log]:
+def _is_head_known(start: Start) -> bool:
+    # Most files are new, and the ORM takes several times as long to say so.
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT 1 FROM ingest_log WHERE head = %s LIMIT 1", [start.head])
+        return cursor.fetchone() is not None
+
+
+def _list_candidates(
+    start: Start, names: Names, spellings: Spellings, choose_others: Callable[[Logs], list[Log]]
+) -> Iterator[Log]:
+    leads_agree = "substring(lead FOR %s) = substring(%s::bytea FOR length(lead))"
+    logs = Log.objects.filter(head=start.head, replaced=False).select_related("server")
+    logs = logs.filter(RawSQL(leads_agree, [len(start.lead), start.lead], BooleanField()))
+
+    def unlikeliness(log: Log) -> tuple[object, ...]:
+        has_other_names = bool(names) and Names.of(log) != names
+        return log.forgotten, has_other_names, -log.size, log.pk
+
     of_this_server = logs
     if names.server:
         of_this_server = logs.filter(Q(server=names.server) | Q(server=None))
-    spellings = Spellings()
     fitting = [log for log in of_this_server if names.fit(Names.of(log), spellings)]
-    yield from sorted(fitting, key=lambda o: (o.forgotten, bool(names) and Names.of(o) != names, -o.size, o.pk))
+    yield from sorted(fitting, key=unlikeliness)
     if names:
         yield from choose_others(logs.filter(forgotten=False).exclude(pk__in=[log.pk for log in fitting]))
 
 
+def _read_again(file: IO[bytes], start: Start) -> Content:
+    content = Content(file)
+    again = Start.of(content.beginning())
+    if again is None or not again.agrees(start):  # it was truncated and written anew under our eyes
+        raise Unloadable("it was replaced while being read; load it again")
+    return content
+
+
 def follow(content: Content, log: Log, start: int, advance: Callable[[], None] = lambda: None) -> Match | None:
-    """Whether the content is the log's, from the segment that begins at `start` on."""
-    before = log.segments.filter(start__lt=start).order_by("start").last() if start else None
-    if start and not (before and before.start + before.size == start):
-        return None
-    found = Match(content, log, start, before.first_line + before.lines - 1 if before else 0)
+    """Compare the content with a log, from its segment that begins at `start` on. Return None if they differ."""
+    match = Match(content, log, start)
+    if start:
+        before = log.segments.filter(start__lt=start).order_by("start").last()
+        if before is None or before.start + before.size != start:
+            return None
+        match.lines = before.first_line + before.lines - 1
+
     for segment in log.segments.filter(start__gte=start).order_by("start"):
         advance()
         data = content.take(segment.size)
-        if len(data) < segment.size:  # an earlier copy, if anything
-            if data and segment.key and not archive.read(data_store(), segment.key).startswith(data):
-                return None
-            found.lines += data.count(b"\n") + (data[-1:] not in b"\n")
-            found.known += sum(1 for _ in _FIRST_LINE.finditer(data))
-            break
+        if len(data) < segment.size:
+            return _end_within(segment, data, match)
         if hashlib.sha256(data).hexdigest() != segment.sha256:
             return None
         if segment.unterminated and content.peek():
             content.put_back(data)
-            found.outgrown = segment
+            match.outgrown = segment
             break
-        found.offset += segment.size
-        found.lines += segment.lines
-        found.known += segment.hits + segment.rejected
-    return found
+        match.offset += segment.size
+        match.lines += segment.lines
+        match.known += segment.hits + segment.rejected
+    return match
+
+
+def _end_within(segment: Segment, data: bytes, match: Match) -> Match | None:
+    """Finish the match of a file that ends inside a segment, as an earlier copy of the log does."""
+    # A part has no checksum of its own. Where the archive is pruned, it is taken on trust.
+    if data and segment.key and not archive.read(data_store(), segment.key).startswith(data):
+        return None
+    match.lines += data.count(b"\n")
+    if data and not data.endswith(b"\n"):
+        match.lines += 1
+    match.known += sum(1 for _ in _LINE.finditer(data))
+    return match

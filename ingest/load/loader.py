@@ -21,7 +21,7 @@ from ingest.load.corrections import LoadedFiles
 from ingest.load.hints import Hints
 from ingest.load.log_file import Options as Options
 from ingest.load.one_file import FileLoad
-from ingest.load.pipeline import Intake
+from ingest.load.pipeline import Pipeline
 from ingest.models import SeenFile, own_folders
 
 NO_OPTIONS = Options()
@@ -62,7 +62,7 @@ def load_files(
     with (
         verdicts.loading_from(options.source_id),
         ExitStack() as claims,
-        Intake(router, committed=hints.observe) as intake,
+        Pipeline(router, committed=hints.observe) as pipeline,
     ):
         for found, key, (stamp, size) in zip(files, keys, facts, strict=True):
             outcome = as_before(seen.get(key), stamp)
@@ -73,14 +73,14 @@ def load_files(
                 else:
                     outcome = FileResult(printable(found.path))
             if not outcome:
-                visit = FileLoad(found, options, intake, router, advance, beside_feeds, listing)
+                visit = FileLoad(found, options, pipeline, router, advance, beside_feeds, listing)
                 outcome = visit.run()
                 visited[key] = (visit.head, "" if visit.look_again else stamp, outcome)
             result.files.append(outcome)
             done += size
             advance(0)
             if len(result.files) == len(files) or (share and len(result.files) % MOST_CLAIMS == 0):
-                intake.finish()
+                pipeline.finish()
                 _remember(visited)
                 visited.clear()
                 claims.close()

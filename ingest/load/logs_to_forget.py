@@ -18,12 +18,12 @@ class Joined(Exception):
 
 
 def logs_at(path: str, options: Options) -> list[Log]:
-    """By each file's content or, if it is gone, by the path that a log was last loaded from."""
+    """Find each file's log by its content or, if the file is gone, by the path that a log was last loaded from."""
     logs = []
     for found in log_paths.find(path, own_folders()):
         names = log_file.names_of(found, options)
         try:
-            candidates = _by_content(found, names)
+            candidates = _find_by_content(found, names)
         except Unloadable:
             last_there = Log.objects.filter(path=printable(found.path), forgotten=False)
             candidates = [log for log in last_there if names.fit(Names.of(log), Spellings())]
@@ -36,19 +36,20 @@ def logs_at(path: str, options: Options) -> list[Log]:
     return logs
 
 
-def _by_content(found: Found, names: Names) -> list[Log]:
+def _find_by_content(found: Found, names: Names) -> list[Log]:
     with log_file.opened(found) as file:
         content = Content(file)
         start = known_logs.Start.of(content.beginning())
-        matches = known_logs.matches(file, content, start, names) if start else []
-        live = [match.log for match in matches if match.log and not match.log.forgotten]
-        is_joined = any(_joins_other_logs(Content(file), log) for log in live)
-    if is_joined:
-        raise Joined(
-            f"{printable(found.path)} joins logs that were also loaded by themselves, and their lines count once. "
-            "To take those out, forget them by their own paths."
-        )
-    return live
+        if start is None:
+            return []
+        matches = known_logs.matches(file, content, start, names, Spellings())
+        logs = [match.log for match in matches if match.log and not match.log.forgotten]
+        if any(_joins_other_logs(Content(file), log) for log in logs):
+            raise Joined(
+                f"{printable(found.path)} joins logs that were also loaded by themselves, and their lines count once. "
+                "To take those out, forget them by their own paths."
+            )
+    return logs
 
 
 def _joins_other_logs(content: Content, log: Log) -> bool:

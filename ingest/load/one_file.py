@@ -1,6 +1,6 @@
 """Loading one file: finding the log that it is, and appending what is new."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
@@ -12,37 +12,43 @@ from ingest.files.content import Content, ReadFailed
 from ingest.files.log_paths import Found, may_hold_errors
 from ingest.frames.text import printable
 from ingest.gaps import verdicts
-from ingest.ledger import erased_quotes, log_labels, log_records, second_sites
+from ingest.ledger import erased_quotes, log_labels, log_records, log_renames, second_sites
+from ingest.ledger.log_renames import CannotMove
 from ingest.ledger.name_routes import Router
 from ingest.load import feed_conflicts, known_logs, log_file
 from ingest.load.corrections import Arrival, LoadedFiles
 from ingest.load.known_logs import Match, Start
 from ingest.load.log_file import Options, Unloadable
-from ingest.load.pipeline import Intake
+from ingest.load.pipeline import Pipeline
 from ingest.models import Log
 
 
 @dataclass
 class FileLoad:
+    """The load of one file. Its new lines are committed when the pipeline is drained."""
+
     found: Found
     options: Options
-    intake: Intake
+    pipeline: Pipeline
     router: Router
-    advance: Callable[[int], None] = lambda position: None
+    advance: Callable[[int], None] = lambda position: None  # is told how far the file has been read
     beside_feeds: Collection[int] = ()  # the servers that have sent altered lines
     listing: LoadedFiles = field(default_factory=LoadedFiles)
+
     head: str = ""
     copy_of: Log | None = None  # the same lines, loaded for another site
-    look_again: bool = False  # even if it doesn't change
-    is_copy = True  # where it ends, some copy of the log ended
+    look_again: bool = False  # the next load must open the file, even if it doesn't change
+    is_copy = True  # where it ends, some copy of the log ended. That is not so of a feed.
 
     def run(self) -> FileResult:
+        """Load the file, and say how that went."""
         self.result = FileResult(printable(self.found.path))
         try:
             self.load()
-        except (Unloadable, known_logs.Replaced) as error:
-            self.look_again |= isinstance(error.__cause__, ReadFailed)
-            self.result.state = getattr(error, "state", State.FAILED)
+        except Unloadable as error:
+            if isinstance(error.__cause__, ReadFailed):
+                self.look_again = True
+            self.result.state = error.state
             self.result.message = erased_quotes.allowed_message(str(error), self.found.vhost or self.options.vhost)
         return self.result
 
@@ -51,23 +57,26 @@ class FileLoad:
             if self.load_whole(file):
                 return
             if not may_hold_errors(self.found.path):  # an empty error log says nothing of the traffic
-                names, opened = log_file.names_of(self.found, self.options), log_file.last_written(file)
+                names = log_file.names_of(self.found, self.options)
+                opened = log_file.last_written(file)
                 self.look_again = verdicts.note_empty(names.server, opened, self.options.source_id, names.vhost)
-            raise Unloadable(
-                "it has only headers" if Content(file).beginning().strip() else "it is empty", State.SKIPPED
-            )
+            if Content(file).beginning().strip():
+                raise Unloadable("it has only headers", State.SKIPPED)
+            raise Unloadable("it is empty", State.SKIPPED)
 
     def load_whole(self, file: IO[bytes]) -> bool:
-        """Says whether the file has any line but headers."""
+        """Load a file from its first byte. Say whether it has any line but headers."""
         content = Content(file)
-        block = content.beginning()
-        if start := Start.of(block):
-            self.head, names = start.head, log_file.names_of(self.found, self.options)
-            arrival = Arrival(self.found, self.options, names, block, self.listing)
-            self.intake.lock(start, names, arrival.is_varied)
+        beginning = content.beginning()
+        start = Start.of(beginning)
+        if start:
+            self.head = start.head
+            names = log_file.names_of(self.found, self.options)
+            arrival = Arrival(self.found, self.options, names, beginning, self.listing)
+            self.pipeline.lock(start, names, arrival.is_varied)
             match = self._find_log(file, content, start, arrival)
-            self.append(file, match, start, block, names)
-            self._note_second_site(match)
+            log = self.append(file, match, start, beginning, names)
+            self._handle_second_sites(log, file, start, arrival)
             content = match.rest
         if content.damage:
             raise Unloadable(
@@ -75,91 +84,149 @@ class FileLoad:
             )
         return start is not None
 
-    def _find_log(self, file: IO[bytes], content: Content, start: Start, arrival: Arrival) -> Match:
-        """Find the log that the file is, and correct that log's names if the load does."""
-
+    def _find_matches(self, file: IO[bytes], content: Content, start: Start, arrival: Arrival) -> Iterator[Match]:
         def advance() -> None:
             self.advance(file.tell())
 
-        for match in known_logs.matches(file, content, start, arrival.names, advance, arrival.choose_namesakes):
+        spellings = self.listing.spellings
+        return known_logs.matches(file, content, start, arrival.names, spellings, advance, arrival.choose_namesakes)
+
+    def _find_log(self, file: IO[bytes], content: Content, start: Start, arrival: Arrival) -> Match:
+        """Find the log that the file is, and correct that log's names if the load does."""
+        for match in self._find_matches(file, content, start, arrival):
             log = match.log
             if log is None:
                 break
-            if self._lifts_tombstone(log, arrival.names):
+            if log.forgotten:
+                self._replace_forgotten(log, arrival.names)
                 continue
             if arrival.corrects(log, match.lines):
-                self.result.message = arrival.correct(log, self.router)
-                self.look_again = True  # or the next load would say so again
+                self._correct(log, arrival)
                 break
             if arrival.fits(log):
                 break
-            if arrival.is_varied(match.lines):
-                if arrival.fits_site(log):
-                    self.result.message = f"it is the log that {log.server} has, and counts once, for that server"
-                    break
-                self.copy_of = self.copy_of or log
+            if not arrival.is_varied(match.lines):
+                continue  # it is another server's or site's log of the same probes
+            if arrival.fits_site(log):
+                self.result.message = f"it is the log that {log.server} has, and counts once, for that server"
+                break
+            if self.copy_of is None:
+                self.copy_of = log
         return match
 
-    def _note_second_site(self, match: Match) -> None:
-        if match.log is None or not match.log.vhost:
-            return
-        if self.options.move:
-            self.intake.drain()
-            if moved_from := second_sites.move_here(match.log, self.router):
-                self.result.message, self.look_again = f"its lines are moved from {moved_from}", True
-        elif match.log.copy_of and second_sites.is_open(match.log):
-            self.result.message = second_sites.describe_for_load(match.log)
+    def _correct(self, log: Log, arrival: Arrival) -> None:
+        try:
+            self.result.message = arrival.correct(log, self.router)
+            self.look_again = True  # or the next load would say so again
+        except CannotMove as error:
+            self.result.message = str(error)
 
-    def _lifts_tombstone(self, log: Log, names: Names) -> bool:
-        """A forgotten log stays out, unless this load says something new of it."""
-        if not log.forgotten:
-            return False
+    def _handle_second_sites(self, log: Log, file: IO[bytes], start: Start, arrival: Arrival) -> None:
+        """If the same lines count for another site too, say so, or with --move take them from that site."""
+        if not log.vhost:
+            return
+        if not self.options.move:
+            if second_sites.is_open(log):
+                self.result.message = second_sites.describe_for_load(log)
+            return
+        if not arrival.fits(log):  # it could not be moved
+            return
+
+        self.pipeline.drain()
+        matches = self._find_matches(file, Content(file), start, arrival)
+        copies = [match.log for match in matches if match.log and arrival.is_copied_to(match.log, match.lines)]
+        second_sites.link(log, copies)
+        try:
+            losing = second_sites.move_here(log, self.router)
+        except CannotMove as error:
+            self.result.message = str(error)
+            return
+        if losing:
+            self.result.message = f"its lines are moved from {losing}"
+            self.look_again = True
+
+    def _replace_forgotten(self, log: Log, names: Names) -> None:
+        """Raise Unloadable, unless this load insists on a forgotten log or says something new of it."""
         insists = self.options.again or self.options.move
-        if not (insists or self._reads_otherwise(log) or names.add_to(Names.of(log)) != Names.of(log)):
+        adds_a_name = names.add_to(Names.of(log)) != Names.of(log)
+        if not (insists or adds_a_name or self._reads_otherwise(log)):
             raise Unloadable("it was forgotten. To load it again, add --again", State.SKIPPED)
         log_records.replace(log)
-        return True
 
     def _reads_otherwise(self, log: Log) -> bool:
+        """Tell whether this load gives another format or zone than the log was read with."""
         return self.options.format not in ("", log.given_format) or self.options.zone not in ("", log.given_zone)
 
-    def append(self, file: IO[bytes], match: Match, start: Start, block: bytes, names: Names) -> None:
-        """`block` is the log's beginning."""
-        log, is_new = match.log, match.log is None
-        format = self.options.format or (log.given_format if log else "")
-        layout = log_file.layout_of(self.found, block, format, self.options.zone or (log.given_zone if log else ""))
-        self.result.format, self.result.kind, self.result.known = str(layout), layout.format.kind, match.known
-        if log is None:
-            log = log_records.new_log(head=start.head, lead=start.lead, kind=layout.format.kind, format=str(layout))
-            log.labels, log.altered, log.shipped = self.found.labels, self.found.altered, self.found.shipped
-            log.source_id, log.copy_of = self.options.source_id, self.copy_of
-            names.give(log)
-        elif names and (names.add_to(Names.of(log)) != Names.of(log) or match.lines > log.named_lines):
-            log_records.adopt(log, names, match.lines, self.router)
-        if not is_new and self.options.source_id and log.source_id is None:
+    def append(self, file: IO[bytes], match: Match, start: Start, beginning: bytes, names: Names) -> Log:
+        """Add the rest of the file to the log that it matched, or to a new one, and return that log."""
+        given_format, given_zone = self.options.format, self.options.zone
+        if match.log:
+            given_format = given_format or match.log.given_format
+            given_zone = given_zone or match.log.given_zone
+        layout = log_file.layout_of(self.found, beginning, given_format, given_zone)
+        self.result.format = str(layout)
+        self.result.kind = layout.format.kind
+        self.result.known = match.known
+
+        if match.log:
+            log = match.log
+            self._update_known_log(log, match, names)
+        else:
+            log = self._start_new_log(start, layout, names)
+        grows = bool(match.rest.peek())
+        self.admit(file, match, log, layout)
+        if match.log:
+            self.pipeline.note_growing(log)
+            is_shorter_or_longer = grows or match.offset < log.size
+            if self.is_copy and is_shorter_or_longer and match.lines not in log.ends:
+                log_records.note_copy(log, match.lines)
+
+        written = log_file.last_written(file).date()
+        first_line = match.lines + 1
+        piece = Piece(log, names, layout, given_format, self.result, written, match.offset, first_line, match.outgrown)
+        piece.headers = piece.headers_after = erased_quotes.headers_of(log)
+        for block in match.rest:
+            piece = self.pipeline.add(piece, block)
+            self.advance(file.tell())
+
+        reaches_the_end = grows or match.offset == log.size
+        is_damaged = bool(match.rest.damage)
+        if reaches_the_end and is_damaged != log.damaged:
+            self.pipeline.drain()
+            log_records.note_damage(log, is_damaged)
+        return log
+
+    def _start_new_log(self, start: Start, layout: formats.Layout, names: Names) -> Log:
+        log = log_records.new_log(
+            head=start.head,
+            lead=start.lead,
+            kind=layout.format.kind,
+            format=str(layout),
+            labels=self.found.labels,
+            altered=self.found.altered,
+            shipped=self.found.shipped,
+            source_id=self.options.source_id,
+            copy_of=self.copy_of,
+        )
+        names.give(log)
+        return log
+
+    def _update_known_log(self, log: Log, match: Match, names: Names) -> None:
+        """Record what this load knows of the log and the ledger doesn't: its names, its source and its labels."""
+        adds_a_name = names.add_to(Names.of(log)) != Names.of(log)
+        if names and (adds_a_name or match.lines > log.named_lines):
+            try:
+                log_renames.adopt(log, names, match.lines, self.router)
+            except CannotMove as error:
+                self.result.message = str(error)
+        if self.options.source_id and log.source_id is None:
             log_records.note_place(log, log.path, self.options.source_id)
         if self.found.labels and self.found.labels != log.labels:
             log_labels.relabel(log, self.found.labels)
-        grows = bool(match.rest.peek())
-        self.admit(file, match, log, layout)
-        if not is_new:
-            self.intake.grows(log)
         if match.known and self._reads_otherwise(log):
             self.result.message = "its known lines stay as they were first read. To read them anew, forget it first"
-        written = log_file.last_written(file).date()
-        piece = Piece(log, names, layout, format, self.result, written, match.offset, match.lines + 1, match.outgrown)
-        piece.headers = piece.headers_after = erased_quotes.headers_of(log)
-        if self.is_copy and not is_new and (grows or match.offset < log.size) and match.lines not in log.ends:
-            log_records.note_copy(log, match.lines)
-        for block in match.rest:
-            piece = self.intake.add(piece, block)
-            self.advance(file.tell())
-        if (grows or match.offset == log.size) and (damaged := bool(match.rest.damage)) != log.damaged:
-            self.intake.drain()
-            log_records.note_damage(log, damaged)
-        match.log = log
 
     def admit(self, file: IO[bytes], match: Match, log: Log, layout: formats.Layout) -> None:
-        """The last word before anything is added to the log."""
+        """Raise Unloadable if this file may repeat a feed."""
         if log.server_id in self.beside_feeds and not self.found.shipped and match.rest.peek():
             feed_conflicts.refuse_beside_feed(file, log, layout)

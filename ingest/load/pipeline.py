@@ -30,7 +30,7 @@ def _in_turn(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
         return store_batch(store, name, pieces)
 
 
-class Intake:
+class Pipeline:
     """Leaving the `with` block commits all that was added."""
 
     def __init__(self, router: Router, committed: Callable[[StoredBatch], None]) -> None:
@@ -44,7 +44,7 @@ class Intake:
         self._repeats_before: dict[int, int] = {}
         self._spellings = Spellings()
 
-    def __enter__(self) -> "Intake":
+    def __enter__(self) -> "Pipeline":
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
@@ -71,7 +71,7 @@ class Intake:
             locks.acquire(start.head, wait=True)
         self._locked.setdefault(start.head, []).append((start, sure))
 
-    def grows(self, log: Log) -> None:
+    def note_growing(self, log: Log) -> None:
         """Files that begin otherwise than the one being read may still be this log, if it is short."""
         self._locked[log.head].append(
             (Start(log.head, bytes(log.lead)), replace(Names.of(log), lines_have_vhosts=True))

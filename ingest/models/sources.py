@@ -31,6 +31,8 @@ class Source(models.Model):
     endpoint = models.CharField(max_length=500, blank=True, help_text="For S3 that isn't Amazon's: its address.")
     region = models.CharField(max_length=64, blank=True, help_text="For S3.")
 
+    # Its server and vhost when it was last collected. A difference is a correction, which moves its logs.
+    applied_names = models.JSONField(null=True, editable=False)
     due = models.DateTimeField("next collection", default=timezone.now, editable=False)
     collected = models.DateTimeField("last collected", null=True, editable=False)
     failures = models.PositiveIntegerField("failures in a row", default=0, editable=False)

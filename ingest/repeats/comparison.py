@@ -58,6 +58,7 @@ def _describe(logs: list[Log], hits: pl.DataFrame) -> pl.DataFrame:
     rows = []
     for number, log in enumerate(preferred):
         shape = shapes.setdefault((log.format, facts.get(log.pk)), len(shapes))
-        rows.append((log.pk, number, standings[log.pk], shape, log.shipped, log.forgotten))
+        rows.append((log.pk, number, standings[log.pk], shape, log.shipped, log.forgotten, log.lines_have_vhosts))
     numbers = dict.fromkeys(["log", "preference", "standing", "shape"], pl.UInt32)
-    return pl.DataFrame(rows, {**numbers, "shipped": pl.Boolean, "forgotten": pl.Boolean}, orient="row")
+    flags = dict.fromkeys(["shipped", "forgotten", "lines_have_vhosts"], pl.Boolean)
+    return pl.DataFrame(rows, {**numbers, **flags}, orient="row")

@@ -10,6 +10,7 @@ from polars import col
 
 PLAIN_REQUESTS = 10  # so many one-off requests in a row are no coincidence
 MANY_REQUESTS = 50  # nor are so many different ones, though each of them recurs
+STEADY_INTERVALS = 4  # a probe comes after its interval, give or take a second, or misses a turn
 LONG_ENOUGH = 60  # seconds, for a stretch of probes alone
 _SIDE = ["log", "other"]
 
@@ -23,17 +24,24 @@ _VARIETY = {
 }
 # Under load, a second's requests come again. That can fool only logs that were sent as they were written.
 _MAY_TELL = (col("seconds") > 0) | ~col("both_shipped")
+_HAS_SEVERAL_PATHS = col("paths") >= 3  # a monitor may ask for one path from many addresses
 _IS_PLAIN = _MAY_TELL & (
-    (col("requests") >= MANY_REQUESTS) | ((col("one_offs") >= PLAIN_REQUESTS) & (col("seconds") > 2))
+    ((col("one_offs") >= PLAIN_REQUESTS) & (col("seconds") > 2))
+    | ((col("requests") >= MANY_REQUESTS) & _HAS_SEVERAL_PATHS)
 )
 _IS_VARIED = _MAY_TELL & (
     ((col("one_offs") >= 2) & (col("seconds") > 0))
     | (col("one_offs") >= 4)
-    | (((col("requests") >= 10) | (col("paths") >= 5)) & (col("seconds") >= 10))
+    | ((col("requests") >= 10) & _HAS_SEVERAL_PATHS & (col("seconds") >= 10))
+    | ((col("paths") >= 5) & (col("seconds") >= 10))
 )
-_IS_ONE_SERVER = (col("named_server") == col("named_server_other")).fill_null(False)
+
+# If just one of two logs names its sites, they may be those of two sites that the same monitor asks.
+_IS_NAMED_ALIKE = col("has_site") == col("has_site_other")
+_IS_ONE_SERVER = (col("named_server") == col("named_server_other")).fill_null(False) & _IS_NAMED_ALIKE
 _IS_OTHER_FORMAT = col("shape") != col("shape_other")
-_IS_WRITTEN_TWICE = _IS_ONE_SERVER & _IS_OTHER_FORMAT  # as a server's shared log and its logs per site are
+_IS_WRITTEN_TWICE = _IS_ONE_SERVER & _IS_OTHER_FORMAT
+_IS_SHARED_AND_PER_SITE = _IS_NAMED_ALIKE & (col("lines_have_vhosts") != col("lines_have_vhosts_other"))
 
 
 def is_plainly_varied(hits: pl.DataFrame) -> bool:
@@ -81,6 +89,7 @@ def _describe_sides(rows: pl.DataFrame, hits: pl.DataFrame, logs: pl.DataFrame) 
         sequence=pl.struct("exact", position=col("row") - col("row").min()).hash().bitwise_xor(),
         **_VARIETY,
     )
+    sides = sides.join(_find_irregular(rows), on=_SIDE, how="left").with_columns(col("irregular").fill_null(False))
     extents = hits.group_by("log").agg(
         hits=pl.len(),
         first_row=col("row").min(),
@@ -88,8 +97,9 @@ def _describe_sides(rows: pl.DataFrame, hits: pl.DataFrame, logs: pl.DataFrame) 
         first_second=col("second").min(),
         last_second=col("second").max(),
         named_server=col("server").first(),
+        has_site=col("site").is_not_null().any(),
     )
-    extents = extents.join(logs.select("log", "shape", "shipped", "forgotten"), on="log")
+    extents = extents.join(logs.select("log", "shape", "shipped", "forgotten", "lines_have_vhosts"), on="log")
     sides = sides.join(extents, on="log").join(extents, left_on="other", right_on="log", suffix="_other")
     sides = sides.with_columns(
         meanwhile=_count_hits_meanwhile(sides, hits), both_shipped=col("shipped") & col("shipped_other")
@@ -98,6 +108,14 @@ def _describe_sides(rows: pl.DataFrame, hits: pl.DataFrame, logs: pl.DataFrame) 
     reverse = sides.select("whole", "nothing_else", "sequence", log="other", other="log")
     sides = sides.join(reverse, on=_SIDE, suffix="_other")
     return sides.with_columns(is_copy=_is_copy(), may_count=_respects_forgetting())
+
+
+def _find_irregular(rows: pl.DataFrame) -> pl.DataFrame:
+    """Find the sides that share only recurring requests, one of which comes at no steady pace, unlike a probe."""
+    recurring = rows.filter(~col("one_off").any().over(_SIDE))
+    intervals = col("second").unique().sort().diff().drop_nulls().n_unique()
+    paces = recurring.group_by(*_SIDE, "request").agg(irregular=intervals > STEADY_INTERVALS)
+    return paces.group_by(_SIDE).agg(col("irregular").any())
 
 
 def _count_hits_meanwhile(sides: pl.DataFrame, hits: pl.DataFrame) -> pl.Series:
@@ -114,13 +132,15 @@ def _count_hits_meanwhile(sides: pl.DataFrame, hits: pl.DataFrame) -> pl.Series:
 
 def _is_copy() -> pl.Expr:
     # Probes alone may be those of a standby, beside a server that has visitors too.
-    no_standby = _IS_ONE_SERVER | _IS_OTHER_FORMAT | col("nothing_else_other")
-    contained = col("whole") & (no_standby | (col("one_offs") > 0))
+    no_standby = _IS_ONE_SERVER | _IS_SHARED_AND_PER_SITE | col("nothing_else_other")
+    contained = col("whole") & (no_standby | (col("one_offs") > 0) | col("irregular"))
     contained_meanwhile = col("nothing_else") & (_IS_VARIED | (no_standby & (col("seconds") >= LONG_ENOUGH)))
     # A slow request is logged late, so a log's first second may lie well before its rotation.
     written_twice = _IS_WRITTEN_TWICE & (2 * col("shared") >= col("meanwhile"))
     # Two filters of one log each have lines that the other lacks, all along.
-    much_in_common = _IS_PLAIN & (col("clients") >= 5) & (4 * col("shared_one_offs") >= col("meanwhile"))
+    # One scanner that asks both servers must not weigh as much as many visitors.
+    weighed = pl.min_horizontal("shared_one_offs", 20 * col("clients"))
+    much_in_common = _IS_PLAIN & (col("clients") >= 5) & (10 * weighed >= col("meanwhile"))
     return contained | contained_meanwhile | written_twice | much_in_common
 
 

@@ -24,14 +24,18 @@ class LogGroup:
     end: datetime
 
 
-def judge(groups: list[LogGroup]) -> None:
-    """Compare each group within itself. Small ones go together, as a call into Polars has a fixed cost."""
+def judge(groups: list[LogGroup], missed: set[DetailFile]) -> None:
+    """Compare each group within itself. Small ones go together, as a call into Polars has a fixed cost.
+
+    The pruned files that it would have read are added to `missed`.
+    """
     logs = [log for group in groups for log in group.logs]
     log_ids = [log.pk for log in logs]
     stored = stored_hits.read_whole(logs)
+    missed.update(stored.pruned)
     old = repeat_spans.is_within(Repeats.objects.filter(log__in=log_ids).values_list("spans", flat=True))
     hits = _mark_groups(stored.hits, groups).with_row_index("stored_row").with_columns(was_repeat=old)
-    hits = hits.with_columns(stays=col("was_repeat") & _may_count_out_of_sight(hits, stored.gone))
+    hits = hits.with_columns(stays=col("was_repeat") & _may_count_out_of_sight(hits, stored.pruned))
 
     is_compared = ~col("erased") & ~col("stays") & ~col("log").is_in([log.pk for log in logs if log.replaced])
     outcome = comparison.compare(hits.filter(is_compared), logs)
@@ -42,7 +46,7 @@ def judge(groups: list[LogGroup]) -> None:
         copied=col("stored_row").is_in(outcome.copied.implode()),
     )
 
-    unreadable = _list_lines(stored.gone, log_ids).with_columns(was_repeat=old, repeat=old)
+    unreadable = _list_lines(stored.pruned, log_ids).with_columns(was_repeat=old, repeat=old)
     if unreadable.height:
         hits = pl.concat([hits, unreadable], how="diagonal").sort("log", "line")
     packed = repeat_spans.pack(hits)

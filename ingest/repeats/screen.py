@@ -15,7 +15,7 @@ from polars import col
 
 from customers import names
 from ingest.formats.base import ERROR
-from ingest.models import Log, Portion, Route
+from ingest.models import DetailFile, Log, Portion, Route
 from ingest.repeats import keys, stored_hits
 from ingest.repeats.evidence import PLAIN_REQUESTS
 
@@ -29,12 +29,15 @@ _FIELDS = ("kind", "server", "vhost", "vhost_outranks", "lines_have_vhosts", "na
 _TIMES = ("first_time", "last_time", "uncompared_from", "uncompared_until")
 
 
-def find_suspects(changed: list[Log]) -> set[Pair]:
-    """Find the pairs that the uncompared hits of these logs, which are of one kind, call into question."""
+def find_suspects(changed: list[Log], missed: set[DetailFile]) -> set[Pair]:
+    """Find the pairs that the uncompared hits of these logs, which are of one kind, call into question.
+
+    The pruned files that it would have read are added to `missed`.
+    """
     pairs = _find_copies_on_other_servers(changed)
     pairs |= {(log.pk, log.pk) for log in changed if _may_repeat_its_beginning(log)}
     for start, end, logs in _cut_into_passes(changed):
-        pairs |= _screen(list(logs.filter(replaced=False).only(*_FIELDS, *_TIMES, "route_ids")), start, end)
+        pairs |= _screen(list(logs.filter(replaced=False).only(*_FIELDS, *_TIMES, "route_ids")), start, end, missed)
     return pairs
 
 
@@ -106,7 +109,7 @@ def _gather_days(rows_by_day: dict[date, int]) -> Iterator[list[date]]:
         yield together
 
 
-def _screen(logs: list[Log], start: datetime, end: datetime) -> set[Pair]:
+def _screen(logs: list[Log], start: datetime, end: datetime, missed: set[DetailFile]) -> set[Pair]:
     if len(logs) < 2:
         return set()
     slot_seconds = max(SLOT_SECONDS, int((end - start).total_seconds()) // MOST_SLOTS)
@@ -121,8 +124,9 @@ def _screen(logs: list[Log], start: datetime, end: datetime) -> set[Pair]:
     places = contested.select(_place_of(col("slot"))).to_series()
     wanted = _place_of(keys.SECOND // slot_seconds).is_in(places.implode())
     log_ids = set(contested["log"].unique())
-    hits = stored_hits.read_roughly([log for log in logs if log.pk in log_ids], first, last, wanted)
-    return _pair_suspects(hits.filter(~col("erased")), described, slot_seconds)
+    stored = stored_hits.read_roughly([log for log in logs if log.pk in log_ids], first, last, wanted)
+    missed.update(stored.pruned)
+    return _pair_suspects(stored.hits.filter(~col("erased")), described, slot_seconds)
 
 
 def _place_of(slot: pl.Expr) -> pl.Expr:

@@ -8,7 +8,7 @@ from django.db.models import Q
 from polars import col
 
 from customers import names
-from ingest.batches import event_store, reparse
+from ingest.batches import event_store
 from ingest.files import detail
 from ingest.files.detail import LogState
 from ingest.formats.base import ERROR
@@ -27,7 +27,7 @@ class StoredHits:
     """
 
     hits: pl.DataFrame
-    gone: list[DetailFile]  # pruned, and not to be had from the archive
+    pruned: list[DetailFile]  # whose hits are not among them
 
 
 def read_whole(logs: list[Log]) -> StoredHits:
@@ -37,12 +37,12 @@ def read_whole(logs: list[Log]) -> StoredHits:
     return _read_hits(logs, None, pl.lit(True), keys.ROUGH_OF_HITS | keys.EXACT_OF_HITS)
 
 
-def read_roughly(logs: list[Log], start: datetime, end: datetime, wanted: pl.Expr) -> pl.DataFrame:
+def read_roughly(logs: list[Log], start: datetime, end: datetime, wanted: pl.Expr) -> StoredHits:
     """Read the `wanted` hits between two instants, with their rough keys alone."""
     wanted = col("time").is_between(start, end) & wanted
     if logs[0].kind == ERROR:
-        return _read_events(logs, (start, end), wanted, keys.ROUGH_OF_EVENTS).hits
-    return _read_hits(logs, (start, end), wanted, keys.ROUGH_OF_HITS).hits
+        return _read_events(logs, (start, end), wanted, keys.ROUGH_OF_EVENTS)
+    return _read_hits(logs, (start, end), wanted, keys.ROUGH_OF_HITS)
 
 
 def _read_hits(
@@ -55,13 +55,14 @@ def _read_hits(
         listed = listed.filter(portions__day__range=(start.date(), end.date())).distinct()
         listed = listed.filter(Q(first_time=None) | Q(first_time__lte=end, last_time__gte=start))
     files = list(listed)
-    present = reparse.restore(files)
+    present = [file for file in files if file.key]
+    pruned = [file for file in files if not file.key]
 
     states = _states_of(logs)
     scan = detail.scan(data_store(), [file.key for file in present]).filter(col("log").is_in(log_ids), wanted)
     hits = _collect(scan, detail.logged_name(states, names.DEFAULT), col("vhost"), columns, "cut_at")
     hits = detail.current(hits, states).drop("cut_at")
-    return StoredHits(_place(hits, logs), [file for file in files if not file.key])
+    return StoredHits(_place(hits, logs), pruned)
 
 
 def _read_events(

@@ -7,7 +7,7 @@ too, or if a worker dies between committing the lines and deleting their shipmen
 import logging
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain, groupby
@@ -25,13 +25,13 @@ from ingest.files import archive
 from ingest.files.content import Content, zstd
 from ingest.files.log_paths import Found
 from ingest.formats import Layout
-from ingest.ledger import erased_quotes, log_records
+from ingest.ledger import erased_quotes, log_renames
 from ingest.ledger.name_routes import Router
 from ingest.load import feed_conflicts, known_logs, log_file
 from ingest.load.known_logs import Match, Start
 from ingest.load.log_file import Options, Unloadable
 from ingest.load.one_file import FileLoad
-from ingest.load.pipeline import Intake
+from ingest.load.pipeline import Pipeline
 from ingest.models import Feed, Log, Segment, Shipment, data_store
 from ingest.models.feeds import PLAIN
 
@@ -82,7 +82,7 @@ def _round(feeds: dict[int, Feed]) -> list[FileResult]:
     waiting = Shipment.objects.filter(feed__in=feeds).defer("packed").order_by("feed", "offset")
     queues = sorted((list(own) for _, own in groupby(waiting, lambda each: each.feed_id)), key=lambda own: own[0].pk)
     loads, room, router = [], ROUND_BYTES, Router()
-    with Intake(router, committed=lambda batch: None) as intake:
+    with Pipeline(router, committed=lambda batch: None) as pipeline:
         for queue in queues:
             feed, shipments = feeds[queue[0].feed_id], _first_of(queue)
             found = Found(
@@ -92,12 +92,12 @@ def _round(feeds: dict[int, Feed]) -> list[FileResult]:
                 altered=feed.altered,
                 shipped=True,
             )
-            loads.append(load := _FeedLoad(found, Options(), intake, router, feed=feed, shipments=shipments))
+            loads.append(load := _FeedLoad(found, Options(), pipeline, router, feed=feed, shipments=shipments))
             load.run()
             if (room := room - sum(shipment.size for shipment in shipments)) < 0:
                 break
     _record(loads)
-    return [load.result for load in loads if load.match]
+    return [load.result for load in loads if load.log]
 
 
 def _first_of(queue: list[Shipment]) -> list[Shipment]:
@@ -112,8 +112,8 @@ def _record(loads: list["_FeedLoad"]) -> None:
     for load in loads:
         feed, changes = Feed.objects.filter(pk=load.feed.pk), {"beginning": load.feed.beginning, "problem": ""}
         with transaction.atomic():
-            if match := load.match:
-                feed.update(**changes, log=match.log, log_size=load.base + match.rest.size, insisted=False)
+            if load.log:
+                feed.update(**changes, log=load.log, log_size=load.log_size, insisted=False)
                 feed.filter(log__lead=b"").update(beginning=b"")  # the log holds erased lines
                 Shipment.objects.filter(pk__in=[shipment.pk for shipment in load.shipments]).delete()
             else:
@@ -126,7 +126,8 @@ class _FeedLoad(FileLoad):
     feed: Feed
     shipments: list[Shipment]
     base: int = 0  # where in the log the bytes begin that are read
-    match: Match | None = None  # once they are loaded
+    log: Log | None = None  # once they are loaded
+    log_size: int = 0  # where in the log they end
     is_copy = False
 
     def load(self) -> None:
@@ -138,7 +139,7 @@ class _FeedLoad(FileLoad):
         earlier: Iterable[bytes] = []
         if (log := Log.objects.filter(pk=feed.log_id or 0).first()) and not self.shipments[0].after_gap:
             start, names = Start(log.head, bytes(log.lead)), log_file.names_of(self.found, self.options)
-            self.intake.lock(start, names)
+            self.pipeline.lock(start, names)
             log.refresh_from_db()
             segments = log.segments.filter(start__lt=feed.log_size).order_by("start")
             if log.forgotten and not feed.insisted:
@@ -157,7 +158,8 @@ class _FeedLoad(FileLoad):
         """If staff or the sender have given the feed another vhost, the lines that it has sent move there too."""
         corrected = names.correct(Names.of(log), Spellings())
         if log.shipped and corrected.vhost != log.vhost:
-            log_records.rename(log, replace(corrected, server=log.server), self.router)
+            with suppress(log_renames.CannotMove):  # its next rotation takes the new name
+                log_renames.rename(log, replace(corrected, server=log.server), self.router)
 
     def _goes_on(self, log: Log, last: Segment | None, start: Start, names: Names) -> bool:
         """The usual case, which reads nothing again but the rest of a segment that was collected meanwhile."""
@@ -190,9 +192,11 @@ class _FeedLoad(FileLoad):
             file.flush()
             yield file
 
-    def append(self, file: IO[bytes], match: Match, start: Start, block: bytes, names: Names) -> None:
-        super().append(file, match, start, block, names)
-        self.match, self.feed.beginning = match, block[: block.rfind(b"\n", 0, BEGINNING_BYTES) + 1]
+    def append(self, file: IO[bytes], match: Match, start: Start, beginning: bytes, names: Names) -> Log:
+        self.log = super().append(file, match, start, beginning, names)
+        self.log_size = self.base + match.rest.size
+        self.feed.beginning = beginning[: beginning.rfind(b"\n", 0, BEGINNING_BYTES) + 1]
+        return self.log
 
     def admit(self, file: IO[bytes], match: Match, log: Log, layout: Layout) -> None:
         if match.log is None and not self.feed.insisted:

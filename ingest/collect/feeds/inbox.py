@@ -18,6 +18,7 @@ from ingest.models import Feed, Receipt, Server, ServerToken, Shipment
 from ingest.shipper import wire
 from ingest.shipper.wire import Part
 
+BATCHES_IN_FLIGHT = 50  # that an agent may send while it waits for the answer to an earlier one
 SAME_LINE_WITHIN = timedelta(seconds=5)  # so soon, a batch of one repeated line is new requests
 _DESCRIPTION = ("path", "vhost", "vhost_outranks", "labels", "format", "zone", "altered")
 
@@ -68,7 +69,7 @@ def receive_lines(token: ServerToken, part: Part, label: str) -> tuple[Receipt, 
         feed = feed or _new_feed(server, name, part, stream)
         new_lines = part.data
         if latest and not label:
-            new_lines = _drop_last_batch(part.data, latest)
+            new_lines = _drop_earlier_batch(part.data, latest)
 
         if receipt:
             receipt.delete()
@@ -91,15 +92,18 @@ def _is_sent_again(data: bytes, earlier: Receipt) -> bool:
     return timezone.now() - earlier.arrived > SAME_LINE_WITHIN
 
 
-def _drop_last_batch(data: bytes, feed: Feed) -> bytes:
+def _drop_earlier_batch(data: bytes, feed: Feed) -> bytes:
     """Return the lines that are new. Some agents send an unanswered batch again with later lines added to it."""
-    last = Receipt.objects.filter(feed=feed).order_by("pk").last()
-    if not last or last.given_label or last.size >= len(data):
-        return data
-    beginning = data[: last.size]
-    if hashlib.sha256(beginning).hexdigest() == last.sha256 and _is_sent_again(beginning, last):
-        return data[last.size :]
-    return data
+    latest = Receipt.objects.filter(feed=feed).order_by("-pk")[:BATCHES_IN_FLIGHT]
+    shorter = [receipt for receipt in latest if not receipt.given_label and receipt.size < len(data)]
+    checksum = hashlib.sha256()
+    hashed = known = 0
+    for receipt in sorted(shorter, key=lambda receipt: receipt.size):
+        checksum.update(data[hashed : receipt.size])
+        hashed = receipt.size
+        if checksum.hexdigest() == receipt.sha256 and _is_sent_again(data[:hashed], receipt):
+            known = hashed
+    return data[known:]
 
 
 def origin(token: ServerToken, name: str) -> Server:

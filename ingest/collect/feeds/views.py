@@ -14,6 +14,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 
+from customers.parameters import UnknownParameter, refuse_unknown_parameters
 from ingest.collect.feeds import inbox, tokens
 from ingest.collect.feeds.inbox import BatchRefused
 from ingest.gaps import quiet
@@ -132,10 +133,10 @@ def _body(request: HttpRequest) -> bytes:
 
 def _described(asked: QueryDict, data: bytes) -> wire.Part:
     labels = {name.removeprefix("label."): asked[name] for name in asked if name.startswith("label.")}
-    if unknown := [name for name in asked if name not in _PARAMETERS and not name.startswith("label.")]:
-        raise BatchRefused(
-            400, f"There is no parameter {unknown[0]!a:.50}. Choose from: {', '.join(_PARAMETERS)}, label.NAME."
-        )
+    try:
+        refuse_unknown_parameters(asked, _PARAMETERS, prefix="label.")
+    except UnknownParameter as error:
+        raise BatchRefused(400, str(error)) from None
     server, vhost, path, format, zone, _ = (asked.get(name, "") for name in _PARAMETERS)
     part = wire.Part(server, "0" * 32, 0, b"", path or "lines", vhost, False, labels, format, zone, altered=PLAIN)  # type: ignore[arg-type]
     wire.decode(wire.encode([part]))  # the same limits

@@ -5,7 +5,6 @@ from django.core.management import CommandError, CommandParser
 from customers.management.base import Subcommand
 from ingest.ledger import log_records
 from ingest.load import logs_to_forget
-from ingest.load.known_logs import Replaced
 from ingest.load.log_file import Unloadable
 from ingest.management.options import add_load_options, load_options
 from ingest.management.progress import progress_on_stderr
@@ -26,7 +25,7 @@ class Command(Subcommand):
             raise CommandError("Name the logs to forget, by PATH or --id.")
         try:
             found = {path: logs_to_forget.logs_at(path, load_options(options)) for path in paths}
-        except (Unloadable, Replaced, logs_to_forget.Joined) as error:
+        except (Unloadable, logs_to_forget.Joined) as error:
             raise CommandError(str(error)) from error
         found |= {f"--id {pk}": list(Log.objects.filter(pk=pk, forgotten=False)) for pk in id}
         if unknown := [name for name, logs in found.items() if not logs]:

@@ -5,6 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
+from django.db.models import Min
+from django.db.models.functions import Now
 
 from customers.management.base import Subcommand
 from ingest.batches.results import FileResult, LoadResult, State
@@ -14,7 +16,7 @@ from ingest.ledger import runs
 from ingest.load import loader
 from ingest.management.options import add_load_options, load_options
 from ingest.management.progress import progress_on_stderr
-from ingest.models import Run
+from ingest.models import STALE, Run, VhostDay
 from ingest.summaries import stale_days
 
 COUNTS = ("read", "loaded", "known", "rejected")
@@ -43,9 +45,11 @@ class Command(Subcommand):
             with progress_on_stderr("Reading logs") as progress:
                 record.add(result := loader.load(paths, given, record.beside("collect", progress)))
             verdicts.check()
+            stale_since = VhostDay.objects.filter(STALE).aggregate(time=Min("stale_since", default=Now()))["time"]
             with progress_on_stderr("Summarising") as progress:
                 done = stale_days.summarise_stale(progress=record.beside("summarise", progress))
         days, result.hints = done.days, [*result.hints, *done.hints()]
+        frozen = VhostDay.objects.filter(frozen=True, stale_since__gte=stale_since).count()
         if options["json"]:
             files = [{**asdict(file), "read": file.read} for file in result.files]
             counts = {count: result.total(count) for count in COUNTS}
@@ -56,13 +60,14 @@ class Command(Subcommand):
                         "requests": result.count_new_requests(),
                         "rejected_measures": done.rejected_measures,
                         "vhost_days": days,
+                        "frozen_vhost_days": frozen,
                         "files": files,
                         "hints": result.hints,
                     }
                 )
             )
         else:
-            self._describe(result, f"{days:,} vhost-day{'s' * (days != 1)}", time.monotonic() - started)
+            self._describe(result, f"{days:,} vhost-day{'s' * (days != 1)}", time.monotonic() - started, frozen > 0)
         for file in result.failures:
             self.stderr.write(f"daybook: {file.path}: {file.message}")
         if not result.files:
@@ -70,7 +75,7 @@ class Command(Subcommand):
         if result.failures:
             sys.exit(1)
 
-    def _describe(self, result: LoadResult, days: str, seconds: float) -> None:
+    def _describe(self, result: LoadResult, days: str, seconds: float, meets_frozen_days: bool) -> None:
         for file in result.files:
             if file.state == State.SKIPPED:
                 self.stdout.write(f"{file.path}: skipped, {file.message}")
@@ -84,7 +89,15 @@ class Command(Subcommand):
             f"{rejected:,} rejected\n{days} summarised, {seconds:.1f} s in all"
         )
         requests = result.count_new_requests()
-        self.stdout.write("1 new request counts" if requests == 1 else f"{requests:,} new requests count")
+        self.stdout.write(_describe_gain(requests, meets_frozen_days))
+
+
+def _describe_gain(requests: int, meets_frozen_days: bool) -> str:
+    if requests and meets_frozen_days:
+        return f"At most {requests:,} new requests count: days whose logs are no longer kept stay as they are"
+    if requests == 1:
+        return "1 new request counts"
+    return f"{requests:,} new requests count"
 
 
 def _describe_file(file: FileResult) -> str:

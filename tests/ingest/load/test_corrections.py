@@ -86,6 +86,61 @@ def test_a_file_is_moved_to_the_right_folder(logs, text, name):
     assert logs.load(logs.folder / "{vhost}").files[0].message == ""
 
 
+def test_a_source_is_corrected_when_none_of_its_files_is_left_and_then_pointed_elsewhere(logs):
+    logs.write("a.log", VARIED)
+    source = Source.objects.create(name="web", location=str(logs.folder), pattern="a.log", vhost="wrong.example")
+    collect(source)
+    logs.write("a.log", numbered(400, 410))
+    collect(source, vhost="a.example")
+    assert by_site(logs) == {"a.example": 310}
+    logs.write("b.log", numbered(500, 520))
+    collect(source, pattern="b.log", vhost="b.example")
+    assert by_site(logs) == {"a.example": 310, "b.example": 20}
+
+
+def test_one_misfiled_file_takes_no_other_along(logs):
+    gone = logs.write("old.example/1.log", numbered(-900, -880))
+    logs.write("new.example/own.log", line("/own", 999))
+    source = Source.objects.create(name="all", location=str(logs.folder), pattern="{vhost}/*.log")
+    collect(source)
+    gone.unlink()
+    misfiled = logs.write("old.example/2.log", VARIED)
+    collect(source)
+    misfiled.rename(logs.folder / "new.example/2.log")
+    collect(source)
+    assert by_site(logs) == {"old.example": 20, "new.example": 301}
+
+
+def test_moving_takes_no_log_that_only_looks_alike(logs):
+    sites = ["a.example", "b.example", "c.example"]
+    for site in sites:
+        logs.write(f"{site}/access.log", PROBES)
+    logs.load(logs.folder / "{vhost}", server="wbe3")
+    for move in (True, False):
+        logs.load(logs.folder / "{vhost}", server="web3", move=move)
+        assert (by_site(logs), logs.section("servers")) == (dict.fromkeys(sites, 300), {"web3": 900})
+
+
+def test_lines_of_days_that_are_no_longer_kept_stay_where_they_are(logs, settings, capsys):
+    logs.load(path := logs.write("a.log", VARIED), vhost="a.example")
+    settings.KEEP_DAYS = {**settings.KEEP_DAYS, "raw": 30, "detail": 30}
+    retention.prune()
+    (file,) = logs.load(path, vhost="b.example", move=True).files
+    assert file.message == "its lines stay with a.example, as logs of those days are no longer kept"
+    call_command("ingest", logs.write("late.log", line("/late")), "--vhost=a.example")
+    assert "At most 1 new" in capsys.readouterr().out
+    assert by_site(logs) == {"a.example": 300}
+
+
+def test_a_copy_that_nobody_was_told_of_is_moved_too(logs):
+    path = logs.write("a.log", VARIED)
+    for vhost in ("wrong.example", "right.example"):
+        logs.load(path, vhost=vhost)
+    Log.objects.update(copy_of=None)
+    logs.load(path, vhost="right.example", move=True)
+    assert by_site(logs) == {"right.example": 300}
+
+
 def test_watched_paths_get_another_vhost(logs):
     logs.write("access.log", PROBES)
     for vhost in ("wrong.example", "right.example"):
@@ -106,7 +161,7 @@ def test_a_feeds_vhost_is_corrected(logs):
 def test_a_varied_log_under_a_second_server_is_the_same_log(logs):
     for server in ("web1", "web2"):
         logs.write(f"{server}/access.log", VARIED)
-        logs.write(f"{server}/checks.log", PROBES)
+        logs.write(f"{server}/checks.log", "".join(line("/up", n, client=f"203.0.113.{n % 60}") for n in range(300)))
     result = logs.load(logs.folder / "{server}")
     assert logs.section("servers") == {"web1": 600, "web2": 300}
     assert (result.total("loaded"), "the log that web1 has" in result.files[2].message) == (900, True)

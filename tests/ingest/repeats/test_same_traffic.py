@@ -55,6 +55,9 @@ ONE, OTHER = traffic(300), traffic(200, seed=2)
 WEB1, WEB2 = by_time(ONE, checks(300)), by_time(OTHER, checks(300))
 LATER, ELSE = traffic(50, 3, 300), traffic(50, 4, 300)
 FEW = [line(f"/{n % 5}", n, client=f"192.0.2.{n % 2}") for n in range(200)]
+SINGLE = list(dict.fromkeys(ONE))
+POLLS = [line("/feed", n * n % 293, client="203.0.113.7") for n in range(20)]
+MONITORS = [line("/health", n, client=f"203.0.113.{n % 60}") for n in range(300)]
 SCAN = [line(f"/old/{n}", 7 * n, client="203.0.113.9", status=404) for n in range(30)]
 
 
@@ -65,6 +68,9 @@ SCAN = [line(f"/old/{n}", 7 * n, client="203.0.113.9", status=404) for n in rang
         pytest.param([FEW, sorted(FEW)], FEW, id="sorted, where every request recurs"),
         pytest.param([ONE, [text for text in ONE if " 404 " in text]], ONE, id="filtered"),
         pytest.param([ONE, [text for text in ONE if "GET /7 " in text]], ONE, id="filtered to one page"),
+        pytest.param([by_time(ONE, POLLS), POLLS], ONE + POLLS, id="filtered to a reader that polls"),
+        pytest.param([SINGLE[::2], by_time(SINGLE[1::2], SINGLE[::8])], SINGLE, id="two filters with little in common"),
+        pytest.param([by_time(ONE, MONITORS), MONITORS], ONE + 2 * MONITORS, id="a standby with many monitors"),
         pytest.param([ONE, ONE[:100] + ONE[101:]], ONE, id="a line removed"),
         pytest.param([ONE[:9] + ONE[10:], ONE[:100] + ONE[101:]], ONE, id="another line removed from each"),
         pytest.param(
@@ -132,6 +138,15 @@ def test_the_log_that_says_more_is_the_one_that_counts(logs):
         as_json.append(json.dumps({"remote_addr": client, "time_local": stamp, "uri": target, "status": status}) + "\n")
     logs.load(logs.write("common", *common), logs.write("combined", *ONE), logs.write("json", *as_json), server="web1")
     assert (logs.section("browsers"), logs.requests()) == ({"Firefox": 300}, 300)
+
+
+def test_probes_alone_are_no_copy_of_another_sites_or_servers_log(logs):
+    logs.load(logs.write("main", *WEB1), server="web1")
+    logs.load(logs.write("parked", *checks(300)), server="web1", vhost="parked.example")
+    assert (logs.requests("default"), logs.requests("parked.example")) == (420, 120)
+    logs.load(logs.write("a", *WEB2), vhost="b.example")
+    logs.load(logs.write("b", *(re.sub(r' "-" ".*"$', "", text) for text in checks(300))), vhost="b.example")
+    assert logs.requests("b.example") == 440
 
 
 def test_a_scanner_on_two_sites_of_one_server_counts_for_both(logs):

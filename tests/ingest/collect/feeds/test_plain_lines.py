@@ -39,13 +39,14 @@ def test_an_unlabelled_batch_that_is_sent_again_counts_once(logs, web1):
     web1.lines(numbered(3, 6))
     take()
     assert web1.lines(numbered(0, 3)).json() == answer | {"repeated": True, "state": "loaded"}
+    web1.lines(numbered(20, 22))
     web1.lines(numbered(3, 8))  # with two lines more than the batch whose answer was lost
     web1.lines(line("/8", 8))
     Receipt.objects.update(arrived=timezone.now() - timedelta(seconds=30))
     assert web1.lines(line("/8", 8)).json()["repeated"]
     assert not Sender("web2").lines(numbered(0, 3)).json()["repeated"]
     take()
-    assert logs.section("servers") == {"web1": 9, "web2": 3}
+    assert logs.section("servers") == {"web1": 11, "web2": 3}
 
 
 def test_a_label_makes_a_repeat_harmless(logs, web1):
