@@ -1,3 +1,5 @@
+"""The app `ingest`, and what it does after each `migrate`."""
+
 import logging
 from typing import Any
 
@@ -16,14 +18,16 @@ class IngestConfig(AppConfig):
 
 
 def _finish_upgrade(**details: Any) -> None:
-    """Do the part of an upgrade that reads stored files. That takes today's code, which no migration may import."""
+    """Do the part of an upgrade that touches stored files. That takes today's code, which no migration may import."""
     from django.db.migrations.executor import MigrationExecutor
 
     from ingest.batches import event_recheck
+    from ingest.upkeep import move_archive
 
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
         return  # only some of the migrations were asked for
+    move_archive.try_to_move()
     try:
         event_recheck.recheck_all()
     except OSError as error:

@@ -14,33 +14,39 @@ from polars import col
 
 from customers import names
 from ingest import locks
+from ingest.batches.replacing import Replacement
 from ingest.files.store import Store
 from ingest.formats.base import ERROR
 from ingest.formats.errors.event_rows import SCHEMA
-from ingest.models import EventFile, Log, RecentEvent, Unlisted, data_store
+from ingest.models import EventFile, Log, RecentEvent, data_store
 
 FOLDER = "errors"
 VERSION = 1
 FEWEST_IN_A_FILE = 4000
-SMALL_FILE, FEWEST_TO_JOIN = 40_000, 12
+SMALL_FILE = 40_000  # events
+FEWEST_TO_JOIN = 12
 OPEN_FOR = timedelta(hours=1)  # so long, an open event stays in the table, where it is cheap to replace
-_ARRAYS = ("int", "bigint", "int", "int", "bigint", "timestamptz", "text", "text", "bigint", "text", "text")
+# The type in Postgres of each column of SCHEMA.
+_COLUMN_TYPES = ("int", "bigint", "int", "int", "bigint", "timestamptz", "text", "text", "bigint", "text", "text")
 _COLUMNS = ", ".join(f'"{name}"' for name in SCHEMA).replace('"log"', "log_id")
 
 
 def none() -> pl.DataFrame:
+    """Return a frame without events."""
     return pl.DataFrame(schema=SCHEMA)
 
 
 def keys_of(batch: str) -> str:
-    """A glob of the keys that one batch writes."""
+    """Return a glob of the keys that one batch writes."""
     return f"{FOLDER}/{batch[:2]}/{batch}-*"
 
 
 def write(store: Store, batch: str, events: pl.DataFrame) -> EventFile:
-    """Returns the file's row, unsaved. With zstd, files are 40% smaller, but a search takes half as long again."""
+    """Write events to a new file, and return its row, unsaved."""
     key = keys_of(batch).replace("*", f"{uuid.uuid4().hex[:12]}.parquet")
-    buffer, metadata = io.BytesIO(), {"daybook_errors": str(VERSION)}
+    buffer = io.BytesIO()
+    metadata = {"daybook_errors": str(VERSION)}
+    # With zstd, files would be 40% smaller, but a search would take half as long again.
     events.sort("time").write_parquet(buffer, compression="lz4", row_group_size=16_384, metadata=metadata)
     store.write(key, [buffer.getbuffer()])
     return EventFile(
@@ -57,30 +63,35 @@ def scan(files: Iterable[EventFile]) -> pl.LazyFrame:
 
 
 def frame_of(rows: QuerySet[RecentEvent]) -> pl.DataFrame:
+    """Read rows of the table into a frame like that of a file."""
     return pl.DataFrame(list(rows.values_list(*SCHEMA)), SCHEMA, orient="row")
 
 
 def current(sizes: dict[int, int]) -> pl.Expr:
-    """Drops the open events that were filed away, and whose logs have grown after all."""
+    """Make a filter that drops the open events whose logs have grown since they were filed. `sizes` is by log."""
     log = pl.when(col("open_at").is_not_null()).then("log")
     return col("open_at").eq_missing(log.replace_strict(sizes, default=None, return_dtype=pl.Int64))
 
 
 def of_log(log: Log) -> pl.LazyFrame:
+    """Scan all events of a log, from the files and from the table."""
     filed = scan(EventFile.objects.filter(log_ids__contains=[log.pk]))
     filed = filed.filter(col("log") == log.pk, current({log.pk: log.size}))
     return pl.concat([filed, frame_of(RecentEvent.objects.filter(log=log)).lazy()])
 
 
 def at(instants: Collection[datetime]) -> pl.LazyFrame:
-    """All the events at these instants, and perhaps others."""
+    """Scan all the events at these instants, and perhaps others."""
     files = EventFile.objects.filter(first_time__lte=max(instants), last_time__gte=min(instants))
-    holding = [file for file in files if any(file.first_time <= instant <= file.last_time for instant in instants)]
+    holding = []
+    for file in files:
+        if any(file.first_time <= instant <= file.last_time for instant in instants):
+            holding.append(file)
     return pl.concat([scan(holding), frame_of(RecentEvent.objects.filter(time__in=instants)).lazy()])
 
 
 def add(batch: str, log_ids: list[int], file: EventFile | None, recent: pl.DataFrame) -> None:
-    """The events of a batch, in place of those that were open in its logs. Call it under `locks.ledger`."""
+    """Add the events of a batch, in place of those that were open in its logs. Call this under `locks.ledger`."""
     RecentEvent.objects.filter(log__in=log_ids, open_at__isnull=False).delete()
     if file:
         file.save()
@@ -89,58 +100,69 @@ def add(batch: str, log_ids: list[int], file: EventFile | None, recent: pl.DataF
 
 
 def insert(recent: pl.DataFrame) -> None:
-    arrays = ", ".join(f"%s::{kind}[]" for kind in _ARRAYS)
+    """Put events into the table, with one statement."""
+    arrays = ", ".join(f"%s::{kind}[]" for kind in _COLUMN_TYPES)
     with connection.cursor() as cursor:
         values = [column.to_list() for column in recent]
         cursor.execute(f"INSERT INTO ingest_recentevent ({_COLUMNS}) SELECT * FROM unnest({arrays})", values)
 
 
 def _file_away(batch: str) -> None:
-    """Move the table's events to a file once there are enough, and join small files."""
-    rows = RecentEvent.objects.filter(Q(open_at=None) | Q(time__lt=timezone.now() - OPEN_FOR))
-    if rows.count() < FEWEST_IN_A_FILE:
+    """Move the table's events to a file of this batch once there are enough, and join small files."""
+    ripe = RecentEvent.objects.filter(Q(open_at=None) | Q(time__lt=timezone.now() - OPEN_FOR))
+    if ripe.count() < FEWEST_IN_A_FILE:
         return
     small = list(EventFile.objects.filter(rows__lt=SMALL_FILE).order_by("last_time")[:FEWEST_TO_JOIN])
-    ids = list(rows.values_list("pk", flat=True))
-    moved = RecentEvent.objects.filter(pk__in=ids)
-    _replace(batch, [], frame_of(moved))
+    moved = RecentEvent.objects.filter(pk__in=list(ripe.values_list("pk", flat=True)))
+    _store_current_events(batch, frame_of(moved))
     moved.delete()
     if len(small) == FEWEST_TO_JOIN:
-        _replace(batch, small, scan(small).collect())
+        _replace_files(small, scan(small).collect())
 
 
 def older_than(limit: datetime) -> int:
+    """Count the events from before an instant."""
     filed = scan(EventFile.objects.filter(first_time__lt=limit)).filter(col("time") < limit)
-    return int(filed.select(pl.len()).collect().item()) + RecentEvent.objects.filter(time__lt=limit).count()
+    return _count_rows(filed) + RecentEvent.objects.filter(time__lt=limit).count()
 
 
 def prune(limit: datetime) -> None:
+    """Delete the events from before an instant."""
     RecentEvent.objects.filter(time__lt=limit).delete()
-    for pk in EventFile.objects.filter(first_time__lt=limit).values_list("pk", flat=True):
-        Unlisted.add(keys_of(batch := uuid.uuid4().hex))
+    for file_id in EventFile.objects.filter(first_time__lt=limit).values_list("pk", flat=True):
         with locks.ledger():
-            old = list(EventFile.objects.filter(pk=pk))
-            _replace(batch, old, scan(old).filter(col("time") >= limit).collect())
-            Unlisted.keep(keys_of(batch))
+            file = EventFile.objects.filter(pk=file_id).first()
+            if file:  # or a load has joined it to others meanwhile
+                _replace_files([file], scan([file]).filter(col("time") >= limit).collect())
 
 
 def change_site(log_id: int, lines: Collection[int], site: str) -> None:
     """Give another site to the events of a log that begin at these lines. Erased ones stay erased."""
     chosen = (col("log") == log_id) & col("line").is_in(list(lines)) & (col("site") != names.ERASED)
-    changed = pl.when(chosen).then(pl.lit(site)).otherwise("site")
-    Unlisted.add(keys_of(batch := uuid.uuid4().hex))
+    new_site = pl.when(chosen).then(pl.lit(site)).otherwise("site")
     with locks.ledger():
         RecentEvent.objects.filter(log=log_id, line__in=lines).exclude(site=names.ERASED).update(site=site)
         for file in EventFile.objects.filter(log_ids__contains=[log_id]):
-            if scan([file]).filter(chosen).select(pl.len()).collect().item():
-                _replace(batch, [file], scan([file]).with_columns(site=changed).collect())
-        Unlisted.keep(keys_of(batch))
+            if _count_rows(scan([file]).filter(chosen)):
+                _replace_files([file], scan([file]).with_columns(site=new_site).collect())
 
 
-def _replace(batch: str, old: list[EventFile], events: pl.DataFrame) -> None:
-    """The events of logs that have left the ledger go too. The old files stay a while, for those reading them."""
-    sizes = dict(Log.objects.filter(pk__in=events["log"].unique().to_list(), kind=ERROR).values_list("pk", "size"))
-    if (events := events.filter(col("log").is_in(list(sizes)), current(sizes))).height:
+def _count_rows(events: pl.LazyFrame) -> int:
+    return int(events.select(pl.len()).collect().item())
+
+
+def _replace_files(old: list[EventFile], events: pl.DataFrame) -> None:
+    """Replace files with one that holds these events. Call this under `locks.ledger`."""
+    replacement = Replacement(old, keys_of)
+    if replacement.swap():
+        _store_current_events(replacement.name, events)
+        EventFile.objects.filter(pk__in=[file.pk for file in old]).delete()
+
+
+def _store_current_events(batch: str, events: pl.DataFrame) -> None:
+    """Write and list a file of events, without those that are outgrown or whose logs have left the ledger."""
+    logs = Log.objects.filter(pk__in=events["log"].unique().to_list(), kind=ERROR)
+    sizes = dict(logs.values_list("pk", "size"))
+    events = events.filter(col("log").is_in(list(sizes)), current(sizes))
+    if events.height:
         write(data_store(), batch, events).save()
-    EventFile.objects.filter(pk__in=[file.pk for file in old]).delete()
-    Unlisted.add(*(file.key for file in old))

@@ -9,11 +9,12 @@ from django.utils import timezone
 from ingest import formats, locks
 from ingest.batches import batch, erased_rows
 from ingest.batches.log_names import Names
+from ingest.batches.replacing import Replacement
 from ingest.batches.results import FileResult
 from ingest.files import archive, detail
 from ingest.files.content import BLOCK_BYTES, zstd
 from ingest.formats.base import ERROR
-from ingest.models import DetailFile, Log, data_store
+from ingest.models import DetailFile, Log, Segment, data_store
 
 logger = logging.getLogger(__name__)
 
@@ -23,68 +24,107 @@ class Gone(Exception):
 
 
 def restore(files: Iterable[DetailFile]) -> list[DetailFile]:
-    """Those of the files that are there, or could be brought back."""
-    return [file for file in files if file.key or _restore(file)]
+    """Bring back the pruned ones among these files, and return all that are there now.
+
+    This parses logs, which takes long. Call it before taking `locks.ledger`.
+    """
+    present = []
+    for file in files:
+        if not file.key:
+            _restore_file(file)
+        if file.key:
+            present.append(file)
+    return present
 
 
-def remove_unfinished() -> None:
-    """What a crash or a full disk left of a file, which may never be needed again."""
-    store, pruned = data_store(), DetailFile.objects.filter(key="")
-    next_keys = {detail.key_after(*row): row for row in pruned.values_list("pk", "restored")}
-    for key in next_keys.keys() & store.keys(f"{detail.FOLDER}/*/*") if next_keys else ():
-        pk, restored = next_keys[key]
-        with locks.ledger():
-            if pruned.filter(pk=pk, restored=restored).exists():
-                store.remove(key)
-
-
-def _restore(file: DetailFile) -> bool:
+def _restore_file(file: DetailFile) -> None:
+    """Write a pruned file again, and give it a key. It gets none if the archive lacks its lines."""
     logs = Log.objects.in_bulk(file.log_ids)
     try:
-        parts = [_hits(logs[pk], first, last, rows) for pk, first, last, rows in file.spans or [] if pk in logs]
+        hits = _parse_spans(file, logs)
     except Gone:
-        return False
+        return
     except (FileNotFoundError, zstd.ZstdError) as error:
         logger.warning("Pruned detail can't be restored: %s", error)
-        return False
-    hits = pl.concat(parts) if parts else pl.DataFrame(schema=detail.SCHEMA)
-    with locks.ledger():  # or an erasure could pass this file by
-        if (row := DetailFile.objects.filter(pk=file.pk, key="", restored=file.restored)).exists():
-            key = detail.key_after(file.pk, file.restored)
-            detail.write(data_store(), key, erased_rows.applied(hits, logs.values()))
-            row.update(key=key, restored=timezone.now())
+        return
+    replacement = Replacement([file], detail.key_of)
+    with locks.ledger():  # The file is written under the lock, or an erasure could pass it by.
+        # If another process has restored and pruned it meanwhile, its spans may be others.
+        row = DetailFile.objects.filter(pk=file.pk, restored=file.restored)
+        if row.exists() and replacement.swap():
+            detail.write(data_store(), replacement.new_key, erased_rows.applied(hits, logs.values()))
+            row.update(key=replacement.new_key, restored=timezone.now())
     file.refresh_from_db()
-    return bool(file.key)
 
 
-def _hits(log: Log, first: int, last: int, rows: int) -> pl.DataFrame:
-    hits = pl.concat(batch.parse([(0, piece)])[0] for piece in _pieces(log, first, last))
-    hits = hits.filter(pl.col("line").is_between(first, last))
-    if hits.height != rows:
-        raise Gone
-    return hits
+def _parse_spans(file: DetailFile, logs: dict[int, Log]) -> pl.DataFrame:
+    """Parse all the lines that a pruned file was made from."""
+    parts = []
+    for log_id, first_line, last_line, rows in file.spans or []:
+        if log_id not in logs:
+            continue
+        hits = _parse_lines(logs[log_id], first_line, last_line)
+        if hits.height != rows:
+            raise Gone
+        parts.append(hits)
+    if not parts:
+        return pl.DataFrame(schema=detail.SCHEMA)
+    return pl.concat(parts)
 
 
-def _pieces(log: Log, first: int, last: int) -> Iterator[batch.Piece]:
-    """A format with headers needs those of every earlier segment."""
-    layout, headers = None, b""
-    for segment in log.segments.filter(first_line__lte=last).order_by("start"):
-        wanted = segment.first_line + segment.lines > first
-        if not (wanted or (layout.format.headers if layout else segment.key)):
+def _parse_lines(log: Log, first_line: int, last_line: int) -> pl.DataFrame:
+    parts = []
+    for piece in _read_pieces(log, first_line, last_line):
+        hits, _rejects = batch.parse([(0, piece)])
+        parts.append(hits)
+    return pl.concat(parts).filter(pl.col("line").is_between(first_line, last_line))
+
+
+def _read_pieces(log: Log, first_line: int, last_line: int) -> Iterator[batch.Piece]:
+    """Yield the segments that hold these lines of a log, ready to be parsed."""
+    layout: formats.Layout | None = None
+    headers = b""
+    for segment in log.segments.filter(first_line__lte=last_line).order_by("start"):
+        is_wanted = segment.first_line + segment.lines > first_line
+        if not is_wanted and not _is_needed_for_later_lines(segment, layout):
             continue
         if not segment.key:
             raise Gone
         packed = data_store().read(segment.key)
-        data, zones = zstd.decompress(packed), formats.Zones(log.given_zone, archive.facts_in(packed)["zone"])
-        if not (layout := layout or formats.detect(data[:BLOCK_BYTES], log.given_format, zones)):
+        data = zstd.decompress(packed)
+        zones = formats.Zones(log.given_zone, archive.facts_in(packed)["zone"])
+        if layout is None:
+            layout = formats.detect(data[:BLOCK_BYTES], log.given_format, zones)
+        if layout is None:
             raise Gone
         if layout.format.kind == ERROR:  # the notices before a container's first request
             layout = None
             continue
-        if wanted:
-            written = (log.last_time or log.updated).date()
-            piece = batch.Piece(log, Names(), layout, "", FileResult(""), written, segment.start, segment.first_line)
-            piece.headers, piece.blocks, piece.unterminated = headers, [data], segment.unterminated
-            piece.size, piece.lines = segment.size, segment.lines
-            yield piece
+        if is_wanted:
+            yield _make_piece(log, segment, layout, headers, data)
         headers = layout.headers_after(headers, data)
+
+
+def _is_needed_for_later_lines(segment: Segment, layout: formats.Layout | None) -> bool:
+    """Tell whether an earlier segment must be read: to find the format, or for the headers of one that has them."""
+    if layout is None:
+        return bool(segment.key)
+    return bool(layout.format.headers)
+
+
+def _make_piece(log: Log, segment: Segment, layout: formats.Layout, headers: bytes, data: bytes) -> batch.Piece:
+    return batch.Piece(
+        log=log,
+        names=Names(),
+        layout=layout,
+        given_format="",
+        result=FileResult(""),
+        written=(log.last_time or log.updated).date(),
+        start=segment.start,
+        first_line=segment.first_line,
+        headers=headers,
+        blocks=[data],
+        size=segment.size,
+        lines=segment.lines,
+        unterminated=segment.unterminated,
+    )

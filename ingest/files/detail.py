@@ -1,6 +1,5 @@
 """The detail store: every hit as it was logged, in immutable Parquet files."""
 
-import hashlib
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -38,30 +37,29 @@ class LogState:
     server: str | None = None
     first_time: datetime | None = None
     labels: dict[str, str] = field(default_factory=dict)
-    repeats: bytes = b""  # the lines that count in another log, as `repeats.spans` packs them
+    repeats: bytes = b""  # the lines that count in another log, as `repeat_spans` packs them
 
 
 def key_of(batch: str) -> str:
+    """Return the key of the detail file that a batch writes."""
     return f"{FOLDER}/{batch[:2]}/{batch}.parquet"
 
 
-def key_after(*past: object) -> str:
-    """For a file that is written inside the transaction that lists it. After a crash, the retry writes over it."""
-    return key_of(hashlib.sha256(repr(past).encode()).hexdigest()[:32])
-
-
 def write(store: Store, key: str, hits: pl.DataFrame) -> None:
-    """In vhost order, so that a reader of one vhost skips most row groups, and without empty columns."""
-    buffer = io.BytesIO()
-    hits = hits.select(name for name in SCHEMA if hits[name].null_count() < hits.height or name == "vhost")
+    """Write hits without their empty columns, and in vhost order, so that a reader of one skips most row groups."""
+    filled = [name for name in SCHEMA if name == "vhost" or hits[name].null_count() < hits.height]
+    hits = hits.select(filled)
     vhosts, codes = encode(hits["vhost"])
-    ordered = hits[vhosts.rank("ordinal").gather(codes).arg_sort()] if vhosts.len() > 1 else hits
-    ordered.write_parquet(buffer, compression_level=1, row_group_size=65_536, metadata={"daybook_detail": str(VERSION)})
+    if vhosts.len() > 1:
+        ranks = vhosts.rank("ordinal").gather(codes)  # numbers sort quicker than names
+        hits = hits[ranks.arg_sort()]
+    buffer = io.BytesIO()
+    hits.write_parquet(buffer, compression_level=1, row_group_size=65_536, metadata={"daybook_detail": str(VERSION)})
     store.write(key, [buffer.getbuffer()])
 
 
 def variety(hits: pl.DataFrame) -> float:
-    """Judged by a stretch of them, which is quicker. It only guides how many hits are held at once."""
+    """Estimate the different targets to a hit, from the first hits. It only guides how many are held at once."""
     targets = hits["target"].head(10_000)
     return targets.n_unique() / targets.len()
 
@@ -82,22 +80,25 @@ def scan(store: Store, keys: Iterable[str]) -> pl.LazyFrame:
 
 
 def current(hits: pl.DataFrame, logs: Iterable[LogState]) -> pl.DataFrame:
-    """Without the unterminated lines that their logs have outgrown."""
+    """Drop the unterminated lines that their logs have outgrown."""
     if hits["cut_at"].null_count() == hits.height:
         return hits
-    size = col("log").replace_strict({log.id: log.size for log in logs}, default=None, return_dtype=pl.Int64)
+    sizes = {log.id: log.size for log in logs}
+    size = col("log").replace_strict(sizes, default=None, return_dtype=pl.Int64)
     return hits.filter(col("cut_at").is_null() | (col("cut_at") == size))
 
 
 def counted(hits: pl.DataFrame, logs: list[LogState]) -> pl.DataFrame:
-    """The current hits of the logs that still count, less those that another log accounts for."""
+    """Keep the current hits of the logs that still count, less those that another log accounts for."""
     live = [log.id for log in logs if not log.forgotten]
-    if not set(hits["log"].rle().struct.field("value").unique()) <= set(live):
+    present = hits["log"].rle().struct.field("value").unique()  # quick, as the ids come in long runs
+    if not set(present) <= set(live):
         hits = hits.filter(col("log").is_in(live))
     return without_repeats(current(hits, logs), logs)
 
 
 def without_repeats(hits: pl.DataFrame, logs: list[LogState]) -> pl.DataFrame:
+    """Drop the hits that count in another log."""
     if not any(log.repeats for log in logs):
         return hits
     return hits.filter(~is_repeat(logs))
@@ -109,11 +110,17 @@ def is_repeat(logs: list[LogState]) -> pl.Expr:
 
 
 def logged_name(logs: list[LogState], default: str) -> pl.Expr:
-    """The vhost name of a hit: from its file's path, else its line, else its load, else the default."""
+    """Give each hit's vhost name: from its file's path, else its line, else its load, else the default."""
+    from_paths = {log.id: log.vhost for log in logs if log.vhost and log.vhost_outranks}
+    from_loads = {log.id: log.vhost for log in logs if log.vhost and not log.vhost_outranks}
+    choices: list[pl.Expr] = []
+    if from_paths:
+        choices.append(pl.when(col("vhost").ne_missing(ERASED)).then(_look_up_name(from_paths)))
+    choices.append(col("vhost"))
+    if from_loads:
+        choices.append(_look_up_name(from_loads))
+    return pl.coalesce(*choices, pl.lit(default))
 
-    def of_log(outranks: bool) -> list[pl.Expr]:
-        names = {log.id: log.vhost for log in logs if log.vhost and log.vhost_outranks == outranks}
-        return [col("log").replace_strict(names, default=None, return_dtype=pl.String)] if names else []
 
-    from_path = [pl.when(col("vhost").ne_missing(ERASED)).then(name) for name in of_log(outranks=True)]
-    return pl.coalesce(*from_path, col("vhost"), *of_log(outranks=False), pl.lit(default))
+def _look_up_name(names_by_log: dict[int, str]) -> pl.Expr:
+    return col("log").replace_strict(names_by_log, default=None, return_dtype=pl.String)

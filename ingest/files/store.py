@@ -2,44 +2,60 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import IO, Any, Protocol
 
 import polars as pl
 
+from ingest.files.remote import Unreachable
+
+_ARCHIVE_PREFIX = "archive/"
+
 
 class Location(Protocol):
-    """Reading raises FileNotFoundError, or another OSError."""
+    """A folder or a bucket. Reading raises FileNotFoundError for a missing file, and another OSError for all else."""
 
     def write(self, key: str, parts: Iterable[bytes | memoryview]) -> None: ...
 
     def open(self, key: str) -> IO[bytes]: ...
 
     def read(self, key: str, span: range | None = None) -> bytes:
-        """All of the file, or a span of its bytes."""
+        """Return all of a file, or a span of its bytes."""
 
     def scan(self, keys: Sequence[str], **options: Any) -> pl.LazyFrame:
-        """Parquet files."""
+        """Scan Parquet files, with the options of `polars.scan_parquet`."""
 
-    def keys(self, *patterns: str) -> list[str]: ...
+    def keys(self, *patterns: str) -> list[str]:
+        """List the keys that match any of these globs."""
 
-    def remove(self, *patterns: str) -> None: ...
+    def remove(self, *patterns: str) -> None:
+        """Remove the files that match any of these globs."""
 
 
 class Folder:
+    """A location on disk, whose files only this account can read."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
     def write(self, key: str, parts: Iterable[bytes | memoryview]) -> None:
-        """A crash may leave part of a file. Its key is not listed."""
+        """Write a file durably. A crash may leave part of it, so list its key only afterwards."""
         path = self.root / key
         self._make_folder(path.parent)
-        with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(path, "wb", opener=_open_privately) as file:
             file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())
+        _sync(path.parent)
+
+    def write_whole(self, key: str, parts: Iterable[bytes | memoryview]) -> None:
+        """Write a file that appears under its key only once it is complete."""
+        self.write(f"{key}.draft", parts)
+        path = self.root / key
+        (self.root / f"{key}.draft").replace(path)
         _sync(path.parent)
 
     def open(self, key: str) -> IO[bytes]:
@@ -47,13 +63,18 @@ class Folder:
 
     def read(self, key: str, span: range | None = None) -> bytes:
         with self.open(key) as file:
-            return file.read() if span is None else os.pread(file.fileno(), len(span), span.start)
+            if span is None:
+                return file.read()
+            return os.pread(file.fileno(), len(span), span.start)
 
     def scan(self, keys: Sequence[str], **options: Any) -> pl.LazyFrame:
         return pl.scan_parquet([self.root / key for key in keys], **options)
 
     def keys(self, *patterns: str) -> list[str]:
-        return [str(path.relative_to(self.root)) for pattern in patterns for path in self.root.glob(pattern)]
+        keys = []
+        for pattern in patterns:
+            keys += [str(path.relative_to(self.root)) for path in self.root.glob(pattern)]
+        return keys
 
     def remove(self, *patterns: str) -> None:
         for key in self.keys(*patterns):
@@ -67,54 +88,74 @@ class Folder:
 
 
 class Store:
-    """What was archived in the data folder stays readable there after the archive has moved."""
+    """All stored files. The archive may have a place of its own, and the others share one."""
 
     def __init__(self, data_folder: Path, shared: Location | None = None, archive: Location | None = None) -> None:
-        self._home = Folder(data_folder)
-        self._shared = shared or self._home
+        self._data_folder = Folder(data_folder)
+        self._shared = shared or self._data_folder
         self._archive = archive or self._shared
 
     def write(self, key: str, parts: Iterable[bytes | memoryview]) -> None:
-        self._places_for(key)[0].write(key, parts)
+        self._find_place(key).write(key, parts)
 
     def open(self, key: str) -> IO[bytes]:
-        return self._place_of(key).open(key)
+        with self._explain_unmoved(key):
+            return self._find_place(key).open(key)
 
     def read(self, key: str, span: range | None = None) -> bytes:
-        return self._place_of(key).read(key, span)
+        with self._explain_unmoved(key):
+            return self._find_place(key).read(key, span)
 
     def scan(self, keys: Sequence[str], schema: dict[str, Any]) -> pl.LazyFrame:
-        """Parquet files. A column that one lacks is null."""
+        """Scan Parquet files as one. A column that a file lacks is null."""
         if not keys:
             return pl.LazyFrame(schema=schema)
         return self._shared.scan(keys, schema=schema, glob=False, hive_partitioning=False, missing_columns="insert")
 
     def keys(self, *patterns: str) -> set[str]:
-        return {key for place, own in self._by_place(patterns).items() for key in place.keys(*own)}
+        found = set()
+        for place, own_patterns in self._group_by_place(patterns).items():
+            found.update(place.keys(*own_patterns))
+        return found
 
     def remove(self, *patterns: str) -> None:
-        for place, own in self._by_place(patterns).items():
-            place.remove(*own)
+        # A file that is yet to be moved out of the data folder goes too, or the move would bring it back.
+        self._data_folder.remove(*filter(self._belongs_elsewhere, patterns))
+        for place, own_patterns in self._group_by_place(patterns).items():
+            place.remove(*own_patterns)
 
-    def _places_for(self, key: str) -> list[Location]:
-        """New files go to the first."""
-        return [*dict.fromkeys([self._archive, self._home])] if key.startswith("archive/") else [self._shared]
+    def _find_place(self, key: str) -> Location:
+        if key.startswith(_ARCHIVE_PREFIX):
+            return self._archive
+        return self._shared
 
-    def _place_of(self, key: str) -> Location:
-        first, *older = self._places_for(key)
-        return self._home if older and (self._home.root / key).exists() else first
-
-    def _by_place(self, patterns: Iterable[str]) -> dict[Location, list[str]]:
-        found = defaultdict(list)
+    def _group_by_place(self, patterns: Iterable[str]) -> dict[Location, list[str]]:
+        groups = defaultdict(list)
         for pattern in patterns:
-            for place in self._places_for(pattern):
-                found[place].append(pattern)
-        return found
+            groups[self._find_place(pattern)].append(pattern)
+        return groups
+
+    def _belongs_elsewhere(self, key: str) -> bool:
+        """Tell whether a key is the archive's, and the archive is not in the data folder."""
+        return key.startswith(_ARCHIVE_PREFIX) and self._archive is not self._data_folder
+
+    @contextmanager
+    def _explain_unmoved(self, key: str) -> Iterator[None]:
+        """Raise Unreachable for a file that is yet to be moved. Callers give up for good on one that is not found."""
+        is_unmoved = self._belongs_elsewhere(key) and (self._data_folder.root / key).exists()
+        try:
+            yield
+        except FileNotFoundError:
+            if is_unmoved:
+                raise Unreachable(
+                    f"{key} is still in the data folder. Run `daybook migrate`, which moves it to the archive's place."
+                ) from None
+            raise
 
 
 @cache
 def place_at(setting: str) -> Location:
-    """A folder, or s3://KEY:SECRET@bucket/prefix?endpoint=…&region=…"""
+    """Return the location that a setting names: a folder, or s3://KEY:SECRET@bucket/prefix?endpoint=…&region=…"""
     if not setting.startswith("s3://"):
         return Folder(Path(setting).expanduser().absolute())
     from ingest.files.remote.bucket import Bucket  # boto3 takes long to import
@@ -122,7 +163,12 @@ def place_at(setting: str) -> Location:
     return Bucket.at(setting)
 
 
+def _open_privately(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
 def _sync(folder: Path) -> None:
+    """Make the names in a folder durable."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -97,6 +97,11 @@ def find_routes(vhost_ids: Collection[int], unassigned_id: int | None) -> dict[i
     return routes
 
 
+def find_pruned_files(plans: list[Plan]) -> set[DetailFile]:
+    """Find the files that would have to be restored before these plans can be carried out."""
+    return {file for plan in plans for file in plan.files if not file.key}
+
+
 def _batches(
     units: list[Unit], routes: dict[int | None, list[Route]], most_rows: float, narrow: bool
 ) -> Iterator[Plan]:

@@ -1,7 +1,6 @@
 """Joining the small archive files of a log that is loaded a few lines at a time."""
 
 import hashlib
-import uuid
 from collections.abc import Iterator
 from datetime import date, timedelta
 from typing import Any
@@ -10,65 +9,90 @@ from django.db.models import Count, Q
 from django.utils import timezone
 
 from ingest import locks
+from ingest.batches.replacing import Replacement
 from ingest.files import archive
 from ingest.files.content import zstd
 from ingest.load.pipeline import BATCH_BYTES
-from ingest.models import Segment, Unlisted, data_store
+from ingest.models import Segment, data_store
 
 # How many segments under what size are worth joining: while a log grows, and once it has stopped.
-GROWING, ENDED = (16, 256 << 10), (2, 4 << 20)
-ENDED_AFTER, WATCHED_FOR = timedelta(hours=1), timedelta(days=7)
+GROWING = (16, 256 << 10)
+ENDED = (2, 4 << 20)
+ENDED_AFTER = timedelta(hours=1)
+WATCHED_FOR = timedelta(days=7)
 
 
 def join_small_segments() -> None:
+    """Join the small segments of each log that has grown lately."""
     now = timezone.now()
-    lately = Q(log__updated__gt=now - ENDED_AFTER)
-    for logs, (fewest, under) in ((lately, GROWING), (~lately, ENDED)):
-        small = Segment.objects.filter(logs, log__updated__gt=now - WATCHED_FOR, size__lt=under, unterminated=False)
-        small = small.exclude(key="")
-        for pk, head, _ in small.values_list("log", "log__head").annotate(n=Count("pk")).filter(n__gte=fewest):
-            for run in _runs(list(small.filter(log=pk).order_by("start"))):
-                if len(run) > 1:
-                    _join(run, head)
+    watched = Q(log__updated__gt=now - WATCHED_FOR)
+    growing = Q(log__updated__gt=now - ENDED_AFTER)
+    _join_in_logs(watched & growing, *GROWING)
+    _join_in_logs(watched & ~growing, *ENDED)
 
 
-def _runs(segments: list[Segment]) -> Iterator[list[Segment]]:
-    """Those that follow each other, in one day's folder."""
+def _join_in_logs(logs: Q, fewest: int, size_limit: int) -> None:
+    """Join the segments under the limit, in each of these logs that has enough of them."""
+    small = Segment.objects.filter(logs, size__lt=size_limit, unterminated=False).exclude(key="")
+    crowded_logs = small.values_list("log", "log__head").annotate(count=Count("pk")).filter(count__gte=fewest)
+    for log_id, head, _count in crowded_logs:
+        for run in _cut_into_runs(list(small.filter(log=log_id).order_by("start"))):
+            if len(run) > 1:
+                _join_run(run, head)
+
+
+def _cut_into_runs(segments: list[Segment]) -> Iterator[list[Segment]]:
+    """Yield the runs of segments that can become one file."""
     run: list[Segment] = []
     for segment in segments:
-        follows = run and run[-1].start + run[-1].size == segment.start and _folder(run[0]) == _folder(segment)
-        if not (follows and segment.start - run[0].start < BATCH_BYTES):
+        if run and not _continues_run(segment, run):
             yield run
             run = []
         run.append(segment)
     yield run
 
 
-def _folder(segment: Segment) -> list[str]:
+def _continues_run(segment: Segment, run: list[Segment]) -> bool:
+    """Tell whether a segment follows the run without a gap, lies in the same folder, and finds room in it."""
+    follows = run[-1].start + run[-1].size == segment.start
+    has_room = segment.start - run[0].start < BATCH_BYTES
+    return follows and has_room and _list_folders(run[0]) == _list_folders(segment)
+
+
+def _list_folders(segment: Segment) -> list[str]:
+    """Return the folders in a segment's key: "archive", the year, the month, the day and the server."""
     return segment.key.split("/")[:-1]
 
 
-def _join(run: list[Segment], head: str) -> None:
-    """A damaged one stays as it is, for the verification to tell of."""
+def _join_run(run: list[Segment], head: str) -> None:
+    """Replace a run with one segment. A run with a damaged file stays as it is, for the verification to report."""
+    rows = Segment.objects.filter(pk__in=[segment.pk for segment in run])
     try:
-        packed = [data_store().read(segment.key) for segment in run]
-        blocks, facts = list(map(zstd.decompress, packed)), list(map(archive.facts_in, packed))
+        files = [data_store().read(segment.key) for segment in run]
+        blocks = [zstd.decompress(file) for file in files]
+        headers = [archive.facts_in(file) for file in files]
     except (FileNotFoundError, ValueError, zstd.ZstdError):
-        Segment.objects.filter(pk__in=[segment.pk for segment in run]).update(verified=False)
+        rows.update(verified=False)
         return
-    read_alike = len({(each["zone"], each["format"]) for each in facts}) == 1
-    if not read_alike or [hashlib.sha256(block).hexdigest() for block in blocks] != [each.sha256 for each in run]:
+    ways_of_reading = {(header["zone"], header["format"]) for header in headers}
+    if len(ways_of_reading) > 1:
         return
-    sums = {name: sum(getattr(each, name) for each in run) for name in ("size", "lines", "hits", "rejected")}
-    place: dict[str, Any] = {"start": run[0].start, "first_line": run[0].first_line}
-    place["sha256"], name = hashlib.sha256(b"".join(blocks)).hexdigest(), uuid.uuid4().hex
-    Unlisted.add(archive.keys_of(name))
-    day = date(*map(int, _folder(run[0])[1:4]))
-    key = archive.write(data_store(), f"{name}-0", blocks, day, facts[-1]["server"], facts[-1] | place)
+    checksums = [hashlib.sha256(block).hexdigest() for block in blocks]
+    if checksums != [segment.sha256 for segment in run]:
+        return
+
+    place: dict[str, Any] = {
+        "start": run[0].start,
+        "first_line": run[0].first_line,
+        "sha256": hashlib.sha256(b"".join(blocks)).hexdigest(),
+    }
+    sums = {name: sum(getattr(segment, name) for segment in run) for name in ("size", "lines", "hits", "rejected")}
+    day = date(*map(int, _list_folders(run[0])[1:4]))
+    header = headers[-1] | place
+
+    replacement = Replacement(run, archive.keys_of)
+    key = archive.write(data_store(), f"{replacement.name}-0", blocks, day, header["server"], header)
     with locks.held(head), locks.ledger():  # a load that is matching this log holds the first
-        old = Segment.objects.filter(pk__in=[segment.pk for segment in run]).exclude(key="")
-        if old.count() == len(run):
-            old.delete()
+        if replacement.swap():
+            rows.delete()
             Segment.objects.create(log_id=run[0].log_id, unterminated=False, key=key, **place, **sums)
-            Unlisted.keep(archive.keys_of(name))
-            Unlisted.add(*(segment.key for segment in run))

@@ -18,6 +18,7 @@ from ingest.files.remote import Unreachable, address
 from ingest.ledger import log_records, runs
 from ingest.models import EventFile, Log, Run, Segment, Source, data_store, encryption
 from ingest.summaries import raw_lines, stale_days
+from ingest.upkeep import move_archive
 from reports.archive import making
 from reports.models import StoredReport
 from tests import servers
@@ -119,14 +120,15 @@ def test_the_admin_previews_a_source_and_never_shows_its_secret(cast, client, bu
 def test_the_archive_may_be_a_bucket_with_a_copy_in_a_folder(logs, bucket, settings, tmp_path):
     logs.load(logs.write("old.log", line("/old")))
     settings.ARCHIVE, settings.ARCHIVE_COPY = bucket.url("kept"), str(tmp_path / "copy")
+    move_archive.move_from_data_folder()
     logs.load(logs.write("a.log", numbered(0, 9)), server="web1")
     assert logs.counts(logs.write("part.log", numbered(0, 4))) == (0, 4, 0)  # which reads the archive
     assert collector.secure().counts == {"files backed up": 2}
-    (key,) = bucket.keys("kept/")
+    moved, key = bucket.keys("kept/")
     assert key.startswith("kept/archive/2024/03/12/web1/")
     assert (tmp_path / "copy" / key.removeprefix("kept/")).read_bytes() == data_store().read(key.removeprefix("kept/"))
     data_store().remove("archive/*/*/*/web1/*")
-    assert bucket.keys("kept/") == []
+    assert bucket.keys("kept/") == [moved]
 
 
 def test_all_stored_files_may_lie_in_a_bucket(logs, bucket, settings, client, monkeypatch):
