@@ -26,13 +26,13 @@ from portal.sample import traffic
 from tests import reference, servers
 from tests.processes import eventually, free_port, get
 
-FAULTS = ["kill worker", "kill scheduler", "kill command", "kill postgres", "wipe redis", "fill disk", "cut bucket"]
+# At first the bucket holds only the archive. Halfway, while the worker is dead anyway, all stored files move there.
+FAULTS = ["wipe redis", "fill disk", "kill scheduler", "kill worker", "kill postgres", "kill command", "cut bucket"]
 WORK = ["collect", "ingest", "rebuild", "prune"]
 COUNT, SEED = int(os.environ.get("FAULTS", len(FAULTS))), int(os.environ.get("FAULT_SEED", 1))
 VHOSTS, FIRST, DAYS_A_STRETCH, ROUNDS_A_STRETCH = ["a.example", "b.example"], date(2024, 3, 1), 3, 8
 LISTING = ["ingest_segment", "ingest_detailfile", "ingest_eventfile", "ingest_rawpiece"]
-TIDY = "from ingest import upkeep; upkeep.tidy()"
-IN_BUCKET = "DAYBOOK_ARCHIVE" if SEED % 2 else "DAYBOOK_STORE"
+TIDY = "from ingest.upkeep import housekeeping; housekeeping.tidy()"
 STORED = ("archive", "detail", "errors", "split")
 
 
@@ -57,7 +57,7 @@ class Cluster(ExitStack):
             "DAYBOOK_DATA": str(self.data),
             "DATABASE_URL": f"postgres://daybook@/postgres?host={self.postgres.socket.parent}",
             "REDIS_URL": f"redis+socket://{self.redis.socket}",
-            IN_BUCKET: self.bucket.url("kept").replace(self.bucket.fields["endpoint"], self.line.url),
+            "DAYBOOK_ARCHIVE": self.bucket.url("kept").replace(self.bucket.fields["endpoint"], self.line.url),
             "DAYBOOK_SWEEP_SECONDS": "0.4",
         }
         self.log = self.enter_context((folder / "output").open("a"))
@@ -77,6 +77,15 @@ class Cluster(ExitStack):
     def stop(self):
         for process in self.parts.values():
             kill(process)
+
+    def move_store_to_bucket(self):
+        """Do as an operator would: stop what uses the files, move them, and change the setting."""
+        for part in ("web", "worker"):
+            kill(self.parts[part])
+        for path in [path for name in STORED for path in (self.data / name).rglob("*.*")]:
+            self.bucket.put(f"kept/{path.relative_to(self.data)}", path.read_bytes())
+            path.unlink()
+        self.daybook.env["DAYBOOK_STORE"] = self.daybook.env.pop("DAYBOOK_ARCHIVE")
 
     def select(self, statement):
         """None while the database is away."""
@@ -221,6 +230,10 @@ def test_nothing_is_lost_doubled_or_left_behind(daybook, tmp_path):
             amid[bool(cluster.command and cluster.command.poll() is None) or not is_done()] += 1
             with cluster.fault(fault):
                 time.sleep(rng.uniform(0.3, 1) if fault in ("fill disk", "cut bucket") else 0)
+            if fault == "kill worker" and number >= COUNT // 2 and "DAYBOOK_STORE" not in daybook.env:
+                if cluster.command:  # it goes by the old setting, and is run again below
+                    kill(cluster.command)
+                cluster.move_store_to_bucket()
             cluster.restart()
             if cluster.command and cluster.command.wait():
                 eventually(lambda c=command, e=pruning: daybook.start(*c, stdout=cluster.log, env=e).wait() == 0)
@@ -234,6 +247,7 @@ def test_nothing_is_lost_doubled_or_left_behind(daybook, tmp_path):
                 assert not cluster.strays(), (number, fault, work)
             print(f"{number + 1}: {fault} during {work}")
         assert cluster.report(FIRST, days[1])["totals"] == reference.count(everything, VHOSTS)[0]
+        assert cluster.bucket.keys("kept/detail/") and not list(cluster.data.glob("detail/*/*"))
         reader.stopped = True
         cluster.stop()
         cluster.select("UPDATE ingest_unlisted SET since = '2000-01-01' RETURNING 1")
