@@ -103,8 +103,7 @@ def _take_snapshot(unsplit_days: QuerySet[VhostDay], pieces: QuerySet[RawPiece])
     """
     tried: set[DetailFile] = set()
     while True:
-        with locks.ledger():
-            overlaps.settle()
+        with overlaps.settled():
             plans = planner.plan(list(unsplit_days.all()), bounded=False)
             pruned = planner.find_pruned_files(plans) - tried
             if not pruned:

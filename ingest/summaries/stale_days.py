@@ -70,8 +70,7 @@ def summarise_stale(
     name_routes.reconcile()
     zone_changes.reconcile()
     log_labels.reconcile()
-    with locks.ledger():
-        overlaps.settle()
+    with overlaps.settled():
         days = list(VhostDay.objects.filter(STALE, only or Q()))
         if not days:
             return Done()

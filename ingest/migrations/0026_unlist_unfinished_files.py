@@ -50,6 +50,6 @@ def unlist_unfinished_files(apps, schema_editor):
 
 
 class Migration(migrations.Migration):
-    dependencies = [("ingest", "0023_comparing_by_hits")]
+    dependencies = [("ingest", "0025_applied_names")]
 
     operations = [migrations.RunPython(unlist_unfinished_files, migrations.RunPython.noop)]
