@@ -1,4 +1,4 @@
-"""Telling a missing file from a quiet time, in the logs of one origin or of one of its vhosts. No Django here.
+"""Telling a missing file from a quiet time, in the logs of one origin or of one of its series. No Django here.
 
 docs/nightly.md gives these rules in words.
 """
@@ -6,73 +6,45 @@ docs/nightly.md gives these rules in words.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, timedelta
 from functools import cached_property
 from itertools import pairwise
-from statistics import median, median_high
-from typing import NamedTuple
+from statistics import fmean, median, median_high
 
-from ingest.gaps.spans import FOREVER, Span, each_day, merge_spans, midnight
+from ingest.gaps.spans import (
+    ABOUT_A_DAY,
+    DAY,
+    FOREVER,
+    HOUR,
+    MINUTE,
+    Span,
+    each_day,
+    merge_spans,
+    midnight,
+    subtract_spans,
+)
+from ingest.gaps.stretches import SOME_LINES, Stretch
 
-MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(1)
-ABOUT_A_DAY = timedelta(hours=23, minutes=30)
 WHOLE_DAYS = timedelta(hours=22)  # as a graze: the day of the first or last line is not part of the gap
-YEAR = timedelta(365)
 SHORTEST_HOLE = timedelta(minutes=10)
-LONG_SILENCE = timedelta(14)
-LONGEST_SILENCE_OF_A_SERVER = timedelta(30)
-HABIT_BEFORE, HABIT_AFTER = timedelta(28), timedelta(14)  # the days around a pause that tell what is usual
-UNSET_CLOCKS_UNTIL = datetime(2002, 1, 1, tzinfo=UTC)  # most start at 1970 or 2000
-MOST_STRAY_RUNS = 3
-FEW_LINES, SOME_LINES, PLENTY_OF_LINES, MANY_LINES = 15, 20, 200, 2000
-
-
-class Stretch(NamedTuple):
-    """Lines of one log, from the first to the last."""
-
-    span: Span
-    lines: int
-
-
-def drop_stray_ends(stretches: list[Stretch]) -> list[Stretch]:
-    """Leave out a few lines at either end that are dated far from the rest, as by a clock that was not set yet."""
-    runs: list[list[Stretch]] = []
-    for stretch in sorted(stretches):
-        if runs and stretch.span.start - runs[-1][-1].span.end < ABOUT_A_DAY:
-            runs[-1].append(stretch)
-        else:
-            runs.append([stretch])
-    totals = [_add_up(run) for run in runs]
-    first, last = 0, len(runs)
-    for count in range(1, min(MOST_STRAY_RUNS, len(runs) - 1) + 1):
-        if _are_stray(totals[:count], totals[count:]):
-            first = count
-    for count in range(1, min(MOST_STRAY_RUNS, len(runs) - first - 1) + 1):
-        if _are_stray(totals[-count:], totals[first:-count]):
-            last = len(runs) - count
-    return [stretch for run in runs[first:last] for stretch in run]
-
-
-def _add_up(stretches: list[Stretch]) -> Stretch:
-    return Stretch(Span(stretches[0].span.start, stretches[-1].span.end), sum(each.lines for each in stretches))
-
-
-def _are_stray(runs: list[Stretch], other_runs: list[Stretch]) -> bool:
-    """Whether the runs of lines at one end of a log lie further off than its other runs' pace explains."""
-    end, body = _add_up(runs), _add_up(other_runs)
-    pause = max(body.span.start - end.span.end, end.span.start - body.span.end)
-    if pause > YEAR:
-        return end.lines < body.lines or end.span.end < UNSET_CLOCKS_UNTIL
-    if 4 * end.lines > body.lines or any(run.span.length >= DAY for run in runs):
-        return False
-    if any(3 * (after.span.start - before.span.end) > pause for before, after in pairwise(other_runs)):
-        return False
-    return body.lines * (pause / max(body.span.length, DAY)) >= SOME_LINES
+LONG_SILENCE = timedelta(days=14)
+LONGEST_SILENCE_OF_A_SERVER = timedelta(days=30)
+# The days around a pause tell what is usual.
+HABIT_BEFORE = timedelta(days=28)
+HABIT_AFTER = timedelta(days=14)
+FEW_LINES = 15
+PLENTY_OF_LINES = 200
+MANY_LINES = 2000
+# Lines come in visits. Where ten visits are to be expected, none comes only once in 22,000 times.
+TELLING_VISITS = 10
+DOUBTFUL_VISITS = 1
+LINES_OF_A_LARGE_VISIT = 50
+TELLING_PAUSES = 8  # a silence of so many ordinary pauses is about as rare
 
 
 @dataclass(frozen=True)
 class Habit:
-    """How a series of logs behaves in the weeks around a pause."""
+    """How some logs behave in the weeks around a pause."""
 
     daily_lines: float  # on a day that has any
     active_days: int
@@ -80,6 +52,8 @@ class Habit:
     rate: float  # lines a second, while a log is being written
     is_established: bool  # there is more to go by than one burst of lines
     usual_pause: timedelta = timedelta()  # the part of each day in which it writes nothing
+    daily_visits: float = 0  # a low estimate, from how little its days differ
+    ordinary_pause: timedelta | None = None  # between two files, if there are enough to tell
 
     @property
     def silent_share(self) -> float:
@@ -108,14 +82,24 @@ class Habit:
         return max(MINUTE, some_lines, min(self.usual_pause, WHOLE_DAYS))
 
     def lines_in(self, length: timedelta) -> float:
+        """Return how many lines would usually be written in this much time."""
         return self.rate * length.total_seconds()
 
+    def may_be_chance(self, silence: timedelta) -> bool:
+        """Tell whether a silence of this length may only mean that nobody came."""
+        if silence >= LONG_SILENCE:
+            return self.silent_share > 0.4 and self.daily_lines < PLENTY_OF_LINES
+        if self.ordinary_pause is not None and silence >= TELLING_PAUSES * self.ordinary_pause:
+            return False
+        large_visits = self.daily_lines * (1 - self.silent_share) / LINES_OF_A_LARGE_VISIT
+        return max(self.daily_visits, large_visits) * (silence / DAY) < TELLING_VISITS
 
-class Series:
-    """The logs that follow each other from one origin, or for one of its vhosts.
 
-    A named server `is_promised`: it owes every day unless it is known to be quiet. Any other series owes a day only
-    once its own lines have shown that it is steady.
+class Coverage:
+    """The time that the logs of one origin cover, or those of one of its series.
+
+    A named server `is_promised`: it owes every day unless it is known to be quiet. Other logs owe a day only once
+    their own lines have shown that they are steady.
     """
 
     def __init__(self, logs: list[Span], stretches: list[Stretch], *, is_promised: bool) -> None:
@@ -124,7 +108,7 @@ class Series:
         self.is_promised = is_promised
         self.covered = merge_spans(logs)
 
-    def pauses(self) -> Iterator[Span]:
+    def find_pauses(self) -> Iterator[Span]:
         """Yield the times between logs that are worth a look, and the endless one after the last."""
         for before, after in pairwise(self.covered):
             if after.start - before.end >= SHORTEST_HOLE:
@@ -132,41 +116,88 @@ class Series:
         if self.covered:
             yield Span(self.covered[-1].end, FOREVER)
 
-    def habit_around(self, pause: Span) -> Habit:
+    def measure_habit(self, pause: Span) -> Habit:
+        """Work out how the logs behave in the weeks around a pause."""
         first = max(self.covered[0].start, pause.start - HABIT_BEFORE).date()
         days = set(each_day(first, pause.start.date()))
         if pause.end != FOREVER:
-            days.update(each_day(pause.end.date(), min(self.covered[-1].end, pause.end + HABIT_AFTER).date()))
+            last = min(self.covered[-1].end, pause.end + HABIT_AFTER).date()
+            days.update(each_day(pause.end.date(), last))
         lines = [self._lines_by_day[day] for day in days if day in self._lines_by_day]
         seconds = sum(self._seconds_by_day.get(day, 0) for day in days)
+        is_established = len(lines) >= 3 or seconds >= 12 * 3600 or (len(lines) == 2 and self._lasts_overnight)
         return Habit(
             daily_lines=median_high(lines or [0]),
             active_days=len(lines),
             silent_days=len(days) - len(lines),
             rate=sum(lines) / max(seconds, HOUR.total_seconds()),
-            is_established=len(lines) >= 3 or seconds >= 12 * 3600 or (len(lines) == 2 and self._lasts_overnight),
+            is_established=is_established,
             usual_pause=timedelta() if self.is_promised else self._usual_pause,
+            daily_visits=self._estimate_daily_visits(days),
+            ordinary_pause=self._find_ordinary_pause(days, pause),
         )
 
+    def _estimate_daily_visits(self, days: set[date]) -> float:
+        """Estimate the visits of a day from how much the days' lines differ. The more visits, the less they do."""
+        counts = [self._unshared_lines_by_day[day] for day in days if day in self._unshared_lines_by_day]
+        counts += [0 for day in days if day not in self._lines_by_day]
+        if not any(counts):
+            return 0
+        mean = fmean(counts)
+        # One silent day is counted in, so that a few days that are alike by chance prove little.
+        variance = sum((count - mean) ** 2 for count in [*counts, 0]) / len(counts)
+        # An error in a small estimate grows with each day of a long silence, so a visit is taken off.
+        return min(mean, mean**2 / variance) - DOUBTFUL_VISITS
+
+    def _find_ordinary_pause(self, days: set[date], judged: Span) -> timedelta | None:
+        """Return the median of these days' longest pauses, leaving out the pause that is being judged."""
+        pauses = [self._longest_pause_by_day[day] for day in days if day in self._longest_pause_by_day]
+        lengths = [pause.length for pause in pauses if pause != judged]
+        if len(lengths) < 2:
+            return None
+        return median_high(lengths)
+
     def is_due_at_once(self, habit: Habit) -> bool:
-        """Whether a day lacks something as long as no line from after its end has arrived."""
+        """Tell whether a day lacks something as long as no line from after its end has arrived."""
         if self.is_promised:
             return not habit.is_known_to_be_quiet
         return habit.is_steady and habit.daily_lines >= PLENTY_OF_LINES and self._usual_pause < HOUR
 
-    def may_hide_a_file(self, length: timedelta, habit: Habit) -> bool:
-        """Whether a silence of this length is more than the series' habits explain."""
+    def may_hide_a_file(self, silence: Span, habit: Habit) -> bool:
+        """Tell whether a silence is more than the habits of these logs explain."""
+        length = silence.length
         if self.is_promised and not habit.is_known_to_be_quiet:
-            return length >= ABOUT_A_DAY or self._may_hide_part_of_a_day(length, habit, SOME_LINES)
+            return self._has_room_for_a_daily_file(silence) or self._may_hide_part_of_a_day(length, habit, SOME_LINES)
         if self.is_promised and length >= LONGEST_SILENCE_OF_A_SERVER:
             return True
+        if habit.may_be_chance(length):
+            return False
         if not habit.is_steady:
             usual_lines = habit.daily_lines * (1 - habit.silent_share) * LONG_SILENCE.days
             return length >= LONG_SILENCE and habit.active_days >= 7 and usual_lines >= 100
         unusual = length - self._usual_pause
-        if unusual >= ABOUT_A_DAY:
+        if unusual >= ABOUT_A_DAY and self._has_room_for_a_daily_file(silence):
             return habit.daily_lines * (unusual / ABOUT_A_DAY) >= FEW_LINES
         return self._usual_pause < HOUR and self._may_hide_part_of_a_day(length, habit, PLENTY_OF_LINES)
+
+    def _has_room_for_a_daily_file(self, silence: Span) -> bool:
+        """Tell whether a silence lasts from one daily rotation to the next. If not, each rotation's file is there."""
+        if silence.length < ABOUT_A_DAY:
+            return False
+        if silence.length >= 2 * DAY:
+            return True
+        # Logs are not rotated at a time of day that lies well within a file. Lay the files over the first day.
+        nearby = Span(silence.start - HABIT_BEFORE, silence.end + HABIT_AFTER)
+        within_files = []
+        for log in self.logs:
+            if log.length > 2 * HOUR and log.overlaps(nearby):
+                start = silence.start + (log.start + HOUR - silence.start) % DAY
+                end = start + log.length - 2 * HOUR
+                within_files += [Span(start, end), Span(start - DAY, end - DAY)]
+        rotation_times = subtract_spans(Span(silence.start, silence.start + DAY), within_files)
+        if not rotation_times:  # they are not rotated at one time of day
+            return True
+        return silence.end - rotation_times[0].start >= ABOUT_A_DAY
 
     def _may_hide_part_of_a_day(self, length: timedelta, habit: Habit, lines_of_an_hourly_file: int) -> bool:
         lines = habit.lines_in(length)
@@ -197,6 +228,30 @@ class Series:
             for day, share in _share_out(stretch.span):
                 lines[day] += stretch.lines * share
         return dict(lines)
+
+    @cached_property
+    def _unshared_lines_by_day(self) -> dict[date, int]:
+        """The lines of each day, with each file's on one day. Sharing them out would make the days look more alike."""
+        lines: dict[date, int] = defaultdict(int)
+        for stretch in self.stretches:
+            lines[stretch.span.middle.date()] += stretch.lines
+        return dict(lines)
+
+    @cached_property
+    def _longest_pause_by_day(self) -> dict[date, Span]:
+        """The longest pause between two stretches that begins on each day. It is empty where they overlap."""
+        longest: dict[date, Span] = {}
+        spans = sorted(stretch.span for stretch in self.stretches)
+        if not spans:
+            return longest
+        last_line = spans[0].end
+        for span in spans[1:]:
+            pause = Span(last_line, max(last_line, span.start))
+            day = last_line.date()
+            if day not in longest or pause.length > longest[day].length:
+                longest[day] = pause
+            last_line = max(last_line, span.end)
+        return longest
 
     @cached_property
     def _seconds_by_day(self) -> dict[date, float]:

@@ -56,6 +56,10 @@ def days_of(gap: Gap, zone: tzinfo | None = None, first: date = date.min, last: 
 
 
 def count_missing_days(first: date = date.min, last: date = date.max) -> int:
-    """Count the days that are still awaited, once for each origin or vhost that lacks them."""
+    """Count the days that are still awaited, once for each origin or series that lacks them."""
     gaps = open_gaps().filter(awaited=True).defer("route_ids")
-    return len({(gap.origin_id, gap.vhost_id, day) for gap in gaps for day in days_of(gap, None, first, last)})
+    missing = set()
+    for gap in gaps:
+        for day in days_of(gap, None, first, last):
+            missing.add((gap.origin_id, gap.series, day))
+    return len(missing)

@@ -13,28 +13,52 @@ from customers import names
 from ingest import locks
 from ingest.files import detail
 from ingest.formats.base import ACCESS
-from ingest.gaps.coverage import DAY, UNSET_CLOCKS_UNTIL, Stretch, drop_stray_ends
-from ingest.gaps.spans import Span
-from ingest.models import DetailFile, Log, Route, data_store
+from ingest.gaps.spans import DAY, Span
+from ingest.gaps.stretches import UNSET_CLOCKS_UNTIL, Stretch, drop_stray_ends
+from ingest.models import DetailFile, Log, Overlap, Route, data_store
 from ingest.models.servers import LogDays, Origin
 
 LONG_LOG = timedelta(hours=36)  # a shorter one is taken for one day's
 FIRST_WEB_LOG = datetime(1991, 1, 1, tzinfo=UTC)
 OriginKey = tuple[int | None, int | None]  # the ids of its server and its source
+_LOG_FIELDS = [
+    "pk",
+    "path",
+    "server_id",
+    "source_id",
+    "covers_from",
+    "covers_until",
+    "uncompared_from",
+    "route_ids",
+    "vhost",
+    "vhost_outranks",
+    "lines_have_vhosts",
+    "updated",
+]
 
 
 @dataclass(slots=True)
 class Delivery:
     """One log, as far as gaps are concerned."""
 
+    id: int
+    path: str
     origin: OriginKey
     source_id: int | None
     span: Span
     stretches: list[Stretch]
     route_ids: list[int]
     given_name: str  # the vhost that its load named
-    own_vhost: int | None  # if it holds the lines of just one
+    vhost_ids: set[int]
     came_live: bool  # it was loaded within days of being written
+    is_compared: bool  # it is known which other logs hold the same requests
+
+    @property
+    def own_vhost(self) -> int | None:
+        """The id of its vhost, if it holds the lines of just one."""
+        if len(self.vhost_ids) != 1:
+            return None
+        return next(iter(self.vhost_ids))
 
 
 class Routes:
@@ -72,9 +96,7 @@ def counted_logs() -> QuerySet[Log]:
 
 def read_deliveries(logs: QuerySet[Log], routes: Routes) -> list[Delivery]:
     """Return these logs in the order of their first lines."""
-    fields = ["server_id", "source_id", "route_ids", "vhost", "vhost_outranks", "lines_have_vhosts", "updated"]
-    counted = logs.annotate(lines=F("hits") - F("repeated"))
-    rows = list(counted.values_list("pk", "covers_from", "covers_until", "lines", *fields, named=True))
+    rows = logs.annotate(lines=F("hits") - F("repeated")).values_list(*_LOG_FIELDS, "lines", named=True)
     spans = {row.pk: Span(row.covers_from, row.covers_until) for row in rows}
     days_of = _days_of_logs({pk: span for pk, span in spans.items() if span.length > LONG_LOG})
     deliveries = []
@@ -84,12 +106,26 @@ def read_deliveries(logs: QuerySet[Log], routes: Routes) -> list[Delivery]:
         route_ids = row.route_ids
         if row.vhost in routes.named and (row.vhost_outranks or not row.lines_have_vhosts):
             route_ids = [routes.named[row.vhost]]  # the ledger also lists the names that it had before
-        vhosts = routes.vhosts_among(route_ids)
-        own_vhost = vhosts.pop() if len(vhosts) == 1 else None
-        origin = key_of(row.server_id, row.source_id)
-        came_live = row.updated - span.end < 7 * DAY
-        deliveries.append(Delivery(origin, row.source_id, span, stretches, route_ids, row.vhost, own_vhost, came_live))
+        delivery = Delivery(
+            id=row.pk,
+            path=row.path,
+            origin=key_of(row.server_id, row.source_id),
+            source_id=row.source_id,
+            span=span,
+            stretches=stretches,
+            route_ids=route_ids,
+            given_name=row.vhost,
+            vhost_ids=routes.vhosts_among(route_ids),
+            came_live=row.updated - span.end < 7 * DAY,
+            is_compared=row.uncompared_from is None,
+        )
+        deliveries.append(delivery)
     return sorted(deliveries, key=lambda delivery: delivery.span)
+
+
+def read_overlaps(logs: QuerySet[Log]) -> list[tuple[int, int]]:
+    """Return the ids of the pairs among these logs that hold some of the same requests."""
+    return list(Overlap.objects.filter(first__in=logs, second__in=logs).values_list("first", "second"))
 
 
 def _days_of_logs(spans: dict[int, Span]) -> dict[int, list[Stretch]]:

@@ -11,8 +11,8 @@ from customers import names
 from ingest.files.log_paths import may_hold_errors
 from ingest.formats.base import ACCESS
 from ingest.gaps import origins
-from ingest.gaps.coverage import HOUR, LONG_SILENCE
-from ingest.gaps.spans import FOREVER, Span
+from ingest.gaps.coverage import LONG_SILENCE
+from ingest.gaps.spans import FOREVER, HOUR, Span
 from ingest.models import Server, Shipment
 from ingest.models.servers import Origin, QuietSpell
 from ingest.shipper.wire import Watched
@@ -68,8 +68,8 @@ def _store(origin: Origin, spells: list[QuietSpell]) -> None:
         # Hundreds of live files may be empty at every look. None says anything of the minutes since the last line.
         end = min(end, timezone.now() - HOUR)
     touched = origin.gaps.filter(Q(end=None) | Q(end__gt=start), start__lt=end)
-    # A vhost that stopped long ago may have left its file behind, which is no reason to judge those years again.
-    touched = touched.filter(Q(vhost=None) | Q(start__gte=start - LONG_SILENCE))
+    # A series that stopped long ago may have left its file behind, which is no reason to judge those years again.
+    touched = touched.filter(Q(series="") | Q(start__gte=start - LONG_SILENCE))
     since = touched.aggregate(time=Min("last_line"))["time"]
     if since:
         origins.mark_changed(Origin.objects.filter(pk=origin.pk), since)

@@ -4,6 +4,11 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
+MINUTE = timedelta(minutes=1)
+HOUR = timedelta(hours=1)
+DAY = timedelta(days=1)
+ABOUT_A_DAY = timedelta(hours=23, minutes=30)  # rotations are not exactly a day apart
+YEAR = timedelta(days=365)
 FOREVER = datetime(9000, 1, 1, tzinfo=UTC)  # the end of a span that still lasts
 
 
@@ -15,6 +20,10 @@ class Span(NamedTuple):
     def length(self) -> timedelta:
         return self.end - self.start
 
+    @property
+    def middle(self) -> datetime:
+        return self.start + self.length / 2
+
     def overlaps(self, other: "Span") -> bool:
         return self.start < other.end and other.start < self.end
 
@@ -24,6 +33,7 @@ class Span(NamedTuple):
         return Span(start, max(start, min(self.end, other.end)))
 
     def until(self, instant: datetime) -> "Span":
+        """Return the part that lies before an instant."""
         return self.within(Span(self.start, instant))
 
 

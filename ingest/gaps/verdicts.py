@@ -14,11 +14,13 @@ from customers.models import Vhost
 from ingest import locks
 from ingest.gaps import deliveries, months, origins
 from ingest.gaps.deliveries import OriginKey, Routes
-from ingest.gaps.origin_gaps import HANDOVER, REACH, Judgement
+from ingest.gaps.holes import REACH
+from ingest.gaps.origin_gaps import Judgement
 from ingest.gaps.origins import Loads
 from ingest.gaps.origins import loading_from as loading_from
 from ingest.gaps.origins import reconsider as reconsider
 from ingest.gaps.quiet import note_empty as note_empty
+from ingest.gaps.series import HANDOVER
 from ingest.gaps.spans import FOREVER, Span
 from ingest.models import Server, Source
 from ingest.models.servers import EVER, Gap, LogDays, Origin
@@ -28,7 +30,7 @@ MANY_LOGS = 2000  # an origin with more in its last weeks is not judged again fo
 HUGE, LATELY = 20_000, timedelta(60)  # so many logs take too long to judge from the first on every night
 LIVE = timedelta(minutes=15)
 _FINDINGS = ["first_line", "last_line", "began_steadily", "source_ids", "logs_judged", "judged", "changed_from"]
-_VERDICT = ["last_line", "end", "graze", "route_ids", "awaited", "note", "out_of_service"]
+_VERDICT = ["last_line", "end", "graze", "route_ids", "awaited", "note", "out_of_service", "has_siblings"]
 # The gaps before an installation's first log, which depend on all origins.
 _OPENING = Q(last_line=None, awaited=False)
 
@@ -97,7 +99,7 @@ def _notice_own_logs(origin: Origin, logs: list[Any], loads: Loads) -> None:
     filled = [gap.last_line or gap.start for gap in _gaps_touched(origin, logs)]
     if not filled and _is_merely_live(origin, logs):
         last_line = max(log.covers_until for log in logs)
-        lasting = origin.gaps.filter(vhost=None, end=None, start__lt=last_line)
+        lasting = origin.gaps.filter(series="", end=None, start__lt=last_line)
         lasting.update(start=last_line, last_line=last_line)
     else:
         origins.mark_changed(row, min([since, *filled]))
@@ -120,7 +122,7 @@ def _gaps_touched(origin: Origin, logs: list[Any]) -> list[Gap]:
     end = max(log.covers_until for log in logs)
     served = {route for log in logs for route in log.route_ids}
     gaps = origin.gaps.filter(Q(end=None) | Q(end__gt=start), start__lt=min(end, timezone.now() - LIVE))
-    return [gap for gap in gaps if gap.vhost_id is None or served.intersection(gap.route_ids)]
+    return [gap for gap in gaps if not gap.series or served.intersection(gap.route_ids)]
 
 
 def _is_merely_live(origin: Origin, logs: list[Any]) -> bool:
@@ -135,7 +137,7 @@ def _is_merely_live(origin: Origin, logs: list[Any]) -> bool:
 
 
 def _notice_takeovers(changed: dict[OriginKey, list[Any]]) -> None:
-    """The gap of a vhost or of an unnamed origin may end when another origin's logs have the same names."""
+    """Mark the origins whose gaps may have ended because another origin's logs have the same names."""
     if not changed:
         return
     by_route: dict[int, list[tuple[OriginKey, Span]]] = defaultdict(list)
@@ -145,9 +147,8 @@ def _notice_takeovers(changed: dict[OriginKey, list[Any]]) -> None:
                 by_route[route].append((key, Span(log.covers_from, log.covers_until)))
     earliest = min(log.covers_from for logs in changed.values() for log in logs)
     recently = timezone.now() - LIVE
-    gaps = Gap.objects.filter(
-        Q(vhost__isnull=False) | Q(origin__server=None), start__range=(earliest - REACH, recently)
-    )
+    may_have_moved = ~Q(series="") | Q(origin__server=None)
+    gaps = Gap.objects.filter(may_have_moved, start__range=(earliest - REACH, recently))
     for gap in gaps.exclude(_OPENING).select_related("origin"):
         origin = gap.origin
         near = Span(gap.start - HANDOVER, min(gap.start + REACH, gap.end or FOREVER))
@@ -173,6 +174,9 @@ def _judge(origin: Origin, routes: Routes) -> datetime:
     gaps = judgement.find_gaps()
     judgement.note_findings()
     origin.changed_from = None
+    if any(gap.has_siblings for gap in gaps):
+        # A series of mere copies lacks nothing, so the verdict is open until the logs are compared.
+        origin.changed_from = judgement.find_first_uncompared()
     replaced = Q(last_line__gte=since)
     if judgement.sees_the_beginning:
         replaced |= Q(last_line=None, awaited=True)
@@ -199,18 +203,18 @@ def _update_openings(judged_from: dict[int, datetime]) -> None:
 
 def _replace_gaps(origin: Origin, replaced: Q, gaps: list[Gap]) -> None:
     """Store gaps in place of others. One that is found again keeps its id, as pages and people refer to it."""
-    stored: dict[tuple[int | None, datetime], Gap] = {}
+    stored: dict[tuple[int | None, str, datetime], Gap] = {}
     stale = []
     for gap in origin.gaps.filter(replaced):
         stale.append(gap.pk)
-        stored[gap.vhost_id, gap.start] = gap
+        stored[gap.vhost_id, gap.series, gap.start] = gap
     wanted = {gap.vhost_id for gap in gaps if gap.vhost_id}
     vhosts = set(Vhost.objects.filter(pk__in=wanted).values_list("pk", flat=True))
     new, kept = [], set()
     for gap in gaps:
         if gap.vhost_id and gap.vhost_id not in vhosts:  # it was merged or erased meanwhile
             continue
-        before = stored.pop((gap.vhost_id, gap.start), None)
+        before = stored.pop((gap.vhost_id, gap.series, gap.start), None)
         if before is None:
             new.append(gap)
             continue

@@ -15,6 +15,8 @@ EVER = datetime(1900, 1, 1, tzinfo=UTC)  # before any log
 
 
 class Server(models.Model):
+    """A web server that logs come from."""
+
     name = models.CharField(max_length=100, unique=True)
     labels = models.JSONField(default=dict, blank=True, help_text='Such as {"datacenter": "US"}.')
     applied_labels = models.JSONField(default=dict, editable=False)  # those that its days were summarised with
@@ -34,14 +36,15 @@ class Server(models.Model):
 
 
 class ServicePeriod(models.Model):
-    """A server without any is in service from its first line on."""
+    """A time in which a server owes its logs. A server without any is in service from its first line on."""
 
     server = models.ForeignKey(Server, models.CASCADE, related_name="periods")
     start = models.DateTimeField(null=True, blank=True, help_text="Blank for its first line.")
     end = models.DateTimeField(null=True, blank=True, help_text="When it was retired. Blank while it serves.")
 
     class Meta:
-        verbose_name, verbose_name_plural = "period in service", "periods in service"
+        verbose_name = "period in service"
+        verbose_name_plural = "periods in service"
 
     def __str__(self) -> str:
         return f"{self.start or 'its first line'} to {self.end or 'now'}"
@@ -76,7 +79,7 @@ class Origin(models.Model):
         if self.server:
             return self.server.name
         if self.source:
-            return f"the source {self.source}"
+            return f"the source “{self.source}”"
         return "loads that name no server"
 
     @property
@@ -108,10 +111,12 @@ class LogDays(models.Model):
 
 
 class Gap(models.Model):
-    """A stretch of time for which an origin's logs are missing: all of them, or those of one vhost."""
+    """A stretch of time for which an origin's logs are missing: all of them, or one series of files."""
 
     origin = models.ForeignKey(Origin, models.CASCADE, related_name="gaps")
-    vhost = models.ForeignKey(Vhost, models.CASCADE, null=True, related_name="+")
+    series = models.TextField(blank=True, db_default="")  # see `ingest.gaps.series`; blank for all logs
+    vhost = models.ForeignKey(Vhost, models.CASCADE, null=True, related_name="+")  # if the series is one vhost's
+    has_siblings = models.BooleanField(default=False)  # the origin writes another series for the same vhosts
     start = models.DateTimeField()
     end = models.DateTimeField(null=True)  # null while it lasts
     last_line = models.DateTimeField(null=True)  # before it, if there is any
@@ -123,8 +128,12 @@ class Gap(models.Model):
     out_of_service = models.BooleanField(default=False)
 
     def __str__(self) -> str:
-        if self.vhost is None:
+        if not self.series:
             return str(self.origin)
+        if self.vhost is None:
+            return f"{self.origin} ({self.series})"
+        if self.has_siblings:
+            return f"{self.vhost} from {self.origin} ({self.series})"
         return f"{self.vhost} from {self.origin}"
 
     @property
@@ -136,7 +145,9 @@ class Explanation(models.Model):
     """What staff said of a gap. It is kept apart, so that it outlasts any number of judgements."""
 
     origin = models.ForeignKey(Origin, models.CASCADE, related_name="explanations")
-    vhost = models.ForeignKey(Vhost, models.CASCADE, null=True, related_name="+")
+    series = models.TextField(blank=True, db_default="")
+    # It still holds for its series after the vhost is merged into another.
+    vhost = models.ForeignKey(Vhost, models.SET_NULL, null=True, related_name="+")
     start = models.DateTimeField()
     end = models.DateTimeField()
     ongoing = models.BooleanField(default=False)  # it holds past its end, until logs arrive again

@@ -1,4 +1,4 @@
-"""The calendar of what each origin delivered, with a further row for each vhost that has a gap of its own."""
+"""The calendar of what each origin delivered, with a further row for each series of files that has a gap of its own."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from ingest.gaps.spans import FOREVER, Span, midnight
 from ingest.gaps.staff_notes import span_of
 from ingest.models.servers import Gap, Origin
 
-VHOST_ROWS = 25  # for each origin. The list of gaps has them all.
+SERIES_ROWS = 25  # for each origin. The list of gaps has them all.
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Row:
 def rows_for(days: list[date]) -> list[Row]:
     gaps: dict[int, dict[str, list[Gap]]] = defaultdict(lambda: defaultdict(list))
     for gap in gap_days.gaps_around(days[0], days[-1]).defer("route_ids"):
-        gaps[gap.origin_id][gap.vhost.name if gap.vhost else ""].append(gap)
+        gaps[gap.origin_id][_name_row(gap)].append(gap)
     origins = Origin.objects.select_related("server", "source").prefetch_related("server__periods")
     rows = []
     for origin in origins.order_by("server__name", "source__name"):
@@ -40,9 +40,17 @@ def rows_for(days: list[date]) -> list[Row]:
             continue
         labels = ", ".join(origin.server.labels.values()) if origin.server else ""
         rows.append(Row(str(origin), labels, _cells(days, own.pop("", []), _service_of(origin))))
-        vhost_rows = [Row(vhost, f"from {origin}", _cells(days, own[vhost], [])) for vhost in sorted(own)]
-        rows += [row for row in vhost_rows if any(cell.gap for cell in row.cells)][:VHOST_ROWS]
+        series_rows = [Row(name, f"from {origin}", _cells(days, own[name], [])) for name in sorted(own)]
+        with_gaps = [row for row in series_rows if any(cell.gap for cell in row.cells)]
+        rows += with_gaps[:SERIES_ROWS]
     return rows
+
+
+def _name_row(gap: Gap) -> str:
+    """Return the name of the row that shows a gap. It is blank for the origin's own row."""
+    if gap.vhost and not gap.has_siblings:
+        return gap.vhost.name
+    return gap.series
 
 
 def _service_of(origin: Origin) -> list[Span]:

@@ -84,9 +84,29 @@ def overdue_logs() -> Iterator[tuple[str, str]]:
             yield f"gap {first} {last} {subject}", f"Logs of {gap} are missing for {when}, wholly or in part."
 
 
+def is_gap(key: str) -> bool:
+    """Tell whether an incident's key is that of missing logs."""
+    return key.startswith("gap ")
+
+
+def find_gap_ids(keys: list[str]) -> dict[str, int]:
+    """Return the id of the first open gap that each of these incidents tells of."""
+    by_subject = defaultdict(list)
+    for gap in days.open_gaps().filter(awaited=True).defer("route_ids"):
+        by_subject[_subject_of(gap)].append(gap)
+    ids = {}
+    for key in keys:
+        _, first, last, subject = key.split(" ", 3)
+        for gap in by_subject[subject]:
+            if days.days_of(gap, first=date.fromisoformat(first), last=date.fromisoformat(last)):
+                ids[key] = gap.pk
+                break
+    return ids
+
+
 def is_same_gap(key: str, other: str) -> bool:
     """Whether two incidents are one gap, as it grows by a day or as some of its files arrive."""
-    if not (key.startswith("gap ") and other.startswith("gap ")):
+    if not (is_gap(key) and is_gap(other)):
         return False
     _, first, last, subject = key.split(" ", 3)
     _, other_first, other_last, other_subject = other.split(" ", 3)
@@ -94,8 +114,15 @@ def is_same_gap(key: str, other: str) -> bool:
 
 
 def _subject_of(gap: Gap) -> str:
-    origin = gap.origin.server.name if gap.origin.server else f"(source {gap.origin.source_id or 'none'})"
-    return f"{origin}/{gap.vhost}" if gap.vhost else origin
+    """Return the part of an incident's key that says whose logs are missing."""
+    origin = f"(source {gap.origin.source_id or 'none'})"
+    if gap.origin.server:
+        origin = gap.origin.server.name
+    if not gap.series:
+        return origin
+    if gap.vhost and not gap.has_siblings:
+        return f"{origin}/{gap.vhost}"
+    return f"{origin}/{gap.series}"
 
 
 class _Arrivals:

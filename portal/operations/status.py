@@ -28,59 +28,71 @@ class Figure:
     value: int
 
     def __str__(self) -> str:
-        return units.size(self.value) if self.name.endswith("bytes") else units.number(self.value)
+        if self.name.endswith("bytes"):
+            return units.size(self.value)
+        return units.number(self.value)
 
 
 @dataclass
 class Status:
-    troubles: list[str]
+    troubles_by_key: dict[str, str]  # see `portal.operations.troubles`
     figures: list[Figure]
     sources: list[Source]
     runs: list[Run]
     notices: list[str]  # worth knowing, though nothing has failed
 
+    @property
+    def troubles(self) -> list[str]:
+        return list(self.troubles_by_key.values())
+
 
 def now() -> Status:
-    slow_to_find = Incident.objects.filter(Q(key__startswith="traffic ") | Q(key__startswith="errors "))
-    no_broker = ["Redis does not answer, so no logs are loaded and no reports are made. `daybook doctor` says more."]
-    found = [
-        *no_broker * broker.is_away(),
-        *_no_worker(),
-        *troubles.present().values(),
-        *slow_to_find.values_list("text", flat=True),
-    ]
+    """Find out how the installation stands at this moment."""
+    found = {}
+    if broker.is_away():
+        found["broker"] = (
+            "Redis does not answer, so no logs are loaded and no reports are made. `daybook doctor` says more."
+        )
+    found.update(_find_silent_worker())
+    found.update(troubles.present())
+    # Unusual traffic is slow to find, so it is taken from the last look of the alerts.
+    unusual = Incident.objects.filter(Q(key__startswith="traffic ") | Q(key__startswith="errors "))
+    found.update(unusual.values_list("key", "text"))
     return Status(
-        found, _figures(), list(Source.objects.all()), list(Run.objects.all()[:RUNS_SHOWN]), missing.notices()
+        troubles_by_key=found,
+        figures=_gather_figures(),
+        sources=list(Source.objects.all()),
+        runs=list(Run.objects.all()[:RUNS_SHOWN]),
+        notices=missing.notices(),
     )
 
 
-def _no_worker() -> list[str]:
-    """Only where one has run, since cron may call `daybook run` in its place."""
+def _find_silent_worker() -> troubles.Troubles:
+    """Yield a trouble if the worker has stopped. Where none has ever run, cron may call `daybook run` instead."""
     beats = [file.stat().st_mtime for file in (settings.DATA_FOLDER / "run").glob("worker-*.heartbeat")]
-    needed = Source.objects.filter(enabled=True).exists() or Schedule.objects.filter(enabled=True).exists()
-    if beats and needed and time.time() - max(beats) > max(SILENCE.total_seconds(), 3 * settings.SWEEP_SECONDS):
-        minutes = (time.time() - max(beats)) // 60
-        return [f"No worker has begun a task for {minutes:,.0f} minutes. Are it and the scheduler running?"]
-    return []
+    is_needed = Source.objects.filter(enabled=True).exists() or Schedule.objects.filter(enabled=True).exists()
+    if not (beats and is_needed):
+        return
+    silent_seconds = time.time() - max(beats)
+    if silent_seconds > max(SILENCE.total_seconds(), 3 * settings.SWEEP_SECONDS):
+        minutes = silent_seconds // 60
+        yield "worker", f"No worker has begun a task for {minutes:,.0f} minutes. Are it and the scheduler running?"
 
 
-def _figures() -> list[Figure]:
+def _gather_figures() -> list[Figure]:
     lines = Log.objects.filter(forgotten=False).aggregate(rejected=Sum("rejected", default=0))
+    waiting = Shipment.objects.aggregate(size=Sum("size", default=0))
+    pending_reports = StoredReport.objects.filter(state__in=StoredReport.PENDING)
+    pending_editions = Edition.objects.exclude(state=Edition.State.DONE)
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_database_size(current_database())")
         (database,) = cursor.fetchone()
     disk = shutil.disk_usage(settings.DATA_FOLDER)
     return [
         Figure("stale_days", "Vhost-days to summarise", VhostDay.objects.filter(STALE).count()),
-        Figure(
-            "waiting_bytes", "Sent, and yet to be loaded", Shipment.objects.aggregate(n=Sum("size", default=0))["n"]
-        ),
-        Figure(
-            "pending_reports", "Reports to make", StoredReport.objects.filter(state__in=StoredReport.PENDING).count()
-        ),
-        Figure(
-            "pending_editions", "Scheduled mails to come", Edition.objects.exclude(state=Edition.State.DONE).count()
-        ),
+        Figure("waiting_bytes", "Sent, and yet to be loaded", waiting["size"]),
+        Figure("pending_reports", "Reports to make", pending_reports.count()),
+        Figure("pending_editions", "Scheduled mails to come", pending_editions.count()),
         Figure("gaps", "Days with missing logs", days.count_missing_days()),
         Figure("rejected_lines", "Rejected lines", lines["rejected"]),
         Figure("unassigned_vhosts", "Vhosts without a customer", Vhost.objects.filter(customer=None).count()),

@@ -1,6 +1,7 @@
 """The operations page, and the metrics. Both are for staff."""
 
 from datetime import date, timedelta
+from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
@@ -22,28 +23,47 @@ from portal.operations import calendar, missing, status
 from reports.engine.query import BadQuery, parse_day
 
 CALENDAR_DAYS = 35
+EARLIEST_CALENDAR = date(1971, 1, 1)
 GAPS_PER_PAGE = 15
+GAP_BANNERS = 3
 
 
 @for_staff
 @require_safe
 def overview(request: HttpRequest) -> HttpResponse:
-    yesterday = timezone.localdate() - timedelta(1)
+    """Show the operations page. Its calendar ends with the day `until`, or else yesterday."""
+    yesterday = timezone.localdate() - timedelta(days=1)
     try:
-        last = min(yesterday, max(parse_day(request.GET.get("until", ""), ""), date(1971, 1, 1)))
+        asked = parse_day(request.GET.get("until", ""), "")
     except BadQuery:
-        last = yesterday
-    days = [last - timedelta(n) for n in reversed(range(CALENDAR_DAYS))]
+        asked = yesterday
+    last = min(yesterday, max(asked, EARLIEST_CALENDAR))
+    days = [last - timedelta(days=back) for back in reversed(range(CALENDAR_DAYS))]
+    current = status.now()
     context = {
-        "status": status.now(),
+        "status": current,
+        **_choose_banners(current.troubles_by_key),
         "has_second_sites": bool(second_sites.find_open()),
         "days": days,
         "calendar": calendar.rows_for(days),
         "gaps": Paginator(missing.list_gaps(), GAPS_PER_PAGE).get_page(request.GET.get("gaps")),
-        "earlier": days[0] - timedelta(1),
-        "later": last < yesterday and last + timedelta(CALENDAR_DAYS),
+        "earlier": days[0] - timedelta(days=1),
     }
+    if last < yesterday:
+        context["later"] = last + timedelta(days=CALENDAR_DAYS)
     return render(request, "operations/page.html", context)
+
+
+def _choose_banners(troubles: dict[str, str]) -> dict[str, Any]:
+    """Give each trouble a banner, but only the latest few gaps, so that hundreds of them can't bury the page."""
+    gap_keys = sorted(filter(missing.is_gap, troubles), reverse=True)
+    shown = gap_keys[:GAP_BANNERS]
+    gap_ids = missing.find_gap_ids(shown)
+    return {
+        "other_troubles": [text for key, text in troubles.items() if not missing.is_gap(key)],
+        "gap_troubles": [(troubles[key], gap_ids.get(key)) for key in shown],
+        "more_gap_troubles": len(gap_keys) - len(shown),
+    }
 
 
 @for_staff
@@ -56,7 +76,7 @@ def gap(request: HttpRequest, id: int) -> HttpResponse:
     note = "" if verdict else request.POST.get("note", "")
     chosen = [found]
     if note and "later" in request.POST:
-        later = open_gaps().filter(origin=found.origin, vhost=found.vhost, start__gt=found.start)
+        later = open_gaps().filter(origin=found.origin, series=found.series, start__gt=found.start)
         chosen += filter(first_and_last_day, later)  # not the wait for tonight's file
     for each in chosen:
         staff_notes.explain_gap(each, note=note, out_of_service=verdict == "out-of-service")

@@ -157,7 +157,7 @@ def test_a_source_without_a_server_has_gaps_and_a_file_loaded_by_hand_fills_one(
     answer = logs.report("default", first=start_of(week[0]).date())
     assert answer["gaps"] == [{"server": "", "day": str(start_of(week[2]).date())}]
     assert "secret-path" not in str(answer)
-    assert [text[:40] for text in told()] == ["Logs of the source /srv/secret-path are "]
+    assert [text[:42] for text in told()] == ["Logs of the source “/srv/secret-path” are "]
 
     write(logs, "found", [week[2]])
     load(logs, "found")
