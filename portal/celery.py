@@ -59,6 +59,9 @@ def _follow_time_zone(**details: Any) -> None:
 
 @signals.worker_ready.connect
 def _sweep_at_once(**details: Any) -> None:
+    from ingest.upkeep import move_archive  # it has models, which need Django set up
+
+    move_archive.try_to_move()  # in case DAYBOOK_ARCHIVE has changed
     app.send_task("ingest.tasks.sweep")
 
 

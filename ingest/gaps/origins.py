@@ -40,6 +40,13 @@ def reconsider(logs: Iterable[Log]) -> None:
         mark_changed(Origin.objects.filter(pk=origin.pk), min(start, before or start))
 
 
+def reconsider_routes(route_ids: list[int]) -> None:
+    """Call this under the ledger's lock when logged names pass to another vhost, which their gaps then follow."""
+    logs = Log.objects.filter(route_ids__overlap=route_ids, covers_from__isnull=False)
+    for server_id, source_id, start in logs.values_list("server", "source").annotate(Min("covers_from")).order_by():
+        mark_changed(Origin.objects.filter(pk=origin_of(server_id, source_id).pk), start)
+
+
 def loading_from(source_id: int | None) -> AbstractContextManager[None]:
     """Hold this while loading files. They come in no order of time, so a hole means nothing until all are in."""
     return locks.shared(locks.loading_from(source_id))

@@ -86,7 +86,8 @@ def new_run(steps: Iterable[str], first: date | None, last: date | None) -> Run:
         raise ValueError(f"The range ends ({last}) before it begins ({first}). Swap the two days.")
     ordered = [step for step in STEPS if step in asked]
     when = " to ".join(map(str, sorted({first, last}))) if first and last else ""
-    return Run(subject=f"Run {', '.join(ordered)} {when}".strip(), steps=ordered, first=first, last=last)
+    subject = f"Run {', '.join(ordered)} {when}".strip()
+    return Run(kind=Run.Kind.ORDERED, subject=subject, steps=ordered, first=first, last=last)
 
 
 def carry_out(run: Run, announce: Callable[[str], object] = lambda step: None) -> None:

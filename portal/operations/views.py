@@ -88,7 +88,9 @@ def gap(request: HttpRequest, id: int) -> HttpResponse:
 @require_POST
 def retry(request: HttpRequest, id: int) -> HttpResponse:
     run = get_object_or_404(Run.objects.exclude(steps=[]), pk=id, state=Run.State.FAILED)
-    Run.objects.create(subject=run.subject, steps=run.steps, source=run.source, first=run.first, last=run.last)
+    Run.objects.create(
+        kind=run.kind, subject=run.subject, steps=run.steps, source=run.source, first=run.first, last=run.last
+    )
     messages.info(request, "A worker runs it again in a moment.")
     return redirect("operations")
 
