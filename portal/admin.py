@@ -17,6 +17,7 @@ from customers.admin import CustomerAdmin
 from customers.models import Customer, User, Vhost
 from ingest.admin.confirming import confirm
 from ingest.admin.vhosts import VhostAdmin
+from ingest.ledger import unknown_owners
 from ingest.models import Run
 from portal import leaving
 from portal.operations import steps
@@ -92,6 +93,8 @@ class Leaving(admin.ModelAdmin):
             if chosen.model is Vhost:
                 making.order(user, _all_days_of(user, chosen), {}, "vhost-export")
             else:
+                if warning := unknown_owners.write_warning():
+                    messages.warning(request, warning)
                 for customer in chosen:
                     _order_export(user, customer)
         except BadQuery as error:
@@ -106,7 +109,7 @@ class Leaving(admin.ModelAdmin):
         if chosen.model is Customer:
             vhosts, customers = Vhost.objects.none(), chosen
         extent = leaving.find_extent(vhosts, customers)
-        stays, listed = leaving.what_stays(extent), leaving.list_extent(extent)
+        stays, listed = leaving.what_stays(extent, customers), leaving.list_extent(extent)
         named = ", ".join([*map(str, customers), *listed])
 
         def apply(word: str) -> str:

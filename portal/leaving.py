@@ -13,7 +13,7 @@ from customers.names import UNASSIGNED
 from customers.resolving import resolve
 from ingest import locks
 from ingest.days import sealed_days
-from ingest.ledger import name_routes
+from ingest.ledger import name_routes, unknown_owners
 from ingest.models import STALE, DailyList, VhostDay
 from ingest.models.tombstones import raw_expiry
 from ingest.upkeep import erase_vhosts
@@ -90,12 +90,22 @@ def list_extent(extent: Extent) -> list[str]:
     return listed + [f"{tenure.name} (until {tenure.end:%F})" for tenure in extent.tenures]
 
 
-def what_stays(extent: Extent) -> str:
+def what_stays(extent: Extent, customers: QuerySet[Customer]) -> str:
+    """Tell staff what an erasure leaves, and for how long."""
+    warning = ""
+    if customers:
+        warning = unknown_owners.write_warning()
+    sentences = []
     last = erase_vhosts.last_line(extent)
-    return (
-        f"{raw_expiry(last and last.date())} Other shared files are written again without it, and the old ones leave "
-        "the disk a day later. A backup has it until it is brought up to date."
-    )
+    if last:
+        sentences.append(raw_expiry(last.date()))
+    elif not warning:  # else the archive may well hold some
+        sentences.append(raw_expiry(None))
+    sentences.append("Other shared files are written again without it, and the old ones leave the disk a day later.")
+    sentences.append("A backup has it until it is brought up to date.")
+    if warning:
+        sentences.append(warning)
+    return " ".join(sentences)
 
 
 def erase(vhosts: QuerySet[Vhost], customers: QuerySet[Customer]) -> None:

@@ -25,6 +25,8 @@ class Tenure(models.Model):
     )
     start = models.DateTimeField(null=True)  # null for since ever
     end = models.DateTimeField()  # not included
+    # It wasn't recorded at the time, so staff may correct it. See `ingest.ledger.unknown_owners`.
+    named_by_staff = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         ordering = ["pk"]

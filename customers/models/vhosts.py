@@ -75,13 +75,16 @@ class Vhost(models.Model):
     masked_at = models.DateTimeField(null=True, editable=False)  # a report from before then may hold addresses
     # The moment at which `visible_from` began, which a later change of zone must not move.
     visible_at = models.DateTimeField(null=True, editable=False)
+    # The first stored day that begins at that moment or later. It may be cut in an earlier zone than the vhost's.
+    first_whole_day = models.DateField(null=True, editable=False)  # see `ingest.days.visible_days`
     # The id of the latest customer. It is no foreign key, as it must outlive that customer.
     holder = models.BigIntegerField(null=True, editable=False)
     # When its customer was picked, if that may have been a slip. See `customers.models.handover`.
     given_at = models.DateTimeField(null=True, editable=False)
     discovered = models.BooleanField(default=False, editable=False)  # made by a load, and untouched since
 
-    SETTLED = ("holder", "given_at", "visible_from", "visible_at", "masked_at", "discovered")  # what `settle` sets
+    # The fields that `settle` sets.
+    SETTLED = ("holder", "given_at", "visible_from", "visible_at", "first_whole_day", "masked_at", "discovered")
 
     class Meta:
         ordering = ["name"]
@@ -110,9 +113,11 @@ class Vhost(models.Model):
         return self.visible_at or self.start_of(self.visible_from)
 
     def first_visible_day(self) -> date:
-        """The first day that lies wholly in the customer's time."""
+        """Return the first day that lies wholly in the customer's time, in the vhost's zone and as it is stored."""
         start = self.held_since()
-        return self.first_day_from(start) if start else date.min
+        if start is None:
+            return date.min
+        return max(self.first_day_from(start), self.first_whole_day or date.min)
 
     def first_day_from(self, moment: datetime) -> date:
         """Return the first of its days that begins at this moment or later."""
@@ -152,14 +157,36 @@ def settle(vhosts: list[Vhost]) -> None:
     handover = Handover.prepare(list(all_stored))
     for vhost in vhosts:
         stored = all_stored.get(vhost.pk) or Vhost(holder=vhost.customer_id)
-        vhost.holder, vhost.given_at, vhost.visible_at = stored.holder, stored.given_at, stored.visible_at
-        if vhost.visible_from != stored.visible_from:
-            vhost.visible_at = vhost.start_of(vhost.visible_from) if vhost.visible_from else None
-        if stored.pk and vhost.customer_id != stored.customer_id:
-            handover.apply(vhost, stored)
-        vhost.masked_at = (vhost.masked_at or timezone.now()) if vhost.masked else None
+        _settle_visible_days(vhost, stored, handover)
+        if not vhost.masked:
+            vhost.masked_at = None
+        elif vhost.masked_at is None:
+            vhost.masked_at = timezone.now()
         vhost.discovered = False
     handover.save()
+
+
+def _settle_visible_days(vhost: Vhost, stored: Vhost, handover: Handover) -> None:
+    """Set whose the vhost is and from when, by how it differs from the stored one."""
+    # No caller sets these, and the caller's copy may be out of date.
+    vhost.holder = stored.holder
+    vhost.given_at = stored.given_at
+    vhost.visible_at = stored.visible_at
+    vhost.first_whole_day = stored.first_whole_day
+
+    chosen_start = None
+    if vhost.visible_from != stored.visible_from:
+        if vhost.visible_from:
+            chosen_start = vhost.start_of(vhost.visible_from)
+        vhost.visible_at = chosen_start
+
+    if stored.pk and vhost.customer_id != stored.customer_id:
+        handover.apply(vhost, stored)
+        if chosen_start and vhost.customer_id:  # a date that comes with the new customer outranks “tomorrow”
+            vhost.show_from(chosen_start)
+
+    if vhost.visible_at != stored.visible_at:
+        vhost.first_whole_day = None
 
 
 class Alias(models.Model):
@@ -179,6 +206,10 @@ class Alias(models.Model):
         """An alias swallows a vhost of its name that was merely discovered, but none that is in use."""
         if self.name == names.UNASSIGNED:
             raise ValidationError({"name": f"“{names.UNASSIGNED}” is reserved."})
+        # A form sends its unchanged aliases too. One may be the name of a vhost that kept its pruned days, or the
+        # name to which its own vhost is being renamed. `Vhost.clean` looks for overlaps.
+        if self.pk and Alias.objects.filter(pk=self.pk, name=self.name, vhost=self.vhost_id).exists():
+            return
         in_use = models.Q(holder__isnull=False) | models.Q(aliases__isnull=False) | models.Q(pk=self.vhost_id)
         vhost = getattr(self, "vhost", None)
         if vhost and self.name == vhost.name:

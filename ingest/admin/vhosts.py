@@ -22,7 +22,7 @@ from customers.models import Alias, Customer, EventPath, Rule, Vhost
 from customers.resolving import resolve
 from ingest.admin.confirming import confirm
 from ingest.days import sealed_days, staleness
-from ingest.ledger import merge_vhosts, name_routes
+from ingest.ledger import merge_vhosts, name_routes, unknown_owners
 from ingest.models import DocumentRoot
 
 
@@ -72,6 +72,31 @@ class AssignForm(forms.Form):
     )
 
 
+class EarlierCustomerForm(forms.Form):
+    """A subclass adds the field `stretches`, whose choices depend on the selected vhosts."""
+
+    customer = forms.ModelChoiceField(
+        Customer.objects.all(),
+        required=False,
+        widget=AutocompleteSelect(Vhost._meta.get_field("customer"), admin.site),
+        help_text="Blank if it isn't known.",
+    )
+    field_order = ["stretches"]
+
+
+def _make_earlier_customer_form(found: list[unknown_owners.Stretch]) -> type[forms.Form]:
+    customers = Customer.objects.in_bulk([stretch.tenure.customer_id for stretch in found])
+    choices = []
+    for stretch in found:
+        whose = customers.get(stretch.tenure.customer_id, "not known")
+        choices.append((stretch.key, f"{stretch}: {whose}"))
+
+    class Form(EarlierCustomerForm):
+        stretches = forms.MultipleChoiceField(label="Days", choices=choices, widget=forms.CheckboxSelectMultiple)
+
+    return Form
+
+
 class VhostForm(forms.ModelForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -96,7 +121,7 @@ class VhostAdmin(Audited):
     search_fields = ["name", "aliases__name", "customer__name"]
     autocomplete_fields = ["customer"]
     inlines = [AliasInline, RuleInline, DocumentRootInline, EventPathInline]
-    actions = ["assign", "mask", "merge", "rebuild"]
+    actions = ["assign", "name_earlier_customer", "mask", "merge", "rebuild"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Vhost]:
         return super().get_queryset(request).prefetch_related("aliases")
@@ -110,13 +135,18 @@ class VhostAdmin(Audited):
 
     @admin.display(description="earlier customers")
     def earlier_customers(self, vhost: Vhost) -> str:
-        held = holdings.find_by_vhost([vhost])[vhost.pk] if vhost.pk else []
-        customers = Customer.objects.in_bulk([holding.customer_id for holding in held if holding.end])
+        if not vhost.pk:
+            return "None"
+        held = holdings.find_by_vhost([vhost])[vhost.pk]
+        ended = [holding for holding in held if holding.end]
+        customers = Customer.objects.in_bulk([holding.customer_id for holding in ended])
         listed = []
-        for holding in held:
-            if holding.end:
-                whose = customers.get(holding.customer_id, "not known")
-                listed.append(f"{whose}, until {holding.touched_days()[1]}")
+        if held and held[0].start:
+            listed.append(f"not known, before {held[0].billed_days()[0]}")
+        for holding in ended:
+            whose = customers.get(holding.customer_id, "not known")
+            _, last_day = holding.touched_days()
+            listed.append(f"{whose}, until {last_day}")
         return "; ".join(listed) or "None"
 
     def has_delete_permission(self, request: HttpRequest, obj: Vhost | None = None) -> bool:
@@ -155,6 +185,25 @@ class VhostAdmin(Audited):
             "To correct a slip, give it to the right customer at once: that one then has the days that were meant."
         )
         return confirm(request, vhosts, "Give vhosts to a customer", text, apply, AssignForm)
+
+    @admin.action(description="Say whose the earlier days were", permissions=["change"])
+    def name_earlier_customer(self, request: HttpRequest, vhosts: QuerySet[Vhost]) -> HttpResponse | None:
+        found = unknown_owners.find_stretches(vhosts)
+        if not found:
+            messages.info(request, "These vhosts have no earlier days whose customer wasn't recorded.")
+            return None
+
+        def apply(stretches: list[str], customer: Customer | None) -> str:
+            named = unknown_owners.name_customer(vhosts, stretches, customer)
+            done = f"Recorded as the days of {customer or 'no known customer'}: {', '.join(map(str, named))}"
+            audit.record(request, audit.ACCESS, done)
+            return f"{done}."
+
+        text = (
+            "Daybook has no record of its own of whose these days were. Tick those that were one customer's, and "
+            "pick it. Its usage, export and erasure then cover them. To correct a slip, do this again."
+        )
+        return confirm(request, vhosts, "Name the earlier customer", text, apply, _make_earlier_customer_form(found))
 
     @admin.action(description="Mask the addresses of selected vhosts", permissions=["change"])
     def mask(self, request: HttpRequest, vhosts: QuerySet[Vhost]) -> HttpResponse | None:

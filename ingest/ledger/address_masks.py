@@ -9,6 +9,7 @@ from ingest.counting import exclusions, packing
 from ingest.counting.dimensions import EXCLUDED, MEASURES
 from ingest.enrich import clients
 from ingest.models import STALE, DailyList, MonthlyList, VhostDay
+from ingest.models.routes import MissedChange
 
 _MASKS = {"hosts": clients.masked, "networks": clients.masked, EXCLUDED: exclusions.masked_labels}
 
@@ -24,3 +25,5 @@ def mask_stored(vhost_ids: Collection[int]) -> None:
             rows = rows.group_by(key=keys).agg(col(MEASURES).sum()).with_columns(unit=0)
             stored.rows = next(packing.pack_lists(stored.dimension, rows))[1].decode()
             stored.save(update_fields=["rows"])
+            # The addresses are gone, so taking the mask off again doesn't make this day whole.
+            MissedChange.objects.filter(vhost=stored.vhost_id, day=stored.day).delete()

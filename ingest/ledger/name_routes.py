@@ -14,7 +14,7 @@ from customers.models import Alias, EventPath, Tenure, Vhost
 from customers.models import Rule as StoredRule
 from customers.resolving import resolve
 from ingest import locks
-from ingest.days import sealed_days, staleness
+from ingest.days import sealed_days, staleness, undone_changes, visible_days
 from ingest.days.staleness import array_literal, unassigned
 from ingest.enrich.rules import Counting, Events, Rule, Rules
 from ingest.formats.base import ERROR
@@ -107,7 +107,10 @@ def reconcile(*, strict: bool = False) -> None:
                 changes[pk] = vhost, digests[vhost.pk]
         if changes:
             changed = Route.objects.filter(pk__in=changes).select_related()
-            _apply([(route, *changes[route.pk]) for route in changed], reclaimed, strict)
+            with undone_changes.watch({(route.vhost_id, changes[route.pk][0].pk) for route in changed}):
+                _apply([(route, *changes[route.pk]) for route in changed], reclaimed, strict)
+            address_masks.mask_stored({vhost.pk for vhost, _ in changes.values() if vhost.masked})
+        visible_days.reconcile(list(everyone.values()))
         # A vhost whose name has become another's alias has been merged into that one.
         if merged := [pk for pk, vhost in everyone.items() if homes.get(vhost.name, vhost) != vhost]:
             _delete_merged(Vhost.objects.filter(pk__in=merged))
@@ -129,7 +132,6 @@ def _apply(changes: list[tuple[Route, Vhost, str]], reclaimed: set[int], strict:
         [route for route, _, _ in changes], ["vhost", "rules", "since", "given_at"], batch_size=500
     )
     staleness.make_days_stale([route.pk for route, _, _ in changes], Portion.objects.all())
-    address_masks.mask_stored({vhost.pk for _, vhost, _ in changes if vhost.masked})
 
 
 def _compare_again(moved: list[Route]) -> None:

@@ -37,3 +37,16 @@ class SealedDay(models.Model):
     pk = models.CompositePrimaryKey("vhost_id", "day")
     vhost = models.ForeignKey(Vhost, models.CASCADE, db_index=False, related_name="+")
     day = models.DateField()
+
+
+class MissedChange(models.Model):
+    """A pruned vhost-day that a change of names or rules could not reach. See `ingest.days.undone_changes`."""
+
+    pk = models.CompositePrimaryKey("vhost_id", "day")
+    vhost = models.ForeignKey(Vhost, models.CASCADE, db_index=False, related_name="+")
+    day = models.DateField()
+    # A hash of the settings that its summary was right for. Blank if it lacks something else too.
+    fits = models.CharField(max_length=64, blank=True)
+    # Those of its `VhostDay` after the latest change. If either differs now, more has happened to the day.
+    generation = models.BigIntegerField()
+    changed = models.DateTimeField(null=True)

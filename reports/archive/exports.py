@@ -15,13 +15,17 @@ from django.db.models import Q, QuerySet
 
 from customers import holdings, people
 from customers.access import Grant
+from customers.holdings import Holding
 from customers.models import Customer, Tenure, Vhost
 from ingest.counting import packing
 from ingest.counting.dimensions import STORED
 from ingest.counting.summariser import TOTALS
+from ingest.days import visible_days
 from ingest.files import scratch
 from ingest.models import DailyList, DailySummary, Route, VhostDay, data_store
+from ingest.models.cuts import load_calendars
 from ingest.summaries import planner, withheld_lines
+from ingest.zones.calendars import Calendar
 from reports.archive import making
 from reports.engine.query import Query
 from reports.engine.sources import Progress
@@ -59,11 +63,23 @@ def write_customer(customer: Customer, file: IO[bytes], progress: Progress | Non
         "mails": list(customer.schedule_set.filter(by_owner=True).values("name", "frequency", "names", "recipients")),
     }
     periods: dict[Vhost, list[Query]] = defaultdict(list)
-    for holding in holdings.find_of_customers([customer.pk]):
-        first, last = holding.whole_days()
+    held = holdings.find_of_customers([customer.pk])
+    calendars = load_calendars({holding.vhost.pk for holding in held})
+    for holding in held:
+        first, last = _find_own_days(holding, calendars[holding.vhost.pk])
         if first <= last:
             periods[holding.vhost].append(Query([Grant(holding.vhost, first)], first, last))
     _write(file, list(periods.values()), list(customer.tenures.filter(vhost=None)), facts, progress)
+
+
+def _find_own_days(holding: Holding, calendar: Calendar) -> tuple[date, date]:
+    """Find the first and last days that have no hour outside the holding. Pruned days may be cut in an earlier zone."""
+    first, last = holding.whole_days()
+    if holding.start:
+        first = max(first, visible_days.find_first_day_from(calendar, holding.start))
+    if holding.end:
+        last = min(last, visible_days.find_last_day_before(calendar, holding.end))
+    return first, last
 
 
 def _write(

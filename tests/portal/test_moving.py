@@ -16,9 +16,9 @@ from django.utils import timezone
 
 from customers import holdings, people
 from customers.models import Affiliation, Alias, AuditEntry, Customer, Membership, Tenure, User, Vhost
-from ingest.ledger import merge_vhosts
+from ingest.ledger import merge_vhosts, unknown_owners
 from ingest.load import archive_replay
-from ingest.models import DailyList, DailySummary, DetailFile, Log, SeenFile, Tombstone
+from ingest.models import DailyList, DailySummary, DetailFile, Log, SeenFile, Tombstone, VhostDay
 from ingest.summaries import raw_lines
 from ingest.summaries.stale_days import summarise_stale
 from ingest.upkeep import housekeeping, retention
@@ -407,3 +407,100 @@ def test_erasing_an_earlier_customer_reaches_its_pruned_days_under_an_absorbed_n
     call_command("erase", "--customer", "Acme", "--yes")
     assert logs.section("daily", SITE) == {f"2024-03-{day}": 1 for day in (13, 14, 15)}
     assert logs.section("paths", "www.test") == {"/b": 1}
+
+
+def with_stored_aliases(vhost_name):
+    """The rows of aliases that a browser sends along with a vhost's form."""
+    aliases = Alias.objects.filter(vhost__name=vhost_name)
+    rows = {"aliases-TOTAL_FORMS": len(aliases), "aliases-INITIAL_FORMS": len(aliases)}
+    for number, alias in enumerate(aliases):
+        rows |= {f"aliases-{number}-id": alias.pk, f"aliases-{number}-name": alias.name}
+    return rows
+
+
+def test_a_vhost_can_be_saved_after_its_customer_got_the_pruned_days_of_its_alias(staff, logs, settings):
+    give(staff, "Acme", "other.example")
+    prune_all(settings)
+    change(staff, "other.example", [SITE])
+    give(staff, "Acme")
+    change(staff, "other.example", strict_bots="on", **with_stored_aliases("other.example"))
+    assert Vhost.objects.get(name="other.example").strict_bots
+    assert seen_by(logs, "Acme") == 6
+
+
+def test_a_mistyped_name_can_be_changed_back(staff, logs):
+    change(staff, SITE, name="stie.example")
+    change(staff, "stie.example", name=SITE, **with_stored_aliases("stie.example"))
+    assert list(Alias.objects.values_list("vhost__name", "name")) == [(SITE, "stie.example")]
+    assert logs.requests(SITE) == 6
+
+
+def test_a_first_day_that_is_typed_with_the_new_customer_stands(staff, logs, clock):
+    give(staff, "Acme")
+    clock(noon(25))
+    for _ in range(2):
+        change(staff, SITE, customer=Customer.objects.get(name="Beta").pk, visible_from="2024-03-14")
+    assert seen_by(logs, "Beta") == 2
+    assert bills() == {"Acme": 4, "Beta": 2, "(no customer)": 1}
+
+
+def frozen_days():
+    return set(VhostDay.objects.filter(frozen=True).values_list("vhost__name", "day__day"))
+
+
+def test_pruned_days_are_whole_again_once_a_removed_alias_is_back(staff, aliased, logs, settings):
+    prune_all(settings)
+    remove_aliases()
+    assert ("other.example", 10) in frozen_days()
+    change(staff, "other.example", [SITE])
+    assert frozen_days() == set()
+    assert logs.requests("other.example") == logs.requests() == 7
+
+
+def test_pruned_days_are_whole_again_once_an_added_alias_is_gone_but_for_those_with_late_lines(staff, logs, settings):
+    prune_all(settings)
+    change(staff, "other.example", [SITE])
+    remove_aliases()
+    assert frozen_days() == set()
+    change(staff, "other.example", [SITE])
+    logs.load(logs.write("late.log", line("/late", noon(10), vhost=SITE)))
+    remove_aliases()
+    assert (SITE, 10) in frozen_days()
+    assert {day for _, day in frozen_days()} <= {10, 11}
+    assert logs.requests() == 7
+
+
+def test_staff_are_told_of_days_without_a_known_owner_and_can_name_it(staff, moved, logs, tmp_path):
+    Tenure.objects.all().delete()  # as after an upgrade, if Acme had got the site by an import
+    for command in (["erase"], ["export", "--output", tmp_path / "export.zip"]):
+        call_command(*command, "--customer", "Acme", stdout=(out := io.StringIO()))
+        assert f"no known owner, and are left out: {SITE} (until 2024-03-12)" in out.getvalue()
+        assert "holds none" not in out.getvalue()
+    for action in ("erase", "export"):
+        form = {"action": action, "_selected_action": Customer.objects.get(name="Acme").pk}
+        assert "no known owner" in staff.post("/admin/customers/customer/", form, follow=True).text
+
+    form = {"action": "name_earlier_customer", "_selected_action": Vhost.objects.get(name=SITE).pk}
+    page = staff.post("/admin/customers/vhost/", form)
+    [(key, label)] = page.context["form"].fields["stretches"].choices
+    assert label == f"{SITE} (until 2024-03-12): not known"
+    for name in ("Gamma", "Acme", "Acme"):  # a slip, its correction and a double click
+        answers = {"confirmed": 1, "stretches": key, "customer": Customer.objects.get(name=name).pk}
+        staff.post("/admin/customers/vhost/", form | answers)
+    assert bills() == {"Acme": 3, "Beta": 3, "(no customer)": 1}
+    assert days_in(exported("Acme", tmp_path)) == [10, 11, 12]
+    call_command("erase", "--customer", "Acme", "--yes")
+    assert logs.requests(SITE) == 3
+    assert unknown_owners.write_warning() == ""
+
+
+def test_no_customer_reads_a_pruned_day_that_an_earlier_zone_cut_across_the_move(
+    staff, moved, logs, settings, tmp_path
+):
+    logs.load(logs.write("b.log", line("/acmes", noon(12).replace(hour=20), vhost=SITE)))
+    change(staff, SITE, time_zone="Asia/Tokyo", visible_from="2024-03-13")  # where that request is on 13 March
+    prune_all(settings)
+    change(staff, SITE, time_zone="UTC", visible_from="2024-03-13")
+    assert "/acmes" in logs.section("paths", SITE)
+    assert seen_by(logs, "Beta") == 2
+    assert b"/acmes" not in exported("Beta", tmp_path)[f"{SITE}/lists.jsonl"]

@@ -22,7 +22,7 @@ class Command(Subcommand):
         vhosts, customers = choosing.chosen(options)
         extent = leaving.find_extent(vhosts, customers)
         named = ", ".join([*map(str, customers), *leaving.list_extent(extent)])
-        stays = leaving.what_stays(extent)
+        stays = leaving.what_stays(extent, customers)
         if not yes:
             lines = [named, leaving.WHAT_GOES]
             if customers:

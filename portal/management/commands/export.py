@@ -9,6 +9,7 @@ from django.db.models import Q
 from customers import audit
 from customers.access import Grant
 from customers.management.base import Subcommand
+from ingest.ledger import unknown_owners
 from ingest.summaries import stale_days
 from portal.management import choosing
 from reports.archive import exports
@@ -35,3 +36,5 @@ class Command(Subcommand):
                 exports.of_vhosts(Query(grants, date.min, date.max), file, None)
         audit.record(None, audit.EXPORT, f"All of {', '.join(map(str, customers or vhosts))}")
         self.stdout.write(f"Wrote {output}, with {len(vhosts):,} vhost{'s' * (len(vhosts) != 1)}.")
+        if customers and (warning := unknown_owners.write_warning()):
+            self.stdout.write(warning)
