@@ -1,50 +1,76 @@
-"""The command line of `daybook ship`."""
+"""Read the command line of `daybook ship`, and run the shipper."""
 
 import argparse
 import sqlite3
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from . import config
-from .running import Shipper
-from .state import State, locked
-from .trouble import Trouble, cause, say
-from .unit import unit
+from .config import Config
+from .config_file import load_config
+from .runner import Shipper
+from .state import StateFile, lock_state_folder
+from .trouble import Trouble, describe_error, say
+from .unit import make_unit_text
 
 USUAL_CONFIG = Path("/etc/daybook-ship.toml")
 
 
 def main(argv: list[str]) -> int:
-    """0 if all went well, 1 if something could not be read or sent, and 2 for a wrong command or configuration."""
+    """Run the command, and return its exit code.
+
+    That is 0 if all went well, 1 if something could not be read or sent, and 2 for a wrong command or configuration.
+    """
     try:
-        options = _options(argv)
+        options = _parse_options(argv)
     except SystemExit as exit:
         return int(exit.code or 0)
-    file = options.config or (USUAL_CONFIG if not (options.paths or options.to) and USUAL_CONFIG.exists() else None)
+
+    config_file = _choose_config_file(options)
     try:
-        settings = config.load(file, _given(options))
+        config = load_config(config_file, _convert_to_settings(options))
     except Trouble as error:
         say(str(error))
         return 2
+
     if options.systemd_unit:
-        print(unit(settings, [word for word in argv if word != "--systemd-unit"]), end="")
+        arguments = [word for word in argv if word != "--systemd-unit"]
+        print(make_unit_text(config, arguments), end="")
         return 0
+
     try:
-        lock = nullcontext() if options.dry_run else locked(settings.state, options.lock_wait)
-        with lock, closing(State(settings.state, options.dry_run)) as state:
-            shipper = Shipper(settings, state, options.max_lines)
-            return shipper.once() if options.once or options.dry_run else shipper.serve()
+        return _ship(config, options)
     except sqlite3.Error as error:
-        say(f"can't use {settings.state}: {error}")
+        say(f"can't use {config.state}: {error}")
     except (Trouble, OSError) as error:
-        say(cause(error))
+        say(describe_error(error))
     except KeyboardInterrupt:
         return 130
     return 1
 
 
-def _options(argv: list[str]) -> argparse.Namespace:
+def _ship(config: Config, options: argparse.Namespace) -> int:
+    with ExitStack() as stack:
+        # A dry run changes nothing, so it may run beside a real one.
+        if not options.dry_run:
+            stack.enter_context(lock_state_folder(config.state, options.lock_wait))
+        state = stack.enter_context(closing(StateFile(config.state, options.dry_run)))
+        shipper = Shipper(config, state, options.max_lines)
+        if options.once or options.dry_run:
+            return shipper.run_once()
+        return shipper.serve()
+
+
+def _choose_config_file(options: argparse.Namespace) -> Path | None:
+    """Return the file of --config, or the usual one if the command line names no logs and no destination."""
+    if options.config:
+        return Path(options.config)
+    if not options.paths and not options.to and USUAL_CONFIG.exists():
+        return USUAL_CONFIG
+    return None
+
+
+def _make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="daybook ship",
         description="Follow log files, and send their lines to portals, relays or folders.",
@@ -68,12 +94,19 @@ def _options(argv: list[str]) -> argparse.Namespace:
     add("--lock-wait", type=float, default=10, metavar="SECONDS", help="for an earlier run to end (default: 10)")
     add("--dry-run", action="store_true", help="say what --once would send, and change nothing")
     add("--systemd-unit", action="store_true", help="print a unit that runs this command as a service")
+    return parser
+
+
+def _parse_options(argv: list[str]) -> argparse.Namespace:
+    """Parse the command line, and refuse options that don't go together."""
+    parser = _make_parser()
     options = parser.parse_intermixed_args(argv)
-    if options.max_lines is not None and (options.max_lines < 1 or not (options.once or options.dry_run)):
+    runs_once = options.once or options.dry_run
+    if options.max_lines is not None and (options.max_lines < 1 or not runs_once):
         parser.error("--max-lines needs --once, and a number above 0")
-    if options.systemd_unit and (options.once or options.dry_run):
+    if options.systemd_unit and runs_once:
         parser.error("a service runs all the time: leave out --once and --dry-run")
-    if not options.lock_wait >= 0:
+    if not options.lock_wait >= 0:  # unlike `< 0`, this also refuses nan
         parser.error("--lock-wait must be 0 or more")
     if not options.paths and (options.vhost or options.format or options.zone):
         parser.error("--vhost, --format and --zone are for a PATH: for other logs, set them in the configuration")
@@ -82,13 +115,26 @@ def _options(argv: list[str]) -> argparse.Namespace:
     return options
 
 
-def _given(options: argparse.Namespace) -> dict[str, Any]:
-    def chosen(*names: str) -> dict[str, str]:
-        return {name: value for name in names if (value := getattr(options, name))}
+def _convert_to_settings(options: argparse.Namespace) -> dict[str, Any]:
+    """Put the options into the shape of a configuration file, so that the same code checks both."""
+    labels = {}
+    for label in options.label:
+        name, _, value = label.partition("=")
+        labels[name] = value
 
+    logs = []
+    if options.paths:
+        logs.append({"paths": options.paths, **_pick_given(options, "vhost", "format", "zone")})
+
+    credentials = _pick_given(options, "token_file", "ca_file")
     return {
-        **chosen("state", "server"),
-        "labels": dict(label.partition("=")[::2] for label in options.label),
-        "logs": [{"paths": options.paths, **chosen("vhost", "format", "zone")}] if options.paths else [],
-        "destinations": [{"to": to, **chosen("token_file", "ca_file")} for to in options.to],
+        **_pick_given(options, "state", "server"),
+        "labels": labels,
+        "logs": logs,
+        "destinations": [{"to": to, **credentials} for to in options.to],
     }
+
+
+def _pick_given(options: argparse.Namespace, *names: str) -> dict[str, str]:
+    """Return those of the named options that have a value."""
+    return {name: getattr(options, name) for name in names if getattr(options, name)}

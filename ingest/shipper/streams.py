@@ -1,97 +1,113 @@
-"""What there is to send, from files or from the spool, and how far each destination has got."""
+"""Describe the logs that there are to send, from files or from the spool, and how far each destination has got."""
 
 import json
 import os
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from .state import State
+from .state import StateFile
 from .wire import Part, Watched
 
 
 @dataclass(frozen=True, slots=True)
-class Stream:
-    """The durable facts of one log, as of some moment."""
+class LogStream:
+    """A snapshot of one log that may be sent. All that it says is already in the state file."""
 
     key: str
-    about: Part  # without data
+    about: Part  # a part without data, from which the log's real parts are copied
     length: int
-    available: int  # less than `length` when no file has its end any more
-    short_since: float = 0
+    available: int  # less than `length` when no file has the log's end any more
+    short_since: float = 0  # since when that is so
 
 
-class Piece(NamedTuple):
-    """Whole lines, made of the bytes from `start` to `stop`. Only the last line can differ from those."""
+class LineRange(NamedTuple):
+    """Whole lines, made of a log's bytes from `start` to `stop`.
+
+    Only the last line can differ from those bytes: it may have been shortened, or been given a newline.
+    """
 
     start: int
     stop: int
     data: bytes
 
-    def first(self, lines: int) -> "Piece":
-        if self.data.count(b"\n") <= lines:
+    def keep_first_lines(self, count: int) -> "LineRange":
+        if self.data.count(b"\n") <= count:
             return self
-        size = len(self.data) - len(self.data.split(b"\n", lines)[-1])
-        return Piece(self.start, self.start + size, self.data[:size])
+        rest = self.data.split(b"\n", count)[-1]
+        size = len(self.data) - len(rest)
+        return LineRange(self.start, self.start + size, self.data[:size])
 
 
-class Reader(Protocol):
-    def read(self, stream: Stream, position: int, size: int) -> Piece | None:
-        """About `size` bytes from `position`, or from the first after it that exists. None if none can be had now."""
+class StreamReader(Protocol):
+    """Reads the streams of one supplier for one destination."""
 
-    def earliest(self, stream: Stream) -> int: ...
+    def read(self, stream: LogStream, position: int, size: int) -> LineRange | None:
+        """Read about `size` bytes from `position`, or from the first byte after it that still exists.
 
-    def is_busy(self, stream: Stream, position: int) -> bool:
-        """Whether another log must be finished first."""
+        Return None if nothing can be read now.
+        """
+
+    def find_earliest_position(self, stream: LogStream) -> int:
+        """Return the first position from which the log can still be read."""
+
+    def is_busy(self, stream: LogStream, position: int) -> bool:
+        """Return whether another log must be finished before this one can be read."""
 
     def close(self) -> bool:
-        """Says whether anything was open."""
+        """Close what is open, and return whether anything was."""
 
 
 class StreamSupplier(Protocol):
-    streams: dict[str, Stream]
+    """Offers logs to send. The follower of files is one supplier, and a relay's spool is the other."""
 
-    def reader(self) -> Reader: ...
+    streams: dict[str, LogStream]
+
+    def make_reader(self) -> StreamReader: ...
 
     def release(self, keys: list[str]) -> None:
-        """A destination has got further in these streams."""
+        """Free what no destination needs any more, now that one has got further in these streams."""
 
-    def watched(self) -> list[Watched]:
-        """The files whose every line was in `streams` at the last look."""
+    def list_watched(self) -> list[Watched]:
+        """Return the files whose every line was in `streams` at the last look."""
 
 
 class ReadPosition(NamedTuple):
+    """How far one destination has got in one log. The state file holds the fields in this order."""
+
     position: int = 0  # in the log
-    offset: int = 0  # in what is sent of it, which is less where lines are left out or cut
-    held: int = 0  # what the receiver last said it has
+    offset: int = 0  # in what is sent of the log, which is less where lines are left out or cut
+    held: int = 0  # how many bytes the receiver last said it has
     begun: int = 0  # the position at which a filtered stream has offset 0
-    gap: bool = False
+    gap: bool = False  # the next part must say that the bytes before it will never come
     missed: bool = False  # the operator was told that the log's end is gone
 
 
-class Places:
-    """A place that is behind does no harm: the same bytes go again, and the receiver knows them."""
+class ReadPositions:
+    """Every destination's position in every log.
 
-    def __init__(self, state: State, destinations: list[str]) -> None:
+    A position that is behind does no harm: the same bytes go again, and the receiver knows them.
+    """
+
+    def __init__(self, state: StateFile, destinations: list[str]) -> None:
         self.state = state
-        self.of = {
-            destination: {
-                stream: ReadPosition(*json.loads(record))
-                for stream, record in state.each(
-                    "SELECT stream, record FROM places WHERE destination = ?", os.fsencode(destination)
-                )
-            }
-            for destination in destinations
-        }
+        self.by_destination = {destination: self._load(destination) for destination in destinations}
 
-    def move(self, destination: str, places: dict[str, ReadPosition]) -> None:
+    def _load(self, destination: str) -> dict[str, ReadPosition]:
+        query = "SELECT stream, record FROM places WHERE destination = ?"
+        rows = self.state.iterate_rows(query, os.fsencode(destination))
+        return {stream: ReadPosition(*json.loads(record)) for stream, record in rows}
+
+    def save(self, destination: str, places: dict[str, ReadPosition]) -> None:
+        """Store a destination's new positions, which are given by the keys of their streams."""
         self.state.write(
             ("REPLACE INTO places VALUES (?, ?, ?)", (stream, os.fsencode(destination), json.dumps(place)))
             for stream, place in places.items()
         )
-        self.of[destination].update(places)
+        self.by_destination[destination].update(places)
 
     def forget(self, streams: list[str]) -> None:
+        """Delete all destinations' positions in these streams."""
         self.state.write(("DELETE FROM places WHERE stream = ?", (stream,)) for stream in streams)
-        for places in self.of.values():
+        for places in self.by_destination.values():
             for stream in streams:
                 places.pop(stream, None)

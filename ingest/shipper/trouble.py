@@ -1,18 +1,19 @@
-"""Telling the operator what goes wrong, without filling the journal."""
+"""Tell the operator what goes wrong, without filling the journal."""
 
 import sys
 import time
 
 _REPEAT_SECONDS = 600
-_said: dict[str, float] = {}
+_MOST_REMEMBERED = 10_000
+_said: dict[str, float] = {}  # when each complaint was last printed
 
 
 class Trouble(Exception):
-    """Its text is all that the operator needs."""
+    """Something went wrong, and the message tells the operator all that they need. No traceback is shown."""
 
 
 class Down(Trouble):
-    """The receiver takes nothing now."""
+    """The receiver takes nothing now. `retry_after` is how many seconds it asks us to wait."""
 
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
@@ -24,29 +25,42 @@ class ReceiverObjects(Trouble):
 
 
 class Oversize(ReceiverObjects):
-    pass
+    """The receiver, or a proxy before it, finds the batch too large."""
 
 
 def say(message: str) -> None:
-    sys.stderr.write(f"daybook ship: {printable(message)}\n")
+    sys.stderr.write(f"daybook ship: {make_printable(message)}\n")
     sys.stderr.flush()
 
 
 def complain(message: str) -> None:
-    """Say it, unless it was said lately."""
+    """Print a message, unless the same one was printed in the last ten minutes."""
     now = time.monotonic()
-    if message not in _said or now - _said[message] > _REPEAT_SECONDS:
-        if len(_said) > 10_000:
-            _said.clear()
-        _said[message] = now
-        say(message)
+    if message in _said and now - _said[message] <= _REPEAT_SECONDS:
+        return
+    if len(_said) > _MOST_REMEMBERED:
+        _said.clear()
+    _said[message] = now
+    say(message)
 
 
-def printable(text: str) -> str:
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+def make_printable(text: str) -> str:
+    """Replace each unprintable character with its backslash escape. File names may hold any bytes."""
+    if text.isprintable():
+        return text
+    characters = []
+    for character in text:
+        if character.isprintable():
+            characters.append(character)
+        else:
+            characters.append(ascii(character)[1:-1])  # without the quotes
+    return "".join(characters)
 
 
-def cause(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
+    """Word an error for the operator, with its file's name and without its error number."""
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+        if error.filename:
+            return f"{error.filename}: {error.strerror}"
+        return error.strerror
     return str(error) or type(error).__name__

@@ -1,4 +1,4 @@
-"""The systemd unit that runs the shipper as it was just started."""
+"""Make the systemd unit that runs the shipper as it was just started."""
 
 import re
 import sys
@@ -32,22 +32,40 @@ WantedBy=multi-user.target
 """
 
 
-def unit(config: Config, arguments: list[str]) -> str:
-    script = Path(sys.argv[0]).absolute()
-    program = [sys.executable, *(["-m", script.parent.name] if script.name == "__main__.py" else [str(script)])]
-    if not Path(__file__).parent.parent.is_file():  # not the single file
-        program.append("ship")
-    state, *folders = (_quoted(str(folder)) for folder in config.own_folders)
+def make_unit_text(config: Config, arguments: list[str]) -> str:
+    """Return a unit that runs the shipper with these arguments, and lets it write only to its own folders."""
+    state, *destinations = [_quote(str(folder)) for folder in config.own_folders]
+    # In a command, systemd would take a single $ for a variable.
+    command = [_quote(word).replace("$", "$$") for word in [*_find_own_command(), *arguments]]
+    # The minus lets the service start while the folder does not exist yet.
+    writable = [_quote(f"-{folder}") for folder in config.own_folders]
     return _UNIT.format(
         state=state,
-        make_folders="".join(f"ExecStartPre=+/bin/mkdir -p -m 0750 {folder}\n" for folder in folders),
-        command=" ".join(_quoted(word).replace("$", "$$") for word in [*program, *arguments]),
+        make_folders="".join(f"ExecStartPre=+/bin/mkdir -p -m 0750 {folder}\n" for folder in destinations),
+        command=" ".join(command),
         folder=str(Path.cwd()).replace("%", "%%"),
-        writable=" ".join(_quoted(f"-{folder}") for folder in config.own_folders),
+        writable=" ".join(writable),
     )
 
 
-def _quoted(word: str) -> str:
+def _find_own_command() -> list[str]:
+    """Return the words that start the shipper in the way that this process was started."""
+    script = Path(sys.argv[0]).absolute()
+    if script.name == "__main__.py":
+        command = [sys.executable, "-m", script.parent.name]
+    else:
+        command = [sys.executable, str(script)]
+    # In the single file, what holds this package is a zip file and not a folder.
+    is_single_file = Path(__file__).parent.parent.is_file()
+    if not is_single_file:
+        command.append("ship")
+    return command
+
+
+def _quote(word: str) -> str:
+    """Quote a word by systemd's rules, if it needs quoting."""
     if re.fullmatch(r"[\w/.:=+-]+", word):
         return word
-    return '"' + re.sub(r'["\\]', r"\\\g<0>", word).replace("%", "%%").replace("\n", r"\n") + '"'
+    escaped = re.sub(r'["\\]', r"\\\g<0>", word)
+    escaped = escaped.replace("%", "%%").replace("\n", r"\n")
+    return f'"{escaped}"'

@@ -1,4 +1,4 @@
-"""The protocol between a shipper and a receiver, which is a portal or a relay.
+"""Write and read the batches that a shipper sends to a receiver, which is a portal or a relay.
 
 A batch is gzip of one JSON line that describes the parts, followed by their bytes. The receiver answers
 `{"offsets": [...]}`: for each part, how many bytes of that log it holds now.
@@ -21,38 +21,40 @@ MAX_PARTS = 1000
 MAX_LABELS = 16
 MAX_OFFSET = 1 << 62
 MAX_SECONDS = 1e11
+# The text fields of a part, each with the most characters that it may have.
 LONGEST = {"server": 255, "path": 4096, "vhost": 255, "format": 2000, "zone": 100, "altered": 64}
 
 _MAX_HEADER = 8 << 20
 _STEP = 1 << 14
-_GZIP = 16 + zlib.MAX_WBITS
+_GZIP = 16 + zlib.MAX_WBITS  # how zlib is told to use gzip's header
 _LOG = re.compile(r"[0-9a-f]{32}")
 _LABEL = re.compile(r"[a-z][a-z0-9_]{0,31}")
 
 
 class BadBatch(ValueError):
-    pass
+    """A batch breaks the protocol. The message says how."""
 
 
 class TooLarge(BadBatch):
-    pass
+    """A batch is over a limit, and may pass if it is sent in smaller ones."""
 
 
 @dataclass(frozen=True)
 class Part:
-    server: str  # blank: the token's own
-    log: str
-    offset: int
+    """A run of lines from one log, with what the receiver must know about that log."""
+
+    server: str  # blank for the token's own server
+    log: str  # the id that the first shipper gave the log
+    offset: int  # where `data` begins in the log
     data: bytes = field(repr=False)  # whole lines, or nothing
     path: str = ""
     vhost: str = ""
-    vhost_outranks: bool = False
+    vhost_outranks: bool = False  # `vhost` comes from the path, and counts even for lines that name another
     labels: dict[str, str] = field(default_factory=dict)
     format: str = ""
     zone: str = ""
-    altered: str = (
-        ""  # names the way in which these are not the file's own bytes, so that they can't be matched with it
-    )
+    # This names the filter, if lines were left out. Such bytes are not the file's own, and can't be matched with it.
+    altered: str = ""
     gap: bool = False  # the bytes before `offset` will never come
 
     @property
@@ -74,28 +76,37 @@ class Watched:
 
 
 def described(part: Part) -> dict[str, Any]:
-    return {each.name: getattr(part, each.name) for each in fields(Part) if each.name != "data"} | {
-        "size": len(part.data)
-    }
+    """Return a part's entry in a batch's first line, which has the size of its data in place of the data."""
+    entry = {each.name: getattr(part, each.name) for each in fields(Part) if each.name != "data"}
+    entry["size"] = len(part.data)
+    return entry
 
 
 def encode(parts: Iterable[Part], watched: Iterable[Watched] = ()) -> bytes:
+    """Return the body of a request that carries these parts, or these watched files."""
     parts = list(parts)
-    content: dict[str, Any] = {"daybook_ship": VERSION, "parts": [described(part) for part in parts]}
-    if files := [asdict(file) for file in watched]:
-        content["watched"] = files
-    header = json.dumps(content, separators=(",", ":"))
+    header: dict[str, Any] = {"daybook_ship": VERSION, "parts": [described(part) for part in parts]}
+    files = [asdict(file) for file in watched]
+    if files:
+        header["watched"] = files
+    first_line = json.dumps(header, separators=(",", ":")).encode() + b"\n"
+
     packer = zlib.compressobj(1, wbits=_GZIP)  # a web server's CPU is worth more than the last few per cent
-    pieces = [header.encode() + b"\n", *(part.data for part in parts)]
-    return b"".join([*map(packer.compress, pieces), packer.flush()])
+    pieces = [packer.compress(first_line)]
+    for part in parts:
+        pieces.append(packer.compress(part.data))
+    pieces.append(packer.flush())
+    return b"".join(pieces)
 
 
 def unpacked(body: bytes) -> bytes:
-    """Of one or more gzip members."""
+    """Decompress a body of one or more gzip members. Raise TooLarge as soon as it passes a limit."""
     if len(body) > MAX_PACKED:
         raise TooLarge(f"the body is over {MAX_PACKED >> 20} MiB: send less at a time")
-    pieces, room, unpacker = [], MAX_UNPACKED, zlib.decompressobj(_GZIP)
-    # In steps, because each member's end copies all the input that is left.
+    pieces = []
+    room = MAX_UNPACKED
+    unpacker = zlib.decompressobj(_GZIP)
+    # The body is read in steps, because each member's end copies all the input that is left.
     for start in range(0, len(body), _STEP):
         rest = body[start : start + _STEP]
         while rest:
@@ -105,7 +116,8 @@ def unpacked(body: bytes) -> bytes:
                 piece = unpacker.decompress(rest, room + 1)
             except zlib.error as error:
                 raise BadBatch(f"the body is not valid gzip ({error})") from None
-            if (room := room - len(piece)) < 0:
+            room -= len(piece)
+            if room < 0:
                 raise TooLarge(f"the body unpacks to over {MAX_UNPACKED >> 20} MiB: send less at a time")
             if piece:
                 pieces.append(piece)
@@ -115,7 +127,7 @@ def unpacked(body: bytes) -> bytes:
     return b"".join(pieces)
 
 
-def _header(content: bytes) -> tuple[dict[str, Any], int]:
+def _read_header(content: bytes) -> tuple[dict[str, Any], int]:
     """Return a batch's first line, and where its bytes begin."""
     start = content.find(b"\n", 0, _MAX_HEADER) + 1
     try:
@@ -130,36 +142,41 @@ def _header(content: bytes) -> tuple[dict[str, Any], int]:
 
 
 def decode(body: bytes) -> list[Part]:
+    """Return the parts of a request's body. Raise BadBatch if anything in it is wrong."""
     content = unpacked(body)
-    header, start = _header(content)
-    if not isinstance(entries := header.get("parts"), list):
+    header, start = _read_header(content)
+    entries = header.get("parts")
+    if not isinstance(entries, list):
         raise BadBatch('"parts" must be a list')
     if len(entries) > MAX_PARTS:
         raise TooLarge(f"the batch has over {MAX_PARTS} parts: send fewer at a time")
     parts = []
     for number, entry in enumerate(entries, 1):
         try:
-            parts.append(_part(entry, content, start))
+            part = _read_part(entry, content, start)
         except BadBatch as error:
             raise BadBatch(f"part {number}: {error}") from None
-        start += len(parts[-1].data)
+        parts.append(part)
+        start += len(part.data)
     if start != len(content):
         raise BadBatch("the batch holds more bytes than its parts' sizes add up to")
     return parts
 
 
 def decode_watched(body: bytes) -> list[Watched]:
-    header, _ = _header(unpacked(body))
+    """Return the watched files that a request's body lists. Raise BadBatch if one is wrong."""
+    header, _ = _read_header(unpacked(body))
     entries = header.get("watched", [])
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise BadBatch('"watched" must be a list of objects')
     if len(entries) > MAX_PARTS:
         raise TooLarge(f"the batch has over {MAX_PARTS} watched files: send fewer at a time")
-    return [_watched(entry) for entry in entries]
+    return [_read_watched_file(entry) for entry in entries]
 
 
-def _watched(entry: dict[str, Any]) -> Watched:
-    known: dict[str, Any] = {"labels": checked_labels(entry.get("labels", {})), "is_live": entry.get("is_live") is True}
+def _read_watched_file(entry: dict[str, Any]) -> Watched:
+    known: dict[str, Any] = {"labels": checked_labels(entry.get("labels", {}))}
+    known["is_live"] = entry.get("is_live") is True
     for name in ("server", "path", "vhost"):
         known[name] = entry.get(name, "")
         if not is_text(known[name], name):
@@ -172,6 +189,7 @@ def _watched(entry: dict[str, Any]) -> Watched:
 
 
 def checked_labels(labels: object) -> dict[str, str]:
+    """Return a copy of the labels, or raise BadBatch if they break a limit."""
     if not isinstance(labels, dict) or len(labels) > MAX_LABELS:
         raise BadBatch(f"labels must be at most {MAX_LABELS} names, each with a value")
     for name, value in labels.items():
@@ -185,30 +203,35 @@ def checked_labels(labels: object) -> dict[str, str]:
 
 
 def is_text(text: object, name: str) -> bool:
-    """Whether a part's field of that name may hold it."""
+    """Return whether a part's text field of that name may hold this value."""
     return isinstance(text, str) and len(text) <= LONGEST[name] and text.replace("\t", " ").isprintable()
 
 
 def unheld(part: Part, held: int) -> Part | None:
-    """What a receiver that holds so many bytes of the log takes of a part, if anything."""
-    if part.end <= held or (part.offset > held and not part.gap):
+    """Return the rest of a part that is new to a receiver with `held` bytes of its log, or None if it takes none."""
+    if part.end <= held:
         return None
-    return replace(part, offset=held, data=part.data[held - part.offset :]) if held > part.offset else part
+    if part.offset > held and not part.gap:  # the bytes between must come first
+        return None
+    if part.offset < held:
+        return replace(part, offset=held, data=part.data[held - part.offset :])
+    return part
 
 
-def _part(entry: object, content: bytes, start: int) -> Part:
-    """Unknown keys are passed over, so that a newer shipper can add some."""
+def _read_part(entry: object, content: bytes, start: int) -> Part:
+    """Check a part's entry, and cut out its data at `start`. Unknown keys are ignored, so shippers can add some."""
     if not isinstance(entry, dict):
         raise BadBatch("it must be an object")
-    if not isinstance(log := entry.get("log"), str) or not _LOG.fullmatch(log):
+    log = entry.get("log")
+    if not isinstance(log, str) or not _LOG.fullmatch(log):
         raise BadBatch('"log" must be 32 lower-case hex digits')
     for name in ("offset", "size"):
         if type(entry.get(name)) is not int or not 0 <= entry[name] <= MAX_OFFSET:
             raise BadBatch(f'"{name}" must be a whole number from 0 to 2^62')
     known: dict[str, Any] = {"labels": checked_labels(entry.get("labels", {}))}
     for name, longest in LONGEST.items():
-        known[name] = text = entry.get(name, "")
-        if not is_text(text, name):
+        known[name] = entry.get(name, "")
+        if not is_text(known[name], name):
             raise BadBatch(f'"{name}" must be text of at most {longest} printable characters')
     for name in ("vhost_outranks", "gap"):
         known[name] = entry.get(name, False)

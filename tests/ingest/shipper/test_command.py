@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from ingest.shipper import bundle
-from ingest.shipper.state import locked
+from ingest.shipper.state import lock_state_folder
 from tests.ingest.shipper.sites import append, lines
 
 LOGS = 'logs = [{ paths = "logs" }]\n'
@@ -30,7 +30,7 @@ def test_a_run_sends_no_more_than_its_cap(site):
 def test_a_run_waits_for_the_one_before_and_then_complains(site):
     append(site.log, b"line\n")
     with ExitStack() as earlier:
-        earlier.enter_context(locked(site.state, 0))
+        earlier.enter_context(lock_state_folder(site.state, 0))
         assert site.ship("--lock-wait", 0.1, status=1) == b""
         assert "another shipper (process" in site.printed.err
         threading.Timer(0.1, earlier.close).start()

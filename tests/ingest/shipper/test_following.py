@@ -8,8 +8,9 @@ import subprocess
 
 import pytest
 
-from ingest.shipper import following, sending
 from ingest.shipper.finding import unrotated
+from ingest.shipper.inputs import follower
+from ingest.shipper.outputs import courier
 from tests.ingest.shipper.sites import age, append, lines, received, unordered
 from tests.processes import needed
 
@@ -44,7 +45,7 @@ def test_logrotate_loses_and_repeats_nothing(site, pattern, style):
 
 @pytest.mark.parametrize(("suffix", "packer"), [(".1.gz", gzip), ("-20260301.bz2", bz2), (".2026-03-01.xz", lzma)])
 def test_an_archive_is_finished_before_the_new_file(site, monkeypatch, suffix, packer):
-    monkeypatch.setattr(sending, "BATCH_BYTES", 5000)
+    monkeypatch.setattr(courier, "BATCH_BYTES", 5000)
     append(site.log, lines(0, 100))
     site.ship()
     age(append(site.logs / f"access.log{suffix}", packer.compress(lines(0, 2000) + b"unfinished")), 60)
@@ -53,7 +54,7 @@ def test_an_archive_is_finished_before_the_new_file(site, monkeypatch, suffix, p
 
 
 def test_many_archives_are_read_one_after_another(site, monkeypatch):
-    monkeypatch.setattr(sending, "BATCH_BYTES", 5000)
+    monkeypatch.setattr(courier, "BATCH_BYTES", 5000)
     for name in "abc":
         append(site.logs / f"{name}.log.gz", gzip.compress(lines(0, 300, name)))
     assert site.ship(path=site.logs) == b"".join(lines(0, 300, name) for name in "abc")
@@ -176,7 +177,7 @@ def test_an_unterminated_line_goes_once_its_file_has_long_been_quiet(site):
 
 @pytest.mark.parametrize("batch", [1000, 2 << 20])
 def test_huge_lines_and_runs_of_nuls_are_cut_alike_in_any_batch(site, monkeypatch, batch):
-    monkeypatch.setattr(sending, "BATCH_BYTES", batch)
+    monkeypatch.setattr(courier, "BATCH_BYTES", batch)
     kept = b"first\n" + b"k" * (2 << 20) + b"\nshort\0\0run\n"
     append(site.log, kept + b"x" * ((2 << 20) + 1) + b"\nbefore" + bytes(9 << 20) + b"after\nlast\n")
     assert site.ship() == kept + b"x" * ((1 << 20) + 2) + b"\nbeforeafter\nlast\n"
@@ -188,7 +189,7 @@ def test_untouched_files_are_not_opened(site, monkeypatch):
     age(archive, 60)
     site.ship(path=site.logs)
     archive.rename(site.logs / "access.log.2.gz")
-    monkeypatch.setattr(following, "Content", None)
+    monkeypatch.setattr(follower, "OpenLogFile", None)
     site.ship(path=site.logs)
 
 
@@ -203,7 +204,7 @@ def test_lines_that_were_deleted_unsent_are_reported_once(site):
 
 
 def test_logs_that_are_long_gone_are_forgotten(site, monkeypatch):
-    monkeypatch.setattr(following, "FORGET_SECONDS", 0)
+    monkeypatch.setattr(follower, "FORGET_SECONDS", 0)
     append(site.log, b"one\n")
     site.ship()
     site.log.write_bytes(b"two\n")
@@ -253,7 +254,7 @@ def test_rotation_is_taken_off_a_name(name):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_any_mix_of_rotations_and_runs_sends_each_line_once(site, monkeypatch, seed):
-    monkeypatch.setattr(sending, "BATCH_BYTES", 20_000)
+    monkeypatch.setattr(courier, "BATCH_BYTES", 20_000)
     rng, count, rotated, headers = random.Random(seed), 0, [], seed % 2
     site.log.touch()
     site.ship()

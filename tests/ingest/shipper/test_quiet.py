@@ -10,7 +10,7 @@ from django.utils import timezone
 from ingest.gaps import verdicts
 from ingest.shipper import wire
 from ingest.shipper.command import main
-from ingest.shipper.posting import Poster
+from ingest.shipper.outputs.poster import Poster
 from tests.logs import line
 from tests.sending import Sender, take
 

@@ -7,7 +7,8 @@ import subprocess
 import time
 from contextlib import closing
 
-from ingest.shipper import spool, wire
+from ingest.shipper import wire
+from ingest.shipper.inputs import spool
 from tests.ingest.shipper.sites import append, lines, received, unordered
 from tests.processes import eventually, free_port, get, needed
 

@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from ingest.shipper import folders, sending
-from ingest.shipper.state import State
+from ingest.shipper.outputs import courier, folders
+from ingest.shipper.state import StateFile
 from ingest.shipper.wire import Part
 from tests.ingest.shipper.sites import append, lines, received
 from tests.processes import eventually, free_port
@@ -128,7 +128,7 @@ def test_a_redirect_is_not_followed(site, portal):
 
 
 def test_a_backlog_does_not_starve_other_logs(site, portal, monkeypatch):
-    monkeypatch.setattr(sending, "BATCH_BYTES", 2000)
+    monkeypatch.setattr(courier, "BATCH_BYTES", 2000)
     append(site.logs / "big.log", lines(0, 200))
     append(site.logs / "small.log", b"small\n")
     site.ship(path=site.logs, to=portal.url)
@@ -142,7 +142,7 @@ def test_a_folder_recovers_from_an_append_that_was_not_recorded(site, monkeypatc
     site.ship()
     append(site.log, lines(5, 10))
     with monkeypatch.context() as patch:
-        patch.setattr(folders.Folder, "_settle", None)
+        patch.setattr(folders.FolderReceiver, "_record_appends", None)
         site.ship(status=1)
     (file,) = site.out.glob("*/*")
     if kept is not None:
@@ -163,7 +163,7 @@ def test_one_file_that_a_folder_cannot_write_blocks_no_other(site):
 def test_remote_names_never_leave_the_folder(site):
     names = ["..", ".", "/", "../../x", "/a/b", "/a+b", "-rf", "x" * 4000, "x" * 4001]
     site.state.mkdir()
-    state = site.enter_context(closing(State(site.state)))
+    state = site.enter_context(closing(StateFile(site.state)))
     parts = [Part(name[:255], f"{n:032}", 0, b"line\n", name) for n, name in enumerate(names)]
-    assert folders.Folder(str(site.out), state).take(parts) == [5] * len(names)
+    assert folders.FolderReceiver(str(site.out), state).take(parts) == [5] * len(names)
     assert [file.read_bytes() for file in site.out.glob("[!.-]*/[!.-]*")] == [b"line\n"] * len(names)
