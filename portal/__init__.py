@@ -1,1 +1,1 @@
-"""Settings, URLs, the Celery app, the `daybook` command and its embedded services."""
+"""This app makes one installation of the others, with its settings, URLs, `daybook` command and services."""

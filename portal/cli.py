@@ -1,4 +1,4 @@
-"""The `daybook` command: starts the services that a subcommand needs, runs it, and stops them."""
+"""Run the `daybook` command: start the services that a subcommand needs, run it, and stop them."""
 
 import os
 import signal
@@ -62,53 +62,70 @@ def main() -> None:
         case ["--version"]:
             print(f"daybook {version('daybook')}")
         case ["ship", *arguments]:
+            # The shipper needs no settings, no database and no data folder.
             from ingest.shipper.command import main as ship
 
             sys.exit(ship(arguments))
         case [command, *_]:
-            os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
-            tuning.apply()
-            _stop_cleanly_on_signals()
-            supervisor.end_with_parent()
-            try:
-                _run(command)
-            except KeyboardInterrupt:
-                sys.exit(130)
-            except BrokenPipeError:
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                sys.exit(141)
-            except OSError as error:
-                sys.exit(
-                    f"daybook: {error.filename}: {error.strerror}"
-                    if error.filename
-                    else f"daybook: {in_our_words(error)}"
-                )
-            except (ServiceError, ImproperlyConfigured) as error:
-                sys.exit(f"daybook: {error}")
-            except (OperationalError, InterfaceError) as error:
-                sys.exit(f"daybook: The database does not answer: {error}".strip())
+            _prepare_process()
+            _run_and_explain_errors(command)
+
+
+def _prepare_process() -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
+    tuning.apply()
+    _stop_cleanly_on_signals()
+    supervisor.end_with_parent()
 
 
 def _stop_cleanly_on_signals() -> None:
-    hang_up = [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)  # nohup ignores it
-    for each in (signal.SIGINT, signal.SIGTERM, *hang_up):
-        signal.signal(each, signal.default_int_handler)
+    """Have these signals raise KeyboardInterrupt, as Ctrl-C does, so that the embedded servers are stopped."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup it is ignored, and must stay so
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
 
 
-def _run(command: str) -> None:
+def _run_and_explain_errors(command: str) -> None:
+    """Run a subcommand. If it fails for a cause that the operator can mend, exit with one line and no traceback."""
+    try:
+        _run_subcommand(command)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would fail once more when it flushes the output at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except OSError as error:
+        if error.filename:
+            sys.exit(f"daybook: {error.filename}: {error.strerror}")
+        sys.exit(f"daybook: {in_our_words(error)}")
+    except (ServiceError, ImproperlyConfigured) as error:
+        sys.exit(f"daybook: {error}")
+    except (OperationalError, InterfaceError) as error:
+        sys.exit(f"daybook: The database does not answer: {error}".strip())
+
+
+def _run_subcommand(command: str) -> None:
     try:
         django.setup()
     except ValueError as error:  # how Django and django-environ refuse a zone or a number
         raise ImproperlyConfigured(f"A setting is wrong: {error}") from error
-    asks_for_help = not {"-h", "--help"}.isdisjoint(sys.argv)
+    asks_for_help = "-h" in sys.argv or "--help" in sys.argv
     with ExitStack() as stack:
         if command in get_commands() and command not in NEED_NO_DATABASE and not asks_for_help:
-            for server in services.embedded_servers(with_broker=command in NEED_A_BROKER):
-                stack.enter_context(running(server))
-            stack.callback(connections.close_all)
-            if command not in MANAGE_THE_SCHEMA:
-                services.require_schema(migrate=settings.EMBEDDED_DATABASE or command in ("up", "web"))
-                from portal import time_zone  # it has models, which need Django set up
-
-                stack.enter_context(time_zone.agreed_on(command))
+            _start_services(command, stack)
         execute_from_command_line(["daybook", *sys.argv[1:]])
+
+
+def _start_services(command: str, stack: ExitStack) -> None:
+    """Start the embedded servers and make the database ready for a subcommand. The stack undoes it afterwards."""
+    for server in services.embedded_servers(with_broker=command in NEED_A_BROKER):
+        stack.enter_context(running(server))
+    stack.callback(connections.close_all)
+    if command in MANAGE_THE_SCHEMA:
+        return
+    services.require_schema(migrate=settings.EMBEDDED_DATABASE or command in ("up", "web"))
+    from portal import time_zone  # it has models, which need Django set up
+
+    stack.enter_context(time_zone.agreed_on(command))

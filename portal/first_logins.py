@@ -1,4 +1,4 @@
-"""The two logins that a new installation starts with. `up` shows each until its password is changed."""
+"""Make the two logins that a new installation starts with. `up` shows each until its password is changed."""
 
 import json
 from dataclasses import dataclass
@@ -8,27 +8,28 @@ from django.db import transaction
 
 from customers import people
 from customers.models import User
-from portal.home import kept_secret
+from portal.home import read_or_make_secret
 
 ADDRESSES = {"Staff": "staff@example.com", "Customer": "customer@example.com"}
 CUSTOMER = "Example customer"
 
 
 @dataclass(frozen=True)
-class Login:
+class FirstLogin:
     role: str
     email: str
     password: str
 
 
-def current(customer_vhosts: list[str]) -> list[Login]:
-    """An installation that already has people gets none."""
+def ensure_first_logins(customer_vhosts: list[str]) -> list[FirstLogin]:
+    """Create the first logins if there is no user yet, and return those that still have their first password."""
     path = settings.DATA_FOLDER / "first-logins.json"
     is_new = not User.objects.exists()
     if not is_new and not path.exists():
         return []
-    kept = kept_secret(path, lambda: json.dumps({role: people.new_password() for role in ADDRESSES}))
-    staff, customer = (Login(role, ADDRESSES[role], password) for role, password in json.loads(kept).items())
+    passwords = json.loads(read_or_make_secret(path, _make_passwords))
+    staff = FirstLogin("Staff", ADDRESSES["Staff"], passwords["Staff"])
+    customer = FirstLogin("Customer", ADDRESSES["Customer"], passwords["Customer"])
     if is_new:
         with transaction.atomic():
             people.add_staff(staff.email, staff.password)
@@ -40,6 +41,10 @@ def current(customer_vhosts: list[str]) -> list[Login]:
     return logins
 
 
-def _still_works(login: Login) -> bool:
+def _make_passwords() -> str:
+    return json.dumps({role: people.new_password() for role in ADDRESSES})
+
+
+def _still_works(login: FirstLogin) -> bool:
     user = people.find(login.email)
     return user is not None and user.is_active and user.check_password(login.password)

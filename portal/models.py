@@ -1,4 +1,4 @@
-"""What the operator has been told."""
+"""Remember which troubles the operator has been told of."""
 
 from django.db import models
 

@@ -1,4 +1,4 @@
-"""Which servers this installation runs itself, and whether its database is ready for use."""
+"""Say which servers this installation runs itself, and see that its database is ready for use."""
 
 from django.conf import settings
 from django.core.management import call_command
@@ -6,21 +6,26 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 from ingest import locks
-from portal.embedded.broker import Redis, redis_program
+from portal.embedded.broker import Redis, find_redis_program
 from portal.embedded.postgres import Postgres
-from portal.embedded.server import Server, ServiceError
+from portal.embedded.server import EmbeddedServer, ServiceError
 
 
-def embedded_servers(*, with_broker: bool) -> list[Server]:
-    servers: list[Server] = [Postgres(settings.DATA_FOLDER)] if settings.EMBEDDED_DATABASE else []
-    if with_broker and settings.EMBEDDED_BROKER and redis_program():
+def embedded_servers(*, with_broker: bool) -> list[EmbeddedServer]:
+    """Return the servers that a command must start, because the settings name no outside ones."""
+    servers: list[EmbeddedServer] = []
+    if settings.EMBEDDED_DATABASE:
+        servers.append(Postgres(settings.DATA_FOLDER))
+    if with_broker and settings.EMBEDDED_BROKER and find_redis_program():
         servers.append(Redis(settings.DATA_FOLDER))
     return servers
 
 
 def require_schema(*, migrate: bool) -> None:
+    """Apply the pending migrations if `migrate` allows it. Otherwise raise ServiceError if there are any."""
     executor = MigrationExecutor(connection)
-    if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
+    pending = executor.migration_plan(executor.loader.graph.leaf_nodes())
+    if not pending:
         return
     if not migrate:
         raise ServiceError("The database lacks this version's tables. Run `daybook migrate` first.")

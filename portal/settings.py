@@ -1,4 +1,4 @@
-"""Settings, from the environment. docs/configuration.md describes each one."""
+"""Read the settings from the environment and from `daybook.env`. docs/configuration.md describes each one."""
 
 import importlib.util
 import ipaddress
@@ -14,8 +14,40 @@ from portal import home
 from portal.embedded import broker
 from portal.embedded.postgres import Postgres
 
-env = home.environment()
+env = home.load_environment()
 
+
+def _read_absolute_path(name: str) -> str:
+    """Return a setting as an absolute path, or blank if it is not set."""
+    path = env.str(name, "")
+    if not path:
+        return ""
+    return str(Path(path).expanduser().absolute())
+
+
+def _read_place_of_files(name: str) -> str:
+    """Return a setting that names a folder or a remote store, after checking the form of a URL."""
+    place: str = env.str(name, "")
+    if "://" in place:
+        try:
+            address.parsed(place)
+        except ValueError as error:
+            raise ValueError(f"{name} {error}") from None
+    return place
+
+
+def _read_days_to_keep(kind: str) -> int:
+    """Return for how many days one kind of data is kept, where 0 means for ever."""
+    name = f"DAYBOOK_KEEP_{kind.upper()}_DAYS"
+    days = env.str(name, "") or "0"
+    if not days.isdecimal():
+        raise ValueError(f"{name} must be a whole number")
+    return int(days)
+
+
+# Free text is read from os.environ, because env.str() takes a value that begins with $ for another variable's name.
+
+# Loading logs.
 DATA_FOLDER = home.private_folder(home.data_folder())
 WATCHED_PATHS = [path for path in env.str("DAYBOOK_LOGS", "").split(os.pathsep) if path]
 WATCH_OPTIONS = {
@@ -23,73 +55,83 @@ WATCH_OPTIONS = {
 }
 SWEEP_SECONDS = env.float("DAYBOOK_SWEEP_SECONDS", 10)
 MAX_NEW_VHOSTS = env.int("DAYBOOK_MAX_NEW_VHOSTS", 10_000)
-PLACES_MMDB, ASN_MMDB = (
-    str(Path(path).expanduser().absolute()) if (path := env.str(f"DAYBOOK_{kind}_MMDB", "")) else ""
-    for kind in ("PLACES", "ASN")
-)
-PLACES_OF_FILES = {name: env.str(name, "") for name in ("DAYBOOK_STORE", "DAYBOOK_ARCHIVE", "DAYBOOK_ARCHIVE_COPY")}
-for _name, _place in PLACES_OF_FILES.items():
-    try:
-        if "://" in _place:
-            address.parsed(_place)
-    except ValueError as error:
-        raise ValueError(f"{_name} {error}") from None
-STORE, ARCHIVE, ARCHIVE_COPY = PLACES_OF_FILES.values()
-_keep = {
-    kind: env.str(f"DAYBOOK_KEEP_{kind.upper()}_DAYS", "") or "0" for kind in ("raw", "detail", "reports", "audit")
-}
-if wrong := [kind for kind, days in _keep.items() if not days.isdecimal()]:
-    raise ValueError(f"DAYBOOK_KEEP_{wrong[0].upper()}_DAYS must be a whole number")
-KEEP_DAYS = {kind: int(days) for kind, days in _keep.items()}
-REPORT_SECONDS, REPORT_BYTES = env.float("DAYBOOK_REPORT_SECONDS", 120), env.int("DAYBOOK_REPORT_MB", 1000) * 10**6
-FIRM_NAME = " ".join(os.environ.get("DAYBOOK_NAME", "").split()) or "Daybook"
-FIRM_LOGO = Path(path).expanduser() if (path := env.str("DAYBOOK_LOGO", "")) else None
+PLACES_MMDB = _read_absolute_path("DAYBOOK_PLACES_MMDB")
+ASN_MMDB = _read_absolute_path("DAYBOOK_ASN_MMDB")
+
+# Where files are stored, and for how long.
+STORE = _read_place_of_files("DAYBOOK_STORE")
+ARCHIVE = _read_place_of_files("DAYBOOK_ARCHIVE")
+ARCHIVE_COPY = _read_place_of_files("DAYBOOK_ARCHIVE_COPY")
+PLACES_OF_FILES = {"DAYBOOK_STORE": STORE, "DAYBOOK_ARCHIVE": ARCHIVE, "DAYBOOK_ARCHIVE_COPY": ARCHIVE_COPY}
+KEEP_DAYS = {kind: _read_days_to_keep(kind) for kind in ("raw", "detail", "reports", "audit")}
 BACKUP_COMMAND = os.environ.get("DAYBOOK_BACKUP_COMMAND", "")
+
+# Reports, and the firm's brand on them.
+REPORT_SECONDS = env.float("DAYBOOK_REPORT_SECONDS", 120)
+REPORT_BYTES = env.int("DAYBOOK_REPORT_MB", 1000) * 10**6
+FIRM_NAME = " ".join(os.environ.get("DAYBOOK_NAME", "").split()) or "Daybook"
+_logo = env.str("DAYBOOK_LOGO", "")
+FIRM_LOGO = Path(_logo).expanduser() if _logo else None
 
 # Mail, and who hears of trouble.
 MAIL_IS_SET = bool(env.str("EMAIL_URL", ""))
-try:
-    vars().update(env.email_url("EMAIL_URL") if MAIL_IS_SET else {})
-except ValueError:  # whose text may quote the password
-    raise ValueError("EMAIL_URL can't be read. Percent-encode any / # ? or @ in its password") from None
+if MAIL_IS_SET:
+    try:
+        vars().update(env.email_url("EMAIL_URL"))  # this sets EMAIL_HOST, EMAIL_PORT and the like
+    except ValueError:  # whose text may quote the password
+        raise ValueError("EMAIL_URL can't be read. Percent-encode any / # ? or @ in its password") from None
 EMAIL_TIMEOUT = 30
 DEFAULT_FROM_EMAIL = env.str("DAYBOOK_MAIL_FROM", "") or formataddr((FIRM_NAME, "daybook@localhost"))
-ALERT_MAILS, ALERT_WEBHOOK = env.list("DAYBOOK_ALERT_MAILS", default=[]), env.str("DAYBOOK_ALERT_WEBHOOK", "")
+ALERT_MAILS = env.list("DAYBOOK_ALERT_MAILS", default=[])
+ALERT_WEBHOOK = env.str("DAYBOOK_ALERT_WEBHOOK", "")
 GRACE_HOURS = env.float("DAYBOOK_GRACE_HOURS", 12)
 PUBLIC_URL = env.str("DAYBOOK_URL", "").rstrip("/")
 
+# Where the web server and the intake listen.
 HOST = env.str("DAYBOOK_HOST", "127.0.0.1")
 PORT = env.int("DAYBOOK_PORT", 8000)
-INTAKE_HOST, INTAKE_PORT = env.str("DAYBOOK_INTAKE_HOST", "127.0.0.1"), env.int("DAYBOOK_INTAKE_PORT", 0)
-INTAKE_CERT, INTAKE_KEY = env.str("DAYBOOK_INTAKE_CERT", ""), env.str("DAYBOOK_INTAKE_KEY", "")
+INTAKE_HOST = env.str("DAYBOOK_INTAKE_HOST", "127.0.0.1")
+INTAKE_PORT = env.int("DAYBOOK_INTAKE_PORT", 0)
+INTAKE_CERT = env.str("DAYBOOK_INTAKE_CERT", "")
+INTAKE_KEY = env.str("DAYBOOK_INTAKE_KEY", "")
 if not INTAKE_PORT and (INTAKE_CERT or "DAYBOOK_INTAKE_HOST" in os.environ):
     raise ValueError("an intake on its own address needs DAYBOOK_INTAKE_PORT")
 INTAKE_WAITING_BYTES = env.int("DAYBOOK_INTAKE_WAITING_MB", 1000) * 10**6
+
+# Security.
 DEBUG = env.bool("DAYBOOK_DEBUG", False)
-SECRET_KEY = env.str("SECRET_KEY", "") or home.kept_secret(
-    DATA_FOLDER / home.KEY_FILE, lambda: secrets.token_urlsafe(50)
-)
-# They only decrypt sources' secrets. The generated key is among them, for an installation that has since set its own.
+SECRET_KEY = env.str("SECRET_KEY", "")
+if not SECRET_KEY:
+    SECRET_KEY = home.read_or_make_secret(DATA_FOLDER / home.KEY_FILE, lambda: secrets.token_urlsafe(50))
+# Old keys only decrypt sources' secrets. The generated key is one, for an installation that has since set its own.
 OLD_SECRET_KEYS = [key for key in (env.str("DAYBOOK_OLD_SECRET_KEY", ""), home.read_generated_key()) if key]
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("ALLOWED_HOSTS", default=[])]
-if HTTPS := env.bool("DAYBOOK_HTTPS", False):
+HTTPS = env.bool("DAYBOOK_HTTPS", False)
+if HTTPS:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
-    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SESSION_COOKIE_SECURE = True
+    CSRF_COOKIE_SECURE = True
+    SECURE_SSL_REDIRECT = True
     SECURE_REDIRECT_EXEMPT = [r"^(healthz$|metrics$|api/|intake/)"]  # programs may come straight to the port
     SECURE_HSTS_SECONDS = env.int("DAYBOOK_HSTS_DAYS", 30) * 86_400
-    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True  # browsers preload nothing under a year
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+    SECURE_HSTS_PRELOAD = True  # browsers preload nothing under a year
 ALLAUTH_TRUSTED_PROXY_COUNT = env.int("DAYBOOK_PROXIES", int(HTTPS))
-ADMIN_NETWORKS = [ipaddress.ip_network(each.strip(), False) for each in env.list("DAYBOOK_ADMIN_NETWORKS", default=[])]
+_networks = env.list("DAYBOOK_ADMIN_NETWORKS", default=[])
+ADMIN_NETWORKS = [ipaddress.ip_network(network.strip(), strict=False) for network in _networks]
 
+# The database and the broker. Without a URL for one, Daybook runs its own.
 EMBEDDED_DATABASE = not env.str("DATABASE_URL", "")
-DATABASES = {"default": Postgres(DATA_FOLDER).django_settings() if EMBEDDED_DATABASE else env.db()}
-DATABASES["default"] |= {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}
-if not EMBEDDED_DATABASE:  # so that the locks of a machine that has died are let go within a minute
-    DATABASES["default"].setdefault("OPTIONS", {}).setdefault(
-        "options", "-c tcp_keepalives_idle=30 -c tcp_keepalives_interval=10 -c tcp_keepalives_count=3"
-    )
-    DATABASES["default"]["OPTIONS"].setdefault("connect_timeout", 5)
-# Only for the counts of attempts to log in, which all web servers must share and no loss of Redis may reset.
+if EMBEDDED_DATABASE:
+    _database = Postgres(DATA_FOLDER).django_settings()
+else:
+    _database = env.db()
+    _options = _database.setdefault("OPTIONS", {})
+    # With keepalives, the locks of a machine that has died are let go within a minute.
+    _options.setdefault("options", "-c tcp_keepalives_idle=30 -c tcp_keepalives_interval=10 -c tcp_keepalives_count=3")
+    _options.setdefault("connect_timeout", 5)
+DATABASES = {"default": _database | {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}}
+# The cache only counts attempts to log in, which all web servers must share and no loss of Redis may reset.
 CACHES = {
     "default": {
         "BACKEND": "django.core.cache.backends.db.DatabaseCache",
@@ -100,10 +142,13 @@ CACHES = {
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 EMBEDDED_BROKER = not env.str("REDIS_URL", "")
-CELERY_BROKER_URL, CELERY_BROKER_TRANSPORT_OPTIONS = (
-    broker.celery_settings(DATA_FOLDER) if EMBEDDED_BROKER else (env.str("REDIS_URL"), {})
-)
+if EMBEDDED_BROKER:
+    CELERY_BROKER_URL, CELERY_BROKER_TRANSPORT_OPTIONS = broker.make_celery_settings(DATA_FOLDER)
+else:
+    CELERY_BROKER_URL = env.str("REDIS_URL")
+    CELERY_BROKER_TRANSPORT_OPTIONS = {}
 
+# Django's apps, templates and static files.
 INSTALLED_APPS = [
     "portal",  # first, as an installed copy keeps its templates here and they override the admin's
     "customers",
@@ -171,31 +216,42 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 
+# Logging in.
 AUTH_USER_MODEL = "customers.User"
 AUTH_PASSWORD_VALIDATORS = [
-    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
-    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+    {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+    {"NAME": "django.contrib.auth.password_validation.NumericPasswordValidator"},
 ]
 AUTHENTICATION_BACKENDS = ["customers.accounts.adapters.Backend"]
-LOGIN_URL = LOGOUT_REDIRECT_URL = "account_login"
+LOGIN_URL = "account_login"
+LOGOUT_REDIRECT_URL = "account_login"
 LOGIN_REDIRECT_URL = "dashboard"
 PASSWORD_RESET_TIMEOUT = 3 * 3600
 ACCOUNT_ADAPTER = "customers.accounts.adapters.Accounts"
 ACCOUNT_FORMS = {"login": "customers.accounts.forms.LoginForm"}
-ACCOUNT_LOGIN_METHODS, ACCOUNT_SIGNUP_FIELDS = {"email"}, ["email*", "password1*"]
-ACCOUNT_USER_MODEL_USERNAME_FIELD, ACCOUNT_EMAIL_VERIFICATION = None, "none"  # an invitation proves the address
-ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS, ACCOUNT_SESSION_REMEMBER, ACCOUNT_EMAIL_SUBJECT_PREFIX = False, True, ""
+ACCOUNT_LOGIN_METHODS = {"email"}
+ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
+ACCOUNT_USER_MODEL_USERNAME_FIELD = None
+ACCOUNT_EMAIL_VERIFICATION = "none"  # an invitation proves the address
+ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
+ACCOUNT_EMAIL_SUBJECT_PREFIX = ""
+ACCOUNT_SESSION_REMEMBER = True
 # allauth's own would copy each address to a table, where it would go on working after staff have changed it.
 ACCOUNT_PASSWORD_RESET_TOKEN_GENERATOR = "django.contrib.auth.tokens.PasswordResetTokenGenerator"
 ACCOUNT_RATE_LIMITS = {"reset_password": "20/h/ip,3/h/key", "invite": "30/h/user", "unlock": "10/m/ip,20/5m/key"}
-MFA_TOTP_ISSUER, MFA_TOTP_TOLERANCE = FIRM_NAME.replace(":", " "), 1
+MFA_TOTP_ISSUER = FIRM_NAME.replace(":", " ")  # in an authenticator's URL, a colon ends the issuer
+MFA_TOTP_TOLERANCE = 1
 STAFF_NEED_TWO_FACTORS = env.bool("DAYBOOK_STAFF_2FA", False)
 
+# Single sign-on.
 SOCIALACCOUNT_ADAPTER = "customers.accounts.adapters.SingleSignOn"
 SOCIALACCOUNT_LOGIN_ON_GET = True  # the policy above lets no form lead to another site
 OIDC_NAME = os.environ.get("DAYBOOK_OIDC_NAME") or "your company account"
 OIDC_TRUSTS_EMAIL = env.bool("DAYBOOK_OIDC_TRUST_EMAIL", False)
-if OIDC_URL := env.str("DAYBOOK_OIDC_URL", ""):
+OIDC_URL = env.str("DAYBOOK_OIDC_URL", "")
+if OIDC_URL:
     INSTALLED_APPS.append("allauth.socialaccount.providers.openid_connect")
     _client = {"client_id": env.str("DAYBOOK_OIDC_CLIENT_ID"), "secret": os.environ.get("DAYBOOK_OIDC_SECRET", "")}
     _provider = {"provider_id": "sso", "name": OIDC_NAME, "settings": {"server_url": OIDC_URL}}

@@ -1,4 +1,4 @@
-"""Deciding when the setting TIME_ZONE changes the installation's time zone.
+"""Decide when the setting TIME_ZONE changes the installation's time zone.
 
 A change has every day cut anew, so it must be meant. It is meant if `daybook.env` was edited, or if a command that
 loads or summarises starts with another setting. Any other command goes by the stored zone, whatever its environment.
@@ -28,11 +28,12 @@ LOADERS = {"ingest", "rebuild", "restore", "run"}
 @contextmanager
 def agreed_on(command: str) -> Iterator[None]:
     """Settle the installation's zone for a command, and have this process follow it while the command runs."""
-    own, stored = settings.TIME_ZONE, default_zone.get_stored()
+    own = settings.TIME_ZONE
+    stored = default_zone.get_stored()
     in_file = _read_settings_file()
     # The environment outranks the file, so an edit counts only for a command that goes by the file.
     is_edited = in_file != _read_applied_setting() and own == (in_file or "UTC")
-    may_change = is_edited or command in WORKERS or (command in LOADERS and locks.is_free(locks.WORKER_RUNNING))
+    may_change = is_edited or _may_change_zone(command)
 
     if own != stored and (may_change or not stored):
         default_zone.store(own)
@@ -53,6 +54,13 @@ def agreed_on(command: str) -> Iterator[None]:
             yield
     else:
         yield
+
+
+def _may_change_zone(command: str) -> bool:
+    """Return whether a command's own setting counts. A worker's does, and a loader's does while no worker runs."""
+    if command in WORKERS:
+        return True
+    return command in LOADERS and locks.is_free(locks.WORKER_RUNNING)
 
 
 def follow(**details: Any) -> None:
@@ -81,7 +89,7 @@ def _read_settings_file() -> str:
 
 
 def _applied_setting_path() -> Path:
-    """What the settings file said when it last counted. It lies beside that file, as each machine has its own."""
+    """Return the file that holds what `daybook.env` said when it last counted. Each machine has its own pair."""
     return Path(settings.DATA_FOLDER, "time-zone.applied")
 
 

@@ -1,3 +1,5 @@
+"""Map every URL of the portal to its view. A new URL needs a rule in tests/portal/test_urls.py."""
+
 from django.conf import settings
 from django.contrib import admin
 from django.urls import include, path
@@ -9,10 +11,13 @@ from portal.setup import views as setup
 from reports import api
 
 admin.autodiscover()
-admin.site.site_header = admin.site.site_title = f"{settings.FIRM_NAME} admin"
+admin.site.site_header = f"{settings.FIRM_NAME} admin"
+admin.site.site_title = admin.site.site_header
 admin.site.index_title = "Customers, vhosts and logs"
-for model in [model for model in admin.site._registry if model.__module__.startswith("allauth.")]:
-    admin.site.unregister(model)  # their pages would show the secrets of second factors
+# The admin pages of allauth would show the secrets of second factors.
+for model in list(admin.site._registry):
+    if model.__module__.startswith("allauth."):
+        admin.site.unregister(model)
 
 urlpatterns = [
     path("", include("reports.urls")),
@@ -24,12 +29,15 @@ urlpatterns = [
     path("operations/accept/<int:id>", operations.gap, name="gap"),
     path("metrics", operations.metrics, name="metrics"),
     path("api/v1/", api.urls()),
-    path("admin/login/", RedirectView.as_view(pattern_name="admin:index"), name="admin-login"),  # it has no throttle
+    # The admin's own login page has no throttle, so it is never shown.
+    path("admin/login/", RedirectView.as_view(pattern_name="admin:index"), name="admin-login"),
     path("admin/", admin.site.urls),
     path("healthz", views.health, name="health"),
     path("logo", views.logo, name="logo"),
 ]
-if not settings.INTAKE_PORT:
+if not settings.INTAKE_PORT:  # with a port of its own, the intake is served only there
     urlpatterns.append(path("", include("ingest.collect.feeds.urls")))
 
-handler400, handler403, handler500 = views.bad_request, views.refused, views.failed
+handler400 = views.show_bad_request
+handler403 = views.show_refusal
+handler500 = views.show_failure

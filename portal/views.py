@@ -1,4 +1,4 @@
-"""What the portal adds to every page, and its pages for when it can't answer."""
+"""Serve the logo, the health check and the error pages, and add the portal's variables to every page."""
 
 import mimetypes
 import sys
@@ -23,11 +23,14 @@ _OWN_LOGO = Path(__file__).parent / "static/daybook/icon.svg"
 
 
 def context(request: HttpRequest | None = None) -> dict[str, Any]:
-    """What is callable costs only the pages that ask for it."""
+    """Return the variables that every template gets. The functions among them run only if a page uses them."""
+    provider = ""
+    if settings.OIDC_URL:
+        provider = settings.OIDC_NAME
     return {
         "firm": settings.FIRM_NAME,
         "sends_mail": settings.MAIL_IS_SET,
-        "provider": settings.OIDC_URL and settings.OIDC_NAME,
+        "provider": provider,
         "broker_is_away": broker.is_away,
         "setup_is_unfinished": steps.is_unfinished,
     }
@@ -38,15 +41,20 @@ def context(request: HttpRequest | None = None) -> dict[str, Any]:
 @require_safe
 @cache_control(public=True, max_age=3600)
 def logo(request: HttpRequest) -> HttpResponse:
-    path = settings.FIRM_LOGO if settings.FIRM_LOGO and settings.FIRM_LOGO.is_file() else _OWN_LOGO
+    """Serve the firm's logo, or Daybook's own if there is none."""
+    path = _OWN_LOGO
+    if settings.FIRM_LOGO and settings.FIRM_LOGO.is_file():
+        path = settings.FIRM_LOGO
+    content_type = mimetypes.guess_type(path)[0] or "image/png"
+    # An SVG file can hold scripts, which must not run when it is opened as a page.
     headers = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
-    return HttpResponse(path.read_bytes(), mimetypes.guess_type(path)[0] or "image/png", headers=headers)
+    return HttpResponse(path.read_bytes(), content_type, headers=headers)
 
 
 @login_not_required
 @never_cache
 def health(request: HttpRequest) -> JsonResponse:
-    """Whether this web server can serve reports, for which it needs only the database."""
+    """Say whether this web server can serve reports, for which it needs only the database."""
     try:
         with connection.cursor() as cursor:
             cursor.execute("SELECT 1")
@@ -55,25 +63,30 @@ def health(request: HttpRequest) -> JsonResponse:
     return JsonResponse({"status": "ok"})
 
 
-def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return _bare(400, _("Bad request"), _("The portal could not make sense of that request."))
+def show_bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return _render_error(400, _("Bad request"), _("The portal could not make sense of that request."))
 
 
-def refused(request: HttpRequest, exception: Exception) -> HttpResponse:
-    message = str(exception) if isinstance(exception, AccessRefused) else _("You may not do that.")
+def show_refusal(request: HttpRequest, exception: Exception) -> HttpResponse:
+    message = _("You may not do that.")
+    if isinstance(exception, AccessRefused):  # only these have a message that is written for the reader
+        message = str(exception)
     return render(request, "error.html", {"heading": _("Not allowed"), "message": message}, status=403)
 
 
-def failed(request: HttpRequest) -> HttpResponse:
+def show_failure(request: HttpRequest) -> HttpResponse:
+    """Answer an unexpected error with 500, or with 503 and a page that reloads if the database is away."""
     if not isinstance(sys.exception(), OperationalError | InterfaceError):
-        return _bare(500, _("Something went wrong"), _("The portal could not answer. Please try again in a moment."))
+        message = _("The portal could not answer. Please try again in a moment.")
+        return _render_error(500, _("Something went wrong"), message)
     message = _("The portal’s database does not answer. Nothing is lost, and this page tries again by itself.")
-    response = _bare(503, _("Back in a moment"), message)
-    response["Retry-After"] = response["Refresh"] = "10"
+    response = _render_error(503, _("Back in a moment"), message)
+    response["Retry-After"] = "10"
+    response["Refresh"] = "10"
     return response
 
 
-def _bare(status: int, heading: str, message: str) -> HttpResponse:
-    """It needs no session and no database."""
+def _render_error(status: int, heading: str, message: str) -> HttpResponse:
+    """Render an error page without the request, so that it needs no session and no database."""
     page = render_to_string("error.html", {"heading": heading, "message": message, "firm": settings.FIRM_NAME})
     return HttpResponse(page, status=status, headers={"Cache-Control": "no-store"})

@@ -1,4 +1,4 @@
-"""Private Postgres and Redis servers, shared by every command of one installation.
+"""This package runs the private Postgres and Redis servers that all commands of one installation share.
 
 Each command holds a shared file lock for as long as it needs a server, and the last one to leave stops it.
 The kernel drops a killed command's lock, so the next command adopts the server and stops it in turn.
@@ -7,44 +7,46 @@ The kernel drops a killed command's lock, so the next command adopts the server 
 import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import IO
 
-from portal.embedded.server import Server
+from portal.embedded.server import EmbeddedServer
 from portal.home import private_folder
 
 
 @contextmanager
-def running(server: Server) -> Iterator[None]:
-    with _lock_file(server, "users") as users:
+def running(server: EmbeddedServer) -> Iterator[None]:
+    """Keep a server running during the block, and stop it afterwards unless another command still uses it."""
+    with _open_lock_file(server, "users") as users:
         try:
-            with _turn(server):
+            with _take_turn(server):
                 fcntl.flock(users, fcntl.LOCK_SH)
             ensure_started(server)
             yield
         finally:
-            with _turn(server), suppress(BlockingIOError):
+            with _take_turn(server), suppress(BlockingIOError):
                 fcntl.flock(users, fcntl.LOCK_UN)
+                # This raises BlockingIOError while another command holds its shared lock.
                 fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 server.stop()
                 fcntl.flock(users, fcntl.LOCK_UN)
 
 
-def ensure_started(server: Server) -> None:
-    with _turn(server):
+def ensure_started(server: EmbeddedServer) -> None:
+    """Start a server unless it runs, and wait until it is ready."""
+    with _take_turn(server):
         if not server.listens():
             server.start()
         server.wait_until_ready()
 
 
 @contextmanager
-def _turn(server: Server) -> Iterator[None]:
-    """Starting, joining and stopping happen one at a time."""
-    with _lock_file(server, "control") as control:
+def _take_turn(server: EmbeddedServer) -> Iterator[None]:
+    """Wait until no other command is starting, joining or stopping this server."""
+    with _open_lock_file(server, "control") as control:
         fcntl.flock(control, fcntl.LOCK_EX)
         yield
 
 
-def _lock_file(server: Server, purpose: str) -> IO[str]:
-    folder: Path = private_folder(private_folder(server.data) / "run")
+def _open_lock_file(server: EmbeddedServer, purpose: str) -> IO[str]:
+    folder = private_folder(private_folder(server.data) / "run")
     return (folder / f"{server.name}.{purpose}.lock").open("a")

@@ -1,4 +1,4 @@
-"""The embedded message broker: a private Redis, or files where no Redis is installed."""
+"""Run the embedded message broker, which is a private Redis, or a folder where no Redis is installed."""
 
 import os
 import shutil
@@ -7,16 +7,21 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from portal.embedded.server import Server
+from portal.embedded.server import EmbeddedServer
 from portal.home import private_folder
 
 
-def redis_program() -> str | None:
+def find_redis_program() -> str | None:
+    """Return the path of the Redis or Valkey server to run, or None if none is installed."""
     chosen = os.environ.get("DAYBOOK_REDIS_SERVER")
-    return shutil.which(chosen) if chosen else shutil.which("redis-server") or shutil.which("valkey-server")
+    if chosen:
+        return shutil.which(chosen)
+    return shutil.which("redis-server") or shutil.which("valkey-server")
 
 
-class Redis(Server):
+class Redis(EmbeddedServer):
+    """A Redis that listens only on a Unix socket."""
+
     name = "redis"
     stop_signal = signal.SIGTERM
 
@@ -29,15 +34,19 @@ class Redis(Server):
         return self.data / "run" / "redis.pid"
 
     def start(self) -> None:
+        command = [str(find_redis_program())]
+        command += ["--port", "0"]
+        command += ["--unixsocket", str(self.socket)]
+        command += ["--unixsocketperm", "700"]
+        command += ["--pidfile", str(self.pid_file)]
         # Nothing is saved: messages only say "look now", and the ledger knows what is pending.
-        settings = {"port": 0, "unixsocket": self.socket, "unixsocketperm": 700, "pidfile": self.pid_file}
-        flags = [word for name, value in settings.items() for word in (f"--{name}", str(value))]
-        self._spawn([str(redis_program()), *flags, "--save", ""], cwd=self.pid_file.parent)
+        command += ["--save", ""]
+        self._spawn(command, cwd=self.pid_file.parent)
 
 
-def celery_settings(data: Path) -> tuple[str, dict[str, Any]]:
-    """The broker's URL and its transport options."""
-    if redis_program():
+def make_celery_settings(data: Path) -> tuple[str, dict[str, Any]]:
+    """Return the broker's URL and its transport options."""
+    if find_redis_program():
         return f"redis+socket://{quote(str(Redis(data).socket))}", {}
     folder = str(private_folder(data / "queue"))
     return "filesystem://localhost//", {"data_folder_in": folder, "data_folder_out": folder, "control_folder": folder}

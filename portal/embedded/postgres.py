@@ -1,4 +1,4 @@
-"""The embedded Postgres, run from the system's own programs."""
+"""Run the embedded Postgres from the system's own programs."""
 
 import os
 import pwd
@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from portal.embedded.server import Server, ServiceError
+from portal.embedded.server import EmbeddedServer, ServiceError
 from portal.home import private_folder
 
 ROLE = "daybook"
@@ -27,31 +27,46 @@ HOW_TO_INSTALL = (
     "`brew install postgresql` or `conda install -c conda-forge postgresql`. "
     "Or set DAYBOOK_POSTGRES_BIN to the folder that holds initdb, or DATABASE_URL to a running server."
 )
+# The pg_hba.conf for DAYBOOK_SQL_PORT. Over TCP it lets in only the roles that have a password.
 WITH_BI_TOOLS = f"""local all all trust
 host all {ROLE} all reject
 host postgres all 127.0.0.1/32 scram-sha-256
 """
 
 
-def _sql_port() -> str:
+def _read_sql_port() -> str:
+    """Return the TCP port for BI tools, or blank if Postgres is to listen only on its Unix socket."""
     port = os.environ.get("DAYBOOK_SQL_PORT", "")
-    if port and not (port.isdecimal() and 1024 <= int(port) <= 65535):
+    if not port:
+        return ""
+    if not port.isdecimal() or not 1024 <= int(port) <= 65535:
         raise ServiceError("DAYBOOK_SQL_PORT must be a number from 1024 to 65535.")
-    return port and str(int(port))
+    return str(int(port))  # without leading zeros, as in the socket's name
 
 
 def program_folders() -> list[Path]:
-    """Folders that hold a Postgres server, the preferred one first."""
-    if chosen := os.environ.get("DAYBOOK_POSTGRES_BIN"):
-        folders = [Path(chosen)]
-    else:
-        folders = [Path(found).resolve().parent] if (found := shutil.which("initdb")) else []
-        for pattern in INSTALL_FOLDERS:
-            folders += sorted(Path("/").glob(pattern), key=lambda p: (len(str(p)), p), reverse=True)
+    """Return the folders that hold a Postgres server, the preferred one first."""
+    folders = _list_likely_folders()
     return [folder for folder in folders if (folder / "initdb").exists() and (folder / "postgres").exists()]
 
 
-class Postgres(Server):
+def _list_likely_folders() -> list[Path]:
+    chosen = os.environ.get("DAYBOOK_POSTGRES_BIN")
+    if chosen:
+        return [Path(chosen)]
+    folders = []
+    on_path = shutil.which("initdb")
+    if on_path:
+        folders.append(Path(on_path).resolve().parent)
+    for pattern in INSTALL_FOLDERS:
+        # The newest version comes first. Sorting by length puts 10 above 9.
+        folders += sorted(Path("/").glob(pattern), key=lambda path: (len(str(path)), path), reverse=True)
+    return folders
+
+
+class Postgres(EmbeddedServer):
+    """A Postgres whose cluster lies in the data folder, and is created on first use."""
+
     name = "postgres"
     stop_signal = signal.SIGINT  # "fast": ends sessions, then checkpoints
 
@@ -61,18 +76,18 @@ class Postgres(Server):
 
     @property
     def socket(self) -> Path:
-        return self._socket_for(self.port)
+        return self._name_socket(self.port)
 
     @property
     def port(self) -> str:
-        """The socket is named after it, so a server that runs keeps its own, whatever the setting says by now."""
+        """The port, which is part of the socket's name. A running server keeps its own, whatever the setting says."""
         with suppress(OSError, IndexError), socket.socket(socket.AF_UNIX) as probe:
-            port = self.pid_file.read_text().split("\n")[3]
-            probe.connect(str(self._socket_for(port)))
+            port = self.pid_file.read_text().split("\n")[3]  # the fourth line of postmaster.pid
+            probe.connect(str(self._name_socket(port)))
             return port
-        return _sql_port() or "5432"
+        return _read_sql_port() or "5432"
 
-    def _socket_for(self, port: str) -> Path:
+    def _name_socket(self, port: str) -> Path:
         return self.sockets / "pg" / f".s.PGSQL.{port}"
 
     @property
@@ -90,18 +105,23 @@ class Postgres(Server):
 
     def is_ready(self) -> bool:
         with suppress(FileNotFoundError):
-            return self.pid_file.read_text().split()[-1:] == ["ready"] and self.listens()
+            # The last word of postmaster.pid is the server's status.
+            words = self.pid_file.read_text().split()
+            return words[-1:] == ["ready"] and self.listens()
         return False
 
     def start(self) -> None:
-        programs = self._programs()
+        programs = self._choose_program_folder()
         if not self.cluster.exists():
-            self._create(programs)
-        if _sql_port():
+            self._create_cluster(programs)
+        listen_addresses = ""
+        if _read_sql_port():
+            listen_addresses = "127.0.0.1"
             (self.cluster / "pg_hba.conf").write_text(WITH_BI_TOOLS)
-        with _handed_over(self.cluster, self.socket.parent) as ((cluster, sockets), options):
+        with _hand_over_folders(self.cluster, self.socket.parent) as (folders, options):
+            cluster, sockets = folders
             settings = {
-                "listen_addresses": "127.0.0.1" if _sql_port() else "",
+                "listen_addresses": listen_addresses,
                 "port": self.port,
                 "unix_socket_directories": f'"{sockets}"',
                 "unix_socket_permissions": "0700",
@@ -112,18 +132,20 @@ class Postgres(Server):
             flags = [f"--{name}={value}" for name, value in settings.items()]
             self._spawn([str(programs / "postgres"), "-D", cluster, *flags], **options)
 
-    def _create(self, programs: Path) -> None:
+    def _create_cluster(self, programs: Path) -> None:
         """Build the cluster under another name, so that an interrupted initdb leaves nothing half made."""
         draft = private_folder(self.cluster.parent) / "draft"
         shutil.rmtree(draft, ignore_errors=True)
-        with _handed_over(draft) as ((folder,), options):
-            command = [str(programs / "initdb"), "-D", folder, "-U", ROLE, "-E", "UTF8", "--locale=C"]
-            if self._spawn([*command, "--auth-local=trust", "--auth-host=reject"], **options).wait():
-                raise self._failure()
+        with _hand_over_folders(draft) as (folders, options):
+            command = [str(programs / "initdb"), "-D", folders[0], "-U", ROLE, "-E", "UTF8", "--locale=C"]
+            command += ["--auth-local=trust", "--auth-host=reject"]
+            exit_code = self._spawn(command, **options).wait()
+            if exit_code != 0:
+                raise self._make_start_error()
         draft.rename(self.cluster)
 
-    def _programs(self) -> Path:
-        """A cluster opens only under the major version that made it, so prefer that one's folder."""
+    def _choose_program_folder(self) -> Path:
+        """Prefer the programs of the major version that made the cluster, since no other can open it."""
         folders = program_folders()
         if not folders:
             raise ServiceError(f"Daybook needs PostgreSQL, and its server is not installed. {HOW_TO_INSTALL}")
@@ -134,8 +156,8 @@ class Postgres(Server):
 
 
 @contextmanager
-def _handed_over(*folders: Path) -> Iterator[tuple[list[str], dict[str, Any]]]:
-    """The names by which Postgres reaches these folders, and how to run it.
+def _hand_over_folders(*folders: Path) -> Iterator[tuple[list[str], dict[str, Any]]]:
+    """Yield the names by which Postgres can reach these folders, and the options for Popen that let it.
 
     Postgres refuses to run as root, and another account can't enter root's folders. So it gets them already
     open, as /proc/self/fd/N, while every folder above them stays closed to all but root.
@@ -146,20 +168,22 @@ def _handed_over(*folders: Path) -> Iterator[tuple[list[str], dict[str, Any]]]:
     if os.geteuid() != 0:
         yield [str(folder) for folder in folders], options
         return
-    account = _unprivileged_account(folders[0])
+    user, group = _choose_account(folders[0])
     descriptors = [os.open(folder, os.O_RDONLY | os.O_DIRECTORY) for folder in folders]
     try:
         for descriptor in descriptors:
-            os.fchown(descriptor, *account)
-        options |= {"user": account[0], "group": account[1], "extra_groups": [], "pass_fds": descriptors}
+            os.fchown(descriptor, user, group)
+        options |= {"user": user, "group": group, "extra_groups": [], "pass_fds": descriptors}
         yield [f"/proc/self/fd/{descriptor}" for descriptor in descriptors], options
     finally:
         for descriptor in descriptors:
             os.close(descriptor)
 
 
-def _unprivileged_account(cluster: Path) -> tuple[int, int]:
-    if (facts := cluster.stat()).st_uid != 0:
+def _choose_account(cluster: Path) -> tuple[int, int]:
+    """Return the user and group that Postgres runs as under root: the cluster's owner, `postgres` or `nobody`."""
+    facts = cluster.stat()
+    if facts.st_uid != 0:
         return facts.st_uid, facts.st_gid
     try:
         account = pwd.getpwnam("postgres")

@@ -1,4 +1,4 @@
-"""What embedded servers have in common: a private Unix socket, a log file and a pid file."""
+"""Start, watch and stop an embedded server, which has a private Unix socket, a log file and a pid file."""
 
 import hashlib
 import os
@@ -22,7 +22,9 @@ class ServiceError(Exception):
     """An embedded server can't run. The message says what to do."""
 
 
-class Server(ABC):
+class EmbeddedServer(ABC):
+    """A server whose files lie in the data folder. This process or an earlier one may have started it."""
+
     name: str
     stop_signal: signal.Signals
 
@@ -33,7 +35,8 @@ class Server(ABC):
         self._process: subprocess.Popen[bytes] | None = None
         # libpq takes a comma in a path for a list of hosts.
         if len(bytes(self.sockets)) > LONGEST_SOCKET_FOLDER or "," in str(data):
-            self.sockets = Path(f"/tmp/daybook-{os.geteuid()}-{hashlib.sha256(bytes(data)).hexdigest()[:16]}")
+            digest = hashlib.sha256(bytes(data)).hexdigest()[:16]
+            self.sockets = Path(f"/tmp/daybook-{os.geteuid()}-{digest}")
 
     @property
     @abstractmethod
@@ -57,10 +60,14 @@ class Server(ABC):
     def wait_until_ready(self) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not self.is_ready():
-            gone = self._process.poll() is not None if self._process else not self.listens()
-            if gone or time.monotonic() > deadline:
-                raise self._failure()
+            if self._has_ended() or time.monotonic() > deadline:
+                raise self._make_start_error()
             time.sleep(0.005)
+
+    def _has_ended(self) -> bool:
+        if self._process:
+            return self._process.poll() is not None
+        return not self.listens()
 
     def stop(self) -> None:
         # A pid file outlives a reboot, so trust it only while the server answers or is our own child.
@@ -68,14 +75,15 @@ class Server(ABC):
             self._process.send_signal(self.stop_signal)
             self._process.wait()
         elif self.listens():
-            os.kill(int(self.pid_file.read_text().split()[0]), self.stop_signal)
+            pid = int(self.pid_file.read_text().split()[0])
+            os.kill(pid, self.stop_signal)
             deadline = time.monotonic() + PATIENCE_SECONDS
             while self.pid_file.exists() and time.monotonic() < deadline:
                 time.sleep(0.005)
         self._process = None
 
     def _spawn(self, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
-        """Run in a session of its own, so that Ctrl-C in one terminal can't cut off another's command."""
+        """Start a program in a session of its own, so that Ctrl-C in one terminal can't cut off another's command."""
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True, **options
@@ -84,11 +92,12 @@ class Server(ABC):
         threading.Thread(target=self._process.wait, daemon=True).start()
         return self._process
 
-    def _failure(self) -> ServiceError:
+    def _make_start_error(self) -> ServiceError:
         last_lines = "\n".join(self.log.read_text(errors="replace").splitlines()[-8:])
         return ServiceError(f"The embedded {self.name} did not start. {self.log} ends with:\n{last_lines}")
 
     def _check_socket_folder(self) -> None:
+        """Refuse a socket folder that others can enter, since whoever reaches the socket needs no password."""
         facts = private_folder(self.sockets).lstat()
         if facts.st_uid != os.geteuid() or stat.S_IMODE(facts.st_mode) & 0o077:
             raise ServiceError(

@@ -1,0 +1,1 @@
+"""This package holds the subcommands that run, check and look after a whole installation."""

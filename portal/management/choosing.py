@@ -1,4 +1,4 @@
-"""The options that pick vhosts or a customer."""
+"""Add and read the options with which a command picks vhosts or a customer."""
 
 from typing import Any
 
@@ -16,10 +16,14 @@ def add_arguments(parser: CommandParser) -> None:
 
 
 def chosen(options: dict[str, Any]) -> tuple[QuerySet[Vhost], QuerySet[Customer]]:
-    if options["customer"] is not None:
-        name = options["customer"]
-        if len(customers := Customer.objects.filter(name=name) or Customer.objects.filter(name__iexact=name)) != 1:
-            raise CommandError(f"There is no customer named “{options['customer']}”.")
+    """Return the vhosts that the options pick, and the customer if they pick by customer."""
+    name = options["customer"]
+    if name is not None:
+        customers = Customer.objects.filter(name=name)
+        if not customers:
+            customers = Customer.objects.filter(name__iexact=name)
+        if len(customers) != 1:
+            raise CommandError(f"There is no customer named “{name}”.")
         return Vhost.objects.filter(customer__in=customers), customers
     try:
         grants = guard(Operator(), options["vhost"])

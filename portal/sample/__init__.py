@@ -1,1 +1,1 @@
-"""The made-up traffic that `up --sample` shows, which the tests and the benchmarks use too."""
+"""This package makes up the traffic that `up --sample` shows, which the tests and the benchmarks use too."""

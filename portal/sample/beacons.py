@@ -1,39 +1,66 @@
-"""Timing beacons and events, as the readers of made-up traffic would have sent them."""
+"""Make up the timing beacons and events that the readers of made-up traffic would have sent."""
 
 import random
 import re
 import zlib
 from urllib.parse import quote
 
-_PAGE = re.compile(r'(\S+ (\S+) .*?)"GET (/[a-z]*)[^. ]* HTTP/2.0" 200 \d+ "[^"]*"( ".*\n)')
-Lines = list[tuple[int, int, str]]
+from portal.sample.traffic import TrafficLine
+
+# This matches a page that a browser got. `head` is all before the request, and `tail` is the user agent.
+_PAGE = re.compile(
+    r'(?P<head>\S+ (?P<client>\S+) .*?)"GET (?P<section>/[a-z]*)[^. ]* HTTP/2.0" 200 \d+ "[^"]*"(?P<tail> ".*\n)'
+)
 
 
-def added_to(lines: Lines) -> Lines:
-    """For the lines of `portal.sample.traffic.day_of_lines`."""
-    return [(second, server, each) for second, server, line in lines for each in [line, *_sent_after(line)]]
+def add_beacons(lines: list[TrafficLine]) -> list[TrafficLine]:
+    """Return the lines of `traffic.day_of_lines`, with each page followed by the requests that its script makes."""
+    result = []
+    for second, server, line in lines:
+        result.append((second, server, line))
+        for beacon in _make_beacon_lines(line):
+            result.append((second, server, beacon))
+    return result
 
 
 def measures(rng: random.Random, slowness: float) -> str:
-    first = rng.lognormvariate(5.6, 0.7) * slowness
-    drawn = first + rng.lognormvariate(6.6, 0.7) * slowness
+    """Make up the timings of one page view, as a beacon's parameter `ets` holds them."""
+    first_byte = rng.lognormvariate(5.6, 0.7) * slowness
+    drawn = first_byte + rng.lognormvariate(6.6, 0.7) * slowness
     values = {
-        "TTFB": first,
+        "TTFB": first_byte,
         "LCP": drawn,
         "load": drawn + rng.lognormvariate(6, 0.9),
         "INP": rng.lognormvariate(4.5, 0.9),
+        "CLS": rng.expovariate(1 / 90),
     }
-    return ",".join(f"{name}:{ms:.0f}" for name, ms in (values | {"CLS": rng.expovariate(1 / 90)}).items())
+    return ",".join(f"{name}:{value:.0f}" for name, value in values.items())
 
 
-def _sent_after(line: str) -> list[str]:
-    if not (found := _PAGE.match(line)):
+def _make_beacon_lines(line: str) -> list[str]:
+    """Return a timing beacon for a page's line, and sometimes an event too. Other lines get none."""
+    page = _PAGE.match(line)
+    if not page:
         return []
-    (head, client, section, tail), rng, is_phone = found.groups(), random.Random(line), "Mobile" in line
-    targets = [f"/daybook-timing?uid={rng.getrandbits(70)}&pn={quote(section, '')}&ets={measures(rng, 1 + is_phone)}"]
+    rng = random.Random(line)
+    is_phone = "Mobile" in line
+    view_id = rng.getrandbits(70)
+    timings = measures(rng, slowness=2 if is_phone else 1)
+    targets = [f"/daybook-timing?uid={view_id}&pn={quote(page['section'], safe='')}&ets={timings}"]
     if rng.random() < 0.2:
-        action, user = rng.choices(["play", "share", "subscribe"], [12, 4, 1])[0], zlib.crc32(client.encode()) % 900
-        platform, device = (rng.choice(["ios", "android"]), "phone") if is_phone else ("web", "desktop")
-        values = f"v1={section[1:] or 'front'}&v2={rng.choice(['top', 'end'])}"
-        targets.append(f"/e?action={action}&platform={platform}&device={device}&user_id={user}&{values}")
-    return [f'{head}"GET {target} HTTP/2.0" 204 0 "-"{tail}' for target in targets]
+        targets.append(_make_event_target(rng, page["client"], page["section"], is_phone))
+    return [f'{page["head"]}"GET {target} HTTP/2.0" 204 0 "-"{page["tail"]}' for target in targets]
+
+
+def _make_event_target(rng: random.Random, client: str, section: str, is_phone: bool) -> str:
+    action = rng.choices(["play", "share", "subscribe"], weights=[12, 4, 1])[0]
+    user = zlib.crc32(client.encode()) % 900
+    if is_phone:
+        platform = rng.choice(["ios", "android"])
+        device = "phone"
+    else:
+        platform = "web"
+        device = "desktop"
+    desk = section.removeprefix("/") or "front"
+    position = rng.choice(["top", "end"])
+    return f"/e?action={action}&platform={platform}&device={device}&user_id={user}&v1={desk}&v2={position}"

@@ -1,4 +1,4 @@
-"""The business figures that go with the sample traffic."""
+"""Make up the business figures that go with the sample traffic."""
 
 import random
 from datetime import UTC, datetime, timedelta
@@ -10,10 +10,16 @@ from reports.business.reading import Options
 
 
 def store_until_yesterday() -> None:
+    """Store a revenue and a number of sign-ups for three of the vhosts, which rise and fall with the traffic."""
+    today = datetime.now(UTC).date()
     rows = ["day,vhost,revenue,sign-ups"]
     for rank, name in enumerate(sample_logs.VHOSTS[:3], 1):
         Vhost.objects.get_or_create(name=name)
-        for day in (datetime.now(UTC).date() - timedelta(back) for back in range(1, sample_logs.DAYS)):
-            rng, size = random.Random(f"{name} {day}"), sample_logs.lines_on(day) / rank
-            rows.append(f"{day},{name},{size * rng.uniform(0.003, 0.0045):.2f},{size * rng.uniform(0.001, 0.004):.0f}")
+        for days_ago in range(1, sample_logs.DAYS):
+            day = today - timedelta(days=days_ago)
+            rng = random.Random(f"{name} {day}")
+            size = sample_logs.choose_line_count(day) / rank
+            revenue = size * rng.uniform(0.003, 0.0045)
+            sign_ups = size * rng.uniform(0.001, 0.004)
+            rows.append(f"{day},{name},{revenue:.2f},{sign_ups:.0f}")
     storing.take("sample", "\n".join(rows).encode(), Options(), preview=False)

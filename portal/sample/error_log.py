@@ -1,9 +1,10 @@
-"""The error log that nginx would have written beside made-up traffic, for the sample and the benchmark."""
+"""Make up the error log that nginx would have written beside the made-up traffic."""
 
 import random
 import re
 from datetime import UTC, datetime, tzinfo
 
+# This matches the access lines of requests that failed.
 _REQUEST = re.compile(r'([^:]+):\d+ (\S+) \S+ \S+ \[([^]]+)\] "(\w+ (/[^ ?]*)\S* [^"]+)" (404|429|5\d\d) \S+ "([^"]*)"')
 _SOCKET = "fastcgi://unix:/run/php/php-fpm.sock:"
 _READING = "while reading response header from upstream"
@@ -20,21 +21,31 @@ _FAILURES = [
 
 
 def error_for(line: str, zone: tzinfo = UTC) -> str:
-    """For a line of `portal.sample.traffic`. Blank if its request went well."""
-    if not (found := _REQUEST.match(line)):
+    """Return the error log's entry for a line of `portal.sample.traffic`, or blank if its request went well."""
+    failed = _REQUEST.match(line)
+    if not failed:
         return ""
-    vhost, client, stamp, request, path, status, referrer = found.groups()
-    rng, root, level, upstream = random.Random(line), f"/var/www/{vhost}", "error", ""
+    vhost, client, stamp, request, path, status, referrer = failed.groups()
+    rng = random.Random(line)
+    root = f"/var/www/{vhost}"
+    level = "error"
+    upstream = ""
     if status == "404":
         message = f'open() "{root}{path}" failed (2: No such file or directory)'
     elif status == "429":
-        level, message = "warn", f'limiting requests, excess: {rng.uniform(5, 9):.3f} by zone "crawlers"'
+        level = "warn"
+        message = f'limiting requests, excess: {rng.uniform(5, 9):.3f} by zone "crawlers"'
     else:
         message = rng.choice(_FAILURES).format(root=root, n=rng.randrange(1 << 22))
         upstream = f', upstream: "{_SOCKET}"'
-    time, pid = datetime.strptime(stamp, "%d/%b/%Y:%H:%M:%S %z").astimezone(zone), 811 + rng.randrange(4)
-    return (
-        f"{time:%Y/%m/%d %H:%M:%S} [{level}] {pid}#{pid}: *{rng.randrange(10**6)} {message}, client: {client}, "
+
+    time = datetime.strptime(stamp, "%d/%b/%Y:%H:%M:%S %z").astimezone(zone)
+    pid = 811 + rng.randrange(4)
+    connection = rng.randrange(10**6)
+    entry = (
+        f"{time:%Y/%m/%d %H:%M:%S} [{level}] {pid}#{pid}: *{connection} {message}, client: {client}, "
         f'server: {vhost}, request: "{request}"{upstream}, host: "{vhost}"'
-        + (f', referrer: "{referrer}"\n' if referrer != "-" else "\n")
     )
+    if referrer != "-":
+        entry += f', referrer: "{referrer}"'
+    return entry + "\n"

@@ -1,1 +1,1 @@
-"""Running the web server, the worker and the scheduler as processes."""
+"""This package runs the web server, the worker and the scheduler as processes."""

@@ -1,4 +1,4 @@
-"""Serving the portal, or its intake alone, with gunicorn."""
+"""Serve the portal, or its intake alone, with gunicorn."""
 
 import os
 from typing import Any
@@ -10,6 +10,8 @@ from gunicorn.app.base import BaseApplication
 
 
 class WebServer(BaseApplication):  # type: ignore[misc]
+    """Gunicorn within this process. Further keyword arguments are gunicorn's settings."""
+
     def __init__(self, bind: str, **more: Any) -> None:
         self._settings = {
             "bind": bind,
@@ -27,16 +29,17 @@ class WebServer(BaseApplication):  # type: ignore[misc]
             self.cfg.set(name, value)
 
     def load(self) -> Any:
-        """Runs in each worker after the fork, which Polars' threads would not survive."""
+        """Load the application. Each worker does so after the fork, which Polars' threads would not survive."""
         get_resolver().url_patterns  # noqa: B018 (imports the views before the first request)
         return get_wsgi_application()
 
     def serve(self) -> None:
-        connections.close_all()
+        connections.close_all()  # forked workers must not share a connection
         master = os.getpid()
         try:
             self.run()
         except SystemExit as exit:
             if os.getpid() != master:  # a forked worker must not unwind into the master's clean-up
-                os._exit(exit.code if isinstance(exit.code, int) else 0)
+                code = exit.code if isinstance(exit.code, int) else 0
+                os._exit(code)
             raise

@@ -1,1 +1,1 @@
-"""A new operator's first hour: the guide, importing customers, and the doctor."""
+"""This package helps a new operator through the first hour, with a guide, an import of customers and a doctor."""

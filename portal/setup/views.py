@@ -1,4 +1,4 @@
-"""The guide from an empty portal to a first invitation, and the page that imports customers."""
+"""Serve the guide from an empty portal to a first invitation, and the page that imports customers."""
 
 import re
 from typing import Any
@@ -25,7 +25,9 @@ from reports.wording.exceptions import BadQuery
 VHOSTS_NAMED = 12
 
 
-class SourceForm(forms.Form):
+class FolderStepForm(forms.Form):
+    """The first step adds a folder on this machine as a source."""
+
     location = forms.CharField(label="Folder on this machine", max_length=500, initial="/var/log/nginx")
     pattern = forms.CharField(
         label="Files in it", max_length=500, initial="**", help_text="Or such as {server}/{vhost}/access.log*"
@@ -39,15 +41,19 @@ class SourceForm(forms.Form):
             sources.check(source)
             with sources.files_of(source) as files:
                 count = len(files)
-        except (ValueError, OSError) as error:
-            raise ValidationError(runs.describe(error) if isinstance(error, OSError) else str(error)) from None
+        except OSError as error:
+            raise ValidationError(runs.describe(error)) from None
+        except ValueError as error:
+            raise ValidationError(str(error)) from None
         if not count:
             raise ValidationError("There are no such files there.")
         source.save()
         messages.success(request, f"Files found: {count:,}. A worker loads them now, and goes on collecting.")
 
 
-class CustomerForm(forms.Form):
+class CustomerStepForm(forms.Form):
+    """The second step adds a customer with its vhosts."""
+
     name = forms.CharField(label="Customer’s name", max_length=200)
     vhosts = forms.CharField(label="Its sites", help_text="Such as shop.example.com, separated by spaces.")
 
@@ -58,34 +64,44 @@ class CustomerForm(forms.Form):
         audit.record(request, audit.ACCESS, f"Gave to {customer}: {', '.join(map(str, vhosts))}")
 
 
-class OwnerForm(forms.Form):
-    customer = forms.ModelChoiceField(steps.customers(), empty_label=None)
+class OwnerStepForm(forms.Form):
+    """The third step invites a customer's owner."""
+
+    customer = forms.ModelChoiceField(steps.find_real_customers(), empty_label=None)
     email = forms.EmailField(label="Its owner’s email address", max_length=254)
 
     def carry_out(self, request: HttpRequest) -> None:
         invitations.invite(request, Invitation(role=Role.OWNER, **self.cleaned_data))
 
 
-_STEPS: dict[str, Any] = {"source": SourceForm, "customer": CustomerForm, "owner": OwnerForm}
+_STEPS: dict[str, Any] = {"source": FolderStepForm, "customer": CustomerStepForm, "owner": OwnerStepForm}
 
 
 @for_superusers
 def guide(request: HttpRequest) -> HttpResponse:
-    step = request.POST.get("step")
-    shown = {name: form(request.POST if name == step else None, prefix=name) for name, form in _STEPS.items()}
-    if step in shown and shown[step].is_valid():
+    """Show the form of each step, and carry out the one that was posted."""
+    posted_step = request.POST.get("step")
+    shown = {}
+    for step, form_class in _STEPS.items():
+        if step == posted_step:
+            shown[step] = form_class(request.POST, prefix=step)
+        else:
+            shown[step] = form_class(prefix=step)
+
+    if posted_step in shown and shown[posted_step].is_valid():
+        form = shown[posted_step]
         try:
-            shown[step].carry_out(request)
+            form.carry_out(request)
             return redirect("setup")
         except ValidationError as error:
-            shown[step].add_error(None, error.messages)
+            form.add_error(None, error.messages)
     context = {
         "forms": shown,
         "has_source": steps.has_source(),
         "logs": Log.objects.count(),
         "failing": Source.objects.exclude(error="").first(),
         "found": Vhost.objects.filter(customer=None)[:VHOSTS_NAMED],
-        "customers": steps.customers().count(),
+        "customers": steps.find_real_customers().count(),
         "has_people": steps.has_people(),
         "is_branded": settings.FIRM_LOGO,
         "is_first_login": str(request.user) in first_logins.ADDRESSES.values(),
@@ -95,16 +111,22 @@ def guide(request: HttpRequest) -> HttpResponse:
 
 @for_superusers
 def import_customers(request: HttpRequest) -> HttpResponse:
-    context: dict[str, Any] = {}
+    """Show the upload form, and preview or import the file that was posted."""
+    template = "setup/import.html"
+    file = request.FILES.get("file")
+    if not file:
+        return render(request, template)
+
+    name = str(file.name)
+    is_preview = "preview" in request.POST
     try:
-        if file := request.FILES.get("file"):
-            sheets.check_size(name := str(file.name), file.size or 0)
-            outcome = importing.take(name, file.read(), preview="preview" in request.POST)
-            if "preview" not in request.POST:
-                audit.record(request, audit.ACCESS, f"Imported {name}. {outcome}")
-                messages.success(request, f"{name} is imported. {outcome}")
-                return redirect("customers")
-            context["preview"] = f"{name} is in order, and nothing is stored yet. {outcome}"
+        sheets.check_size(name, file.size or 0)
+        counts = importing.take(name, file.read(), preview=is_preview)
     except BadQuery as error:
-        context["error"] = error
-    return render(request, "setup/import.html", context, status=400 if "error" in context else 200)
+        return render(request, template, {"error": error}, status=400)
+
+    if is_preview:
+        return render(request, template, {"preview": f"{name} is in order, and nothing is stored yet. {counts}"})
+    audit.record(request, audit.ACCESS, f"Imported {name}. {counts}")
+    messages.success(request, f"{name} is imported. {counts}")
+    return redirect("customers")

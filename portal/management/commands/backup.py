@@ -19,7 +19,8 @@ class Command(Subcommand):
 
     def handle(self, *args: Any, folder: Path, **options: Any) -> None:
         audit.record(None, audit.EXPORT, f"Backup to {folder.absolute()}")
-        self.stdout.write(f"Backed up the database and {backups.back_up(folder.absolute()):,} new files to {folder}.")
+        new_files = backups.back_up(folder.absolute())
+        self.stdout.write(f"Backed up the database and {new_files:,} new files to {folder}.")
         if Source.objects.exclude(encrypted_secret="").exists():
             self.stdout.write(
                 "Its sources' secrets are encrypted. To restore them you also need SECRET_KEY, which is in the data "

@@ -20,9 +20,12 @@ class Command(Subcommand):
     def handle(self, *args: Any, file: Path, dry_run: bool, **options: Any) -> None:
         try:
             with file.open("rb") as opened:
-                outcome = importing.take(str(file), opened.read(sheets.MOST_BYTES + 1), preview=dry_run)
+                data = opened.read(sheets.MOST_BYTES + 1)  # one byte more shows that the file is too large
+            counts = importing.take(str(file), data, preview=dry_run)
         except BadQuery as error:
             raise CommandError(str(error)) from error
-        if not dry_run:
-            audit.record(None, audit.ACCESS, f"Imported {file.name}. {outcome}")
-        self.stdout.write(f"{outcome}{' Nothing is stored.' * dry_run}")
+        if dry_run:
+            self.stdout.write(f"{counts} Nothing is stored.")
+            return
+        audit.record(None, audit.ACCESS, f"Imported {file.name}. {counts}")
+        self.stdout.write(str(counts))

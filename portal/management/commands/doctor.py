@@ -14,9 +14,12 @@ class Command(Subcommand):
         parser.add_argument("--mail", default="", metavar="ADDRESS", help="also send a test mail there")
 
     def handle(self, *args: Any, mail: str, **options: Any) -> None:
-        verdicts = []
-        for finding in doctor.examine(mail):
-            verdicts.append(finding.verdict)
-            self.stdout.write(f"{finding.part:10}{finding.verdict:8}" + finding.text.replace("\n", "\n" + " " * 18))
-        if "FAILED" in verdicts:
+        has_failed = False
+        for result in doctor.run_checks(mail):
+            columns = f"{result.part:10}{result.verdict:8}"
+            text = result.text.replace("\n", "\n" + " " * len(columns))
+            self.stdout.write(columns + text)
+            if result.verdict == doctor.FAILED:
+                has_failed = True
+        if has_failed:
             sys.exit(1)

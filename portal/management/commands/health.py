@@ -20,6 +20,7 @@ class Command(Subcommand):
             if not supervisor.is_serving(settings.HOST, settings.PORT):
                 raise CommandError(f"Port {settings.PORT} does not answer /healthz with 200.")
             return
-        patience, beat = max(60, 3 * settings.SWEEP_SECONDS), heartbeat_file(part)
-        if not beat.exists() or beat.stat().st_mtime < time.time() - patience:
+        patience = max(60, 3 * settings.SWEEP_SECONDS)
+        heartbeat = heartbeat_file(part)
+        if not heartbeat.exists() or heartbeat.stat().st_mtime < time.time() - patience:
             raise CommandError(f"The {part} has handled no task in the last {patience:.0f} seconds.")

@@ -15,12 +15,14 @@ class Command(Subcommand):
     def handle(self, *args: Any, **options: Any) -> None:
         if not settings.INTAKE_PORT:
             raise CommandError("Set DAYBOOK_INTAKE_PORT. Without it, the web server takes in logs itself.")
-        settings.ROOT_URLCONF, settings.MIDDLEWARE = "ingest.collect.feeds.urls", []
-        WebServer(supervisor.address(settings.INTAKE_HOST, settings.INTAKE_PORT), threads=8, **tls()).serve()
+        settings.ROOT_URLCONF = "ingest.collect.feeds.urls"
+        settings.MIDDLEWARE = []
+        address = supervisor.format_address(settings.INTAKE_HOST, settings.INTAKE_PORT)
+        WebServer(address, threads=8, **check_tls_files()).serve()
 
 
-def tls() -> dict[str, str]:
-    """Gunicorn would find a wrong file only at the first connection."""
+def check_tls_files() -> dict[str, str]:
+    """Return gunicorn's settings for TLS, after trying the files. It would find a wrong one only on a connection."""
     files = {"certfile": settings.INTAKE_CERT, "keyfile": settings.INTAKE_KEY or settings.INTAKE_CERT}
     if not any(files.values()):
         return {}

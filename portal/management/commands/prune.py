@@ -21,4 +21,6 @@ class Command(Subcommand):
         if not dry_run:
             housekeeping.remove_unlisted()
         for name, count in counts.items():
-            self.stdout.write(f"{count:,} {name.replace('pruned', 'would be pruned') if dry_run else name}")
+            if dry_run:
+                name = name.replace("pruned", "would be pruned")
+            self.stdout.write(f"{count:,} {name}")

@@ -21,20 +21,26 @@ class Command(Subcommand):
         )
 
     def handle(self, *args: Any, folder: Path, from_archive: bool, **options: Any) -> None:
-        if not from_archive:
-            backups.restore(folder.absolute())
-            self.stdout.write("Restored. The backup's daybook.env, if it has one, is yours to copy.")
-            secrets = new_key.try_secrets()
-            if secrets.locked:
-                self.stdout.write(secrets.describe_locked())
-            return
+        if from_archive:
+            self._load_archive(folder)
+        else:
+            self._restore_backup(folder)
+
+    def _restore_backup(self, folder: Path) -> None:
+        backups.restore(folder.absolute())
+        self.stdout.write("Restored. The backup's daybook.env, if it has one, is yours to copy.")
+        secrets = new_key.try_secrets()
+        if secrets.locked:
+            self.stdout.write(secrets.describe_locked())
+
+    def _load_archive(self, folder: Path) -> None:
         result = archive_replay.replay(folder)
         verdicts.check()
         days = stale_days.summarise_stale().days
         self.stdout.write(
             f"{result.total('loaded'):,} lines of {len(result.files):,} logs loaded, {days:,} vhost-days summarised"
         )
-        if result.failures or not result.files:
-            raise CommandError(
-                "\n".join(f"{f.path}: {f.message}" for f in result.failures) or f"{folder} holds no archive."
-            )
+        if result.failures:
+            raise CommandError("\n".join(f"{failure.path}: {failure.message}" for failure in result.failures))
+        if not result.files:
+            raise CommandError(f"{folder} holds no archive.")

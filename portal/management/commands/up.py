@@ -20,7 +20,7 @@ from portal.embedded.server import ServiceError
 from portal.management.commands import intake
 from portal.sample import business_figures, sample_logs
 from portal.serving import supervisor
-from portal.serving.supervisor import Child
+from portal.serving.supervisor import ChildProcess
 
 logger = logging.getLogger(__name__)
 SECONDS_TO_START = 120
@@ -37,47 +37,66 @@ class Command(Subcommand):
         parser.add_argument("--sample", action="store_true", help="show made-up traffic instead of real logs")
 
     def handle(self, *args: Any, paths: list[str], host: str, port: int, **options: Any) -> None:
+        # Wrong options, ports and certificates are refused here, before a child could fail on them.
         load_options(options)
-        _require_free(host, port, "--port (or PORT= after `make run`)")
+        _require_free_port(host, port, "--port (or PORT= after `make run`)")
         parts = [["web", f"--host={host}", f"--port={port}"], ["worker"], ["scheduler"]]
         if settings.INTAKE_PORT:
-            _require_free(settings.INTAKE_HOST, settings.INTAKE_PORT, "DAYBOOK_INTAKE_PORT")
-            intake.tls()
+            _require_free_port(settings.INTAKE_HOST, settings.INTAKE_PORT, "DAYBOOK_INTAKE_PORT")
+            intake.check_tls_files()
             parts.append(["intake"])
-        watched = _sample_paths(paths) if options["sample"] else _real_paths(paths or settings.WATCHED_PATHS)
-        logins = first_logins.current(sample_logs.CUSTOMER_VHOSTS if options["sample"] else [])
+
+        if options["sample"]:
+            watched = _set_up_sample(paths)
+            customer_vhosts = sample_logs.CUSTOMER_VHOSTS
+        else:
+            watched = _check_real_paths(paths or settings.WATCHED_PATHS)
+            customer_vhosts = []
+        logins = first_logins.ensure_first_logins(customer_vhosts)
+
         environment = {"DAYBOOK_LOGS": os.pathsep.join(watched), "DAYBOOK_DATA": str(settings.DATA_FOLDER)}
-        environment |= {f"DAYBOOK_LOGS_{name.upper()}": options[name] for name in settings.WATCH_OPTIONS}
-        children: list[Child] = []
+        for name in settings.WATCH_OPTIONS:
+            environment[f"DAYBOOK_LOGS_{name.upper()}"] = options[name]
+        children: list[ChildProcess] = []
         with suppress(KeyboardInterrupt), ExitStack() as stack:
-            stack.callback(supervisor.stop, children)
+            stack.callback(supervisor.stop_children, children)
             for part in parts:
-                children.append(Child(part, environment))
+                children.append(ChildProcess(part, environment))
             _wait_until_serving(children[0], host, port)
-            self._welcome(supervisor.address(host, port), logins, watched)
+            self._print_welcome(supervisor.format_address(host, port), logins, watched)
             _keep_running(children)
 
-    def _welcome(self, address: str, logins: list[first_logins.Login], watched: list[str]) -> None:
+    def _print_welcome(self, address: str, logins: list[first_logins.FirstLogin], watched: list[str]) -> None:
         lines = [f"\nDaybook is running at http://{address}/\n"]
-        lines += [f"  {login.role + ':':<10}{login.email}  password: {login.password}" for login in logins]
-        lines += ["  Log in with your own address. `daybook adduser` makes more logins."] * (not logins)
-        lines += ["", *(f"  Loading:  {path}" for path in watched), f"  Data:     DAYBOOK_DATA={settings.DATA_FOLDER}"]
-        self.stdout.write("\n".join([*lines, "\nCtrl-C stops it.\n\n"]))
+        for login in logins:
+            role = f"{login.role}:"
+            lines.append(f"  {role:<10}{login.email}  password: {login.password}")
+        if not logins:
+            lines.append("  Log in with your own address. `daybook adduser` makes more logins.")
+        lines.append("")
+        for path in watched:
+            lines.append(f"  Loading:  {path}")
+        lines.append(f"  Data:     DAYBOOK_DATA={settings.DATA_FOLDER}")
+        lines.append("\nCtrl-C stops it.\n\n")
+        self.stdout.write("\n".join(lines))
         self.stdout.flush()
 
 
-def _sample_paths(paths: list[str]) -> list[str]:
+def _set_up_sample(paths: list[str]) -> list[str]:
+    """Mark the installation as a sample, write its made-up logs and figures, and return the paths to watch."""
     installation = Installation.get()
     if paths or (Log.objects.exists() and not installation.holds_sample):
         raise CommandError("Sample traffic never mixes with real logs. Give it a DAYBOOK_DATA of its own.")
     installation.holds_sample = True
     installation.save()
-    EventPath.objects.get_or_create(vhost=Vhost.objects.get_or_create(name=sample_logs.VHOSTS[0])[0], path="/e")
+    vhost, _ = Vhost.objects.get_or_create(name=sample_logs.VHOSTS[0])
+    EventPath.objects.get_or_create(vhost=vhost, path="/e")
     business_figures.store_until_yesterday()
     return [sample_logs.write_until_now(settings.DATA_FOLDER / "sample-logs")]
 
 
-def _real_paths(paths: list[str]) -> list[str]:
+def _check_real_paths(paths: list[str]) -> list[str]:
+    """Return the paths in absolute form, or raise CommandError if one can't be watched."""
     if paths and Installation.get().holds_sample:
         raise CommandError("This installation holds sample traffic. Give real logs another DAYBOOK_DATA.")
     for path in paths:
@@ -88,17 +107,18 @@ def _real_paths(paths: list[str]) -> list[str]:
     return [str(Path(path).expanduser().absolute()) for path in paths]
 
 
-def _require_free(host: str, port: int, setting: str) -> None:
+def _require_free_port(host: str, port: int, setting: str) -> None:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+        socket.create_server((host, port), family=family).close()
     except OSError as error:
         raise CommandError(
-            f"Can't listen on {supervisor.address(host, port)}: {os.strerror(error.errno or 0)}. "
+            f"Can't listen on {supervisor.format_address(host, port)}: {os.strerror(error.errno or 0)}. "
             f"Pick another port with {setting}."
         ) from error
 
 
-def _wait_until_serving(web: Child, host: str, port: int) -> None:
+def _wait_until_serving(web: ChildProcess, host: str, port: int) -> None:
     deadline = time.monotonic() + SECONDS_TO_START
     while web.process.poll() is None and time.monotonic() < deadline:
         if supervisor.is_serving(host, port):
@@ -107,7 +127,8 @@ def _wait_until_serving(web: Child, host: str, port: int) -> None:
     raise CommandError("The web server did not start. Its messages are above.")
 
 
-def _keep_running(children: list[Child]) -> None:
+def _keep_running(children: list[ChildProcess]) -> None:
+    """Restart any embedded server or child that ends, until Ctrl-C."""
     servers = services.embedded_servers(with_broker=True)
     while True:
         time.sleep(1)
@@ -118,4 +139,4 @@ def _keep_running(children: list[Child]) -> None:
                 logger.error("%s", error)
                 time.sleep(supervisor.SECONDS_BETWEEN_STARTS)
         for child in children:
-            child.keep_running()
+            child.restart_if_ended()

@@ -14,4 +14,4 @@ class Command(Subcommand):
         supervisor.add_address_arguments(parser)
 
     def handle(self, *args: Any, host: str, port: int, **options: Any) -> None:
-        WebServer(supervisor.address(host, port)).serve()
+        WebServer(supervisor.format_address(host, port)).serve()

@@ -66,7 +66,7 @@ def test_a_file_imports_as_people_save_it_and_again_changes_nothing(db, data):
         ("Müller", "b.example", [], ""),
     ]
     assert stored() == expected
-    assert importing.take("f.csv", CLEAN.encode()) == importing.Outcome()
+    assert importing.take("f.csv", CLEAN.encode()) == importing.ImportCounts()
 
 
 @pytest.mark.parametrize(
