@@ -1,19 +1,34 @@
 // Sends a page's timings to its own server's log. It is served without comments and spaces, in under 2,000 bytes.
+// Names are not shortened when it is served, so they are short here. The last line gives the arguments:
+//   P, D, M, O   performance, document, Math and PerformanceObserver
+//   data         the data- attributes of the script's tag
+//   vitals       LCP, CLS and INP, which may change until the page is hidden
+//   taps         the longest duration of each interaction, by its id
+//   queue        the measures that wait to be sent, each as "name:milliseconds"
+// !0 is a shorter way to write true.
 ((P, D, M, O, data, vitals, taps, queue) => {
   const id = `uid=${crypto.getRandomValues(new Uint32Array(2)).join("")}&st=${M.round(P.timeOrigin)}`,
     page = encodeURIComponent(data.page || location.pathname),
     add = (name, ms) => ms >= 0 && queue.push(name + ":" + M.round(ms)),
-    // A site's own mark or measure takes no name of ours.
+    // Adds a site's own mark or measure. Its name is made safe, and gets a _ in front if it is one of ours.
     own = ({ name }, ms) => /\w/.test(name) && room-- > 0 &&
-      add(name.replace(/[^\w.-]|^\W/g, "_").replace(/^(dns|connect|domReady|load|TTFB|[FL]CP|INP|CLS)$/, "_$1").slice(0, 64), ms),
+      add(name.replace(/[^\w.-]|^\W/g, "_")
+        .replace(/^(dns|connect|domReady|load|TTFB|[FL]CP|INP|CLS)$/, "_$1")
+        .slice(0, 64), ms),
+    // Sends the queue, 20 measures to a request.
     send = () => {
       while (queue[0]) {
-        fetch(`${data.path || "/daybook-timing"}?${id}&pn=${page}&ets=${queue.splice(0, 20)}`, { keepalive: !0, credentials: "omit" }).catch(() => {})
+        fetch(`${data.path || "/daybook-timing"}?${id}&pn=${page}&ets=${queue.splice(0, 20)}`,
+          { keepalive: !0, credentials: "omit" })
+          .catch(() => {})
       }
     },
+    // Calls f with each entry of this type and its start. Returns whether the browser knows the type.
     on = (type, f) => O.supportedEntryTypes.includes(type) &&
       !new O(l => l.getEntries().map(e => f(e, e.startTime))).observe({ type, buffered: !0, durationThreshold: 16 }),
     tap = ({ interactionId: i, duration }) => i && (taps[i] = M.max(duration, taps[i] || 0));
+  // hid: the page has been hidden. done: the vitals are sent. loaded: the timings of the navigation are sent.
+  // sum, first, last: the present burst of layout shifts. room: how many more of the site's own measures are taken.
   let hid = D.hidden, done, loaded, sum, first, last = -1e4, room = 100;
 
   on("navigation", e => {
@@ -27,6 +42,7 @@
     send()
   });
   // What is painted in a hidden tab took as long as the reader stayed away.
+  // The letter tells "first-contentful-paint" from "first-paint".
   on("paint", (e, t) => !hid && e.name[6] == "c" && add("FCP", t));
   on("largest-contentful-paint", (e, t) => hid || (vitals.LCP = t));
   // The worst burst of shifts, which ends after a pause of 1 s, or after 5 s.

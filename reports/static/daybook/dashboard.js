@@ -1,4 +1,5 @@
-// Keyboard shortcuts, menus, the report form's helpers, and cards that fail or change tabs. All else works by links and forms.
+// Keyboard shortcuts, menus, the report form's helpers, and cards that fail or change tabs.
+// All else works by links and forms.
 
 function closeMenus(except) {
   for (const menu of document.querySelectorAll(".menu[open]")) {
@@ -6,12 +7,16 @@ function closeMenus(except) {
   }
 }
 
+// A key works the control that names it in `data-key`. Escape closes the open menu.
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") {
     document.querySelector(".menu[open] summary")?.focus();
-    return closeMenus();
+    closeMenus();
+    return;
   }
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select")) return;
+  const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
+  const isTyping = event.target.closest("input, select");
+  if (hasModifier || isTyping) return;
   const key = event.key.length === 1 ? event.key.toUpperCase() : event.key;
   const control = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
   if (control) {
@@ -22,34 +27,44 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-document.addEventListener("click", (event) => {
-  closeMenus(event.target.closest(".menu"));
-  if (event.target.matches(".failure button")) htmx.trigger(event.target.closest(".card"), "retry");
-  if (event.target.dataset.tick) {
-    for (const box of document.getElementsByName("sections")) box.checked = event.target.dataset.tick === "all";
+function tickAllSections(checked) {
+  for (const box of document.getElementsByName("sections")) {
+    box.checked = checked;
   }
-  if (event.target.matches("[data-add-filter]")) {
-    const row = event.target.previousElementSibling.cloneNode(true);
-    row.querySelector("input").value = "";
-    event.target.before(row);
-    row.querySelector("select").focus();
-  }
+}
+
+// The new row is an emptied copy of the one above the button.
+function addFilterRow(button) {
+  const row = button.previousElementSibling.cloneNode(true);
+  row.querySelector("input").value = "";
+  button.before(row);
+  row.querySelector("select").focus();
+}
+
+document.addEventListener("click", ({ target }) => {
+  closeMenus(target.closest(".menu"));
+  if (target.matches(".failure button")) htmx.trigger(target.closest(".card"), "retry");
+  if (target.dataset.tick) tickAllSections(target.dataset.tick === "all");
+  if (target.matches("[data-add-filter]")) addFilterRow(target);
 });
 
 // Suggestions for a filter's value follow its dimension.
 document.addEventListener("focusin", (event) => {
   const { list, form, dataset } = event.target;
-  if (!dataset?.values || list.dataset.of === form.dimension.value) return;
-  list.dataset.of = form.dimension.value;
+  if (!dataset?.values) return;
+  const dimension = form.dimension.value;
+  if (list.dataset.of === dimension) return;
+  list.dataset.of = dimension;
   list.replaceChildren();
-  htmx.ajax("GET", `${dataset.values}&of=${list.dataset.of}`, { source: list, target: list });
+  htmx.ajax("GET", `${dataset.values}&of=${dimension}`, { source: list, target: list });
 });
 
-document.addEventListener("input", (event) => {
-  const { target } = event;
-  if (target.matches(".picker > input")) {
-    const text = target.value.toLowerCase();
-    for (const label of target.nextElementSibling.children) label.hidden = !label.textContent.toLowerCase().includes(text);
+// Typing into a picker of the report form hides the choices that don't match.
+document.addEventListener("input", ({ target }) => {
+  if (!target.matches(".picker > input")) return;
+  const text = target.value.toLowerCase();
+  for (const label of target.nextElementSibling.children) {
+    label.hidden = !label.textContent.toLowerCase().includes(text);
   }
 });
 
@@ -59,12 +74,14 @@ const waitingCards = [];
 
 function loadCards() {
   while (waitingCards.length && document.querySelectorAll(".card.htmx-request").length < CARDS_AT_ONCE) {
-    waitingCards.shift()(true);
+    const issueRequest = waitingCards.shift();
+    issueRequest(true); // true tells htmx that the request is confirmed
   }
 }
 
 document.addEventListener("htmx:confirm", (event) => {
-  if (!event.target.matches(".card") || !document.querySelector(".pills")) return;
+  const isFiltered = document.querySelector(".pills") !== null;
+  if (!isFiltered || !event.target.matches(".card")) return;
   event.preventDefault();
   waitingCards.push(event.detail.issueRequest);
   loadCards();
@@ -72,26 +89,32 @@ document.addEventListener("htmx:confirm", (event) => {
 document.addEventListener("htmx:afterRequest", () => setTimeout(loadCards));
 
 document.addEventListener("htmx:beforeSwap", (event) => {
+  const { requestConfig, xhr, target } = event.detail;
   // A redirect means that the login has ended: its page belongs in the window, not in a card.
-  if (new URL(event.detail.xhr.responseURL).pathname === "/login") {
+  if (new URL(xhr.responseURL).pathname === "/login") {
     event.preventDefault();
     location.reload();
   }
   // A refusal says why, and trying again would not help.
-  if (event.detail.xhr.status === 400) Object.assign(event.detail, { shouldSwap: true, isError: false });
-  // The reader's other cards are being counted, and this one asks again.
-  if (event.detail.xhr.status === 429) {
-    const { requestConfig, xhr, target } = event.detail;
+  if (xhr.status === 400) {
+    event.detail.shouldSwap = true;
     event.detail.isError = false;
-    setTimeout(() => target.isConnected && htmx.ajax("GET", xhr.responseURL, { source: requestConfig.elt, target }), 500);
+  }
+  // The reader's other cards are being counted, and this one asks again.
+  if (xhr.status === 429) {
+    event.detail.isError = false;
+    setTimeout(() => {
+      if (target.isConnected) htmx.ajax("GET", xhr.responseURL, { source: requestConfig.elt, target });
+    }, 500);
   }
 });
 
 document.addEventListener("htmx:afterRequest", (event) => {
   const card = event.detail.target?.closest(".card");
-  card?.classList.toggle("failed", !event.detail.successful);
+  if (!card) return;
+  card.classList.toggle("failed", !event.detail.successful);
   // A tab that was picked from the menu is hidden again, and can't keep the focus.
-  if (card && event.detail.requestConfig.elt.closest(".dropdown")) card.querySelector("summary")?.focus();
+  if (event.detail.requestConfig.elt.closest(".dropdown")) card.querySelector("summary")?.focus();
 });
 
 // A card's tab joins the URL, and every link and form that carries the page's state.
@@ -109,6 +132,10 @@ document.addEventListener("htmx:beforeRequest", (event) => {
   }
   for (const form of document.querySelectorAll(".bar form")) {
     form.querySelector(`[name="${card}"]`)?.remove();
-    form.append(Object.assign(document.createElement("input"), { type: "hidden", name: card, value: tab }));
+    const field = document.createElement("input");
+    field.type = "hidden";
+    field.name = card;
+    field.value = tab;
+    form.append(field);
   }
 });
