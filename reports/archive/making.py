@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date, timedelta
-from typing import Any
+from typing import IO, Any
 
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection, transaction
@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 LONG_WORK = 15_000_000  # about what five seconds hold, in the units of `is_long`
 MOST_PENDING = 10  # of one person
 MOST_ATTEMPTS = 3
-LONGER = 15  # times as long as a request may take
+LONGER = 15  # a worker may take so many times as long over a report as a request may
 State = StoredReport.State
 
 # Staff order these in the admin. They are no formats that a reader can ask for.
@@ -45,58 +45,63 @@ EXPORTS = {
 
 
 def format_of(stored: StoredReport) -> renderers.Format:
+    """Return a stored report's format, which may be one of the exports."""
     return EXPORTS.get(stored.format) or renderers.format_named(stored.format)
 
 
 def is_long(asked: Query, format: Format) -> bool:
-    """A rough guess from the summaries. A unit of work is about one request, counted for one section."""
+    """Guess from the summaries whether a report would take too long for a request.
+
+    A unit of work is about one request, counted for one section.
+    """
     if format.streams:
         return False
     size = DailySummary.objects.filter(asked.vhost_days()).aggregate(requests=Sum("requests"), days=Count("day"))
-    requests, sections = size["requests"] or 0, len(asked.kinds())
-    counting = requests * (5 + sections / 5 if asked.filters or asked.by or format.of_detail else sections / 20)
-    writing = min(asked.limit, requests) * sections * (3000 if format.extension == "pdf" else 300)
-    return bool(counting + writing + size["days"] * sections * 100 > LONG_WORK)
+    requests = size["requests"] or 0
+    sections = len(asked.kinds())
+    needs_detail = asked.filters or asked.by or format.of_detail
+    work_per_request = 5 + sections / 5 if needs_detail else sections / 20
+    work_per_row = 3000 if format.extension == "pdf" else 300
+    counting = requests * work_per_request
+    writing = min(asked.limit, requests) * sections * work_per_row
+    reading = size["days"] * sections * 100
+    return bool(counting + writing + reading > LONG_WORK)
 
 
 def order(author: User, asked: Query, options: dict[str, Any], format: str) -> StoredReport:
+    """Queue a report for the worker. Raise BadQuery if its author already waits for too many."""
     if StoredReport.objects.filter(author=author, state__in=StoredReport.PENDING).count() >= MOST_PENDING:
         message = _("You have %(count)s reports that are still being made. Wait for one of them.")
         raise query.BadQuery(message % {"count": MOST_PENDING})
     return StoredReport.objects.create(
-        author=author, vhosts=covered(asked), first=asked.first, last=asked.last, options=options, format=format
+        author=author, vhosts=list_first_days(asked), first=asked.first, last=asked.last, options=options, format=format
     )
 
 
 def make_next() -> bool:
-    """Call this under `Job.MAKE_REPORTS`: a report that is found running was then cut off, and starts again."""
-    pending = StoredReport.objects.filter(state__in=StoredReport.PENDING)
-    # Those that someone waits for go first, and their authors take turns.
-    served = StoredReport.objects.filter(author=OuterRef("author"), made__isnull=False).order_by("-made").values("made")
-    order = F("edition").asc(nulls_first=True), Subquery(served[:1]).asc(nulls_first=True), "created"
-    stored = pending.order_by(*order).first()
+    """Make the next pending report, and say whether there was one.
+
+    Call this under `Job.MAKE_REPORTS`: a report that is found running was then cut off, and starts again.
+    """
+    stored = _find_next()
     if stored is None:
         return False
-    row, is_whole = StoredReport.objects.filter(pk=stored.pk), stored.format in EXPORTS
+    # Updates go through this query, which does nothing if the report is deleted meanwhile.
+    row = StoredReport.objects.filter(pk=stored.pk)
     row.update(state=State.RUNNING, attempts=F("attempts") + 1, percent=0)
+    seconds = math.inf if stored.format in EXPORTS else LONGER * settings.REPORT_SECONDS
     try:
         if stored.attempts >= MOST_ATTEMPTS:
             raise query.BadQuery(_("It was cut off several times. Try a shorter range or fewer sites."))
-        with limits.within(limits.Allowance(math.inf if is_whole else LONGER * settings.REPORT_SECONDS)):
-            _make(stored, row)
+        with limits.within(limits.Allowance(seconds)):
+            _make_and_store(stored, row)
     except (query.BadQuery, UnknownVhost) as error:
-        # One that can't be made again, as its detail is pruned, stays as it was: unless it must be masked.
-        if stored.vhost and predates_mask(stored, stored.vhost):
-            Unlisted.add(stored.key)
-            row.update(key="")
-            stored.key = ""
-        row.update(
-            state=State.DONE if stored.key else State.FAILED, message=str(error), made=timezone.now(), attempts=0
-        )
+        _record_refusal(stored, row, str(error))
     except (OperationalError, InterfaceError):
         raise  # it starts again when the database is back
     except Exception as error:
-        if isinstance(outage := in_our_words(error), Unreachable):
+        outage = in_our_words(error)
+        if isinstance(outage, Unreachable):  # that is not the report's fault, so the attempt does not count
             row.update(state=State.WAITING, attempts=stored.attempts)
             raise outage from None
         logger.exception("Report %s failed", stored.pk)
@@ -104,8 +109,29 @@ def make_next() -> bool:
     return True
 
 
+def _find_next() -> StoredReport | None:
+    """Return the pending report whose turn it is. Those that someone waits for go first, and authors take turns."""
+    pending = StoredReport.objects.filter(state__in=StoredReport.PENDING)
+    made_for_author = StoredReport.objects.filter(author=OuterRef("author"), made__isnull=False)
+    last_served = Subquery(made_for_author.order_by("-made").values("made")[:1])
+    return pending.order_by(F("edition").asc(nulls_first=True), last_served.asc(nulls_first=True), "created").first()
+
+
+def _record_refusal(stored: StoredReport, row: QuerySet[StoredReport], message: str) -> None:
+    """Record why a report can't be made, as when its detail is pruned.
+
+    If it was made before, that file stays, unless it has addresses that must now be masked.
+    """
+    if stored.vhost and predates_mask(stored, stored.vhost):
+        Unlisted.add(stored.key)
+        row.update(key="")
+        stored.key = ""
+    state = State.DONE if stored.key else State.FAILED
+    row.update(state=state, message=message, made=timezone.now(), attempts=0)
+
+
 def readable_by(user: Reader) -> QuerySet[StoredReport]:
-    """Those that `may_read` must still pass."""
+    """Return the reports that may be this reader's. Each must still pass `may_read`."""
     if user.sees_all_reports:
         return StoredReport.objects.all()
     own = Q(author=user) if isinstance(user, User) else Q()
@@ -113,52 +139,69 @@ def readable_by(user: Reader) -> QuerySet[StoredReport]:
 
 
 def may_read(user: Reader, stored: StoredReport) -> bool:
-    """It takes access to all of the report's vhosts, for all of the days in it."""
+    """Say whether the reader has access to all of the report's vhosts, for all of the days in it."""
     if user.sees_all_reports:
         return True
     try:
         by_name = {grant.vhost.name: grant for grant in guard(user, stored.vhosts)}
     except UnknownVhost:
         return False
-    return all(
-        covers(by_name.get(name) or guard(user, [name])[0], stored, first) for name, first in stored.vhosts.items()
-    )
+    for name, first in stored.vhosts.items():
+        grant = by_name.get(name)
+        if grant is None:  # the name has since become another vhost's alias
+            grant = guard(user, [name])[0]
+        if not covers(grant, stored, first):
+            return False
+    return True
 
 
 def is_for_its_customer(stored: StoredReport) -> bool:
-    """Whether a scheduled one has only days that its vhost's present customer may see."""
-    return bool(stored.vhost and str(customers_grant(stored.vhost).since) <= min(stored.vhosts.values()))
+    """Say whether a scheduled report has only days that its vhost's present customer may see."""
+    if not stored.vhost:
+        return False
+    return bool(str(customers_grant(stored.vhost).since) <= min(stored.vhosts.values()))
 
 
 def predates_mask(stored: StoredReport, vhost: Vhost) -> bool:
-    return bool(stored.key and vhost.masked_at and not (stored.made and stored.made > vhost.masked_at))
+    """Say whether the report's file was made before the vhost's addresses were masked."""
+    if not stored.key or not vhost.masked_at:
+        return False
+    return stored.made is None or stored.made <= vhost.masked_at
 
 
 def covers(grant: Grant, stored: StoredReport, first: str) -> bool:
+    """Say whether a grant allows reading its vhost's part of the report, which begins on the day `first`."""
     holds_addresses = format_of(stored).streams or predates_mask(stored, grant.vhost)
-    return grant.since <= date.fromisoformat(first) and (grant.raw or not holds_addresses)
+    if holds_addresses and not grant.raw:
+        return False
+    return grant.since <= date.fromisoformat(first)
 
 
 def delete(stored: StoredReport) -> None:
+    """Delete a report, and mark its file for removal."""
     with transaction.atomic():
         for key in StoredReport.objects.select_for_update().filter(pk=stored.pk).values_list("key", flat=True):
-            Unlisted.add(*filter(None, [key]))
+            if key:
+                Unlisted.add(key)
         stored.delete()
 
 
 def prune(*, dry_run: bool = False) -> int:
-    """Delete those that are older than the operator keeps, and say how many."""
-    days = min(settings.KEEP_DAYS["reports"], 36_500)
-    old = StoredReport.objects.filter(
-        created__lt=timezone.now() - timedelta(days), state__in=[State.DONE, State.FAILED]
-    )
-    found = list(old.exclude(edition__state="making")) if days else []
-    for stored in [] if dry_run else found:
-        delete(stored)
+    """Delete the reports that are older than the operator keeps, and say how many."""
+    days = min(settings.KEEP_DAYS["reports"], 36_500)  # far more would reach back beyond the first date
+    if not days:  # they are kept for good
+        return 0
+    finished = StoredReport.objects.filter(state__in=[State.DONE, State.FAILED])
+    old = finished.filter(created__lt=timezone.now() - timedelta(days))
+    found = list(old.exclude(edition__state="making"))  # whose mail has yet to go
+    if not dry_run:
+        for stored in found:
+            delete(stored)
     return len(found)
 
 
-def query_of(stored: StoredReport) -> Query:
+def rebuild_query(stored: StoredReport) -> Query:
+    """Make a stored report's query, with the access that its vhost's customer or its author has now."""
     if stored.vhost:
         grants = [customers_grant(stored.vhost)]
     elif stored.author:
@@ -169,36 +212,47 @@ def query_of(stored: StoredReport) -> Query:
     return query.parse(grants, str(stored.first), str(stored.last), **stored.options)
 
 
-def _make(stored: StoredReport, row: QuerySet[StoredReport]) -> None:
-    asked, begun = query_of(stored), timezone.now()
+def _make_and_store(stored: StoredReport, row: QuerySet[StoredReport]) -> None:
+    """Make the report, write its file to the store, and then list that file in place of any earlier one."""
+    asked = rebuild_query(stored)
+    begun = timezone.now()
     shown = [gap.as_dict() for gap in gaps.of(asked)]
     format = format_of(stored)
     key = f"reports/{stored.created:%Y/%m}/{uuid.uuid4().hex}.{format.extension}"
     manifest.require_own_store()
     Unlisted.add(key)
-    # The report is read in one transaction, whose writes nobody would see. Another thread has another connection.
-    with ThreadPoolExecutor(1) as aside:
-        try:
-            made = renderers.produce(
-                asked, format, lambda done, total: aside.submit(row.update, percent=95 * done // total).result()
-            )
-        finally:
-            aside.submit(lambda: connection.close())
+    made = _produce_with_progress(asked, format, row)
     facts: dict[str, Any] = {"key": key, "size": 0, "file_name": format.file_name(asked)}
 
-    def blocks() -> Iterator[bytes]:
+    def read_blocks() -> Iterator[bytes]:
         while block := made.read(1 << 20):  # it may be a stream, which can't tell its size
             facts["size"] += len(block)
             yield block
 
     with made:
-        data_store().write(key, blocks())
+        data_store().write(key, read_blocks())
     with transaction.atomic():
-        facts |= {"vhosts": covered(asked), "made": begun, "gaps": shown}
+        facts |= {"vhosts": list_first_days(asked), "made": begun, "gaps": shown}
         if row.update(state=State.DONE, percent=100, attempts=0, message="", **facts):
             Unlisted.keep(key)
-            Unlisted.add(*filter(None, [stored.key]))
+            if stored.key:  # the file that it had before
+                Unlisted.add(stored.key)
 
 
-def covered(asked: Query) -> dict[str, str]:
+def _produce_with_progress(asked: Query, format: Format, row: QuerySet[StoredReport]) -> IO[bytes]:
+    """Produce the report's file, and keep the percentage in its row current meanwhile."""
+    # The report is read in one transaction, whose writes nobody would see. Another thread has another connection.
+    with ThreadPoolExecutor(1) as aside:
+
+        def record_progress(done: int, total: int) -> None:
+            aside.submit(row.update, percent=95 * done // total).result()
+
+        try:
+            return renderers.produce(asked, format, record_progress)
+        finally:
+            aside.submit(lambda: connection.close())  # the lambda looks up that thread's connection, not ours
+
+
+def list_first_days(asked: Query) -> dict[str, str]:
+    """Return the first day that a report has of each of its vhosts, by name."""
     return {grant.vhost.name: max(grant.since, asked.first).isoformat() for grant in asked.grants}

@@ -15,6 +15,7 @@ from customers.access import UnknownVhost
 from customers.guards import reader_of
 from customers.models import User
 from ingest.models import data_store
+from reports import links
 from reports.archive import making
 from reports.archive.form import ReportForm
 from reports.dashboard.selection import no_such_site
@@ -30,11 +31,13 @@ PAGE_ROWS = 25
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def new_report(request: HttpRequest) -> HttpResponseBase:
+    """Show the form. On a POST, send the report at once, or order it for the archive if it is long or to be kept."""
     if request.method != "POST":
         return render(request, "archive/form.html", ReportForm(reader_of(request), request.GET).context())
     form = ReportForm(reader_of(request), request.POST)
     try:
-        asked, format = form.query(), renderers.format_named(form.format)
+        asked = form.query()
+        format = renderers.format_named(form.format)
         if "keep" not in form.data and not making.is_long(asked, format):
             return file_response(renderers.produce(asked, format), format, format.file_name(asked))
         if not isinstance(form.user, User):
@@ -51,38 +54,45 @@ def new_report(request: HttpRequest) -> HttpResponseBase:
 @never_cache
 @require_safe
 def archive(request: HttpRequest) -> HttpResponse:
+    """List the stored reports that the reader may read."""
     user = reader_of(request)
-    search = request.GET.get("q", "").strip().lower().replace("\0", "")
+    search = links.read_site_search(request.GET, "q")
     found = making.readable_by(user).filter(vhosts__icontains=search).select_related("author", "edition__schedule")
     page = Paginator(found, PAGE_ROWS).get_page(request.GET.get("page"))
     reports = [
-        (stored, making.format_of(stored), filters.parse(stored.options.get("filters", [])))
+        (stored, list(stored.vhosts), making.format_of(stored), filters.parse(stored.options.get("filters", [])))
         for stored in page
         if making.may_read(user, stored)
     ]
-    context = {"page": page, "reports": reports, "pending": any(stored.is_pending for stored, *_rest in reports)}
-    return render(request, "archive/list.html", {**context, "search": search})
+    pending = any(stored.is_pending for stored, *_rest in reports)
+    context = {"page": page, "reports": reports, "pending": pending, "search": search}
+    return render(request, "archive/list.html", context)
 
 
 @never_cache
 @require_safe
 def download(request: HttpRequest, id: UUID) -> HttpResponseBase:
-    if not (stored := _stored(request, id)).key:
+    stored = _find_readable(request, id)
+    if not stored.key:  # it has not been made yet
         raise Http404
     return file_response(data_store().open(stored.key), making.format_of(stored), stored.file_name)
 
 
 @require_POST
 def delete(request: HttpRequest, id: UUID) -> HttpResponse:
-    user, stored = reader_of(request), _stored(request, id)
+    """Delete a stored report, which only its author and staff may do."""
+    user = reader_of(request)
+    stored = _find_readable(request, id)
     if not (user.sees_all_reports or stored.author == user):
         raise Http404
     making.delete(stored)
     return redirect("archive")
 
 
-def _stored(request: HttpRequest, id: UUID) -> StoredReport:
+def _find_readable(request: HttpRequest, id: UUID) -> StoredReport:
+    """Return the stored report, or raise Http404 if it is missing or not the reader's."""
     user = reader_of(request)
-    if not making.may_read(user, stored := get_object_or_404(making.readable_by(user), pk=id)):
+    stored = get_object_or_404(making.readable_by(user), pk=id)
+    if not making.may_read(user, stored):
         raise Http404
     return stored

@@ -6,7 +6,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
 from reports.dashboard import timeline
-from reports.dashboard.figures import Change, change
+from reports.dashboard.figures import Change, describe_change
 from reports.dashboard.selection import Selection
 from reports.engine import report
 from reports.engine.query import Query
@@ -15,11 +15,14 @@ from reports.output.charts import series
 from reports.output.charts.series import Chart, Point
 from reports.wording import units
 
-TOTALS, RATIO = "business", "per_1000_pages"
+TOTALS = "business"  # the section
+RATIO = "per_1000_pages"  # the column
 
 
 @dataclass
 class Reading:
+    """One number on a tile, with the link that plots it."""
+
     text: str
     change: Change
     link: str
@@ -28,6 +31,8 @@ class Reading:
 
 @dataclass
 class Tile:
+    """One business figure: its value, and its ratio to the page views."""
+
     row: Row
     value: Reading
     ratio: Reading | None
@@ -42,53 +47,88 @@ class Panel:
     list_link: str
 
 
-def of(selection: Selection, asked: Query, traffic: Chart) -> Panel | None:
-    """Only if the period has figures. `traffic` is the main chart, which they are plotted beside."""
-    section = _section(asked, TOTALS)
-    if not (rows := {row["key"]: row for row in section.rows}):
+def build_panel(selection: Selection, asked: Query, traffic: Chart) -> Panel | None:
+    """Build the panel, or return None if the period has no figures. They are plotted beside the chart `traffic`."""
+    section = _run_section(asked, TOTALS)
+    rows = _index_by_name(section)
+    if not rows:
         return None
-    ended, earlier = selection.ended(asked), selection.earlier(asked)
-    now = rows if ended == asked else {row["key"]: row for row in _section(ended, TOTALS).rows}
-    before = {row["key"]: row for row in _section(earlier, TOTALS).rows} if earlier else {}
-    chosen = name if (name := selection.parameters.get("figure", "")) in rows else next(iter(rows))
-    plotted = RATIO if selection.parameters.get("ratio") and rows[chosen][RATIO] is not None else "value"
-    has_chart = timeline.step_for(asked) is not timeline.HOUR
 
-    def reading(name: str, column: str) -> Reading:
-        return Reading(
-            units.amount(rows[name][column], column),
-            change(now.get(name, {}).get(column), before.get(name, {}).get(column), column),
-            selection.link(figure=name, ratio=1 if column == RATIO else None),
-            has_chart and (name, column) == (chosen, plotted),
-        )
+    # A change compares the days that have ended with as many earlier ones.
+    now = rows
+    ended = selection.cut_to_ended_days(asked)
+    if ended != asked:
+        now = _index_by_name(_run_section(ended, TOTALS))
+    before = {}
+    earlier = selection.find_earlier(asked)
+    if earlier:
+        before = _index_by_name(_run_section(earlier, TOTALS))
 
-    def tile(name: str, row: Row) -> Tile:
-        days = now.get(name, {}).get("days", 0), before.get(name, {}).get("days", 0)
-        ratio = None if row[RATIO] is None else reading(name, RATIO)
-        return Tile(row, reading(name, "value"), ratio, days if all(days) and days[0] != days[1] else None)
-
-    tiles = [tile(name, row) for name, row in rows.items()]
-    chart = _chart(selection, asked, chosen, plotted, traffic) if has_chart else None
-    return Panel(tiles, section.note, chart, selection.link(figure=None, ratio=None))
+    plotted = None
+    chart = None
+    if timeline.choose_step(asked) is not timeline.HOUR:  # figures are given by the day
+        plotted = _choose_plotted(selection, rows)
+        chart = _draw_chart(selection, asked, *plotted, traffic)
+    tiles = [_make_tile(selection, row, now.get(name, {}), before.get(name, {}), plotted) for name, row in rows.items()]
+    return Panel(tiles, section.note, chart, selection.state.link(figure=None, ratio=None))
 
 
-def _section(asked: Query, name: str) -> Section:
+def _run_section(asked: Query, name: str) -> Section:
     return report.run(replace(asked, sections=(name,), totals=False)).sections[name]
 
 
-def _chart(selection: Selection, asked: Query, figure: str, column: str, traffic: Chart) -> Chart:
-    step = timeline.step_for(asked)
+def _index_by_name(section: Section) -> dict[str, Row]:
+    return {row["key"]: row for row in section.rows}
 
-    def points(days: Query) -> list[Point]:
-        rows = _section(days, f"{TOTALS}_{step.section}").rows
+
+def _choose_plotted(selection: Selection, rows: dict[str, Row]) -> tuple[str, str]:
+    """Return the figure and the column that the URL asks to plot, or else the first figure's value."""
+    figure = selection.parameters.get("figure", "")
+    if figure not in rows:
+        figure = next(iter(rows))
+    if selection.parameters.get("ratio") and rows[figure][RATIO] is not None:
+        return figure, RATIO
+    return figure, "value"
+
+
+def _make_tile(selection: Selection, row: Row, now: Row, before: Row, plotted: tuple[str, str] | None) -> Tile:
+    """Make a figure's tile. `now` and `before` are its rows in the two compared periods, and may be empty."""
+
+    def make_reading(column: str) -> Reading:
+        return Reading(
+            text=units.amount(row[column], column),
+            change=describe_change(now.get(column), before.get(column), column),
+            link=selection.state.link(figure=row["key"], ratio=1 if column == RATIO else None),
+            plotted=(row["key"], column) == plotted,
+        )
+
+    tile = Tile(row, make_reading("value"), ratio=None, uneven=None)
+    if row[RATIO] is not None:
+        tile.ratio = make_reading(RATIO)
+    days_now = now.get("days", 0)
+    days_before = before.get("days", 0)
+    if days_now and days_before and days_now != days_before:
+        tile.uneven = (days_now, days_before)
+    return tile
+
+
+def _draw_chart(selection: Selection, asked: Query, figure: str, column: str, traffic: Chart) -> Chart:
+    """Plot a figure over time, with the traffic beside it if both charts have the same steps."""
+    step = timeline.choose_step(asked)
+
+    def read_points(days: Query) -> list[Point]:
+        rows = _run_section(days, f"{TOTALS}_{step.section}").rows
         values = {row["period"]: row[column] for row in rows if row["figure"] == figure}
-        return [replace(point, value=values.get(point.key)) for point in timeline.axis(selection, days)]
+        return [replace(point, value=values.get(point.key)) for point in timeline.lay_out_axis(selection, days)]
 
-    own = points(asked)
-    if selection.comparison in ("previous", "year") and (earlier := selection.earlier(asked)):
-        for point, before in zip(own, points(earlier), strict=False):
-            point.earlier = before
-    name = _("%(figure)s per 1,000 pages") % {"figure": figure} if column == RATIO else figure
-    chart = series.laid_out(step.title % {"measure": capfirst(name)}, own, column)
-    fits = [point.key for point in own] == [point.key for point in traffic.points]
-    return series.with_beside(chart, traffic) if fits else chart
+    points = read_points(asked)
+    earlier = selection.find_earlier(asked)
+    if earlier and selection.compares_everything:
+        timeline.attach_earlier(points, read_points(earlier))
+    name = figure
+    if column == RATIO:
+        name = _("%(figure)s per 1,000 pages") % {"figure": figure}
+    chart = series.laid_out(step.title % {"measure": capfirst(name)}, points, column)
+    if [point.key for point in points] != [point.key for point in traffic.points]:
+        return chart
+    return series.with_beside(chart, traffic)

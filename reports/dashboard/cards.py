@@ -11,6 +11,8 @@ TABS_SHOWN = 4  # the others are in a menu
 
 @dataclass(frozen=True)
 class Tab:
+    """One view of a card: the section that it shows, and how."""
+
     title: str | Promise
     section: str
     measure: str  # the one that it shows; blank for all the section's own columns
@@ -21,16 +23,26 @@ class Tab:
 
 @dataclass(frozen=True)
 class Card:
+    """A box on the dashboard, which shows one of its tabs at a time."""
+
     title: str | Promise
     tabs: dict[str, Tab]
     needs: str = ""  # a fact without which it isn't shown
 
-    def tab_name(self, chosen: str | None) -> str:
-        return chosen if chosen in self.tabs else next(iter(self.tabs))
+    def choose_tab(self, chosen: str | None) -> str:
+        """Return the chosen tab's name if the card has that tab, or else its first tab's."""
+        if chosen in self.tabs:
+            return chosen
+        return next(iter(self.tabs))
 
 
 def _card(title: str | Promise, *tabs: Tab, needs: str = "") -> Card:
-    return Card(title, {"map" if tab.look == "map" else tab.section: tab for tab in tabs}, needs)
+    """Make a card whose tabs are named after their sections. The map shares its section, and is named "map"."""
+    by_name = {}
+    for tab in tabs:
+        name = "map" if tab.look == "map" else tab.section
+        by_name[name] = tab
+    return Card(title, by_name, needs)
 
 
 # fmt: off

@@ -20,11 +20,14 @@ EXPLANATIONS = {
     "hosts": gettext_lazy("Different internet addresses."),
     "bot_requests": gettext_lazy("From crawlers and other programs."),
 }
-_WANTED = {"visitors": 1, "visits": 1, "pages": 1, "mean_visit_seconds": 1, "bounce_rate": -1}  # which way is good
+# Whether a rise (1) or a fall (-1) is good news. For the other measures, it is neither.
+_GOOD_DIRECTION = {"visitors": 1, "visits": 1, "pages": 1, "mean_visit_seconds": 1, "bounce_rate": -1}
 
 
 @dataclass
 class Change:
+    """How a value differs from the earlier period's. Without a text, nothing is shown."""
+
     text: str = ""
     direction: str = "level"  # or "up" or "down"
     verdict: str = ""  # "good" or "bad"
@@ -41,29 +44,40 @@ class Figure:
     change: Change
 
 
-def figures(selection: Selection, now: Report, before: Report | None) -> list[Figure]:
-    totals, compared = now.totals, now.ended_totals or now.totals
-    return [
-        Figure(
-            measure,
-            str(units.COLUMNS[measure].title),
-            units.amount(totals[measure], measure),
-            str(EXPLANATIONS[measure]) % {"count": units.number(totals["bytes"])},
-            selection.link(plot=measure),
-            change(compared[measure], before.totals[measure] if before else None, measure),
+def describe_figures(selection: Selection, now: Report, before: Report | None) -> list[Figure]:
+    """Describe each headline figure of a report. Its change is that of the days that have ended."""
+    compared = now.ended_totals or now.totals
+    figures = []
+    for measure in units.HEADLINE:
+        earlier = before.totals[measure] if before else None
+        figure = Figure(
+            measure=measure,
+            title=str(units.COLUMNS[measure].title),
+            value=units.amount(now.totals[measure], measure),
+            explanation=str(EXPLANATIONS[measure]) % {"count": units.number(now.totals["bytes"])},
+            link=selection.state.link(plot=measure),
+            change=describe_change(compared[measure], earlier, measure),
         )
-        for measure in units.HEADLINE
-    ]
+        figures.append(figure)
+    return figures
 
 
-def change(now: float | None, before: float | None, measure: str) -> Change:
+def describe_change(now: float | None, before: float | None, measure: str) -> Change:
+    """Describe a change in percent. There is none without both values, or from an earlier value of zero."""
     if not before or now is None:
         return Change()
     percent = round(100 * (now - before) / abs(before))
-    liked = percent * _WANTED.get(measure, 0)
-    return Change(
-        _("%(number)s%%") % {"number": units.number(abs(percent))},
-        "up" if percent > 0 else "down" if percent < 0 else "level",
-        "good" if liked > 0 else "bad" if liked < 0 else "",
-        _("%(value)s in the earlier period") % {"value": units.amount(before, measure)},
+    change = Change(
+        text=_("%(number)s%%") % {"number": units.number(abs(percent))},
+        before=_("%(value)s in the earlier period") % {"value": units.amount(before, measure)},
     )
+    if percent > 0:
+        change.direction = "up"
+    elif percent < 0:
+        change.direction = "down"
+    gain = percent * _GOOD_DIRECTION.get(measure, 0)
+    if gain > 0:
+        change.verdict = "good"
+    elif gain < 0:
+        change.verdict = "bad"
+    return change

@@ -16,31 +16,44 @@ from reports.dashboard.selection import Selection, selecting
 from reports.engine.query import Query
 
 SHORT_DAYS = 2
-OFTEN, SELDOM = 5, 60  # seconds between looks, for short periods and for longer ones
+OFTEN = 5  # seconds between looks, for a short period without filters
+SELDOM = 60  # for the others
 
 
 @dataclass(frozen=True)
 class Live:
+    """How current a dashboard's figures are, and how often the page should ask again."""
+
     as_of: str  # all lines that had reached the portal by then are counted
     version: str  # changes when the figures may have
     seconds: int
 
 
-def of(selection: Selection, asked: Query) -> Live | None:
-    """Ask before making the report. A long filtered period costs too much to count over and over."""
-    is_short = asked.days <= SHORT_DAYS
-    if not asked.first <= selection.today <= asked.last or (asked.filters and not is_short):
+def find_freshness(selection: Selection, asked: Query) -> Live | None:
+    """Say how current the figures are, or return None if the page is not kept current.
+
+    Call this before making the report, so that the report has all that the answer promises.
+    """
+    if not asked.first <= selection.today <= asked.last:
         return None
-    instants = [timezone.now(), feed_loader.waiting_since()]  # in the order in which lines pass, so that none is missed
+    is_short = asked.days <= SHORT_DAYS
+    if asked.filters and not is_short:  # it costs too much to count over and over
+        return None
+    # Look in the order in which lines pass through the portal, so that none is missed on its way.
+    now = timezone.now()
+    waiting_since = feed_loader.waiting_since()
     days = VhostDay.objects.filter(asked.vhost_days())
     facts = days.aggregate(since=Min("stale_since", filter=STALE), version=Sum("summarised", default=0))
-    as_of: datetime = min(filter(None, [*instants, facts["since"]]))
+    as_of: datetime = min(moment for moment in (now, waiting_since, facts["since"]) if moment)
+
     local = as_of.astimezone(ZoneInfo(selection.grants[0].vhost.zone))
-    shown = f"{local:%T}" if local.date() == selection.today else f"{local:%F %R}"
-    return Live(shown, f"{selection.today}/{facts['version']}", OFTEN if is_short and not asked.filters else SELDOM)
+    clock_format = "%T" if local.date() == selection.today else "%F %R"
+    seconds = OFTEN if is_short and not asked.filters else SELDOM
+    return Live(local.strftime(clock_format), f"{selection.today}/{facts['version']}", seconds)
 
 
 @shareable
 @selecting
 def state(request: HttpRequest, selection: Selection) -> HttpResponse:
-    return render(request, "dashboard/live.html", {"live": of(selection, selection.query())})
+    """Render the line that a live page polls, to learn whether its figures have changed."""
+    return render(request, "dashboard/live.html", {"live": find_freshness(selection, selection.query())})

@@ -25,33 +25,38 @@ class NoteForm(forms.ModelForm):
         fields = ["day", "text"]
 
 
-def within(asked: Query) -> list[Note]:
-    """One that was pinned to several sites at once shows once."""
-    return list({(note.day, note.text): note for note in Note.objects.filter(asked.vhost_days())}.values())
+def find_notes(asked: Query) -> list[Note]:
+    """Return the notes on the query's sites and days. One that was pinned to several sites comes once."""
+    different = {(note.day, note.text): note for note in Note.objects.filter(asked.vhost_days())}
+    return list(different.values())
 
 
 @require_POST
 @for_staff
 def pin(request: HttpRequest) -> HttpResponse:
+    """Pin a note to each of the sites that the dashboard shows."""
+    user = cast(User, request.user)
     try:
-        grants = guard(user := cast(User, request.user), request.GET.getlist("vhost"))
+        grants = guard(user, request.GET.getlist("vhost"))
     except UnknownVhost:
         return no_such_site(request)
-    if (form := NoteForm(request.POST)).is_valid():
+    form = NoteForm(request.POST)
+    if form.is_valid():
         Note.objects.bulk_create(Note(vhost=grant.vhost, author=user, **form.cleaned_data) for grant in grants)
     else:
         messages.error(request, _("The note was not pinned. It needs a day, and a text of up to 200 characters."))
-    return _back(request)
+    return _return_to_dashboard(request)
 
 
 @require_POST
 @for_staff
 def remove(request: HttpRequest, id: int) -> HttpResponse:
+    """Remove a note, and its copies on the other sites that the dashboard shows."""
     note = get_object_or_404(Note, pk=id)
     shown = Q(pk=id) | Q(vhost__name__in=request.GET.getlist("vhost"))
     Note.objects.filter(shown, day=note.day, text=note.text).delete()
-    return _back(request)
+    return _return_to_dashboard(request)
 
 
-def _back(request: HttpRequest) -> HttpResponse:
+def _return_to_dashboard(request: HttpRequest) -> HttpResponse:
     return redirect(f"{reverse('dashboard')}?{request.GET.urlencode()}")

@@ -13,25 +13,31 @@ from reports.output import tables
 LONGEST_LINKED = 2000  # percent-encoded, it must fit in a URL
 
 
-def linked(
+def make_linked_table(
     selection: Selection, section: Section, columns: Sequence[str] = (), rows: list[Row] | None = None
 ) -> tables.Table:
+    """Lay out a section as a table whose lines link to the dashboard, filtered by that line."""
     table = tables.table(section, columns, rows)
     for line in table.lines:
-        line.link = _link(selection, section, line.row)
+        line.link = _link_to_row(selection, section, line.row)
     return table
 
 
-def _link(selection: Selection, section: Section, row: Row) -> str:
+def _link_to_row(selection: Selection, section: Section, row: Row) -> str:
+    """Return the link that filters by this row, or "" if no filter can say what the row is."""
     kind = section.kind
     keys = dict(zip(kind.parts, section.keys(row), strict=False))
     if kind.name == "vhosts":
         return selection.link_to_dashboard(vhost=row["key"])
     if not keys or keys.keys() - DIMENSIONS.keys():
         return ""
-    if any(key in (OTHER, NONE, "") and key != DIMENSIONS[name].blank for name, key in keys.items()):
-        return ""
+    for name, key in keys.items():
+        is_special = key in (OTHER, NONE, "")
+        if is_special and key != DIMENSIONS[name].blank:
+            return ""
     if len(row["key"].encode()) > LONGEST_LINKED:
         return ""
-    also = TABS[kind.name].filters if kind.name in TABS else ()
-    return selection.link_with(*(str(Filter.exactly(name, key)) for name, key in keys.items()), *also)
+    added = [str(Filter.exactly(name, key)) for name, key in keys.items()]
+    if kind.name in TABS:
+        added += TABS[kind.name].filters
+    return selection.link_with(*added)

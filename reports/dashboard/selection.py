@@ -11,7 +11,6 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.http import urlencode
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
@@ -21,33 +20,40 @@ from customers.guards import reader_of
 from ingest.counting.dimensions import Dimension
 from ingest.frames.once import once
 from ingest.models import DailySummary
-from reports import links
-from reports.dashboard.bar import bar
+from reports.dashboard.bar import describe_bar
 from reports.dashboard.cards import CARDS, Card
 from reports.engine import filters, query
 from reports.engine.query import BadQuery, Query
 from reports.engine.sections import SECTIONS
 from reports.engine.sections.kind import Kind
+from reports.links import NO_PERIOD, PageState
 from reports.wording.periods import PRESETS, Range, month_end, month_start, stepped
 
 T = TypeVar("T", Kind, Dimension)
 _NEW_FILTER = ("dimension", "operator", "value")  # the fields of the form that adds one
-_OF_A_LIST = dict.fromkeys(["q", "page", "sort", "by"])
+_NO_LIST = dict.fromkeys(["q", "page", "sort", "by"])  # these changes drop the parameters that only a full list has
 
 
 @dataclass
 class Selection:
+    """The sites that the guard has passed, and the other parameters of the URL."""
+
     grants: list[Grant]
     parameters: QueryDict
     today: date
     data: Range | None  # the first and last days that have any
 
     @classmethod
-    def of(cls, user: Reader, parameters: QueryDict) -> "Selection":
-        grants = guard(user, parameters.getlist("vhost") or visible_vhosts(user).values_list("name", flat=True)[:1])
+    def from_url(cls, user: Reader, parameters: QueryDict) -> "Selection":
+        """Pass the URL's vhosts through the guard. A URL that names none selects the reader's first."""
+        names = parameters.getlist("vhost")
+        if not names:
+            names = list(visible_vhosts(user).values_list("name", flat=True)[:1])
+        grants = guard(user, names)
         days = DailySummary.objects.filter(query.granted_days(grants)).aggregate(first=Min("day"), last=Max("day"))
+        data = (days["first"], days["last"]) if days["first"] else None
         today = max((grant.vhost.today() for grant in grants), default=timezone.localdate())
-        return cls(grants, parameters, today, days["first"] and (days["first"], days["last"]))
+        return cls(grants, parameters, today, data)
 
     @property
     def names(self) -> list[str]:
@@ -55,115 +61,156 @@ class Selection:
 
     @property
     def is_public(self) -> bool:
+        """Whether the page is read through a share link."""
         return any(grant.public for grant in self.grants)
 
-    def shows(self, each: Kind | Dimension) -> bool:
-        return not (each.private and self.is_public)
+    def may_show(self, item: Kind | Dimension) -> bool:
+        return not (item.private and self.is_public)
 
-    def among(self, groups: dict[str, list[T]]) -> dict[str, list[T]]:
-        """The sections or dimensions to offer."""
-        return {title: shown for title, group in groups.items() if (shown := list(filter(self.shows, group)))}
+    def keep_shown(self, groups: dict[str, list[T]]) -> dict[str, list[T]]:
+        """Return the groups of sections or dimensions, without those that the page may not show."""
+        kept = {}
+        for title, group in groups.items():
+            shown = [item for item in group if self.may_show(item)]
+            if shown:
+                kept[title] = shown
+        return kept
 
     @property
     def cards(self) -> dict[str, Card]:
-        tabs = {name: {k: t for k, t in c.tabs.items() if self.shows(SECTIONS[t.section])} for name, c in CARDS.items()}
-        return {name: replace(card, tabs=tabs[name]) for name, card in CARDS.items() if tabs[name]}
+        """The cards, each with only the tabs that the page may show."""
+        kept = {}
+        for name, card in CARDS.items():
+            tabs = {key: tab for key, tab in card.tabs.items() if self.may_show(SECTIONS[tab.section])}
+            if tabs:
+                kept[name] = replace(card, tabs=tabs)
+        return kept
 
     @property
     def preset(self) -> str | None:
-        """Without a choice, the last 30 days. Old logs would show nothing there, so they show whole."""
+        """The name of the selected period, or None if the URL gives its own days."""
         if "from" in self.parameters or "to" in self.parameters:
             return None
-        is_old = self.data and self.data[1] <= self.today - timedelta(30)
-        return self.parameters.get("period") or ("all" if is_old else "30d")
+        chosen = self.parameters.get("period")
+        if chosen:
+            return chosen
+        # Old logs would show nothing in the last 30 days, so they show whole.
+        if self.data and self.data[1] <= self.today - timedelta(30):
+            return "all"
+        return "30d"
 
     @property
     def comparison(self) -> str:
-        """ "previous", "year" or "off". Without a choice, only the figures compare, with the previous period."""
+        """The chosen comparison: "previous", "year", "off", or blank if none was chosen."""
         return self.parameters.get("compare", "")
 
+    @property
+    def compares_everything(self) -> bool:
+        """Whether charts and cards compare too. Without a choice, only the figures do, with the previous period."""
+        return self.comparison in ("previous", "year")
+
     def query(self) -> Query:
-        return replace(self._unfiltered(), filters=filters.parse(self.parameters.getlist("filter")))
+        """Make the query for the selected sites, days and filters, or raise BadQuery."""
+        unfiltered = Query(self.grants, *self._read_range())
+        return replace(unfiltered, filters=filters.parse(self.parameters.getlist("filter")))
 
-    def ended(self, asked: Query) -> Query:
-        """Its part that compares. Today is not over, and would always look like a fall."""
-        return replace(asked, last=asked.last_ended) if asked.first <= asked.last_ended else asked
-
-    def earlier(self, asked: Query) -> Query | None:
-        """What that part compares with."""
-        if self.comparison == "off" or (asked.first > asked.last_ended and not self.comparison):
-            return None
-        whole = asked.period_before()
-        if self.comparison == "year":
-            whole = asked.year_before()
-        elif (asked.first, asked.last) == (month_start(asked.first), month_end(asked.last)):
-            months = stepped(asked.first, asked.last, -1)
-            whole = replace(asked, first=months[0], last=months[1]) if months else None
-        if whole is None or (ended := self.ended(asked)) == asked:
-            return whole
-        return replace(whole, last=min(whole.last, whole.first + (ended.last - ended.first)))
-
-    def _unfiltered(self) -> Query:
+    def _read_range(self) -> Range:
         if self.preset is None:
-            return Query(
-                self.grants, *query.parse_range(self.parameters.get("from", ""), self.parameters.get("to", ""))
-            )
+            return query.parse_range(self.parameters.get("from", ""), self.parameters.get("to", ""))
         if self.preset not in PRESETS:
             raise BadQuery(_("There is no period “%(name)s”. Pick one from the list.") % {"name": self.preset})
-        return Query(self.grants, *PRESETS[self.preset].days(self.today, self.data or (self.today, self.today)))
+        return PRESETS[self.preset].days(self.today, self.data or (self.today, self.today))
 
-    def state(self, **changes: Any) -> list[tuple[str, str]]:
-        return links.changed(self.parameters, {"vhost": self.names} | changes)
+    def cut_to_ended_days(self, asked: Query) -> Query:
+        """Return the part of a query that is compared. Today is not over, and would always look like a fall."""
+        if asked.first > asked.last_ended:
+            return asked
+        return replace(asked, last=asked.last_ended)
 
-    def link(self, **changes: Any) -> str:
-        return "?" + urlencode(self.state(**changes))
+    def find_earlier(self, asked: Query) -> Query | None:
+        """Return the query that the ended days of this one are compared with, or None if there is no comparison."""
+        if self.comparison == "off":
+            return None
+        if asked.first > asked.last_ended and not self.comparison:  # today alone is compared only on request
+            return None
+        whole = self._shift_back(asked)
+        ended = self.cut_to_ended_days(asked)
+        if whole is None or ended == asked:
+            return whole
+        length = ended.last - ended.first
+        return replace(whole, last=min(whole.last, whole.first + length))
 
-    def link_to_dashboard(self, **changes: Any) -> str:
-        return self._dashboard + self.link(**_OF_A_LIST, **changes)
+    def _shift_back(self, asked: Query) -> Query | None:
+        """Move a query back by a year or by its own length. Whole months move by whole months."""
+        if self.comparison == "year":
+            return asked.year_before()
+        if asked.first != month_start(asked.first) or asked.last != month_end(asked.last):
+            return asked.period_before()
+        months = stepped(asked.first, asked.last, -1)
+        if not months:
+            return None
+        return replace(asked, first=months[0], last=months[1])
 
     @once
-    def _dashboard(self) -> str:
+    def state(self) -> PageState:
+        """The parameters that links keep. They name the selected sites even if the URL did not."""
+        return PageState(dict(self.parameters.lists()) | {"vhost": self.names})
+
+    @once
+    def _dashboard_address(self) -> str:
         return reverse("dashboard")
 
+    def link_to_dashboard(self, **changes: Any) -> str:
+        return self._dashboard_address + self.state.link(**_NO_LIST, **changes)
+
     def link_with(self, *added: str) -> str:
-        """The dashboard, with these filters in place of those that picked other values of their dimensions."""
+        """Link to the dashboard, with these filters in place of those that picked other values of their dimensions."""
         starts = tuple(text.partition("=")[0] + "=" for text in added)
         kept = [text for text in self.parameters.getlist("filter") if not text.startswith(starts)]
         return self.link_to_dashboard(filter=[*kept, *added])
 
-    def days_linker(self) -> Callable[[Range], str]:
-        """A chart has hundreds of such links."""
-        start = self.link(period=None, page=None, **{"from": None, "to": None})
+    def make_days_linker(self) -> Callable[[Range], str]:
+        """Return a function that links to a range of days. It is quick enough for a chart's hundreds of links."""
+        start = self.state.link(page=None, **NO_PERIOD)
         return lambda days: f"{start}&from={days[0]}&to={days[1]}"
 
     def link_to_preset(self, name: str) -> str:
-        return self.link(period=name, page=None, **{"from": None, "to": None})
+        changes = NO_PERIOD | {"period": name, "page": None}
+        return self.state.link(**changes)
 
 
 def selecting(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """Hands the view what its URL selects, once the guard has passed it, and explains a refusal."""
+    """Hand the view what its URL selects, once the guard has passed it, and explain a refusal."""
 
     @never_cache
     @require_safe
     @wraps(view)
     def guarded(request: HttpRequest, **parts: str) -> HttpResponse:
         try:
-            selection = Selection.of(reader_of(request), request.GET)
+            selection = Selection.from_url(reader_of(request), request.GET)
         except UnknownVhost:
             return no_such_site(request)
         if "dimension" in request.GET:
-            added = "".join(request.GET.get(name, "") for name in _NEW_FILTER)
-            changes = {**dict.fromkeys(_NEW_FILTER), "filter": [*request.GET.getlist("filter"), added]}
-            return redirect(selection.link(**changes))
+            return redirect(_link_with_new_filter(selection))
         try:
             return view(request, selection, **parts)
         except BadQuery as error:
-            page = "dashboard/refused_part.html" if "HX-Request" in request.headers else "dashboard/refused.html"
-            return render(request, page, {"bar": bar(selection, None), "error": error}, status=error.status)
+            template = "dashboard/refused.html"
+            if "HX-Request" in request.headers:
+                template = "dashboard/refused_part.html"
+            context = {"bar": describe_bar(selection, None), "error": error}
+            return render(request, template, context, status=error.status)
 
     return guarded
 
 
+def _link_with_new_filter(selection: Selection) -> str:
+    """Return the link in which the three fields of the form that adds a filter have become one `filter`."""
+    added = "".join(selection.parameters.get(name, "") for name in _NEW_FILTER)
+    texts = [*selection.parameters.getlist("filter"), added]
+    return selection.state.link(**dict.fromkeys(_NEW_FILTER), filter=texts)
+
+
 def no_such_site(request: HttpRequest) -> HttpResponse:
-    """The page is the same for every name, forbidden or missing."""
+    """Render the 404 for a site. It is the same for every name, forbidden or missing."""
     return render(request, "404.html", {"message": _("There is no such site among yours.")}, status=404)

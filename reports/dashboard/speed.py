@@ -21,8 +21,8 @@ from django.views.decorators.http import require_safe
 from customers.guards import shareable
 from ingest.enrich import scales
 from reports.dashboard import timeline
-from reports.dashboard.bar import bar
-from reports.dashboard.figures import Change, change
+from reports.dashboard.bar import describe_bar
+from reports.dashboard.figures import Change, describe_change
 from reports.dashboard.selection import Selection, selecting
 from reports.engine import report
 from reports.engine.filters import Filter
@@ -35,8 +35,10 @@ from reports.output.charts.series import Chart, Point
 from reports.wording import units
 
 BEACON_PATH = "/daybook-timing"
-ROWS, MEASURES_SHOWN, EARLIER_ROWS = 12, 30, 5000
-ARRIVAL_DAYS = 7
+ROWS = 12
+MEASURES_SHOWN = 30
+EARLIER_ROWS = 5000  # of the earlier period, among which a row's counterpart is looked for
+ARRIVAL_DAYS = 7  # the set-up page looks so far back for beacons
 BY = {
     "page": gettext_lazy("Pages"),
     "browser": gettext_lazy("Browsers"),
@@ -51,63 +53,71 @@ _PLOTTED = [f"p{n}" for n in PERCENTS]
 @shareable
 @selecting
 def page(request: HttpRequest, selection: Selection) -> HttpResponse:
+    """Render the table of all timings, and the details of the chosen one."""
     asked = replace(selection.query(), sections=("timings", "web_vitals"), limit=MEASURES_SHOWN)
-    overview, exported = report.run(asked), replace(asked, sections=(*asked.sections, *_EXPORTED), paged=True)
-    context: dict[str, Any] = {"bar": bar(selection, exported), "overview": overview.sections}
-    if names := [row["key"] for row in overview.sections["timings"].rows]:
-        context |= _of_one_measure(request, selection, overview, names)
-    return render(request, "timings/page.html", context | {"notes": replace(overview.shortfalls, unlogged=[]).notes()})
+    overview = report.run(asked)
+    exported = replace(asked, sections=(*asked.sections, *_EXPORTED), paged=True)
+    context: dict[str, Any] = {"bar": describe_bar(selection, exported), "overview": overview.sections}
+    if overview.sections["timings"].rows:
+        context |= _describe_measure(request, selection, overview)
+    context["notes"] = replace(overview.shortfalls, unlogged=[]).notes()
+    return render(request, "timings/page.html", context)
 
 
-def _of_one_measure(request: HttpRequest, selection: Selection, overview: Report, names: list[str]) -> dict[str, Any]:
-    measure = _chosen(request, "measure", [*({"LCP"} & set(names)), *names])
-    plotted, by = _chosen(request, "percentile", ["p75", *_PLOTTED]), _chosen(request, "split", list(BY))
-    step, split_by = _step(overview.query, request), f"timings_by_{by}"
+def _describe_measure(request: HttpRequest, selection: Selection, overview: Report) -> dict[str, Any]:
+    """Return the context for the chosen measure: over time, split by a dimension, and as a distribution."""
+    names = [row["key"] for row in overview.sections["timings"].rows]
+    measure = _read_choice(request, "measure", names, default="LCP" if "LCP" in names else names[0])
+    plotted = _read_choice(request, "percentile", _PLOTTED, default="p75")
+    by = _read_choice(request, "split", list(BY), default="page")
+    step = _choose_step_section(request, overview.query)
+    split_by = f"timings_by_{by}"
+
     asked = replace(overview.query, sections=(step, split_by, "timing_distribution"), totals=False, measure=measure)
     detail = report.run(replace(asked, limit=ROWS))
-    if (split_section := detail.sections[split_by]).is_cut:
-        overview.shortfalls.cut_sections.append(split_section.title)
-    overlaid = selection.comparison in ("previous", "year")
-    all_before = _before(selection, replace(asked, sections=("timings",), measure=""))
-    one_before = _before(selection, replace(asked, sections=(split_by, *[step] * overlaid)))
-    measures, split = tables.table(overview.sections["timings"]), tables.table(split_section)
-    _compare(measures, all_before, plotted)
-    _compare(split, one_before, plotted)
+    if detail.sections[split_by].is_cut:
+        overview.shortfalls.cut_sections.append(detail.sections[split_by].title)
+    earlier_sections = (split_by, step) if selection.compares_everything else (split_by,)
+    all_before = _run_earlier(selection, replace(asked, sections=("timings",), measure=""))
+    one_before = _run_earlier(selection, replace(asked, sections=earlier_sections))
+
+    state = selection.state
+    measures = _make_compared_table(overview.sections["timings"], all_before, plotted)
     for line in measures.lines:
-        line.link = selection.link(measure=line.row["key"])
-    for line in split.lines:
-        added = Filter.exactly(*next(iter(line.row["parts"].items())))
-        line.labels, line.link = line.labels[:1], selection.link(filter=[*request.GET.getlist("filter"), added])
-    points = _points(selection, detail, step, plotted)
-    for point, earlier in zip(
-        points, _points(selection, one_before, step, plotted) if overlaid and one_before else [], strict=False
-    ):
-        point.earlier = earlier
+        line.link = state.link(measure=line.row["key"])
+    points = _read_points(selection, detail, step, plotted)
+    if one_before and selection.compares_everything:
+        timeline.attach_earlier(points, _read_points(selection, one_before, step, plotted))
     return {
         "measures": measures,
         "measure": measure,
         "plotted": plotted,
-        "vitals": _vitals(overview.sections["web_vitals"], all_before),
+        "vitals": [_describe_vital(row, all_before) for row in overview.sections["web_vitals"].rows],
         "chart": series.laid_out(f"{measure}, {plotted}", points, units.written_as(plotted, measure)),
         "chart_note": detail.sections[step].note,
-        "percentiles": [(name, selection.link(percentile=name), name == plotted) for name in _PLOTTED],
-        "steps": _steps(selection, asked, step),
-        "distribution": _distribution(detail, measure),
-        "splits": [(title, selection.link(split=name), name == by) for name, title in BY.items()],
-        "split": replace(split, headings=split.headings[:1]),
+        "percentiles": [(name, state.link(percentile=name), name == plotted) for name in _PLOTTED],
+        "steps": _offer_steps(selection, asked, step),
+        "distribution": _draw_distribution(detail, measure),
+        "splits": [(title, state.link(split=name), name == by) for name, title in BY.items()],
+        "split": _make_split_table(selection, detail.sections[split_by], one_before, plotted),
         "split_section": split_by,
-        "list_link": selection.link(measure=None, percentile=None, split=None, step=None),
+        "list_link": state.link(measure=None, percentile=None, split=None, step=None),
     }
 
 
 @selecting
 def setup(request: HttpRequest, selection: Selection) -> HttpResponse:
-    week = Query(selection.grants, selection.today - timedelta(ARRIVAL_DAYS - 1), selection.today, ("timings_hourly",))
-    found, address = report.run(week), reverse("timings-script")
+    """Render the instructions for sending timings, and say whether any have arrived."""
+    first = selection.today - timedelta(ARRIVAL_DAYS - 1)
+    found = report.run(Query(selection.grants, first, selection.today, ("timings_hourly",)))
     rows = found.sections["timings_hourly"].rows
+    if settings.PUBLIC_URL:
+        address = settings.PUBLIC_URL + reverse("timings-script")
+    else:
+        address = request.build_absolute_uri(reverse("timings-script"))
     context = {
-        "bar": bar(selection, selection.query()),
-        "script": settings.PUBLIC_URL + address if settings.PUBLIC_URL else request.build_absolute_uri(address),
+        "bar": describe_bar(selection, selection.query()),
+        "script": address,
         "path": BEACON_PATH,
         "count": sum(row["count"] for row in rows),
         "latest": rows[-1]["parts"] if rows else None,
@@ -121,83 +131,131 @@ def setup(request: HttpRequest, selection: Selection) -> HttpResponse:
 @require_safe
 @cache_control(public=True, max_age=86_400)
 def script(request: HttpRequest) -> HttpResponse:
-    return HttpResponse(_minified(), content_type="text/javascript", headers={"Access-Control-Allow-Origin": "*"})
+    """Serve the script that customers add to their own pages."""
+    return HttpResponse(_minify_script(), content_type="text/javascript", headers={"Access-Control-Allow-Origin": "*"})
 
 
 @cache
-def _minified() -> str:
+def _minify_script() -> str:
     return str(rjsmin.jsmin(Path(__file__).with_name("timings.js").read_text()))
 
 
-def _chosen(request: HttpRequest, name: str, choices: list[str]) -> str:
-    return request.GET[name] if request.GET.get(name) in choices else choices[0]
+def _read_choice(request: HttpRequest, name: str, choices: list[str], default: str) -> str:
+    chosen = request.GET.get(name)
+    if chosen is not None and chosen in choices:
+        return chosen
+    return default
 
 
-def _step(asked: Query, request: HttpRequest) -> str:
+def _choose_step_section(request: HttpRequest, asked: Query) -> str:
+    """Return the section that the chart plots: by day, or within a single day by hour or by minute."""
     if asked.days > 1:
         return "timings_daily"
-    return "timings_by_minute" if request.GET.get("step") == "minute" else "timings_hourly"
+    if request.GET.get("step") == "minute":
+        return "timings_by_minute"
+    return "timings_hourly"
 
 
-def _steps(selection: Selection, asked: Query, step: str) -> list[tuple[str, str, bool]]:
+def _offer_steps(selection: Selection, asked: Query, step: str) -> list[tuple[str, str, bool]]:
+    """Return the choice between hours and minutes, which only a single day has."""
+    if asked.days > 1:
+        return []
     by_minute = step == "timings_by_minute"
-    steps = [
-        (_("Hours"), selection.link(step=None), not by_minute),
-        (_("Minutes"), selection.link(step="minute"), by_minute),
-    ]
-    return steps * (asked.days == 1)
-
-
-def _before(selection: Selection, asked: Query) -> Report | None:
-    """Unlike a count, a percentile of today compares fairly."""
-    earlier = None if selection.comparison == "off" else selection.earlier(asked) or asked.period_before()
-    return report.run(replace(earlier, limit=EARLIER_ROWS)) if earlier else None
-
-
-def _change(row: Row, before: Report | None, column: str) -> Change:
-    """Against the same row of the earlier report's first section."""
-    rows = before.sections[before.query.sections[0]].rows if before else []
-    earlier = next((each[column] for each in rows if each["key"] == row["key"]), None)
-    found = change(row[column], earlier, units.written_as(column, row.get("parts", {}).get("measure", row["key"])))
-    return replace(found, verdict={"up": "bad", "down": "good"}.get(found.direction, ""))
-
-
-def _compare(table: tables.Table, before: Report | None, column: str) -> None:
-    for line in table.lines:
-        line.cells[table.columns.index(column)].change = _change(line.row, before, column)
-
-
-def _vitals(section: Section, before: Report | None) -> list[dict[str, Any]]:
     return [
-        {
-            **row,
-            "text": units.amount(row["p75"], units.written_as("p75", row["key"])),
-            "change": _change(row, before, "p75"),
-            "rating": "good" if row["good"] >= 75 else "fair" if row["poor"] <= 25 else "poor",
-            "fair_end": row["good"] + row["fair"],
-        }
-        for row in section.rows
+        (_("Hours"), selection.state.link(step=None), not by_minute),
+        (_("Minutes"), selection.state.link(step="minute"), by_minute),
     ]
 
 
-def _points(selection: Selection, found: Report, step: str, plotted: str) -> list[Point]:
-    values = {list(row["parts"].values())[-2]: row[plotted] for row in found.sections[step].rows}
-    if step == "timings_by_minute":
-        points = [Point(key, key, key, None) for key in (f"{n // 60:02}:{n % 60:02}" for n in range(1440))]
-    elif step == "timings_hourly" or timeline.step_for(found.query) is timeline.DAY:
-        points = timeline.axis(selection, found.query)
+def _run_earlier(selection: Selection, asked: Query) -> Report | None:
+    """Run the query for the period that it is compared with, if there is one."""
+    if selection.comparison == "off":
+        return None
+    # Unlike a count, a percentile of today compares fairly, so today alone is compared too.
+    earlier = selection.find_earlier(asked) or asked.period_before()
+    if not earlier:
+        return None
+    return report.run(replace(earlier, limit=EARLIER_ROWS))
+
+
+def _compare_row(row: Row, before: Report | None, column: str) -> Change:
+    """Compare a row with the one of the same key in the earlier report's first section. Slower is worse."""
+    if not before:
+        return Change()
+    earlier_rows = before.sections[before.query.sections[0]].rows
+    earlier = next((each[column] for each in earlier_rows if each["key"] == row["key"]), None)
+    measure = row.get("parts", {}).get("measure", row["key"])
+    change = describe_change(row[column], earlier, units.written_as(column, measure))
+    change.verdict = {"up": "bad", "down": "good"}.get(change.direction, "")
+    return change
+
+
+def _make_compared_table(section: Section, before: Report | None, column: str) -> tables.Table:
+    """Lay out a section as a table in which one column shows its changes."""
+    table = tables.table(section)
+    for line in table.lines:
+        line.cells[table.columns.index(column)].change = _compare_row(line.row, before, column)
+    return table
+
+
+def _make_split_table(selection: Selection, section: Section, before: Report | None, column: str) -> tables.Table:
+    """Lay out one measure by page, browser or the like. Each line links to this page, filtered by that line."""
+    table = _make_compared_table(section, before, column)
+    for line in table.lines:
+        dimension, key = next(iter(line.row["parts"].items()))
+        texts = [*selection.parameters.getlist("filter"), str(Filter.exactly(dimension, key))]
+        line.link = selection.state.link(filter=texts)
+        line.labels = line.labels[:1]  # the second is the measure, which is the same on each line
+    return replace(table, headings=table.headings[:1])
+
+
+def _describe_vital(row: Row, before: Report | None) -> dict[str, Any]:
+    """Describe a Web Vital. Its rating is that of its 75th percentile, which the shares of the ratings tell."""
+    if row["good"] >= 75:
+        rating = "good"
+    elif row["poor"] <= 25:
+        rating = "fair"
     else:
-        points = [Point(key, key, key, None) for key in values] or [Point("", "", "", None)]
+        rating = "poor"
+    return {
+        **row,
+        "text": units.amount(row["p75"], units.written_as("p75", row["key"])),
+        "change": _compare_row(row, before, "p75"),
+        "rating": rating,
+        "fair_end": row["good"] + row["fair"],
+    }
+
+
+def _read_points(selection: Selection, found: Report, step: str, plotted: str) -> list[Point]:
+    """Return the chart's points, with the plotted percentile of each day, hour or minute."""
+    values = {}
+    for row in found.sections[step].rows:
+        *_day, time, _measure = row["parts"].values()
+        values[time] = row[plotted]
+    if step == "timings_by_minute":
+        minutes = [f"{hour:02}:{minute:02}" for hour in range(24) for minute in range(60)]
+        points = [Point(key, key, key, None) for key in minutes]
+    elif step == "timings_hourly" or timeline.choose_step(found.query) is timeline.DAY:
+        points = timeline.lay_out_axis(selection, found.query)
+    elif values:
+        # Percentiles of days can't be added up to months, so a long period shows the days that have any.
+        points = [Point(key, key, key, None) for key in values]
+    else:
+        points = [Point("", "", "", None)]  # a chart needs a point
     for point in points:
-        point.value, point.label = values.get(point.key), point.label or point.title
+        point.value = values.get(point.key)
+        point.label = point.label or point.title
     return points
 
 
-def _distribution(detail: Report, measure: str) -> Chart:
+def _draw_distribution(detail: Report, measure: str) -> Chart:
+    """Draw a column for each range of values, with its share of the measurements."""
     shares = {row["parts"]["range"]: row["share"] for row in detail.sections["timing_distribution"].rows}
-    unit, steps = units.COLUMNS[units.written_as("p75", measure)].on_axis, scales.TIMINGS.steps
-    points = [
-        Point(key, f"{unit(low)}+", f"{unit(low)} – {unit(high) if math.isfinite(high) else '…'}", shares.get(key, 0))
-        for low, (key, high) in zip([0, *steps.values()], steps.items(), strict=False)
-    ]
+    write = units.COLUMNS[units.written_as("p75", measure)].on_axis
+    points = []
+    low: float = 0
+    for key, high in scales.TIMINGS.steps.items():
+        end = write(high) if math.isfinite(high) else "…"
+        points.append(Point(key, f"{write(low)}+", f"{write(low)} – {end}", shares.get(key, 0)))
+        low = high
     return series.laid_out(_("Distribution of %(measure)s") % {"measure": measure}, points, "share", columns=True)

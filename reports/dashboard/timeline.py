@@ -18,78 +18,128 @@ from reports.output.charts import series
 from reports.output.charts.series import Chart, Point
 from reports.wording import periods, units
 
-MOST_YEARS = 100
+MOST_DAYS_BY_DAY = 186  # half a year
+MOST_DAYS_BY_MONTH = 3660  # ten years
+MOST_YEARS = 100  # a longer range shows only the years that have data
 
 
 @dataclass(frozen=True)
 class Step:
+    """How much time one point of the chart stands for."""
+
     section: str
     title: str | Promise
     months: int = 0
-    key_length: int = 0  # of a day written as 2026-03-01
-    label: str | Promise = ""  # date formats
-    name: str | Promise = ""
+    key_length: int = 0  # a point's key is so many characters of a day written as 2026-03-01
+    label: str | Promise = ""  # the date format under the axis
+    name: str | Promise = ""  # the date format in the tooltip
 
 
 HOUR = Step("hour_of_day", _("%(measure)s by hour"))
-DAY = Step("daily", _("%(measure)s by day"), 0, 10, _("j M"), _("D j M Y"))
-MONTH = Step("monthly", _("%(measure)s by month"), 1, 7, _("M Y"), _("F Y"))
-YEAR = Step("yearly", _("%(measure)s by year"), 12, 4, "Y", "Y")
+DAY = Step("daily", _("%(measure)s by day"), months=0, key_length=10, label=_("j M"), name=_("D j M Y"))
+MONTH = Step("monthly", _("%(measure)s by month"), months=1, key_length=7, label=_("M Y"), name=_("F Y"))
+YEAR = Step("yearly", _("%(measure)s by year"), months=12, key_length=4, label="Y", name="Y")
 
 
-def step_for(asked: Query) -> Step:
-    return HOUR if asked.days == 1 else DAY if asked.days <= 186 else MONTH if asked.days <= 3660 else YEAR
+def choose_step(asked: Query) -> Step:
+    if asked.days == 1:
+        return HOUR
+    if asked.days <= MOST_DAYS_BY_DAY:
+        return DAY
+    if asked.days <= MOST_DAYS_BY_MONTH:
+        return MONTH
+    return YEAR
 
 
-def plottable(measure: str | None, step: Step) -> str:
-    """Distinct counts and the lengths of visits are kept by the day."""
-    measure = measure if measure and measure in units.HEADLINE else "visitors"
-    if step is HOUR and measure not in MEASURES:
-        return "requests" if measure == "hosts" else "visits"
-    return measure
+def choose_measure(chosen: str | None, step: Step) -> str:
+    """Return the measure to plot: the chosen one, or the nearest that exists for this step."""
+    measure = chosen if chosen and chosen in units.HEADLINE else "visitors"
+    if step is not HOUR or measure in MEASURES:
+        return measure
+    # Distinct counts and the lengths of visits are kept only by the day.
+    if measure == "hosts":
+        return "requests"
+    return "visits"
 
 
-def chart(selection: Selection, report: Report, earlier: Report | None, measure: str, notes: list[Note]) -> Chart:
-    step = step_for(report.query)
-    points = _points(selection, report, measure, step)
-    for point, before in zip(points, _points(selection, earlier, measure, step) if earlier else [], strict=False):
-        point.earlier = before
-    for point in points if step is not HOUR else []:
-        point.notes = [note.text for note in notes if note.day.isoformat().startswith(point.key)]
+def draw_chart(selection: Selection, report: Report, earlier: Report | None, measure: str, notes: list[Note]) -> Chart:
+    """Plot a measure over the report's period, with the earlier report's line and the pinned notes."""
+    step = choose_step(report.query)
+    points = _read_points(selection, report, measure, step)
+    if earlier:
+        attach_earlier(points, _read_points(selection, earlier, measure, step))
+    if step is not HOUR:
+        for point in points:
+            point.notes = [note.text for note in notes if note.day.isoformat().startswith(point.key)]
     return series.laid_out(step.title % {"measure": units.COLUMNS[measure].title}, points, measure)
 
 
-def axis(selection: Selection, asked: Query) -> list[Point]:
-    """The chart's points, without values."""
-    if (step := step_for(asked)) is not HOUR:
-        years = {str(day.year): None for day in selection.data or ()}
-        return list(_periods(selection, asked, years, None, step))
-    return [Point(f"{hour:02}", "", f"{hour:02}:00", None) for hour in range(24)]
+def attach_earlier(points: list[Point], earlier_points: list[Point]) -> None:
+    """Give each point the one at the same position in the earlier period."""
+    for point, earlier in zip(points, earlier_points, strict=False):
+        point.earlier = earlier
 
 
-def _points(selection: Selection, report: Report, measure: str, step: Step) -> list[Point]:
-    if step is not HOUR:
-        values = {row["key"]: row[measure] for row in report.sections[step.section].rows}
-        return list(_periods(selection, report.query, values, 0 if measure in TOTALS else None, step))
-    points = series.points_of(report.sections[step.section], report.query, measure)
-    now = max(f"{datetime.now(ZoneInfo(zone)):%F %H}" for zone in {grant.vhost.zone for grant in selection.grants})
+def lay_out_axis(selection: Selection, asked: Query) -> list[Point]:
+    """Return the points that the main chart has for this query, without values."""
+    step = choose_step(asked)
+    if step is HOUR:
+        return [Point(f"{hour:02}", "", f"{hour:02}:00", None) for hour in range(24)]
+    years_with_data = {str(day.year): None for day in selection.data or ()}
+    return list(_make_points(selection, asked, years_with_data, None, step))
+
+
+def _read_points(selection: Selection, report: Report, measure: str, step: Step) -> list[Point]:
+    if step is HOUR:
+        return _read_hours(selection, report, measure)
+    values = {row["key"]: row[measure] for row in report.sections[step.section].rows}
+    lacking = 0 if measure in TOTALS else None  # without traffic a count is 0, but a share or a mean has no value
+    return list(_make_points(selection, report.query, values, lacking, step))
+
+
+def _read_hours(selection: Selection, report: Report, measure: str) -> list[Point]:
+    """Return the points of one day. An hour that has not begun for any of the sites has no value."""
+    day = report.query.first
+    points = series.points_of(report.sections[HOUR.section], report.query, measure)
+    zones = {grant.vhost.zone for grant in selection.grants}
+    latest_hour = max(f"{datetime.now(ZoneInfo(zone)):%F %H}" for zone in zones)
     for point in points:
-        point.title = f"{date_format(report.query.first, DAY.label)}, {point.label}"  # type: ignore[arg-type]
-        if not point.value and f"{report.query.first} {point.key}" > now:
+        point.title = f"{date_format(day, str(DAY.label))}, {point.label}"
+        if not point.value and f"{day} {point.key}" > latest_hour:
             point.value = None
     return points
 
 
-def _periods(selection: Selection, asked: Query, values: dict, lacking: int | None, step: Step) -> Iterator[Point]:
-    first, last, months = asked.first, asked.last, step.months
+def _make_points(selection: Selection, asked: Query, values: dict, lacking: int | None, step: Step) -> Iterator[Point]:
+    """Yield a point for each day, month or year of the query. One whose key is not in `values` gets `lacking`."""
+    first = asked.first
+    last = asked.last
     if step is YEAR and last.year - first.year > MOST_YEARS:
-        years = list(map(int, values)) or [selection.today.year]
-        first, last = date(min(years), 1, 1), date(max(years), 12, 31)
-    start = periods.month_start(first, -((first.month - 1) % months)) if months else first
-    days: periods.Range | None = (start, periods.month_end(start, months - 1) if months else start)
-    label, name, shift = str(step.label), str(step.name), selection.days_linker()
+        years = [int(key) for key in values] or [selection.today.year]
+        first = date(min(years), 1, 1)
+        last = date(max(years), 12, 31)
+    label_format = str(step.label)
+    title_format = str(step.name)
+    link_to_days = selection.make_days_linker()
+    days: periods.Range | None = _find_step_around(first, step)
     while days and days[0] <= last:
-        key, link = days[0].isoformat()[: step.key_length], shift((max(days[0], first), min(days[1], last)))
-        names = date_format(days[0], label), date_format(days[0], name)
-        yield Point(key, *names, values.get(key, lacking), link, unfinished=days[1] >= selection.today)
-        days = periods.stepped(*days, 1)
+        start, end = days
+        key = start.isoformat()[: step.key_length]
+        yield Point(
+            key=key,
+            label=date_format(start, label_format),
+            title=date_format(start, title_format),
+            value=values.get(key, lacking),
+            link=link_to_days((max(start, first), min(end, last))),
+            unfinished=end >= selection.today,
+        )
+        days = periods.stepped(start, end, 1)
+
+
+def _find_step_around(day: date, step: Step) -> periods.Range:
+    """Return the first and last day of the day, month or year that this day is in."""
+    if not step.months:
+        return day, day
+    months_into_step = (day.month - 1) % step.months
+    start = periods.month_start(day, -months_into_step)
+    return start, periods.month_end(start, step.months - 1)

@@ -18,10 +18,12 @@ from ingest.frames.text import printable
 from reports.engine.query import names_in
 from reports.wording.exceptions import BadQuery, ForStaff
 
-UNKNOWN_LEVEL, NO_SERVER = "unknown", "-"
-MOST_WORDS, LONGEST_SEARCH = 8, 300
+UNKNOWN_LEVEL = "unknown"
+NO_SERVER = "-"
+MOST_WORDS = 8
+LONGEST_SEARCH = 300
 _MOMENT = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d)(?::(\d\d))?)?", re.ASCII)
-_WORD = re.compile(r'"([^"]+)"|(\S+)')
+_WORD = re.compile(r'"([^"]+)"|(\S+)')  # a phrase in quotes, or a single word
 
 
 class EventPosition(NamedTuple):
@@ -37,7 +39,7 @@ class EventPosition(NamedTuple):
 
 @dataclass(frozen=True)
 class Sites:
-    """What the guard let a reader have."""
+    """The sites whose errors a reader asked for and may read."""
 
     grants: list[Grant]
     unplaced: bool = False  # also the events of no vhost
@@ -45,26 +47,41 @@ class Sites:
 
     @classmethod
     def of(cls, reader: Reader, vhosts: list[str], *, unplaced: bool = False) -> "Sites":
-        """Without a choice, all that the reader may see. For staff, `default` has the unplaced events too."""
-        staff = reader.is_active and reader.sees_all_reports
-        if unplaced and not staff:
+        """Pass the named vhosts through the guard. Without a choice, take all that the reader may see.
+
+        For staff, `default` and `unassigned` also bring the events of no vhost.
+        """
+        is_staff = reader.is_active and reader.sees_all_reports
+        if unplaced and not is_staff:
             raise UnknownVhost(names.UNASSIGNED)
-        if not (vhosts or unplaced):
-            return cls([], everything=True) if staff else cls([grant for grant in grants_of(reader) if grant.raw])
-        catch_alls = [name for name in vhosts if staff and name in (names.DEFAULT, names.UNASSIGNED)]
+        if not vhosts and not unplaced:
+            if is_staff:
+                return cls([], everything=True)
+            return cls([grant for grant in grants_of(reader) if grant.raw])
+        catch_alls = []
+        if is_staff:
+            catch_alls = [name for name in vhosts if name in (names.DEFAULT, names.UNASSIGNED)]
         grants = guard(reader, [name for name in vhosts if name not in catch_alls])
-        grants += [grant for name in catch_alls for grant in grants_of(reader, name) if grant.vhost.name == name]
-        if closed := [grant.vhost.name for grant in grants if not grant.raw]:
-            raise ForStaff(closed[0])
-        return cls(grants, unplaced or bool(catch_alls))
+        # A catch-all need not exist as a vhost, and the guard would then refuse its name.
+        for name in catch_alls:
+            grants += [grant for grant in grants_of(reader, name) if grant.vhost.name == name]
+        for grant in grants:
+            if not grant.raw:
+                raise ForStaff(grant.vhost.name)
+        return cls(grants, unplaced=unplaced or bool(catch_alls))
 
     @property
     def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.grants[0].vhost.zone if self.grants else settings.TIME_ZONE)
+        """Times are read and shown in the first site's zone, or without a site in the portal's."""
+        if self.grants:
+            return ZoneInfo(self.grants[0].vhost.zone)
+        return ZoneInfo(settings.TIME_ZONE)
 
 
 @dataclass(frozen=True)
 class ErrorQuery:
+    """Which events are asked for. A filter that is empty lets all events pass."""
+
     sites: Sites
     start: datetime = FIRST
     end: datetime = LAST  # not included
@@ -86,39 +103,82 @@ def parse(
     files: Iterable[str] = (),
     group: str = "",
 ) -> ErrorQuery:
-    start = _moment(first, sites.zone)[0] if first else FIRST
-    end = _moment(last, sites.zone)[1] if last else LAST
+    """Make a query from what a person typed. Raise BadQuery, with advice, for what can't be understood."""
+    start = FIRST
+    end = LAST
+    if first:
+        start = _parse_moment(first, sites.zone)[0]
+    if last:
+        end = _parse_moment(last, sites.zone)[1]
     if end <= start:
         raise BadQuery(_("The range ends before it begins. Swap the two times."))
+    return ErrorQuery(
+        sites,
+        start,
+        end,
+        words=_parse_words(search),
+        levels=_parse_levels(levels),
+        servers=tuple(name for name in servers if name),
+        files=tuple(name for name in files if name),
+        group=_parse_group(group),
+    )
+
+
+def parse_place(text: str) -> EventPosition | None:
+    """Read an event's position, as the link to a further page gives it."""
+    if not text:
+        return None
+    found = re.fullmatch(r"([0-9]{1,17})-([0-9]{1,9})-([0-9]{1,9})", text)
+    if not found:
+        raise BadQuery(_("“%(text)s” is no place in a list of errors.") % {"text": text})
+    microseconds, log, line = map(int, found.groups())
+    return EventPosition(FIRST + timedelta(microseconds=microseconds), log, line)
+
+
+def _parse_words(search: str) -> tuple[str, ...]:
     words = tuple(printable(phrase or word) for phrase, word in _WORD.findall(search))
     if len(words) > MOST_WORDS or len(search) > LONGEST_SEARCH:
         limits = {"words": MOST_WORDS, "length": LONGEST_SEARCH}
         raise BadQuery(_("Search for at most %(words)s words and %(length)s characters.") % limits)
-    levels = tuple(names_in(levels))
-    if wrong := [name for name in levels if name not in (*LEVELS, UNKNOWN_LEVEL)]:
-        message = _("There is no level “%(name)s”. Choose from: %(choices)s.")
-        raise BadQuery(message % {"name": wrong[0], "choices": ", ".join([*LEVELS, UNKNOWN_LEVEL])})
-    if group and not re.fullmatch("[0-7][0-9a-f]{15}", group):
-        raise BadQuery(_("There is no group “%(name)s”.") % {"name": group})
-    servers, files = tuple(filter(None, servers)), tuple(filter(None, files))
-    return ErrorQuery(sites, start, end, words, levels, servers, files, int(group, 16) if group else None)
+    return words
 
 
-def parse_place(text: str) -> EventPosition | None:
+def _parse_levels(lists: Iterable[str]) -> tuple[str, ...]:
+    levels = tuple(names_in(lists))
+    known = [*LEVELS, UNKNOWN_LEVEL]
+    for name in levels:
+        if name not in known:
+            message = _("There is no level “%(name)s”. Choose from: %(choices)s.")
+            raise BadQuery(message % {"name": name, "choices": ", ".join(known)})
+    return levels
+
+
+def _parse_group(text: str) -> int | None:
     if not text:
         return None
-    if not (found := re.fullmatch(r"([0-9]{1,17})-([0-9]{1,9})-([0-9]{1,9})", text)):
-        raise BadQuery(_("“%(text)s” is no place in a list of errors.") % {"text": text})
-    return EventPosition(FIRST + timedelta(microseconds=int(found[1])), int(found[2]), int(found[3]))
+    if not re.fullmatch("[0-7][0-9a-f]{15}", text):  # a group's id has 63 bits
+        raise BadQuery(_("There is no group “%(name)s”.") % {"name": text})
+    return int(text, 16)
 
 
-def _moment(text: str, zone: ZoneInfo) -> tuple[datetime, datetime]:
-    """When a day, an hour or a minute begins, and when it is over. An hour that comes twice is taken whole."""
+def _parse_moment(text: str, zone: ZoneInfo) -> tuple[datetime, datetime]:
+    """Return when the given day, hour or minute begins and when it is over, in UTC."""
+    message = _("“%(text)s” is not a time. Write it like 2026-03-01, 2026-03-01T14 or 2026-03-01T14:30.")
+    found = _MOMENT.fullmatch(text.strip())
+    if not found:
+        raise BadQuery(message % {"text": text})
+    year, month, day, hour, minute = found.groups()
+    if minute:
+        length = timedelta(minutes=1)
+    elif hour:
+        length = timedelta(hours=1)
+    else:
+        length = timedelta(days=1)
+    second = timedelta(seconds=1)
     try:
-        parts = [int(part) for part in _MOMENT.fullmatch(text.strip()).groups() if part]  # type: ignore[union-attr]
-        start = datetime(*parts, tzinfo=zone)  # type: ignore[arg-type,misc]
-        last = start + timedelta(minutes={3: 1440, 4: 60, 5: 1}[len(parts)], seconds=-1)
-        return start.astimezone(UTC), last.replace(fold=1).astimezone(UTC) + timedelta(seconds=1)
-    except (AttributeError, ValueError, OverflowError):
-        message = _("“%(text)s” is not a time. Write it like 2026-03-01, 2026-03-01T14 or 2026-03-01T14:30.")
+        start = datetime(int(year), int(month), int(day), int(hour or 0), int(minute or 0), tzinfo=zone)
+        # When the clocks go back, an hour comes twice. `fold` ends the range in the second one, so that it has both.
+        last_second = (start + (length - second)).replace(fold=1)
+        return start.astimezone(UTC), last_second.astimezone(UTC) + second
+    except (ValueError, OverflowError):
         raise BadQuery(message % {"text": text}) from None

@@ -22,8 +22,8 @@ from ingest.models import DocumentRoot, Log, Route
 from ingest.models.errors import UncheckedErrorLog
 from reports.errorlog.query import NO_SERVER, ErrorQuery
 
+# What rotation adds to a file's name: a date, a number, or the ending of a compressor.
 _ROTATED = re.compile(r"(?:[._-](?:\d{4}-?\d\d-?\d\d[\d_-]*|gz|bz2|xz|zst)|\.\d{1,4})+(?=$|\.(?:log|txt)\b)")
-_TIMES = ("first_time", "last_time")
 Since = dict[str, datetime]  # names or folders, each with the moment from which its events are the reader's
 
 
@@ -34,9 +34,9 @@ class Origin:
     id: int
     path: str
     server_name: str | None
-    vhost: str
-    outranks: bool
-    sites: list[str]
+    vhost: str  # the name that the log's path or its load gave it
+    outranks: bool  # that name counts, whatever site an event names
+    sites: list[str]  # the sites that its events name
     size: int
     first_time: datetime
     last_time: datetime
@@ -47,98 +47,166 @@ class Origin:
 
     @property
     def file(self) -> str:
-        """Without its folder, which may name others, and without what rotation added."""
+        """Return the file's name without its folder, which may name others, and without what rotation added."""
         name = PurePosixPath(self.path.removeprefix(f"{self.server_name}:")).name
         return _ROTATED.sub("", name) or name
 
 
 @dataclass
 class Scope:
+    """Where a reader's events are, and how to tell them from the others there."""
+
     origins: dict[int, Origin]  # the logs that may hold any
     condition: pl.Expr
 
 
-def of(query: ErrorQuery) -> Scope:
+def find_scope(query: ErrorQuery) -> Scope:
+    """Find the logs that may hold events of the query's sites, and build the test that picks out those events."""
     sites = query.sites
-    logs = Log.objects.filter(kind=ERROR, forgotten=False, last_time__gte=query.start, first_time__lt=query.end)
-    granted = {grant.vhost.pk: _start_of(grant.since, grant.vhost.zone) for grant in sites.grants}
-    named, folders = _claims(granted)
-    if not (sites.everything or sites.unplaced):
-        wanted = [*named, *[FOLDER] * bool(folders)]
-        logs = logs.filter(Q(vhost__in=list(named)) | Q(vhost_outranks=False, sites__overlap=wanted))
-    rows = logs.values_list("pk", "path", "server__name", "vhost", "vhost_outranks", "sites", "size", *_TIMES)
-    origins = {row[0]: Origin(*row) for row in rows}
-    condition = pl.lit(True) if sites.everything else _claimed(list(origins.values()), named, folders)
+    granted = {grant.vhost.pk: _find_start_of_day(grant.since, grant.vhost.zone) for grant in sites.grants}
+    named, folders = _find_claims(granted)
+    origins = _find_origins(query, named, folders)
+    logs = list(origins.values())
+    condition = pl.lit(True)
+    if not sites.everything:
+        condition = _test_claimed(logs, named, folders)
     if sites.unplaced:
-        condition |= ~_claimed(list(origins.values()), *_claims(None))
+        all_names, all_folders = _find_claims(None)
+        condition |= ~_test_claimed(logs, all_names, all_folders)
     condition &= col("site") != names.ERASED
     condition &= ~detail.is_repeat(manifest.log_states(origins))
-    return Scope(origins, condition & event_store.current({o.id: o.size for o in origins.values()}))
+    condition &= event_store.current({origin.id: origin.size for origin in logs})
+    return Scope(origins, condition)
 
 
-def _start_of(day: date, zone: str) -> datetime:
-    return datetime.combine(day, time.min, ZoneInfo(zone)).astimezone(FIRST.tzinfo) if day.year > 1970 else FIRST
-
-
-def _claims(granted: dict[int, datetime] | None) -> tuple[Since, Since]:
-    """The names and the folders of these vhosts, or of all."""
-    whose = Q(vhost__isnull=False) & ~Q(vhost__name=names.UNASSIGNED) if granted is None else Q(vhost__in=granted)
-    routes = Route.objects.filter(whose).values_list("name", "vhost", "since")
-    roots = DocumentRoot.objects.filter(whose).values_list("path", "vhost", "since")
-    starts = granted or {}
-    return (
-        {name: max(starts.get(vhost, FIRST), since or FIRST) for name, vhost, since in routes},
-        {f"{FOLDER}{path}/": max(starts.get(vhost, FIRST), since or FIRST) for path, vhost, since in roots},
+def _find_origins(query: ErrorQuery, named: Since, folders: Since) -> dict[int, Origin]:
+    """Return the error logs of the query's time that may have events of these names or folders."""
+    logs = Log.objects.filter(kind=ERROR, forgotten=False, last_time__gte=query.start, first_time__lt=query.end)
+    if not (query.sites.everything or query.sites.unplaced):
+        wanted = list(named)
+        if folders:
+            wanted.append(FOLDER)
+        logs = logs.filter(Q(vhost__in=list(named)) | Q(vhost_outranks=False, sites__overlap=wanted))
+    rows = logs.values_list(
+        "pk", "path", "server__name", "vhost", "vhost_outranks", "sites", "size", "first_time", "last_time"
     )
+    origins = [Origin(*row) for row in rows]
+    return {origin.id: origin for origin in origins}
 
 
-def _claimed(origins: list[Origin], named: Since, folders: Since) -> pl.Expr:
-    """By the file's path, else by the event's own site, else by the vhost that its load was given."""
-    whole: dict[datetime, list[int]] = defaultdict(list)  # logs that need no look at each event
-    given: dict[datetime, list[int]] = defaultdict(list)
-    mixed, shared = [], _shared([origin for origin in origins if origin.vhost in named and not origin.outranks])
+def _find_start_of_day(day: date, zone: str) -> datetime:
+    if day.year <= 1970:  # a grant of all days begins in the year 1
+        return FIRST
+    return datetime.combine(day, time.min, ZoneInfo(zone)).astimezone(FIRST.tzinfo)
+
+
+def _find_claims(granted: dict[int, datetime] | None) -> tuple[Since, Since]:
+    """Return the names and the document roots that belong to the granted vhosts, or with None to any vhost."""
+    whose = Q(vhost__isnull=False) & ~Q(vhost__name=names.UNASSIGNED)
+    if granted is not None:
+        whose = Q(vhost__in=granted)
+    starts = granted or {}
+    named = {}
+    for name, vhost, since in Route.objects.filter(whose).values_list("name", "vhost", "since"):
+        named[name] = max(starts.get(vhost, FIRST), since or FIRST)
+    folders = {}
+    for path, vhost, since in DocumentRoot.objects.filter(whose).values_list("path", "vhost", "since"):
+        folders[f"{FOLDER}{path}/"] = max(starts.get(vhost, FIRST), since or FIRST)
+    return named, folders
+
+
+@dataclass
+class _SortedLogs:
+    """Logs, by how their events are told to be a reader's. The keys are the moments from which they are."""
+
+    whole: dict[datetime, list[int]]  # all their events are the reader's
+    mixed: list[int]  # each event's site must be looked at
+    with_nameless: dict[datetime, list[int]]  # those of the mixed whose events without a site are the reader's
+
+
+def _sort_logs(origins: list[Origin], named: Since) -> _SortedLogs:
+    logs = _SortedLogs(whole=defaultdict(list), mixed=[], with_nameless=defaultdict(list))
+    shared = _find_shared_logs([origin for origin in origins if origin.vhost in named and not origin.outranks])
     unchecked = set(UncheckedErrorLog.objects.values_list("log", flat=True))
     for origin in origins:
-        if origin.id in unchecked and not origin.outranks:
+        if origin.outranks:
+            if origin.vhost in named:
+                logs.whole[named[origin.vhost]].append(origin.id)
             continue
-        falls_to = origin.vhost if origin.id not in shared else ""
-        own = [origin.vhost] if origin.outranks else [site or falls_to for site in origin.sites]
-        if len(starts := {named.get(name) for name in own}) == 1 and (since := starts.pop()):
-            whole[since].append(origin.id)
-        elif not origin.outranks:
-            mixed.append(origin.id)
-            if falls_to in named:
-                given[named[falls_to]].append(origin.id)
-    site, log = col("site"), col("log")
-    cases = [(since, log.is_in(ids)) for since, ids in whole.items()]
-    if mixed:
-        cases += [(since, log.is_in(mixed) & site.is_in(keys)) for since, keys in _by_start(named).items()]
-        cases += [(since, log.is_in(mixed) & _below(keys)) for since, keys in _by_start(folders).items()]
-    if given:
+        if origin.id in unchecked:  # a visitor's text may have placed its events
+            continue
+        # An event without a site falls to the vhost that its load was given, unless the log is shared with others.
+        fallback = "" if origin.id in shared else origin.vhost
+        # The log is claimed whole if all its sites are the reader's, and from the same moment.
+        starts = {named.get(site or fallback) for site in origin.sites}
+        since = starts.pop() if len(starts) == 1 else None
+        if since:
+            logs.whole[since].append(origin.id)
+            continue
+        logs.mixed.append(origin.id)
+        if fallback in named:
+            logs.with_nameless[named[fallback]].append(origin.id)
+    return logs
+
+
+def _test_claimed(origins: list[Origin], named: Since, folders: Since) -> pl.Expr:
+    """Build the test for whether an event belongs to one of these names or folders.
+
+    The vhost in its file's path decides first, then the event's own site, then the vhost that its load was given.
+    """
+    logs = _sort_logs(origins, named)
+    site = col("site")
+    log = col("log")
+    cases = [(since, log.is_in(ids)) for since, ids in logs.whole.items()]
+    if logs.mixed:
+        for since, keys in _group_by_start(named).items():
+            cases.append((since, log.is_in(logs.mixed) & site.is_in(keys)))
+        for since, keys in _group_by_start(folders).items():
+            cases.append((since, log.is_in(logs.mixed) & _test_below(keys)))
+    if logs.with_nameless:
         roots = [f"{FOLDER}{path}/" for path in DocumentRoot.objects.values_list("path", flat=True)]
-        nameless = (site == NOWHERE) | (site.str.starts_with(FOLDER) & ~_below(roots))
-        cases += [(since, log.is_in(ids) & nameless) for since, ids in given.items()]
-    return pl.any_horizontal(
-        False, *(case & (col("time") >= since) if since > FIRST else case for since, case in cases)
-    )
+        is_nameless = (site == NOWHERE) | (site.str.starts_with(FOLDER) & ~_test_below(roots))
+        for since, ids in logs.with_nameless.items():
+            cases.append((since, log.is_in(ids) & is_nameless))
+    tests = []
+    for since, test in cases:
+        if since > FIRST:
+            test &= col("time") >= since
+        tests.append(test)
+    return pl.any_horizontal(False, *tests)
 
 
-def _below(folders: list[str]) -> pl.Expr:
-    """FOLDER occurs only at the start of a site, so this compares beginnings."""
-    return col("site").str.contains_any(folders) if folders else pl.lit(False)
+def _test_below(folders: list[str]) -> pl.Expr:
+    """Build the test for whether an event's site is a path in one of these folders."""
+    if not folders:
+        return pl.lit(False)
+    # FOLDER occurs only at the start of a site, so this compares beginnings.
+    return col("site").str.contains_any(folders)
 
 
-def _by_start(claims: Since) -> dict[datetime, list[str]]:
+def _group_by_start(claims: Since) -> dict[datetime, list[str]]:
     keys = defaultdict(list)
     for key, since in claims.items():
         keys[since].append(key)
     return keys
 
 
-def _shared(origins: list[Origin]) -> set[int]:
-    """The logs that name another customer's, a masked or an erased vhost. Their nameless events could be that one's."""
-    wanted = {name for origin in origins if set(origin.sites) - NAMELESS for name in [origin.vhost, *origin.sites]}
+def _find_shared_logs(origins: list[Origin]) -> set[int]:
+    """Return the logs that also name another customer's, a masked or an erased vhost.
+
+    Their events without a site could be that vhost's.
+    """
+    wanted = set()
+    for origin in origins:
+        if set(origin.sites) - NAMELESS:
+            wanted |= {origin.vhost, *origin.sites}
     routes = Route.objects.filter(name__in=wanted).values_list("name", "vhost__holder", "vhost__masked")
     holders = {name: (holder, masked) for name, holder, masked in routes if holder or masked}
-    holders |= dict.fromkeys(erased_rows.ends(wanted), (0, False))
-    return {o.id for o in origins if any(holders.get(site) not in (None, holders.get(o.vhost)) for site in o.sites)}
+    for name in erased_rows.ends(wanted):
+        holders[name] = (0, False)  # no customer has the id 0, so an erased name counts as another's
+    shared = set()
+    for origin in origins:
+        own_holder = holders.get(origin.vhost)
+        if any(site in holders and holders[site] != own_holder for site in origin.sites):
+            shared.add(origin.id)
+    return shared

@@ -1,7 +1,7 @@
 """The way from a 5xx spike on the dashboard to that hour's errors."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date
 
 from django.http import HttpRequest, HttpResponse
@@ -15,62 +15,94 @@ from reports.dashboard.selection import Selection, selecting
 from reports.engine import filters, report
 from reports.engine.query import BadQuery, Query
 from reports.engine.sources import Stored
+from reports.output.charts.series import Point
 
-SPIKES_BY_KEYBOARD = 3
+SPIKES_BY_KEYBOARD = 3  # the Tab key stops only at so many bars, the highest
+LOWEST_BAR = 8  # percent of the highest, so that a single failure still shows
+
+
+@dataclass
+class SpikeBar:
+    """The bar under a point of the chart. Its position and height are in percent."""
+
+    point: Point
+    x: float
+    y: int
+    height: int
+    takes_focus: bool
 
 
 @selecting
 def bars(request: HttpRequest, selection: Selection) -> HttpResponse:
-    """A bar under each point of the dashboard's chart."""
+    """Render a bar of 5xx answers under each point of the dashboard's chart."""
     asked = selection.query()
     if not all(grant.raw for grant in selection.grants):
         return HttpResponse()
-    days, start = _by_day(asked), urlencode({"vhost": selection.names}, doseq=True)
-    points = timeline.axis(selection, asked)
-    if (step := timeline.step_for(asked)) is timeline.HOUR:
-        hours = _by_hour(asked, asked.first) if days else {}
+    by_day = _count_failures_by_day(asked)
+    points = timeline.lay_out_axis(selection, asked)
+    if timeline.choose_step(asked) is timeline.HOUR:
+        by_hour = _count_failures_by_hour(asked, asked.first) if by_day else {}
         for point in points:
-            point.value, point.link = hours.get(point.key), _to_errors(selection, f"{asked.first}T{point.key}")
-    for point in points if step is not timeline.HOUR else []:
-        own = {day: count for day, count in days.items() if day.startswith(point.key)}
-        worst = max(own, key=own.__getitem__, default="")
-        point.value, point.link = sum(own.values()), f"{reverse('errors-spike')}?{start}&from={worst}&to={worst}"
-    worst_first = sorted((point for point in points if point.value), key=lambda point: -(point.value or 0))
-    drawn = [
-        (point, round(100 * n / len(points), 3), 100 - height, height, point in worst_first[:SPIKES_BY_KEYBOARD])
-        for n, point in enumerate(points)
-        if (height := point.value and max(8, round(100 * point.value / (worst_first[0].value or 1))))
-    ]
-    context = {"bars": drawn, "width": round(100 / len(points), 3), "total": days.total()}
-    context["all"] = _to_errors(selection, str(asked.first), str(asked.last))
+            point.value = by_hour.get(point.key)
+            point.link = _link_to_errors(selection, f"{asked.first}T{point.key}")
+    else:
+        sites = urlencode({"vhost": selection.names}, doseq=True)
+        for point in points:
+            own_days = Counter({day: count for day, count in by_day.items() if day.startswith(point.key)})
+            worst_day = own_days.most_common(1)[0][0] if own_days else ""
+            point.value = own_days.total()
+            point.link = f"{reverse('errors-spike')}?{sites}&from={worst_day}&to={worst_day}"
+    context = {
+        "bars": _lay_out_bars(points),
+        "width": round(100 / len(points), 3),
+        "total": by_day.total(),
+        "all": _link_to_errors(selection, str(asked.first), str(asked.last)),
+    }
     return render(request, "errorlog/spikes.html", context)
 
 
 @selecting
 def worst_hour(request: HttpRequest, selection: Selection) -> HttpResponse:
-    """Leads to the errors of a day's worst hour."""
+    """Redirect to the errors of the hour that had a day's most 5xx answers, or of the whole day if none is known."""
     asked = selection.query()
-    hours = _by_hour(asked, asked.first).most_common(1)
-    return redirect(_to_errors(selection, f"{asked.first}T{hours[0][0]}" if hours else str(asked.first)))
+    by_hour = _count_failures_by_hour(asked, asked.first)
+    if not by_hour:
+        return redirect(_link_to_errors(selection, str(asked.first)))
+    hour, _count = by_hour.most_common(1)[0]
+    return redirect(_link_to_errors(selection, f"{asked.first}T{hour}"))
 
 
-def _to_errors(selection: Selection, first: str, last: str = "") -> str:
-    return (
-        f"{reverse('errors')}?{urlencode({'vhost': selection.names, 'from': first, 'to': last or first}, doseq=True)}"
-    )
+def _lay_out_bars(points: list[Point]) -> list[SpikeBar]:
+    """Make a bar for each point that has failures."""
+    worst_first = sorted(points, key=lambda point: point.value or 0, reverse=True)
+    laid_out = []
+    for number, point in enumerate(points):
+        if not point.value:
+            continue
+        highest = worst_first[0].value or 1
+        height = max(LOWEST_BAR, round(100 * point.value / highest))
+        x = round(100 * number / len(points), 3)
+        laid_out.append(SpikeBar(point, x, 100 - height, height, point in worst_first[:SPIKES_BY_KEYBOARD]))
+    return laid_out
 
 
-def _by_day(asked: Query) -> Counter[str]:
+def _link_to_errors(selection: Selection, first: str, last: str = "") -> str:
+    parameters = urlencode({"vhost": selection.names, "from": first, "to": last or first}, doseq=True)
+    return f"{reverse('errors')}?{parameters}"
+
+
+def _count_failures_by_day(asked: Query) -> Counter[str]:
+    """Count the 5xx answers of each day that has any, from the summaries."""
     rows = Stored(asked.vhost_days(), ["requests"]).rows("status", by_day=True)
     days = rows.filter(col("key").str.contains("^5..$")).group_by("day").agg(col("requests").sum())
-    return +Counter({day.isoformat(): count for day, count in days.iter_rows()})
+    return Counter({day.isoformat(): count for day, count in days.iter_rows() if count})
 
 
-def _by_hour(asked: Query, day: date) -> Counter[str]:
-    """From the detail. Empty if that is no longer kept."""
+def _count_failures_by_hour(asked: Query, day: date) -> Counter[str]:
+    """Count the 5xx answers of each hour that has any. A day whose detail is no longer kept gives none."""
     failed = Query(asked.grants, day, day, ("hour_of_day",), filters=filters.parse(["status=5*"]), totals=False)
     try:
         rows = report.run(replace(failed, only="requests")).sections["hour_of_day"].rows
     except BadQuery:
         return Counter()
-    return +Counter({row["key"]: row["requests"] for row in rows})
+    return Counter({row["key"]: row["requests"] for row in rows if row["requests"]})

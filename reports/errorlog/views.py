@@ -2,12 +2,11 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import wraps
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse, QueryDict, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import render
 from django.urls import reverse
@@ -27,52 +26,24 @@ from reports.dashboard.selection import no_such_site
 from reports.engine.query import parse_count
 from reports.errorlog import overview, query
 from reports.errorlog.overview import Overview
-from reports.errorlog.query import ErrorQuery, Sites
+from reports.errorlog.query import Sites
 from reports.errorlog.search import FoundEvent, Search
+from reports.errorlog.selection import PERIODS, ErrorSelection
+from reports.links import NO_PERIOD, PageState
 from reports.output.charts import series
 from reports.output.charts.series import Point
 from reports.wording.exceptions import BadQuery, ForStaff
 
-PAGE_EVENTS, PAGE_GROUPS = 100, 50
+PAGE_EVENTS = 100
+PAGE_GROUPS = 50
 FIRST_LINE = 400  # characters that show before an event is unfolded
-LONGEST_SHOWN = 30_000
-PERIODS = {
-    "hour": (gettext_lazy("Last hour"), timedelta(hours=1)),
-    "day": (gettext_lazy("Last 24 hours"), timedelta(1)),
-    "7d": (gettext_lazy("Last 7 days"), timedelta(7)),
-    "30d": (gettext_lazy("Last 30 days"), timedelta(30)),
-    "": (gettext_lazy("All time"), None),
-}
+LONGEST_SHOWN = 30_000  # characters that show after that
 CHOICES = {"level": gettext_lazy("Level"), "server": gettext_lazy("Server"), "file": gettext_lazy("File")}
-_NO_PERIOD = dict.fromkeys(["period", "from", "to"])
+ErrorView = Callable[[HttpRequest, ErrorSelection], HttpResponseBase]
 
 
-@dataclass
-class Asked:
-    sites: Sites
-    parameters: QueryDict
-
-    def query(self) -> ErrorQuery:
-        get, each = self.parameters.get, self.parameters.getlist
-        if (period := get("period", "")) not in PERIODS:
-            raise BadQuery(_("There is no period “%(name)s”. Pick one from the list.") % {"name": period})
-        first, last = get("from", ""), get("to", "")
-        if length := PERIODS[period][1]:
-            now = timezone.now()
-            first, last = (f"{t.astimezone(self.sites.zone):%FT%H:%M}" for t in (now - length, now + timedelta(1)))
-        chosen = {"levels": each("level"), "servers": each("server"), "files": each("file")}
-        return query.parse(self.sites, first, last, search=get("q", ""), group=get("group", ""), **chosen)
-
-    def state(self, **changes: Any) -> list[tuple[str, str]]:
-        """Any change goes back to the first page."""
-        return [pair for pair in links.changed(self.parameters, {"before": None, "page": None} | changes) if pair[1]]
-
-    def link(self, **changes: Any) -> str:
-        return f"{reverse('errors')}?{urlencode(self.state(**changes))}"
-
-
-def asking(view: Callable[[HttpRequest, Asked], HttpResponseBase]) -> Callable[[HttpRequest], HttpResponseBase]:
-    """Hands the view what its URL asks for, once the guard has passed it, and explains a refusal."""
+def selecting_errors(view: ErrorView) -> Callable[[HttpRequest], HttpResponseBase]:
+    """Hand the view what its URL selects, once the guard has passed it, and explain a refusal."""
 
     @never_cache
     @require_safe
@@ -84,145 +55,233 @@ def asking(view: Callable[[HttpRequest, Asked], HttpResponseBase]) -> Callable[[
             return no_such_site(request)
         except ForStaff as error:
             raise AccessRefused(str(error)) from None
-        asked = Asked(sites, request.GET)
+        selection = ErrorSelection(sites, request.GET)
         with timezone.override(sites.zone):
             try:
-                return view(request, asked)
+                return view(request, selection)
             except BadQuery as error:
-                page = "dashboard/refused_part.html" if "HX-Request" in request.headers else "errorlog/page.html"
-                return render(request, page, {**_frame(asked), "error": error}, status=error.status)
+                template = "errorlog/page.html"
+                if "HX-Request" in request.headers:
+                    template = "dashboard/refused_part.html"
+                context = _describe_controls(selection) | {"error": error}
+                return render(request, template, context, status=error.status)
 
     return guarded
 
 
-@asking
-def page(request: HttpRequest, asked: Asked) -> HttpResponse:
-    search = Search(asked.query())
-    if request.GET.get("view") != "groups":
-        return render(request, "errorlog/page.html", _frame(asked) | _events(asked, search))
-    number = parse_count(request.GET.get("page", "1"), _("page"))
-    counted = overview.of(search, PAGE_GROUPS, (number - 1) * PAGE_GROUPS)
-    context = {
-        "groups": [(group, asked.link(group=group.id, view=None), _bars(group.trend)) for group in counted.groups],
-        "previous": number > 1 and asked.link(page=number - 1),
-        "next": number * PAGE_GROUPS < counted.group_count and asked.link(page=number + 1),
-    }
-    return render(request, "errorlog/page.html", _frame(asked) | _overview(asked, counted) | context)
+@selecting_errors
+def page(request: HttpRequest, selection: ErrorSelection) -> HttpResponse:
+    """Render the whole page, with single events or with groups of them."""
+    search = Search(selection.query())
+    if request.GET.get("view") == "groups":
+        listed = _describe_groups(selection, search)
+    else:
+        listed = _describe_events(selection, search)
+    return render(request, "errorlog/page.html", _describe_controls(selection) | listed)
 
 
-@asking
-def events_part(request: HttpRequest, asked: Asked) -> HttpResponse:
-    """Polled by the live page, which says what it shows. Nothing is sent while that is still right."""
-    context = _events(asked, Search(asked.query()))
+@selecting_errors
+def events_part(request: HttpRequest, selection: ErrorSelection) -> HttpResponse:
+    """Render the list of events for the live page, which polls it. Send nothing if that page shows the same."""
+    context = _describe_events(selection, Search(selection.query()))
     if request.headers.get("Daybook-Shown") == context["shown"]:
         return HttpResponse(status=204)
-    return render(request, "errorlog/events.html", _frame(asked) | context)
+    return render(request, "errorlog/events.html", _describe_controls(selection) | context)
 
 
-@asking
-def overview_part(request: HttpRequest, asked: Asked) -> HttpResponse:
-    return render(request, "errorlog/overview.html", _overview(asked, overview.of(Search(asked.query()))))
+@selecting_errors
+def overview_part(request: HttpRequest, selection: ErrorSelection) -> HttpResponse:
+    """Render the chart and the counts above the list."""
+    counted = overview.of(Search(selection.query()))
+    return render(request, "errorlog/overview.html", _describe_overview(selection, counted))
 
 
-@asking
-def sites_part(request: HttpRequest, asked: Asked) -> HttpResponse:
-    names, more = links.sites_found(request)
-    choices = [(name, asked.link(vhost=name, unplaced=None, find=None)) for name in names]
-    return render(request, "errorlog/sites.html", {"choices": choices, "more": more})
+@selecting_errors
+def sites_part(request: HttpRequest, selection: ErrorSelection) -> HttpResponse:
+    return links.render_site_choices(request, selection.state)
 
 
-@asking
-def download(request: HttpRequest, asked: Asked) -> HttpResponseBase:
-    blocks = ("".join(f"{event}\n" for event in events) for events in Search(asked.query()).in_order())
+@selecting_errors
+def download(request: HttpRequest, selection: ErrorSelection) -> HttpResponseBase:
+    """Stream all selected events as a text file, the oldest first."""
+    search = Search(selection.query())
+    blocks = (_write_events(events) for events in search.in_order())
     response = StreamingHttpResponse(blocks, content_type="text/plain; charset=utf-8")
     response["Content-Disposition"] = 'attachment; filename="errors.log"'
     return response
 
 
-def _frame(asked: Asked) -> dict[str, Any]:
-    get, sites = asked.parameters.get, asked.sites
-    names = [grant.vhost.name for grant in sites.grants] if get("vhost") else []
-    first, last = get("from", ""), get("to", "")
-    start, end = _filled(first, "T00:00"), _filled(last, "T23:59")
-    times = f"{start} – {end.removeprefix(start[:11]) if start else end}".replace("T", " ")
-    grouped, live = get("view") == "groups", bool(get("live"))
+def _write_events(events: list[FoundEvent]) -> str:
+    return "".join(f"{event}\n" for event in events)
+
+
+def _describe_controls(selection: ErrorSelection) -> dict[str, Any]:
+    """Return the context for all that is around the list: the sites, the period, the search and the tabs."""
+    parameters = selection.parameters
+    state = selection.state
+    is_grouped = parameters.get("view") == "groups"
+    if parameters.get("live"):
+        is_live = not is_grouped and not parameters.get("before")
+        toggle_live = state.link(live=None)
+    else:
+        is_live = False
+        toggle_live = state.link(live=1, view=None, to=None)
+    return {
+        **_describe_sites(selection),
+        **_describe_period(selection),
+        "state": f"?{urlencode(state.fields())}",
+        "search": parameters.get("q", ""),
+        "without_search": state.fields(q=None),
+        "without_group": f"?{urlencode(state.fields(group=None))}",
+        "whole_group": state.link(group=None) if parameters.get("group") else None,
+        "grouped": is_grouped,
+        "tabs": [
+            (_("Events"), state.link(view=None), not is_grouped),
+            (_("Grouped"), state.link(view="groups", live=None), is_grouped),
+        ],
+        "live": is_live,
+        "toggle_live": toggle_live,
+    }
+
+
+def _describe_sites(selection: ErrorSelection) -> dict[str, Any]:
+    grants = selection.sites.grants
+    names = []
+    if selection.parameters.get("vhost"):
+        names = [grant.vhost.name for grant in grants]
+    titles = list(names)
+    if "unplaced" in selection.parameters:
+        titles.append(_("No site"))
     return {
         "names": names,
-        "title": " + ".join([*names, *[_("No site")] * ("unplaced" in asked.parameters)]) or _("All sites"),
-        "zone": sites.zone.key,
-        "kept_days": retention.days_of_errors(),
-        "hidden_before": [(grant.vhost.name, grant.since) for grant in sites.grants if grant.since > date.min],
-        "state": f"?{urlencode(asked.state())}",
-        "all_sites": asked.link(vhost=None, unplaced=None),
-        "unplaced": asked.link(vhost=None, unplaced=1),
+        "title": " + ".join(titles) or _("All sites"),
+        "hidden_before": [(grant.vhost.name, grant.since) for grant in grants if grant.since > date.min],
+        "all_sites": selection.state.link(vhost=None, unplaced=None),
+        "unplaced": selection.state.link(vhost=None, unplaced=1),
         "dashboard": f"{reverse('dashboard')}?{urlencode({'vhost': names}, doseq=True)}",
-        "period": times if first or last else PERIODS.get(get("period", ""), PERIODS[""])[0],
-        "periods": [(title, asked.link(**_NO_PERIOD | {"period": name})) for name, (title, _n) in PERIODS.items()],
-        "first": start,
-        "last": end,
-        "without_period": asked.state(**_NO_PERIOD),
-        "search": get("q", ""),
-        "without_search": asked.state(q=None),
-        "without_group": f"?{urlencode(asked.state(group=None))}",
-        "whole_group": get("group") and asked.link(group=None),
-        "grouped": grouped,
-        "tabs": [
-            (_("Events"), asked.link(view=None), not grouped),
-            (_("Grouped"), asked.link(view="groups", live=None), grouped),
-        ],
-        "live": live and not grouped and not get("before"),
-        "toggle_live": asked.link(live=None) if live else asked.link(live=1, view=None, to=None),
     }
 
 
-def _filled(moment: str, clock: str) -> str:
-    return moment + clock[len(moment) - 10 :] if len(moment) >= 10 else moment
+def _describe_period(selection: ErrorSelection) -> dict[str, Any]:
+    parameters = selection.parameters
+    first = _fill_in_clock(parameters.get("from", ""), "T00:00")
+    last = _fill_in_clock(parameters.get("to", ""), "T23:59")
+    if first or last:
+        same_day = first[: len("2026-03-01T")]  # which is not written twice
+        shown = f"{first} – {last.removeprefix(same_day)}".replace("T", " ")
+    else:
+        shown = str(PERIODS.get(parameters.get("period", ""), PERIODS[""])[0])
+    periods = []
+    for name, (title, _length) in PERIODS.items():
+        changes = NO_PERIOD | {"period": name or None}
+        periods.append((title, selection.state.link(**changes)))
+    return {
+        "zone": selection.sites.zone.key,
+        "kept_days": retention.days_of_errors(),
+        "period": shown,
+        "periods": periods,
+        "first": first,
+        "last": last,
+        "without_period": selection.state.fields(**NO_PERIOD),
+    }
 
 
-def _events(asked: Asked, search: Search) -> dict[str, Any]:
-    before = query.parse_place(asked.parameters.get("before", ""))
+def _fill_in_clock(moment: str, clock: str) -> str:
+    """Complete a day or an hour to a minute, with what it lacks of `clock`. A browser's time field needs that."""
+    given_after_day = len(moment) - len("2026-03-01")
+    if given_after_day < 0:
+        return moment
+    return moment + clock[given_after_day:]
+
+
+def _describe_events(selection: ErrorSelection, search: Search) -> dict[str, Any]:
+    """Return the context for one page of events. `shown` is a checksum that tells whether the list has changed."""
+    before = query.parse_place(selection.parameters.get("before", ""))
     events = search.newest(PAGE_EVENTS + 1, before)
     shown = events[:PAGE_EVENTS]
-    return {
-        "events": list(map(_shown, shown)),
-        "shown": f"{zlib.crc32(' '.join(f'{event.place} {len(event.text)}' for event in shown).encode()):x}",
-        "newest": before and asked.link(),
-        "older": len(events) > PAGE_EVENTS and asked.link(before=str(shown[-1].place), live=None),
+    fingerprint = " ".join(f"{event.place} {len(event.text)}" for event in shown)
+    context: dict[str, Any] = {
+        "events": [_describe_event(event) for event in shown],
+        "shown": f"{zlib.crc32(fingerprint.encode()):x}",
     }
+    if before:
+        context["newest"] = selection.state.link()
+    if len(events) > PAGE_EVENTS:
+        context["older"] = selection.state.link(before=str(shown[-1].place), live=None)
+    return context
 
 
-def _shown(event: FoundEvent) -> dict[str, Any]:
+def _describe_event(event: FoundEvent) -> dict[str, Any]:
     facts = event.as_dict()
     start = facts["message"].partition("\n")[0][:FIRST_LINE]
-    text = event.text[:LONGEST_SHOWN] + _(" […] The download has the rest.") * (len(event.text) > LONGEST_SHOWN)
+    text = event.text
+    if len(text) > LONGEST_SHOWN:
+        text = text[:LONGEST_SHOWN] + _(" […] The download has the rest.")
     return facts | {"id": event.place, "start": start, "text": text, "more_lines": event.lines - 1}
 
 
-def _overview(asked: Asked, counted: Overview) -> dict[str, Any]:
-    def toggled(kind: str, value: str) -> tuple[str, bool]:
-        picked = asked.parameters.getlist(kind)
-        return asked.link(**{kind: sorted({value} ^ set(picked))}), value in picked
+def _describe_groups(selection: ErrorSelection, search: Search) -> dict[str, Any]:
+    """Return the context for one page of groups, and for the overview that is counted with them."""
+    state = selection.state
+    number = parse_count(selection.parameters.get("page", "1"), _("page"))
+    counted = overview.of(search, PAGE_GROUPS, (number - 1) * PAGE_GROUPS)
+    context = _describe_overview(selection, counted)
+    context["groups"] = [
+        (group, state.link(group=group.id, view=None), _draw_trend(group.trend)) for group in counted.groups
+    ]
+    if number > 1:
+        context["previous"] = state.link(page=number - 1)
+    if number * PAGE_GROUPS < counted.group_count:
+        context["next"] = state.link(page=number + 1)
+    return context
 
-    choices = {
-        CHOICES[kind]: [(value, count, *toggled(kind, value)) for value, count in each]
-        for kind, each in counted.choices.items()
-        if each
-    }
-    steps = zip(counted.starts, counted.starts[1:], counted.counts, strict=False)
-    points = [_point(asked, start, end, count, counted.starts[-1] - counted.starts[0]) for start, end, count in steps]
-    chart = series.laid_out(_("Errors over time"), points, "requests") if counted.total else None
-    if chart:
+
+def _describe_overview(selection: ErrorSelection, counted: Overview) -> dict[str, Any]:
+    choices = {}
+    for kind, counts in counted.choices.items():
+        if counts:
+            choices[CHOICES[kind]] = _link_choices(selection, kind, counts)
+    chart = None
+    if counted.total:
+        span = counted.starts[-1] - counted.starts[0]
+        steps = zip(counted.starts, counted.starts[1:], counted.counts, strict=False)
+        points = [_make_point(selection.state, start, end, count, span) for start, end, count in steps]
+        chart = series.laid_out(_("Errors over time"), points, "requests")
         chart.columns = True
     return {"counted": counted, "choices": choices, "chart": chart}
 
 
-def _point(asked: Asked, start: datetime, end: datetime, count: int, span: timedelta) -> Point:
-    day, clock = date_format(start, _("j M") if span < timedelta(366) else _("j M Y")), f"{start:%H:%M}"
-    title = day if end - start >= timedelta(1) else f"{day}, {clock}"
-    times = {"period": None, "live": None, "from": f"{start:%FT%H:%M}", "to": f"{end - timedelta(minutes=1):%FT%H:%M}"}
-    return Point("", clock if span <= timedelta(2) else day, title, count, asked.link(**times))
+def _link_choices(
+    selection: ErrorSelection, kind: str, counts: list[tuple[str, int]]
+) -> list[tuple[str, int, str, bool]]:
+    """Give each level, server or file the link that picks it, or that takes it away if it is picked."""
+    picked = {value for value in selection.parameters.getlist(kind) if value}
+    choices = []
+    for value, count in counts:
+        toggled = sorted(picked ^ {value})
+        choices.append((value, count, selection.state.link(**{kind: toggled}), value in picked))
+    return choices
 
 
-def _bars(trend: list[int]) -> str:
-    """An SVG path, a unit wide for each step and 20 high."""
-    return "".join(f"M{n}.5 20v-{max(1.5, 20 * count / max(trend)):.1f}" for n, count in enumerate(trend) if count)
+def _make_point(state: PageState, start: datetime, end: datetime, count: int, span: timedelta) -> Point:
+    """Make one bar of a chart that covers `span`. It links to the events of its own time."""
+    day_format = _("j M") if span < timedelta(days=366) else _("j M Y")
+    day = date_format(start, day_format)
+    clock = f"{start:%H:%M}"
+    title = day
+    if end - start < timedelta(days=1):
+        title = f"{day}, {clock}"
+    label = clock if span <= timedelta(days=2) else day
+    last_minute = end - timedelta(minutes=1)
+    times = {"from": f"{start:%FT%H:%M}", "to": f"{last_minute:%FT%H:%M}"}
+    return Point("", label, title, count, state.link(period=None, live=None, **times))
+
+
+def _draw_trend(trend: list[int]) -> str:
+    """Return an SVG path with a bar for each step, a unit wide and at most 20 high."""
+    strokes = []
+    for step, count in enumerate(trend):
+        if count:
+            height = max(1.5, 20 * count / max(trend))
+            strokes.append(f"M{step}.5 20v-{height:.1f}")
+    return "".join(strokes)

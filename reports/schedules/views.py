@@ -26,7 +26,10 @@ _PERIODS = {
 
 
 class MailForm(OfCustomer):
-    """It goes to the team alone, so that it ends with each one's access, and can't be used to mail strangers."""
+    """An owner's scheduled mail.
+
+    It goes to the team alone, so that it ends with each one's access, and can't be used to mail strangers.
+    """
 
     name = forms.CharField(label=_("Subject"), max_length=100)
     frequency = forms.ChoiceField(
@@ -59,32 +62,42 @@ class MailForm(OfCustomer):
             schedule.planned_until = timezone.now()
         for name in ("name", "frequency", "recipients", "enabled"):
             setattr(schedule, name, data[name])
-        schedule.period, schedule.formats = _PERIODS[data["frequency"]], [data["format"]]
+        schedule.period = _PERIODS[data["frequency"]]
+        schedule.formats = [data["format"]]
         schedule.names = [vhost.name for vhost in data["vhosts"]]
         schedule.save()
         schedule.vhosts.set(data["vhosts"])
-        audit.record(
-            request, audit.ACCESS, f"Has “{schedule}” of {self.customer} go to {', '.join(data['recipients'])}"
-        )
+        recipients = ", ".join(data["recipients"])
+        audit.record(request, audit.ACCESS, f"Has “{schedule}” of {self.customer} go to {recipients}")
 
 
 @for_owners
 def listed(request: HttpRequest, customer: Customer) -> HttpResponse:
-    own, form = customer.schedule_set.filter(by_owner=True).order_by("name"), MailForm(customer, request.POST or None)
+    """List the customer's own mails, beside the form that adds one."""
+    own = customer.schedule_set.filter(by_owner=True).order_by("name")
+    form = MailForm(customer, request.POST or None)
     if form.is_valid() and own.count() >= MOST_SCHEDULES:
         form.add_error(None, _("There are %(count)s mails. Delete one first.") % {"count": MOST_SCHEDULES})
     if form.is_valid():
         form.save(request, Schedule(customer=customer, by_owner=True))
         return redirect("mails", customer.pk)
-    mails = [(each, each.enabled and next(editions.times_due(each, each.planned_until))) for each in own]
+    mails = []
+    for schedule in own:
+        next_due = None
+        if schedule.enabled:
+            next_due = next(editions.times_due(schedule, schedule.planned_until))
+        mails.append((schedule, next_due))
     return render(request, "team/mails.html", {"customer": customer, "form": form, "mails": mails})
 
 
 @for_owners
 def change(request: HttpRequest, customer: Customer, id: int) -> HttpResponse:
+    """Change or delete one of the customer's own mails."""
     schedule = get_object_or_404(customer.schedule_set, by_owner=True, pk=id)
-    shown = {"format": schedule.formats[0], "vhosts": editions.vhosts_of(schedule) if schedule.names else []}
-    form = MailForm(customer, request.POST or None, initial=vars(schedule) | shown)
+    initial = vars(schedule) | {"format": schedule.formats[0], "vhosts": []}
+    if schedule.names:  # a mail for all sites has none ticked
+        initial["vhosts"] = editions.vhosts_of(schedule)
+    form = MailForm(customer, request.POST or None, initial=initial)
     if "remove" in request.POST:
         audit.record(request, audit.ACCESS, f"Deleted the mail “{schedule}” of {customer}")
         schedule.delete()
