@@ -220,7 +220,7 @@ def _make_and_store(stored: StoredReport, row: QuerySet[StoredReport]) -> None:
     format = format_of(stored)
     key = f"reports/{stored.created:%Y/%m}/{uuid.uuid4().hex}.{format.extension}"
     manifest.require_own_store()
-    Unlisted.add(key)
+    Unlisted.reserve(key)
     made = _produce_with_progress(asked, format, row)
     facts: dict[str, Any] = {"key": key, "size": 0, "file_name": format.file_name(asked)}
 
