@@ -123,8 +123,9 @@ def _find_with_late_lines(reports: QuerySet[StoredReport]) -> set[UUID]:
 
 def _find_with_changed_gaps(reports: QuerySet[StoredReport]) -> set[UUID]:
     recent = reports.filter(last__gt=timezone.localdate() - GAPS_WATCHED)
-    # A vhost's own gap may be found only days after its report was made.
-    own_gaps = Gap.objects.filter(vhost=OuterRef("vhost"), out_of_service=False)
+    # A gap in a vhost's own logs, or in one series of shared logs, may be found only days after its report was made.
+    of_a_shared_log = Q(vhost=None) & ~Q(series="")
+    own_gaps = Gap.objects.filter(Q(vhost=OuterRef("vhost")) | of_a_shared_log, out_of_service=False)
     slack = timedelta(days=2)  # for any zone
     own_gaps = own_gaps.filter(Q(end=None) | Q(end__gte=OuterRef("first") - slack), start__lte=OuterRef("last") + slack)
     changed = set()
