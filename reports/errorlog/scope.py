@@ -87,9 +87,8 @@ def _find_origins(query: ErrorQuery, named: Since, folders: Since) -> dict[int, 
         if folders:
             wanted.append(FOLDER)
         logs = logs.filter(Q(vhost__in=list(named)) | Q(vhost_outranks=False, sites__overlap=wanted))
-    rows = logs.values_list(
-        "pk", "path", "server__name", "vhost", "vhost_outranks", "sites", "size", "first_time", "last_time"
-    )
+    columns = ["pk", "path", "server__name", "vhost", "vhost_outranks", "sites", "size", "first_time", "last_time"]
+    rows = logs.values_list(*columns)
     origins = [Origin(*row) for row in rows]
     return {origin.id: origin for origin in origins}
 
@@ -102,8 +101,9 @@ def _find_start_of_day(day: date, zone: str) -> datetime:
 
 def _find_claims(granted: dict[int, datetime] | None) -> tuple[Since, Since]:
     """Return the names and the document roots that belong to the granted vhosts, or with None to any vhost."""
-    whose = Q(vhost__isnull=False) & ~Q(vhost__name=names.UNASSIGNED)
-    if granted is not None:
+    if granted is None:
+        whose = Q(vhost__isnull=False) & ~Q(vhost__name=names.UNASSIGNED)
+    else:
         whose = Q(vhost__in=granted)
     starts = granted or {}
     named = {}
