@@ -34,16 +34,16 @@ REJECTS_SHOWN = 5  # of each file, in a load's result
 
 
 def new_log(**fields: object) -> Log:
-    """A log with its id, which its hits need, but no row until they are committed."""
+    """Make a log with an id, which its hits need. It gets its row when they are committed."""
     with connection.cursor() as cursor:
         cursor.execute("SELECT nextval(pg_get_serial_sequence('ingest_log', 'id'))")
         return Log(pk=cursor.fetchone()[0], **fields)
 
 
 def new_batch() -> str:
-    """A name for a batch, whose files are cleared away unless it is committed."""
+    """Name a new batch. Its files are cleared away unless it is committed."""
     name = uuid.uuid4().hex
-    Unlisted.add(*keys_of(name))
+    Unlisted.reserve(*keys_of(name))
     return name
 
 
@@ -105,14 +105,19 @@ def replace(log: Log) -> None:
 
 
 def commit(batch: StoredBatch, router: Router) -> None:
+    """List a stored batch's files and byte ranges, and make stale the days that it has hits on."""
     spans = manifest.spans(batch.hits.lazy())
     with locks.ledger():
         Unlisted.keep(*keys_of(batch.name))
         logs = {stored.piece.log.pk: stored.piece.log for stored in batch.pieces}
-        logs |= Log.objects.in_bulk(logs)
-        rejects = [line for stored in batch.pieces for line in _append(logs[stored.piece.log.pk], stored)]
-        if erased := erased_files.scrub_batch(batch, list(logs.values())):
-            router.erased, spans = router.erased + erased, manifest.spans(batch.hits.lazy())
+        logs |= Log.objects.in_bulk(logs)  # the stored rows may have changed since the files were matched
+        rejects = []
+        for stored in batch.pieces:
+            rejects += _append(logs[stored.piece.log.pk], stored)
+        erased = erased_files.scrub_batch(batch, list(logs.values()))
+        if erased:
+            router.erased += erased
+            spans = manifest.spans(batch.hits.lazy())
         if batch.hits.height:
             size = sum(stored.segment.size for stored in batch.pieces if stored.segment.hits)
             key = detail.key_of(batch.name)
@@ -122,52 +127,62 @@ def commit(batch: StoredBatch, router: Router) -> None:
         Log.objects.bulk_create(logs.values(), update_conflicts=True, unique_fields=["id"], update_fields=fields)
         Segment.objects.bulk_create(stored.segment for stored in batch.pieces)
         RejectedLine.objects.bulk_create(erased_quotes.allowed_rejects(rejects))
-        if of_errors := [log for log in logs.values() if log.kind == ERROR]:
+        of_errors = [log for log in logs.values() if log.kind == ERROR]
+        if of_errors:
             route_errors(of_errors, router)
-            recent = batch.events.drop_nulls("open_at") if batch.event_file else batch.events
+            recent = batch.events
+            if batch.event_file:  # which has all but the open events
+                recent = recent.drop_nulls("open_at")
             event_store.add(batch.name, [log.pk for log in of_errors], batch.event_file, recent)
 
     for stored in batch.pieces:
-        result, segment, replaced = stored.piece.result, stored.segment, stored.piece.replaces
-        result.loaded += segment.hits
-        result.rejected += segment.rejected
-        result.rejects += stored.rejects[: REJECTS_SHOWN - len(result.rejects)]
-        result.count_as_known(replaced.hits if replaced else 0)
+        _add_to_result(stored)
+
+
+def _add_to_result(stored: StoredPiece) -> None:
+    result = stored.piece.result
+    result.loaded += stored.segment.hits
+    result.rejected += stored.segment.rejected
+    result.rejects += stored.rejects[: REJECTS_SHOWN - len(result.rejects)]
+    if stored.piece.replaces:  # a half-written line was counted already
+        result.count_as_known(stored.piece.replaces.hits)
 
 
 def route_errors(logs: list[Log], router: Router) -> None:
-    """Events find their vhosts by routes too. `Log.route_ids` stays empty, as it stands for traffic."""
-    wanted = {
-        name for log in logs if log.kind == ERROR for name in [log.vhost, *([] if log.vhost_outranks else log.sites)]
-    }
-    if (
-        wanted := wanted
-        - event_sites.NAMELESS
-        - {name for name, end in erased_rows.ends(wanted).items() if end == LAST}
-    ):
+    """Give routes to the names in error logs, by which their events find their vhosts.
+
+    `Log.route_ids` stays empty, as it stands for traffic.
+    """
+    wanted = set()
+    for log in logs:
+        if log.kind == ERROR:
+            wanted.add(log.vhost)
+            if not log.vhost_outranks:
+                wanted.update(log.sites)
+    erased = {name for name, end in erased_rows.ends(wanted).items() if end == LAST}
+    wanted -= event_sites.NAMELESS | erased
+    if wanted:
         router.routes_for(sorted(wanted))
 
 
 def _turn_into_access_log(log: Log) -> None:
-    """A container's log opens with its server's notices, and shows what it is with the first request."""
+    """Drop a log's events. A container's log opens with notices, and only its first request shows what it is."""
     RecentEvent.objects.filter(log=log).delete()
     Overlap.objects.filter(Q(first=log) | Q(second=log)).delete()
     Repeats.objects.filter(log=log).delete()
-    log.kind, log.sites, log.hits, log.repeated, log.lines_have_vhosts = ACCESS, [], 0, 0, False
+    log.kind = ACCESS
+    log.sites = []
+    log.hits = log.repeated = 0
+    log.lines_have_vhosts = False
     log.first_time = log.last_time = log.opened = log.uncompared_from = log.uncompared_until = None
 
 
 def _append(log: Log, stored: StoredPiece) -> list[RejectedLine]:
     """Add a segment to its log's totals, and return the rejected lines to keep."""
-    piece, segment = stored.piece, stored.segment
-    if old := piece.replaces:
-        log.size, log.hits, log.rejected = old.start, log.hits - old.hits, log.rejected - old.rejected
-        log.rejected_lines.filter(line=old.first_line).delete()
-        manifest.touch(log)
-        if old.hits and log.last_time:
-            _mark_uncompared(log, log.last_time, log.last_time)
-        Unlisted.add(*filter(None, [old.key]))
-        old.delete()
+    piece = stored.piece
+    segment = stored.segment
+    if piece.replaces:
+        _take_back(log, piece.replaces)
     if log.size != segment.start:
         raise AssertionError(f"log {log.pk} holds {log.size} bytes, and can't go on at {segment.start}")
     if log.kind == ERROR and not piece.holds_errors:
@@ -177,7 +192,8 @@ def _append(log: Log, stored: StoredPiece) -> list[RejectedLine]:
     log.opened = log.opened or stored.opened
     log.sites = sorted({*log.sites, *stored.sites})
     log.lines_have_vhosts |= stored.have_vhosts
-    log.given_format, log.given_zone = piece.given_format, piece.layout.zones.given
+    log.given_format = piece.given_format
+    log.given_zone = piece.layout.zones.given
     log.headers = piece.headers_after
     log.path = piece.result.path
     log.size += segment.size
@@ -186,13 +202,29 @@ def _append(log: Log, stored: StoredPiece) -> list[RejectedLine]:
     if piece.names:
         log.named_lines = segment.first_line + segment.lines - 1
     if stored.times:
-        _mark_uncompared(log, *stored.times)
-        log.first_time = min(log.first_time or stored.times[0], stored.times[0])
-        log.last_time = max(log.last_time or stored.times[1], stored.times[1])
+        first, last = stored.times
+        _mark_uncompared(log, first, last)
+        log.first_time = min(log.first_time or first, first)
+        log.last_time = max(log.last_time or last, last)
     if stored.covers:
-        log.covers_from = min(log.covers_from or stored.covers[0], stored.covers[0])
-        log.covers_until = max(log.covers_until or stored.covers[1], stored.covers[1])
-    return [RejectedLine(log=log, path=log.path, line=r.line, reason=r.reason, text=r.text) for r in kept]
+        first, last = stored.covers
+        log.covers_from = min(log.covers_from or first, first)
+        log.covers_until = max(log.covers_until or last, last)
+    return [RejectedLine(log=log, path=log.path, line=each.line, reason=each.reason, text=each.text) for each in kept]
+
+
+def _take_back(log: Log, unterminated: Segment) -> None:
+    """Take a half-written last line out of its log, which is about to get that line whole."""
+    log.size = unterminated.start
+    log.hits -= unterminated.hits
+    log.rejected -= unterminated.rejected
+    log.rejected_lines.filter(line=unterminated.first_line).delete()
+    manifest.touch(log)
+    if unterminated.hits and log.last_time:
+        _mark_uncompared(log, log.last_time, log.last_time)
+    if unterminated.key:
+        Unlisted.add(unterminated.key)
+    unterminated.delete()
 
 
 def _mark_uncompared(log: Log, first: datetime, last: datetime) -> None:

@@ -1,10 +1,9 @@
 """Loading an archive's logs into an installation whose database is lost. Each file says where its lines belong."""
 
 import json
-import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -12,66 +11,91 @@ from typing import IO, Any
 from ingest.batches.results import FileResult, LoadResult, State
 from ingest.files import archive
 from ingest.files.content import zstd
-from ingest.files.log_paths import Found, RemoteFacts
+from ingest.files.log_paths import Found
 from ingest.ledger import tombstones
 from ingest.load import loader
+from ingest.load.corrections import ArchivedFacts
 from ingest.load.log_file import Options
 
 LONGEST_HEADER = 1 << 16
-Part = tuple[dict[str, Any], Path]
+
+
+@dataclass
+class ArchiveFile:
+    path: Path
+    facts: dict[str, Any]  # from its header
+
+    @property
+    def start(self) -> int:
+        return int(self.facts["start"])
 
 
 def replay(folder: Path, progress: loader.Progress | None = None) -> LoadResult:
-    result, logs, loads = LoadResult(), defaultdict(list), defaultdict(list)
+    """Load every log of an archive that isn't forgotten, each with its names and its format."""
+    result = LoadResult()
+    files_by_log: dict[tuple[int, str], list[ArchiveFile]] = defaultdict(list)
     for path in sorted(folder.rglob("*.log.zst")):
         try:
             with path.open("rb") as file:
                 facts = archive.facts_in(file.read(LONGEST_HEADER))
-            logs[facts["log"], facts["head"]].append((facts, path))
+            files_by_log[facts["log"], facts["head"]].append(ArchiveFile(path, facts))
         except ValueError as error:
             result.files.append(FileResult(str(path), State.FAILED, str(error)))
+
     tombstones.adopt_notes(folder)
     forgotten = {path.name for path in folder.rglob("forgotten/*")}
     renamed = {path.name: json.loads(path.read_bytes()) for path in folder.rglob(f"renamed/*.v{archive.VERSION}")}
-    for log, parts in logs.items():
-        if Path(archive.tombstone_key(*log)).name in forgotten:
+    loads: dict[Options, list[Found]] = defaultdict(list)
+    for (log_id, head), files in files_by_log.items():
+        if Path(archive.tombstone_key(log_id, head)).name in forgotten:
             continue
-        parts.sort(key=lambda part: (part[0]["start"], -part[1].stat().st_size))
-        server, vhost = (
-            next((facts for facts, _ in reversed(parts) if facts[name]), parts[-1][0]) for name in ("server", "vhost")
-        )
-        if names := renamed.get(Path(archive.renaming_key(*log)).name):
-            server = vhost = names
-        newest, path = parts[-1]
-        options = Options(server["server"], vhost["vhost"], newest["format"], newest["given_zone"])
-        remote = RemoteFacts(str(time.time()), path.stat().st_size, os.path.getmtime(path), partial(_join, parts))  # noqa: PTH204
-        loads[options].append(
-            Found(
-                newest["path"],
-                vhost=vhost["vhost"] * vhost["vhost_outranks"],
-                facts=remote,
-                labels=newest["labels"],
-                altered=newest["altered"],
-                shipped=newest["shipped"],
-            )
-        )
-    for options, files in loads.items():
-        result.files += loader.load_files(files, options, progress).files
+        files.sort(key=lambda file: (file.start, -file.path.stat().st_size))
+        names = renamed.get(Path(archive.renaming_key(log_id, head)).name) or _find_latest_names(files)
+        newest = files[-1].facts
+        options = Options(names["server"], names["vhost"], newest["format"], newest["given_zone"])
+        loads[options].append(_describe_log(files, names))
+
+    for options, logs in loads.items():
+        result.files += loader.load_files(logs, options, progress).files
     return result
 
 
-def _join(parts: list[Part], file: IO[bytes]) -> None:
-    """Parts may overlap: a line that was archived half written, or a batch that a crash kept from the ledger."""
-    for start, data in _readable(parts):
-        if start > file.tell():
-            raise OSError(f"bytes {file.tell():,} to {start:,} of it are missing from the archive")
-        file.write(data[file.tell() - start :])
+def _find_latest_names(files: list[ArchiveFile]) -> dict[str, Any]:
+    """Find the last server and vhost that a log was given. A later load may have given none."""
+    names = {"server": "", "vhost": "", "vhost_outranks": False}
+    for file in files:
+        if file.facts["server"]:
+            names["server"] = file.facts["server"]
+        if file.facts["vhost"]:
+            names["vhost"] = file.facts["vhost"]
+            names["vhost_outranks"] = file.facts["vhost_outranks"]
+    return names
 
 
-def _readable(parts: list[Part]) -> Iterator[tuple[int, bytes]]:
-    for facts, path in parts:
+def _describe_log(files: list[ArchiveFile], names: dict[str, Any]) -> Found:
+    """Describe a log as a remote file, which is fetched by joining its archive files."""
+    newest = files[-1]
+    on_disk = newest.path.stat()
+    return Found(
+        newest.facts["path"],
+        vhost=names["vhost"] if names["vhost_outranks"] else "",
+        facts=ArchivedFacts(str(time.time()), on_disk.st_size, on_disk.st_mtime, partial(_join, files)),
+        labels=newest.facts["labels"],
+        altered=newest.facts["altered"],
+        shipped=newest.facts["shipped"],
+    )
+
+
+def _join(files: list[ArchiveFile], joined: IO[bytes]) -> None:
+    """Write a log's bytes. Its files overlap where a line was archived half written, or after a crash."""
+    for file in files:
         try:
-            yield facts["start"], zstd.decompress(path.read_bytes())
+            data = zstd.decompress(file.path.read_bytes())
         except zstd.ZstdError:
-            if facts is parts[-1][0] and all(other["start"] < facts["start"] for other, _ in parts[:-1]):
-                raise OSError(f"{path} is damaged") from None
+            # Elsewhere, another file has its bytes or the next one shows that they are missing.
+            if file is files[-1] and all(other.start < file.start for other in files[:-1]):
+                raise OSError(f"{file.path} is damaged") from None
+            continue
+        if file.start > joined.tell():
+            raise OSError(f"bytes {joined.tell():,} to {file.start:,} of it are missing from the archive")
+        joined.write(data[joined.tell() - file.start :])

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 
 from ingest.batches.log_names import Names, Spellings
 from ingest.files.content import Content
-from ingest.files.log_paths import Found
+from ingest.files.log_paths import Found, RemoteFacts
 from ingest.frames.text import printable
 from ingest.ledger import log_records, log_renames
 from ingest.ledger.name_routes import Router
@@ -24,6 +24,10 @@ from ingest.repeats import variety
 MOST_NAMESAKES = 5  # that a file is compared with: thousands of parked sites can have logs that begin alike
 
 
+class ArchivedFacts(RemoteFacts):
+    """Of a log that is put together from the archive's files."""
+
+
 @dataclass
 class LoadedFiles:
     """All the files of one load."""
@@ -32,6 +36,11 @@ class LoadedFiles:
     options: Options = field(default_factory=Options)
     varied: dict[int, bool] = field(default_factory=dict)  # by a hash of the lines, as equal files come in numbers
     spellings: Spellings = field(default_factory=Spellings)
+
+    @cached_property
+    def is_replay(self) -> bool:
+        """Tell whether the files come from the archive. Their paths are history, and correct no names."""
+        return any(isinstance(found.facts, ArchivedFacts) for found in self.files)
 
     @cached_property
     def by_path(self) -> dict[str, Found]:
@@ -78,6 +87,8 @@ class Arrival:
 
     def choose_namesakes(self, logs: Logs) -> list[Log]:
         """Pick, of the logs that begin like the file under names that don't fit, those that it may yet be."""
+        if self.listing.is_replay:
+            return []
         namesakes = list(logs.defer("headers", "route_ids").order_by("-pk"))
         namesakes.sort(key=lambda log: log.path != self.path)
         chosen = [log for log in namesakes if self._is_corrected_for_sure(log)][:MOST_NAMESAKES]
@@ -97,7 +108,7 @@ class Arrival:
     def corrects(self, log: Log, known_lines: int) -> bool:
         """Tell whether the load's names replace the log's. The file is known to be that log for so many lines."""
         old = Names.of(log)
-        if self.names.correct(old, self.spellings) == self.names.add_to(old):
+        if self.listing.is_replay or self.names.correct(old, self.spellings) == self.names.add_to(old):
             return False
         if self._is_corrected_for_sure(log):
             return True

@@ -23,7 +23,9 @@ from ingest.files.log_paths import Found
 from ingest.frames.text import printable
 from ingest.models import Server
 
-NO_FIT = ("it doesn't fit the format", "it is no access or error log")
+NOT_IN_GIVEN_FORMAT = "it doesn't fit the format"
+IN_NO_FORMAT = "it is no access or error log"
+LONGEST_SERVER_NAME = 100
 
 
 class Unloadable(Exception):
@@ -57,26 +59,34 @@ class Options:
 
 
 def names_of(found: Found, options: Options) -> Names:
-    server = printable(found.server or options.server.strip())
-    if len(server) > 100:
-        raise Unloadable("its server's name is longer than 100 characters")
+    """Return a file's server and vhost: those in its path, or else those of its load. A new server is created."""
+    server_name = printable(found.server or options.server.strip())
+    if len(server_name) > LONGEST_SERVER_NAME:
+        raise Unloadable(f"its server's name is longer than {LONGEST_SERVER_NAME} characters")
     vhost = vhost_names.normalise(found.vhost or options.vhost)
     if found.vhost and not vhost_names.is_valid(vhost):
         raise Unloadable(f"{{vhost}} matched “{printable(found.vhost)}”, which is no host name")
-    return Names(Server.objects.get_or_create(name=server)[0] if server else None, vhost, bool(found.vhost))
+    server = None
+    if server_name:
+        server, _ = Server.objects.get_or_create(name=server_name)
+    return Names(server, vhost, vhost_outranks=bool(found.vhost))
 
 
 def layout_of(found: Found, block: bytes, format: str, zone: str) -> formats.Layout:
-    """A file of another kind is an error if it was asked for by name, and is passed over in a folder."""
+    """Recognise a file by its first block. One that is no log fails if it was named, and else is skipped."""
     layout = formats.detect(block, format, formats.Zones(zone, settings.TIME_ZONE), found.path)
-    if layout and not layout.format.refusal:
-        return layout
-    if layout or not found.named:
-        reason = layout.format.refusal if layout else NO_FIT[not format]
-        raise Unloadable(reason, State.FAILED if found.named else State.SKIPPED)
-    first_line = printable(block.lstrip()[:100].partition(b"\n")[0].decode(errors="replace").rstrip())
-    cause = "no line fits the format given" if format else "it is in no known format (give its own with --format)"
-    raise Unloadable(f"{cause}. It begins: {first_line}")
+    if layout:
+        if not layout.format.refusal:
+            return layout
+        raise Unloadable(layout.format.refusal, State.FAILED if found.named else State.SKIPPED)
+    if not found.named:
+        raise Unloadable(NOT_IN_GIVEN_FORMAT if format else IN_NO_FORMAT, State.SKIPPED)
+
+    first_line = block.lstrip()[:100].partition(b"\n")[0]
+    quoted = printable(first_line.decode(errors="replace").rstrip())
+    if format:
+        raise Unloadable(f"no line fits the format given. It begins: {quoted}")
+    raise Unloadable(f"it is in no known format (give its own with --format). It begins: {quoted}")
 
 
 def last_written(file: IO[bytes]) -> datetime:
@@ -85,22 +95,12 @@ def last_written(file: IO[bytes]) -> datetime:
 
 @contextmanager
 def opened(found: Found) -> Iterator[IO[bytes]]:
-    """The file, open for reading more than once: a pipe is copied aside first."""
+    """Open a file so that it can be read more than once. A pipe or a remote file is copied aside first."""
     if found.problem:
         raise Unloadable(found.problem)
     with ExitStack() as stack:
         try:
-            if found.facts:
-                file: IO[bytes] = stack.enter_context(tempfile.TemporaryFile(dir=settings.DATA_FOLDER))
-                found.facts.fetch(file)
-                file.flush()
-                os.utime(file.fileno(), (found.facts.written,) * 2)
-            elif found.path == log_paths.STANDARD_INPUT:
-                file = sys.stdin.buffer
-            elif found.named or Path(found.path).is_file():
-                file = stack.enter_context(Path(found.path).open("rb"))
-            else:
-                raise Unloadable("it is no regular file", State.SKIPPED)
+            file = _open(found, stack)
         except PermissionError as error:
             raise Unloadable("you may not read it. On Debian, join the group adm to read logs") from error
         except OSError as error:
@@ -114,3 +114,18 @@ def opened(found: Found) -> Iterator[IO[bytes]]:
         except ReadFailed as error:
             cause = str(error.strerror).lower()
             raise Unloadable(f"it could not be read to its end ({cause}). The next load goes on with it") from error
+
+
+def _open(found: Found, stack: ExitStack) -> IO[bytes]:
+    if found.facts:
+        file = stack.enter_context(tempfile.TemporaryFile(dir=settings.DATA_FOLDER))  # noqa: SIM115
+        found.facts.fetch(file)
+        file.flush()
+        os.utime(file.fileno(), (found.facts.written, found.facts.written))
+        return file
+    if found.path == log_paths.STANDARD_INPUT:
+        return sys.stdin.buffer
+    # A pipe that merely lies in a folder might never be written to, and would block the load.
+    if found.named or Path(found.path).is_file():
+        return stack.enter_context(Path(found.path).open("rb"))
+    raise Unloadable("it is no regular file", State.SKIPPED)

@@ -25,21 +25,25 @@ MAX_LOCKS = 500  # Postgres has room for a few thousand in all
 _turns = threading.Semaphore(THREADS)  # a worker collects from many sources at once
 
 
-def _in_turn(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
+def _store_in_turn(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
     with _turns:
         return store_batch(store, name, pieces)
 
 
 class Pipeline:
-    """Leaving the `with` block commits all that was added."""
+    """Gathers new bytes into batches, has threads parse and store them, and commits them in order.
+
+    Leaving the `with` block commits all that was added.
+    """
 
     def __init__(self, router: Router, committed: Callable[[StoredBatch], None]) -> None:
-        self._router, self._committed = router, committed
+        self._router = router
+        self._committed = committed  # is called with each batch
         self._pool = ThreadPoolExecutor(THREADS)
-        self._pieces: list[Piece] = []
+        self._pieces: list[Piece] = []  # of the batch that is being gathered
         self._size = 0
         self._storing: deque[Future[StoredBatch]] = deque()
-        self._locked: dict[str, list[tuple[Start, Names]]] = {}
+        self._locked: dict[str, list[tuple[Start, Names]]] = {}  # by head: the files that hold that lock
         self._results: dict[int, list[FileResult]] = {}  # by log
         self._repeats_before: dict[int, int] = {}
         self._spellings = Spellings()
@@ -56,7 +60,7 @@ class Pipeline:
             locks.release(*self._locked)
 
     def lock(self, start: Start, names: Names, is_varied: Callable[[], bool] = lambda: False) -> None:
-        """Have the logs that begin so to ourselves, and all that is known of them committed.
+        """Lock the logs with this first line, after committing any pending batch that may be of the same log.
 
         Nothing is held while waiting, so two loads of the same files in different orders can't deadlock.
         """
@@ -66,29 +70,38 @@ class Pipeline:
         may_be_pending = any(start.agrees(other) and sure.fit(its, self._spellings) for other, its in alike)
         if not may_be_pending and any(start.opening == other.opening for other, _ in alike):
             may_be_pending = is_varied()  # then it is the same log under other names too
-        if may_be_pending or not (alike or (len(self._locked) < MAX_LOCKS and locks.acquire(start.head, wait=False))):
+        if may_be_pending or not self._try_to_lock(start.head):
             self.drain()
             locks.acquire(start.head, wait=True)
         self._locked.setdefault(start.head, []).append((start, sure))
 
+    def _try_to_lock(self, head: str) -> bool:
+        if head in self._locked:
+            return True
+        return len(self._locked) < MAX_LOCKS and locks.acquire(head, wait=False)
+
     def note_growing(self, log: Log) -> None:
-        """Files that begin otherwise than the one being read may still be this log, if it is short."""
-        self._locked[log.head].append(
-            (Start(log.head, bytes(log.lead)), replace(Names.of(log), lines_have_vhosts=True))
-        )
+        """Note a log that is about to grow. If it is short, a file that begins otherwise may be that log too."""
+        start = Start(log.head, bytes(log.lead))
+        self._locked[log.head].append((start, replace(Names.of(log), lines_have_vhosts=True)))
 
     def add(self, piece: Piece, block: bytes) -> Piece:
         """Append a block to a log. Pass the piece that is returned along with the log's next block."""
         unterminated = not block.endswith(b"\n")
-        if piece.size and (unterminated or not self._pieces or self._pieces[-1] is not piece):
-            start, line = piece.start + piece.size, piece.first_line + piece.lines
-            piece = replace(piece, start=start, first_line=line, replaces=None, blocks=[], size=0, lines=0)
+        is_in_this_batch = bool(self._pieces) and self._pieces[-1] is piece
+        # An unterminated line is a piece of its own, so that it can be replaced when the log grows.
+        if piece.size and (unterminated or not is_in_this_batch):
+            start = piece.start + piece.size
+            first_line = piece.first_line + piece.lines
+            piece = replace(piece, start=start, first_line=first_line, replaces=None, blocks=[], size=0, lines=0)
             piece.headers = piece.headers_after
         if not piece.size:
             self._pieces.append(piece)
         piece.blocks.append(block)
         piece.size += len(block)
-        piece.lines += len(block) - len(block.replace(b"\n", b"")) + unterminated  # twice as quick as `count`
+        piece.lines += len(block) - len(block.replace(b"\n", b""))  # twice as quick as `count`
+        if unterminated:
+            piece.lines += 1
         piece.headers_after = piece.layout.headers_after(piece.headers_after, block)
         piece.unterminated = unterminated
         self._size += len(block)
@@ -97,10 +110,12 @@ class Pipeline:
         return piece
 
     def _submit(self) -> None:
-        if not (self._storing or self._results):
+        is_first_batch = not (self._storing or self._results)
+        if is_first_batch:
             manifest.require_own_store()
-        self._storing.append(self._pool.submit(_in_turn, data_store(), log_records.new_batch(), self._pieces))
-        self._pieces, self._size = [], 0
+        self._storing.append(self._pool.submit(_store_in_turn, data_store(), log_records.new_batch(), self._pieces))
+        self._pieces = []
+        self._size = 0
         while self._storing and (len(self._storing) > THREADS or self._storing[0].done()):
             self._commit_oldest()
 
@@ -134,7 +149,8 @@ class Pipeline:
             repeats = brought - self._repeats_before[log_id]
             left += _count_as_known(repeats, self._results[log_id])
         _count_as_known(left, [result for results in self._results.values() for result in results])
-        self._results, self._repeats_before = {}, {}
+        self._results = {}
+        self._repeats_before = {}
 
 
 def _count_as_known(lines: int, results: list[FileResult]) -> int:

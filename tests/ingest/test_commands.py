@@ -3,7 +3,7 @@
 import pytest
 from django.core.management import CommandError, call_command
 
-from ingest.load import loader
+from ingest.load import seen_files
 from ingest.models import DailySummary, Log
 from tests.logs import line, numbered
 
@@ -29,7 +29,7 @@ def test_a_wrong_option_is_refused_before_anything_loads(logs, option, message):
 
 
 def test_a_forgotten_log_stays_out_until_asked_for_again(logs, monkeypatch):
-    monkeypatch.setattr(loader, "SETTLED_NANOSECONDS", -1)
+    monkeypatch.setattr(seen_files, "SETTLED_NANOSECONDS", -1)
     path, _ = logs.write("a.log", A), logs.write("b.log", line("/kept", client="::1"))
     logs.load()
     call_command("forget", logs.write("copy.gz", A))

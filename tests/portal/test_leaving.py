@@ -88,7 +88,7 @@ def test_staff_export_a_customer_in_the_admin_and_then_erase_it(gone, logs, clie
     assert files["errors.log"].count(b"gone-path") == 4
     assert all(b"gone-path" in files[f"{name}.jsonl"] for name in ("lists", "figures", "notes"))
     assert "stay" not in text_in(data)
-    assert {"detail", "errors", "split", "reports", "ingest_dailylist", "ingest_log"} <= traces(settings)
+    assert {"detail", "errors", "split", "reports", "ingest_dailylist"} <= traces(settings)
 
     page = client.post("/admin/customers/customer/", {**chosen, "action": "erase", "confirmed": 1, "word": "no"}).text
     assert "shared files by 2122-10-08" in page and Vhost.objects.contains(gone)

@@ -36,7 +36,9 @@ from ingest.models import Feed, Log, Segment, Shipment, data_store
 from ingest.models.feeds import PLAIN
 
 logger = logging.getLogger(__name__)
-FEED_BYTES, ROUND_BYTES = 64 << 20, 512 << 20  # so that no feed's backlog keeps the others waiting
+# A round loads at most so much of one feed and of all, so that no feed's backlog keeps the others waiting.
+FEED_BYTES = 64 << 20
+ROUND_BYTES = 512 << 20
 BEGINNING_BYTES = 16 << 10
 
 
@@ -44,76 +46,91 @@ def take(*, wait: bool = False) -> LoadResult:
     """Load all that had arrived when this began. The vhost-days that it falls on are stale afterwards."""
     result = LoadResult()
     with locks.held(locks.Job.LOAD_FEEDS, wait=wait) as ours:
+        if not ours:
+            return result
         newest = Shipment.objects.order_by("-pk").values_list("pk", flat=True).first() or 0
-        due = Feed.objects.filter(Exists(Shipment.objects.filter(feed=OuterRef("pk"), pk__lte=newest)))
-        while ours and (feeds := due.filter(received__gt=F("tried")).select_related("server").in_bulk()):
-            result.files += _each_apart(feeds)
+        has_shipments = Exists(Shipment.objects.filter(feed=OuterRef("pk"), pk__lte=newest))
+        due = Feed.objects.filter(has_shipments, received__gt=F("tried")).select_related("server")
+        while feeds := due.all().in_bulk():
+            result.files += _load_or_hold(feeds)
     return result
 
 
 def waiting_since() -> datetime | None:
-    """When the oldest lines arrived that a worker has yet to look at."""
+    """Return when the oldest lines arrived that a worker has yet to look at."""
     due = Shipment.objects.filter(feed__received__gt=F("feed__tried"), feed__problem="", offset__gte=F("feed__tried"))
     return due.order_by("pk").values_list("arrived", flat=True).first()
 
 
 def held() -> QuerySet[Feed]:
-    """Those that matter: a folder's README or pid file is held too, and is no news."""
+    """Find the held feeds that matter. A folder's README or pid file is held too, and is no news."""
     matters = Q(log__isnull=False) | Q(altered=PLAIN) | Q(path__iregex=r"(access|log)[^/]*$")
     return Feed.objects.filter(matters).exclude(problem="").select_related("server").defer("beginning")
 
 
-def _each_apart(feeds: dict[int, Feed]) -> list[FileResult]:
-    """Should Daybook itself fail on a feed, that one is held, and the others load."""
+def _load_or_hold(feeds: dict[int, Feed]) -> list[FileResult]:
+    """Load a round of these feeds. Should Daybook itself fail on one, that one is held, and the others load."""
     try:
-        return _round(feeds)
+        return _load_round(feeds)
     except (OSError, OperationalError, InterfaceError):
-        raise
+        raise  # an outage is no feed's fault
     except (Exception, PanicException) as error:
         if len(feeds) > 1:
-            return [result for pk in feeds for result in _each_apart(Feed.objects.in_bulk([pk]))]
+            results = []
+            for pk in feeds:
+                results += _load_or_hold(Feed.objects.in_bulk([pk]))
+            return results
         logger.exception("Loading a feed failed")
         problem = f"Daybook failed on it with {type(error).__name__}, and the worker's log says more"
         Feed.objects.filter(pk__in=feeds).update(tried=F("received"), problem=problem)
         return []
 
 
-def _round(feeds: dict[int, Feed]) -> list[FileResult]:
+def _load_round(feeds: dict[int, Feed]) -> list[FileResult]:
+    """Load the first shipments of each feed, beginning with the feed that has waited longest."""
     waiting = Shipment.objects.filter(feed__in=feeds).defer("packed").order_by("feed", "offset")
-    queues = sorted((list(own) for _, own in groupby(waiting, lambda each: each.feed_id)), key=lambda own: own[0].pk)
-    loads, room, router = [], ROUND_BYTES, Router()
+    queues = [list(own) for _, own in groupby(waiting, lambda shipment: shipment.feed_id)]
+    queues.sort(key=lambda queue: queue[0].pk)
+
+    loads = []
+    room = ROUND_BYTES
+    router = Router()
     with Pipeline(router, committed=lambda batch: None) as pipeline:
         for queue in queues:
-            feed, shipments = feeds[queue[0].feed_id], _first_of(queue)
-            found = Found(
-                str(feed),
-                vhost=feed.vhost if feed.vhost_outranks else "",
-                labels=feed.labels,
-                altered=feed.altered,
-                shipped=True,
-            )
-            loads.append(load := _FeedLoad(found, Options(), pipeline, router, feed=feed, shipments=shipments))
+            feed = feeds[queue[0].feed_id]
+            shipments = _take_first_shipments(queue)
+            load = _FeedLoad(_describe_as_file(feed), Options(), pipeline, router, feed=feed, shipments=shipments)
+            loads.append(load)
             load.run()
-            if (room := room - sum(shipment.size for shipment in shipments)) < 0:
+            room -= sum(shipment.size for shipment in shipments)
+            if room < 0:
                 break
     _record(loads)
     return [load.result for load in loads if load.log]
 
 
-def _first_of(queue: list[Shipment]) -> list[Shipment]:
-    for count, shipment in enumerate(queue):
-        if count and (shipment.after_gap or shipment.offset - queue[0].offset >= FEED_BYTES):
+def _describe_as_file(feed: Feed) -> Found:
+    vhost = feed.vhost if feed.vhost_outranks else ""
+    return Found(str(feed), vhost=vhost, labels=feed.labels, altered=feed.altered, shipped=True)
+
+
+def _take_first_shipments(queue: list[Shipment]) -> list[Shipment]:
+    """Take those that follow each other without a gap, up to a feed's share of a round."""
+    for count, shipment in enumerate(queue[1:], 1):
+        if shipment.after_gap or shipment.offset - queue[0].offset >= FEED_BYTES:
             return queue[:count]
     return queue
 
 
 def _record(loads: list["_FeedLoad"]) -> None:
-    """Each by itself, as the intake writes to these rows too, and neither may hold one while it waits for another."""
+    """Delete the shipments that are loaded, and note why the others are held."""
     for load in loads:
-        feed, changes = Feed.objects.filter(pk=load.feed.pk), {"beginning": load.feed.beginning, "problem": ""}
+        feed = Feed.objects.filter(pk=load.feed.pk)
+        # Each has its own transaction. The intake writes to these rows too, and holding several could deadlock.
         with transaction.atomic():
             if load.log:
-                feed.update(**changes, log=load.log, log_size=load.log_size, insisted=False)
+                beginning = load.feed.beginning
+                feed.update(beginning=beginning, problem="", log=load.log, log_size=load.log_size, insisted=False)
                 feed.filter(log__lead=b"").update(beginning=b"")  # the log holds erased lines
                 Shipment.objects.filter(pk__in=[shipment.pk for shipment in load.shipments]).delete()
             else:
@@ -123,6 +140,8 @@ def _record(loads: list["_FeedLoad"]) -> None:
 
 @dataclass(kw_only=True)
 class _FeedLoad(FileLoad):
+    """The load of a feed's waiting shipments, which are read as a file."""
+
     feed: Feed
     shipments: list[Shipment]
     base: int = 0  # where in the log the bytes begin that are read
@@ -137,21 +156,25 @@ class _FeedLoad(FileLoad):
         except ValueError as error:
             raise Unloadable(str(error)) from None
         earlier: Iterable[bytes] = []
-        if (log := Log.objects.filter(pk=feed.log_id or 0).first()) and not self.shipments[0].after_gap:
-            start, names = Start(log.head, bytes(log.lead)), log_file.names_of(self.found, self.options)
+        log = Log.objects.filter(pk=feed.log_id or 0).first()
+        if log and not self.shipments[0].after_gap:
+            start = Start(log.head, bytes(log.lead))
+            names = log_file.names_of(self.found, self.options)
             self.pipeline.lock(start, names)
             log.refresh_from_db()
             segments = log.segments.filter(start__lt=feed.log_size).order_by("start")
-            if log.forgotten and not feed.insisted:
-                raise Unloadable("its log was forgotten")
             if not log.forgotten:
                 self._follow_corrected_vhost(log, names)
-            if not log.forgotten and self._goes_on(log, segments.last(), start, names):
-                return
+                if self._continue_log(log, segments.last(), start, names):
+                    return
+            elif not feed.insisted:
+                raise Unloadable("its log was forgotten")
+            # The feed has parted from its log, or is to replace it. So it is matched anew, from its first byte.
             if not segments.filter(key="").exists():
-                earlier = self._loaded_part(list(segments))
-        with self._file(earlier) as file:
-            self.base, self.feed.beginning = 0, b""
+                earlier = self._read_loaded_part(list(segments))
+        with self._open_as_file(earlier) as file:
+            self.base = 0
+            self.feed.beginning = b""
             self.load_whole(file)  # headers alone wait for their first line
 
     def _follow_corrected_vhost(self, log: Log, names: Names) -> None:
@@ -161,31 +184,41 @@ class _FeedLoad(FileLoad):
             with suppress(log_renames.CannotMove):  # its next rotation takes the new name
                 log_renames.rename(log, replace(corrected, server=log.server), self.router)
 
-    def _goes_on(self, log: Log, last: Segment | None, start: Start, names: Names) -> bool:
-        """The usual case, which reads nothing again but the rest of a segment that was collected meanwhile."""
-        within = [last] if last and last.start + last.size > self.feed.log_size else []
-        if not all(segment.key for segment in within):
-            return False
-        self.base = within[0].start if within else self.feed.log_size
-        with self._file(self._loaded_part(within)) as file:
+    def _continue_log(self, log: Log, last: Segment | None, start: Start, names: Names) -> bool:
+        """Append the shipments to the feed's log, and say whether they fit there. That is the usual case."""
+        self.base = self.feed.log_size
+        read_again = []
+        # If the file was collected meanwhile, the feed goes on inside a segment, which is compared from its start.
+        if last and last.start + last.size > self.feed.log_size:
+            if not last.key:
+                return False
+            self.base = last.start
+            read_again = [last]
+        with self._open_as_file(self._read_loaded_part(read_again)) as file:
             content = Content(file, midway=self.base > 0)
             block = content.beginning()
-            if match := known_logs.follow(content, log, self.base):
-                self.append(file, match, start, self._beginning(log, block), names)
+            match = known_logs.follow(content, log, self.base)
+            if match:
+                self.append(file, match, start, self._find_beginning(log, block), names)
         return match is not None
 
-    def _beginning(self, log: Log, block: bytes) -> bytes:
-        """Once its first lines have settled what it is, no later line may make it something else."""
+    def _find_beginning(self, log: Log, block: bytes) -> bytes:
+        """Return the lines to recognise the format by. Once enough have settled it, no later line may change it."""
         first = bytes(self.feed.beginning) or erased_quotes.beginning_of(log)
-        layout = len(first) > BEGINNING_BYTES // 2 and formats.detect(first, self.feed.format)
-        return first if layout and layout.format.kind == log.kind else first + block
+        if len(first) > BEGINNING_BYTES // 2:
+            layout = formats.detect(first, self.feed.format)
+            if layout and layout.format.kind == log.kind:
+                return first
+        return first + block
 
-    def _loaded_part(self, segments: list[Segment]) -> Iterator[bytes]:
+    def _read_loaded_part(self, segments: list[Segment]) -> Iterator[bytes]:
+        """Yield what the feed has sent of these segments, packed as its shipments are."""
         for segment in segments:
-            yield zstd.compress(archive.read(data_store(), segment.key)[: self.feed.log_size - segment.start], 1)
+            data = archive.read(data_store(), segment.key)
+            yield zstd.compress(data[: self.feed.log_size - segment.start], 1)
 
     @contextmanager
-    def _file(self, earlier: Iterable[bytes]) -> Iterator[IO[bytes]]:
+    def _open_as_file(self, earlier: Iterable[bytes]) -> Iterator[IO[bytes]]:
         waiting = Shipment.objects.filter(pk__in=[shipment.pk for shipment in self.shipments]).order_by("offset")
         with tempfile.TemporaryFile(dir=settings.DATA_FOLDER) as file:
             file.writelines(chain(earlier, waiting.values_list("packed", flat=True)))

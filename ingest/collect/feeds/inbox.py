@@ -32,16 +32,19 @@ class BatchRefused(Exception):
 
 
 def receive_parts(token: ServerToken, parts: list[Part]) -> list[int]:
-    """From a shipper. Returns how many bytes of each part's log have been received."""
+    """Store a shipper's batch, and return how many bytes of each part's log have been received."""
     servers = {name: origin(token, name) for name in {part.server for part in parts}}
     with _writing_as(*servers.values()):
         known = Feed.objects.filter(server__in=servers.values(), name__in={part.log for part in parts})
         feeds = {(feed.server_id, feed.name): feed for feed in known.defer("beginning")}
-        shipments, offsets = [], []
+        shipments = []
+        offsets = []
         for part in parts:
             server = servers[part.server]
-            feed = feeds[server.pk, part.log] = feeds.get((server.pk, part.log)) or _new_feed(server, part.log, part)
-            shipments += _add(feed, part, token)
+            if (server.pk, part.log) not in feeds:
+                feeds[server.pk, part.log] = _start_feed(server, part.log, part)
+            feed = feeds[server.pk, part.log]
+            shipments += _add_to_feed(feed, part, token)
             offsets.append(feed.received)
         _save(list(feeds.values()), shipments)
     return offsets
@@ -52,7 +55,8 @@ def receive_lines(token: ServerToken, part: Part, label: str) -> tuple[Receipt, 
 
     Lines that are sent alike, in one format and on one day, make one feed. Those in no format go on with the latest.
     """
-    server, digest = origin(token, part.server), hashlib.sha256(part.data).hexdigest()
+    server = origin(token, part.server)
+    digest = hashlib.sha256(part.data).hexdigest()
     stream = _hash([sorted(part.labels.items()), *(getattr(part, name) for name in _DESCRIPTION if name != "labels")])
     layout = formats.detect(part.data[:BLOCK_BYTES], part.format)
     key = label or Receipt.UNLABELLED + _hash([stream, digest])
@@ -63,10 +67,14 @@ def receive_lines(token: ServerToken, part: Part, label: str) -> tuple[Receipt, 
         if receipt and (label or _is_sent_again(part.data, receipt)):
             return receipt, True
 
-        feeds, name = server.feeds.defer("beginning"), _hash([stream, str(layout), timezone.localdate()])
+        feeds = server.feeds.defer("beginning")
+        name = _hash([stream, str(layout), timezone.localdate()])
         latest = feeds.filter(stream=stream).order_by("-heard").first()
-        feed = feeds.filter(name=name).first() if layout else latest
-        feed = feed or _new_feed(server, name, part, stream)
+        feed = latest
+        if layout:
+            feed = feeds.filter(name=name).first()
+        if feed is None:
+            feed = _start_feed(server, name, part, stream)
         new_lines = part.data
         if latest and not label:
             new_lines = _drop_earlier_batch(part.data, latest)
@@ -74,8 +82,9 @@ def receive_lines(token: ServerToken, part: Part, label: str) -> tuple[Receipt, 
         if receipt:
             receipt.delete()
         receipt = Receipt(server=server, label=key, sha256=digest, offset=feed.received)
-        receipt.lines, receipt.size = part.data.count(b"\n"), len(part.data)
-        _save([feed], _add(feed, replace(part, data=new_lines, offset=feed.received), token))
+        receipt.lines = part.data.count(b"\n")
+        receipt.size = len(part.data)
+        _save([feed], _add_to_feed(feed, replace(part, data=new_lines, offset=feed.received), token))
         receipt.feed = feed
         receipt.save()
     return receipt, False
@@ -107,15 +116,18 @@ def _drop_earlier_batch(data: bytes, feed: Feed) -> bytes:
 
 
 def origin(token: ServerToken, name: str) -> Server:
+    """Return the server whose lines these are: the token's own, or one that it relays for."""
     if name in ("", token.server.name):
         return token.server
-    if server := token.relays_for.filter(name=name).first():
+    server = token.relays_for.filter(name=name).first()
+    if server:
         return server
     raise BatchRefused(403, f"This token is that of {token.server}, and may not write as {name}.")
 
 
 @contextmanager
 def _writing_as(*servers: Server) -> Iterator[None]:
+    """Open a durable transaction on these servers' feeds, unless too much of theirs is waiting already."""
     with transaction.atomic():
         with connection.cursor() as cursor:
             cursor.execute(
@@ -130,41 +142,52 @@ def _writing_as(*servers: Server) -> Iterator[None]:
         yield
 
 
-def _new_feed(server: Server, name: str, part: Part, stream: str = "") -> Feed:
-    """What staff decided for a file holds for its next rotation too."""
+def _start_feed(server: Server, name: str, part: Part, stream: str = "") -> Feed:
+    """Make an unsaved feed. What staff decided for a file holds for its next rotation too."""
     feed = Feed(server=server, name=name, stream=stream)
     alike = server.feeds.filter(path=part.path, stream=stream, altered=part.altered)
-    if before := alike.order_by("pk").defer("beginning").last():
+    before = alike.order_by("pk").defer("beginning").last()
+    if before:
         for field in (*_DESCRIPTION, "described", "ignored"):
             setattr(feed, field, getattr(before, field))
     return feed
 
 
-def _add(feed: Feed, part: Part, token: ServerToken) -> list[Shipment]:
-    """Staff's corrections stay until the sender says something new."""
-    if feed.problem and _held_bytes(feed) > settings.INTAKE_WAITING_BYTES / 10:
-        # A shipper then sets just this log aside. Other agents try again only after a 503.
+def _add_to_feed(feed: Feed, part: Part, token: ServerToken) -> list[Shipment]:
+    """Update an unsaved feed with a part, and return the shipment to store, if it brings anything new."""
+    if feed.problem and _count_waiting_bytes(feed) > settings.INTAKE_WAITING_BYTES / 10:
+        # After a 409, a shipper sets just this log aside. Other agents try again only after a 503.
         raise BatchRefused(503 if feed.stream else 409, f"{feed} is held, as {feed.problem}.")
+
     described = {name: getattr(part, name) for name in _DESCRIPTION}
     for name, value in described.items():
-        if value != feed.described.get(name):
+        if value != feed.described.get(name):  # staff's corrections stay until the sender says something new
             setattr(feed, name, value)
-    feed.described, feed.token, feed.heard = described, token, timezone.now()
-    if not ((new := wire.unheld(part, feed.received)) and new.data):
+    feed.described = described
+    feed.token = token
+    feed.heard = timezone.now()
+
+    new = wire.unheld(part, feed.received)
+    if not new or not new.data:
         return []
-    shipment = Shipment(feed=feed, offset=new.offset, size=len(new.data), after_gap=new.offset > feed.received)
-    shipment.packed, feed.received = zstd.compress(new.data, 1), new.end
-    return [] if feed.ignored else [shipment]
+    after_gap = new.offset > feed.received
+    feed.received = new.end
+    if feed.ignored:
+        return []
+    packed = zstd.compress(new.data, 1)
+    return [Shipment(feed=feed, offset=new.offset, size=len(new.data), after_gap=after_gap, packed=packed)]
 
 
-def _held_bytes(feed: Feed) -> int:
+def _count_waiting_bytes(feed: Feed) -> int:
     return int(feed.shipments.aggregate(total=Sum(Length("packed"), default=0))["total"])
 
 
 def _save(feeds: list[Feed], shipments: list[Shipment]) -> None:
     fields = [*_DESCRIPTION, "described", "token", "heard", "received"]
+    # Without their ids, one statement adds the new feeds and changes those fields of the others.
     for feed in feeds:
-        feed.pk, feed.beginning = None, b""  # one statement then adds the new ones and changes the others
+        feed.pk = None
+        feed.beginning = b""  # it is deferred, and would be fetched only to be ignored
     Feed.objects.bulk_create(feeds, update_conflicts=True, unique_fields=["server", "name"], update_fields=fields)
     Shipment.objects.bulk_create(shipments)
 

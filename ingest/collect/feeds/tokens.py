@@ -7,17 +7,20 @@ from ingest.models import Server, ServerToken
 
 
 def issue(server: str, relays_for: Iterable[str] = ()) -> str:
-    """Servers that aren't known yet are added."""
-    own, *others = (Server.objects.get_or_create(name=name)[0] for name in (server, *relays_for))
-    secret = fill(token := ServerToken(server=own))
+    """Make a token, and return its secret. Servers that aren't known yet are added."""
+    own, _ = Server.objects.get_or_create(name=server)
+    token = ServerToken(server=own)
+    secret = fill(token)
     token.save()
-    token.relays_for.set(others)
+    token.relays_for.set([Server.objects.get_or_create(name=name)[0] for name in relays_for])
     return secret
 
 
 def fill(token: ServerToken) -> str:
+    """Give an unsaved token the hash of a new secret, and return that secret."""
     secret = tokens.new_secret("daybook_server")
-    token.digest, token.ending = tokens.digest(secret), secret[-4:]
+    token.digest = tokens.digest(secret)
+    token.ending = secret[-4:]
     return secret
 
 

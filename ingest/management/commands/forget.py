@@ -1,3 +1,5 @@
+"""`daybook forget` takes loaded logs out of every report."""
+
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
@@ -28,7 +30,8 @@ class Command(Subcommand):
         except (Unloadable, logs_to_forget.Joined) as error:
             raise CommandError(str(error)) from error
         found |= {f"--id {pk}": list(Log.objects.filter(pk=pk, forgotten=False)) for pk in id}
-        if unknown := [name for name, logs in found.items() if not logs]:
+        unknown = [name for name, logs in found.items() if not logs]
+        if unknown:
             raise CommandError(f"No loaded log matches {', '.join(unknown)}. Nothing was forgotten.")
         logs = list(dict.fromkeys(log for logs in found.values() for log in logs))
         sharing = logs_to_forget.sharing_traffic(logs)

@@ -1,3 +1,5 @@
+"""`daybook ingest` loads logs once, and says what became of their lines."""
+
 import json
 import sys
 import time
@@ -7,6 +9,7 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 from django.db.models import Min
 from django.db.models.functions import Now
+from django.template.defaultfilters import pluralize
 
 from customers.management.base import Subcommand
 from ingest.batches.results import FileResult, LoadResult, State
@@ -20,7 +23,7 @@ from ingest.models import STALE, Run, VhostDay
 from ingest.summaries import stale_days
 
 COUNTS = ("read", "loaded", "known", "rejected")
-FILES_LISTED = 40
+FILES_LISTED = 40  # of a larger load, only the files with something to say are listed
 
 
 class Command(Subcommand):
@@ -41,33 +44,34 @@ class Command(Subcommand):
     def handle(self, *args: Any, paths: list[str], **options: Any) -> None:
         given = load_options(options)
         started = time.monotonic()
-        with runs.recorded(Run(subject=printable(f"daybook ingest {' '.join(paths)}"[:200])), reraise=True) as record:
+        run = Run(kind=Run.Kind.INGEST, subject=printable(f"daybook ingest {' '.join(paths)}"[:200]))
+        with runs.recorded(run, reraise=True) as record:
             with progress_on_stderr("Reading logs") as progress:
-                record.add(result := loader.load(paths, given, record.beside("collect", progress)))
+                result = loader.load(paths, given, record.beside("collect", progress))
+                record.add(result)
             verdicts.check()
             stale_since = VhostDay.objects.filter(STALE).aggregate(time=Min("stale_since", default=Now()))["time"]
             with progress_on_stderr("Summarising") as progress:
                 done = stale_days.summarise_stale(progress=record.beside("summarise", progress))
-        days, result.hints = done.days, [*result.hints, *done.hints()]
-        frozen = VhostDay.objects.filter(frozen=True, stale_since__gte=stale_since).count()
+        result.hints += done.hints()
+        frozen_days = VhostDay.objects.filter(frozen=True, stale_since__gte=stale_since).count()
+
         if options["json"]:
-            files = [{**asdict(file), "read": file.read} for file in result.files]
-            counts = {count: result.total(count) for count in COUNTS}
-            self.stdout.write(
-                json.dumps(
-                    {
-                        **counts,
-                        "requests": result.count_new_requests(),
-                        "rejected_measures": done.rejected_measures,
-                        "vhost_days": days,
-                        "frozen_vhost_days": frozen,
-                        "files": files,
-                        "hints": result.hints,
-                    }
-                )
-            )
+            answer = {count: result.total(count) for count in COUNTS} | {
+                "requests": result.count_new_requests(),
+                "rejected_measures": done.rejected_measures,
+                "vhost_days": done.days,
+                "frozen_vhost_days": frozen_days,
+                "files": [{**asdict(file), "read": file.read} for file in result.files],
+                "hints": result.hints,
+            }
+            self.stdout.write(json.dumps(answer))
         else:
-            self._describe(result, f"{days:,} vhost-day{'s' * (days != 1)}", time.monotonic() - started, frozen > 0)
+            self._print_files_and_totals(result)
+            seconds = time.monotonic() - started
+            self.stdout.write(f"{done.days:,} vhost-day{pluralize(done.days)} summarised, {seconds:.1f} s in all")
+            self.stdout.write(_describe_gain(result.count_new_requests(), frozen_days > 0))
+
         for file in result.failures:
             self.stderr.write(f"daybook: {file.path}: {file.message}")
         if not result.files:
@@ -75,7 +79,7 @@ class Command(Subcommand):
         if result.failures:
             sys.exit(1)
 
-    def _describe(self, result: LoadResult, days: str, seconds: float, meets_frozen_days: bool) -> None:
+    def _print_files_and_totals(self, result: LoadResult) -> None:
         for file in result.files:
             if file.state == State.SKIPPED:
                 self.stdout.write(f"{file.path}: skipped, {file.message}")
@@ -85,11 +89,8 @@ class Command(Subcommand):
             self.stdout.write(f"Hint: {hint}")
         read, loaded, known, rejected = (result.total(count) for count in COUNTS)
         self.stdout.write(
-            f"{read:,} line{'s' * (read != 1)} read = {loaded:,} loaded + {known:,} already known + "
-            f"{rejected:,} rejected\n{days} summarised, {seconds:.1f} s in all"
+            f"{read:,} line{pluralize(read)} read = {loaded:,} loaded + {known:,} already known + {rejected:,} rejected"
         )
-        requests = result.count_new_requests()
-        self.stdout.write(_describe_gain(requests, meets_frozen_days))
 
 
 def _describe_gain(requests: int, meets_frozen_days: bool) -> str:
@@ -102,10 +103,13 @@ def _describe_gain(requests: int, meets_frozen_days: bool) -> str:
 
 def _describe_file(file: FileResult) -> str:
     counts = {"loaded": file.loaded, "already known": file.known, "rejected": file.rejected}
-    lines = [f"{file.path}: {file.format}, " + ", ".join(f"{n:,} {word}" for word, n in counts.items() if n)]
-    lines += [f"  line {r.line} rejected, as {r.reason}: {r.text[:120]}" for r in file.rejects]
+    said = [f"{count:,} {word}" for word, count in counts.items() if count]
+    lines = [f"{file.path}: {file.format}, {', '.join(said)}"]
+    for reject in file.rejects:
+        lines.append(f"  line {reject.line} rejected, as {reject.reason}: {reject.text[:120]}")
     if file.message and file.state == State.READ:
         lines.append(f"  {file.message}")
-    if more := file.rejected - len(file.rejects):
+    more = file.rejected - len(file.rejects)
+    if more:
         lines.append(f"  and {more:,} more; the admin lists the first of them under “Rejected lines”")
     return "\n".join(lines)

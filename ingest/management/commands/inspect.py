@@ -1,3 +1,5 @@
+"""`daybook inspect` shows how a file would be read, and stores nothing."""
+
 import json
 from collections import Counter
 from datetime import date, datetime
@@ -36,58 +38,85 @@ class Command(Subcommand):
             found = _inspect(log_paths.Found(path), load_options(options), max(0, lines))
         except Unloadable as error:
             raise CommandError(f"{printable(path)}: {error}") from error
-        self.stdout.write(json.dumps(found, default=datetime.isoformat) if options["json"] else _as_text(found))
+        if options["json"]:
+            self.stdout.write(json.dumps(found, default=datetime.isoformat))
+        else:
+            self.stdout.write(_as_text(found))
 
 
 def _inspect(found: log_paths.Found, options: Options, shown: int) -> dict[str, Any]:
-    hits: list[dict[str, Any]] = []
-    rejects: list[dict[str, Any]] = []
-    reasons: Counter[str | None] = Counter()
     with log_file.opened(found) as file:
         content = Content(file)
         if not content.beginning().strip():
-            raise Unloadable(f"it is damaged ({content.damage})" if content.damage else "it is empty")
-        layout, headers, line = log_file.layout_of(found, content.beginning(), options.format, options.zone), b"", 1
+            if content.damage:
+                raise Unloadable(f"it is damaged ({content.damage})")
+            raise Unloadable("it is empty")
+        layout = log_file.layout_of(found, content.beginning(), options.format, options.zone)
+        written = log_file.last_written(file).date()
         if layout.format.kind == ERROR:
-            return _inspect_errors(content, layout, log_file.last_written(file).date(), shown)
-        for block in content:
-            texts, before = formats.split_lines([headers + block]), headers.count(b"\n")
-            rows = layout.parse(texts.to_frame().with_columns(file=0, written=log_file.last_written(file).date()))
-            rows = rows.with_columns(text=texts).slice(before).with_row_index("line", line)
-            headers, line = layout.headers_after(headers, block), line + rows.height
-            reasons.update(dict(rows.group_by("reason").agg(col("copies").fill_null(1).sum()).iter_rows()))
-            hits += rows.filter(col("reason").is_null()).select("line", *FACTS).head(shown - len(hits)).to_dicts()
-            bad = rows.filter(col("reason") != NO_REQUEST).head(SHOWN_REJECTS - len(rejects))
-            rejects += bad.select("line", "reason", col("text").str.head(SHOWN_LENGTH)).to_dicts()
-    parsed, _ = reasons.pop(None, 0), reasons.pop(NO_REQUEST, 0)
+            return _inspect_errors(content, layout, written, shown)
+        return _inspect_hits(content, layout, written, shown)
+
+
+def _inspect_hits(content: Content, layout: formats.Layout, written: date, shown: int) -> dict[str, Any]:
+    hits: list[dict[str, Any]] = []
+    rejects: list[dict[str, Any]] = []
+    reasons: Counter[str | None] = Counter()  # a hit has none
+    headers = b""
+    first_line = 1
+    for block in content:
+        # The headers in force are parsed before each block, and are no lines of it.
+        texts = formats.split_lines([headers + block])
+        rows = layout.parse(texts.to_frame().with_columns(file=0, written=written))
+        rows = rows.with_columns(text=texts).slice(headers.count(b"\n")).with_row_index("line", first_line)
+        headers = layout.headers_after(headers, block)
+        first_line += rows.height
+
+        reasons.update(dict(rows.group_by("reason").agg(col("copies").fill_null(1).sum()).iter_rows()))
+        hits += rows.filter(col("reason").is_null()).select("line", *FACTS).head(shown - len(hits)).to_dicts()
+        bad = rows.filter(col("reason") != NO_REQUEST).head(SHOWN_REJECTS - len(rejects))
+        rejects += bad.select("line", "reason", col("text").str.head(SHOWN_LENGTH)).to_dicts()
+
+    parsed = reasons.pop(None, 0)
+    reasons.pop(NO_REQUEST, 0)
     counts = {"parsed": parsed, "rejected": reasons.total(), "reasons": dict(reasons.most_common())}
     return {"format": str(layout), **counts, "damage": content.damage, "hits": hits, "rejects": rejects}
 
 
 def _inspect_errors(content: Content, layout: formats.Layout, written: date, shown: int) -> dict[str, Any]:
-    first: dict[int, dict[str, Any]] = {}
-    headers, line, lines, events, still_open = b"", 1, 0, 0, 0
+    first_events: dict[int, dict[str, Any]] = {}  # by line, as an open event comes again with the next block
+    headers = b""
+    first_line = 1
+    lines = closed = still_open = 0
     for block in content:
-        parsed = event_rows.parse(layout, headers, [block], line, written)
-        headers, line = layout.headers_after(headers, block), line + block.count(b"\n")
-        still_open = int((parsed.events["line"] >= first_open_line(headers, line)).sum())
-        lines, events = lines + parsed.lines, events + parsed.events.height - still_open
+        parsed = event_rows.parse(layout, headers, [block], first_line, written)
+        headers = layout.headers_after(headers, block)
+        first_line += block.count(b"\n")
+        still_open = int((parsed.events["line"] >= first_open_line(headers, first_line)).sum())
+        lines += parsed.lines
+        closed += parsed.events.height - still_open
         for event in parsed.events.head(shown).select("line", "time", "level", "site", "text").iter_rows(named=True):
             details = descriptions.details_of(event.pop("text"))
-            first[event["line"]] = {**{name: value or None for name, value in event.items()}, **details}
-    counts = {"parsed": lines, "events": events + still_open, "rejected": 0, "reasons": {}}
-    hits = list(first.values())[:shown]
+            first_events[event["line"]] = {name: value or None for name, value in event.items()} | details
+
+    counts = {"parsed": lines, "events": closed + still_open, "rejected": 0, "reasons": {}}
+    hits = list(first_events.values())[:shown]
     return {"format": str(layout), **counts, "damage": content.damage, "hits": hits, "rejects": []}
 
 
 def _as_text(found: dict[str, Any]) -> str:
     lines = [f"Format: {found['format']}", f"{found['parsed']:,} parsed, {found['rejected']:,} rejected"]
-    lines += [f"It is an error log. Events: {found['events']:,}"] if "events" in found else []
-    lines += [f"  {count:,}, as {reason}" for reason, count in found["reasons"].items()]
-    lines += [f"The file is damaged ({found['damage']}), and is read up to there."] * bool(found["damage"])
+    if "events" in found:
+        lines.append(f"It is an error log. Events: {found['events']:,}")
+    for reason, count in found["reasons"].items():
+        lines.append(f"  {count:,}, as {reason}")
+    if found["damage"]:
+        lines.append(f"The file is damaged ({found['damage']}), and is read up to there.")
     for hit in found["hits"]:
         lines += ["", f"Line {hit.pop('line')}"]
-        lines += [f"  {name:<14}{str(value)[:SHOWN_LENGTH]}" for name, value in hit.items() if value is not None]
+        for name, value in hit.items():
+            if value is not None:
+                lines.append(f"  {name:<14}{str(value)[:SHOWN_LENGTH]}")
     for reject in found["rejects"]:
         lines += ["", f"Line {reject['line']} is rejected, as {reject['reason']}", f"  {reject['text']}"]
     return "\n".join(map(printable, lines))

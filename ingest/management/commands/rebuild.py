@@ -1,8 +1,11 @@
+"""`daybook rebuild` summarises days again from their detail."""
+
 from datetime import date
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
 from django.db.models import Q
+from django.template.defaultfilters import pluralize
 
 from customers.access import Operator, UnknownVhost, guard
 from customers.management.base import Subcommand
@@ -33,9 +36,11 @@ class Command(Subcommand):
             chosen = [grant.vhost.pk for grant in guard(Operator(), vhost)]
         except UnknownVhost as error:
             raise CommandError(str(error)) from error
-        vhosts = Vhost.objects.filter(pk__in=chosen) if chosen else Vhost.objects.all()
+        vhosts = Vhost.objects.all()
+        if chosen:
+            vhosts = vhosts.filter(pk__in=chosen)
         staleness.rebuild(vhosts, first, last)
         overlaps.reconsider_days(vhosts, first, last)
         with progress_on_stderr("Summarising") as progress:
             done = stale_days.summarise_stale(Q(vhost__in=vhosts, day__range=(first, last)), progress)
-        self.stdout.write(f"{done.days:,} vhost-day{'s' * (done.days != 1)} summarised")
+        self.stdout.write(f"{done.days:,} vhost-day{pluralize(done.days)} summarised")

@@ -9,7 +9,7 @@ from django.core.management import call_command
 from customers.models import Vhost
 from ingest.collect import collector
 from ingest.ledger import log_records
-from ingest.load import archive_replay, loader
+from ingest.load import archive_replay, seen_files
 from ingest.models import Feed, Log, Segment, Server, Source, data_store
 from ingest.summaries import stale_days
 from ingest.upkeep import housekeeping, retention
@@ -25,7 +25,7 @@ PROBES = "".join(line("/health", at) for at in range(300))
 
 @pytest.fixture(autouse=True)
 def untouched_files_are_passed_over(monkeypatch):
-    monkeypatch.setattr(loader, "SETTLED_NANOSECONDS", -1)
+    monkeypatch.setattr(seen_files, "SETTLED_NANOSECONDS", -1)
 
 
 def collect(source, **changes):
@@ -228,6 +228,17 @@ def test_the_archive_alone_gives_the_corrected_names(logs, settings, tmp_path):
     Log.objects.all().delete()
     archive_replay.replay(tmp_path / "bare")
     assert list(Log.objects.values_list("server__name", "vhost")) == [("web3", "right.example")]
+
+
+def test_the_archive_alone_keeps_parked_sites_apart(logs, settings, tmp_path):
+    for site in ("a.example", "b.example"):
+        logs.write(f"{site}/access.log", PROBES)
+    logs.load(logs.folder / "{vhost}")
+    shutil.copytree(settings.DATA_FOLDER / "archive", tmp_path / "bare")
+    shutil.rmtree(logs.folder)
+    Log.objects.all().delete()
+    archive_replay.replay(tmp_path / "bare")
+    assert sorted(Log.objects.values_list("vhost", flat=True)) == ["a.example", "b.example"]
 
 
 @pytest.mark.parametrize("rows_are_lost", [False, True])

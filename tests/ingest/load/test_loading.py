@@ -14,7 +14,7 @@ from ingest import formats
 from ingest.files import archive, content
 from ingest.files.content import zstd
 from ingest.formats import facts
-from ingest.load import loader, pipeline
+from ingest.load import loader, pipeline, seen_files
 from ingest.models import Log, RejectedLine, Segment, data_store
 from tests.logs import line, numbered
 
@@ -127,7 +127,7 @@ def test_a_passing_read_error_is_no_damage(logs, monkeypatch, name, fails_at):
             return io.BufferedReader(AwayForNow(path))
         return real_open(opened, *arguments, **options)
 
-    monkeypatch.setattr(loader, "SETTLED_NANOSECONDS", -1)
+    monkeypatch.setattr(seen_files, "SETTLED_NANOSECONDS", -1)
     monkeypatch.setattr(content, "BLOCK_BYTES", 1000)
     path = logs.write(name, numbered(0, 3000))
     with monkeypatch.context() as patch:
@@ -204,10 +204,10 @@ def test_the_archive_holds_every_byte_of_a_log_of_many_batches(logs, monkeypatch
 
 
 def test_an_untouched_file_is_not_opened_again(logs, monkeypatch, django_assert_num_queries):
-    monkeypatch.setattr(loader, "SETTLED_NANOSECONDS", -1)
+    monkeypatch.setattr(seen_files, "SETTLED_NANOSECONDS", -1)
     paths = [logs.write(f"{n}.log", line(f"/{n}")) for n in range(20)]
     logs.load()
-    with django_assert_num_queries(2):
+    with django_assert_num_queries(4):
         assert loader.load([str(logs.folder)]).total("known") == 20
     paths[0].write_text(line("/0") + line("/new"))
     assert logs.counts() == (1, 20, 0)
