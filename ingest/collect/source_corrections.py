@@ -19,7 +19,7 @@ def apply(source: Source) -> list[str]:
     if source.applied_names is not None:
         router = Router()
         for log in Log.objects.filter(source=source, forgotten=False).select_related("server").order_by("pk"):
-            names = _correct_names(log, source)
+            names = _correct_names(log, source, source.applied_names)
             if names == Names.of(log):
                 continue
             try:
@@ -30,18 +30,20 @@ def apply(source: Source) -> list[str]:
     return refusals
 
 
-def _correct_names(log: Log, source: Source) -> Names:
+def _correct_names(log: Log, source: Source, before: dict[str, str]) -> Names:
     names = Names.of(log)
     # A source that now points at other files says nothing of the earlier ones.
     from_path = sources.match_path(source, log.path)
     if from_path is None:
         return names
 
-    old_server, new_server = source.applied_names["server"].strip(), source.server.strip()
+    old_server = before["server"].strip()
+    new_server = source.server.strip()
     if new_server and not from_path["server"] and str(log.server or "") == old_server:
         names = replace(names, server=Server.objects.get_or_create(name=new_server)[0])
 
-    old_vhost, new_vhost = vhost_names.normalise(source.applied_names["vhost"]), vhost_names.normalise(source.vhost)
+    old_vhost = vhost_names.normalise(before["vhost"])
+    new_vhost = vhost_names.normalise(source.vhost)
     if new_vhost and not log.vhost_outranks and log.vhost == old_vhost:
         names = replace(names, vhost=new_vhost)
     return names
