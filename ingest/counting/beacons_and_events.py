@@ -1,18 +1,20 @@
-"""The lists of what pages and apps report about themselves: timing beacons, and events. No Django here."""
+"""Count what pages and apps report about themselves: timing beacons, and events."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import polars as pl
 from polars import col
 
 from ingest.counting import filters
-from ingest.counting.dimension_values import Columns, keyed
-from ingest.counting.dimensions import DIMENSIONS, Base, Dimension, Listing
+from ingest.counting.declarations import Base, Dimension, Listing
+from ingest.counting.dimension_values import Columns, add_keys
+from ingest.counting.dimensions import DIMENSIONS
 from ingest.counting.filters import Condition
 from ingest.counting.hits import Hits
 from ingest.enrich import measures, scales
 from ingest.frames.coded import Coded, encode, new_table
-from ingest.frames.group_sums import added_up, type_of_sum
+from ingest.frames.group_sums import add_up, type_of_sum
 from ingest.frames.special_keys import SEPARATOR
 
 REJECTED = "rejected measures"  # a key in the list of what was logged
@@ -20,55 +22,81 @@ BEACONS_AT_ONCE = 100_000
 _BUCKET = Dimension("", Base("bucket"))
 
 
-def events(hits: Hits, listings: Sequence[Listing], conditions: Sequence[Condition]) -> dict[str, pl.DataFrame]:
-    rows = filters.signals_among(hits, hits.event.arg_true(), conditions)
-    columns, values = Columns.of(hits, rows), hits.unit.gather(rows).to_frame()
-    return {each.name: _counted(each, values, columns) if rows.len() else _none(each) for each in listings}
+class _Measures(NamedTuple):
+    """The single measures of some beacons. All but `bad_units` have a row for each good measure."""
+
+    values: pl.DataFrame  # `unit` and `microseconds`
+    beacons: pl.Series  # which of the beacons each came from
+    buckets: Coded  # its name and its bucket, as two parts of a key
+    bad_units: pl.Series  # the unit of each measure that was rejected
 
 
-def timings(hits: Hits, listings: Sequence[Listing], conditions: Sequence[Condition]) -> dict[str, pl.DataFrame]:
-    """Histograms: each key ends in a measure and a bucket. `REJECTED` has the `requests` that are bad measures."""
-    named = [each for each in conditions if each.dimension.name == "measure"]
-    others = [
-        Condition(DIMENSIONS["timed_page"], each.pattern, each.negated) if each.dimension.name == "page" else each
-        for each in conditions
-        if each not in named
-    ]
-    rows = filters.signals_among(hits, hits.beacon.arg_true(), others)
-    made = {each.name: _none(each) for each in listings}
-    if rows.is_empty():
-        return made
+def count_events(hits: Hits, listings: Sequence[Listing], conditions: Sequence[Condition]) -> dict[str, pl.DataFrame]:
+    """Make these lists of the events that match the conditions."""
+    rows = filters.select_signals(hits, hits.event.arg_true(), conditions)
     columns = Columns.of(hits, rows)
-    values, beacons, buckets, bad = _measures(hits, rows, named)
+    units = hits.unit.gather(rows).to_frame()
+    if rows.is_empty():
+        return {listing.name: _make_empty_list(listing) for listing in listings}
+    lists = {}
     for listing in listings:
-        groups, coded = added_up(values, [*(columns[each].take(beacons) for each in listing.by), buckets], count=True)
-        found = keyed(groups, [*listing.by, _BUCKET], coded).rename({"requests": "count"})
-        made[listing.name] = found.select("unit", "key", *listing.measures)
-    return made | {REJECTED: bad.value_counts(name="requests").with_columns(key=pl.lit(REJECTED))}
+        groups, coded = add_up(units, [columns[dimension] for dimension in listing.by], count=True)
+        lists[listing.name] = add_keys(groups, listing.by, coded).select("unit", "key", count=col("requests"))
+    return lists
 
 
-def _measures(hits: Hits, rows: pl.Series, named: list[Condition]) -> tuple[pl.DataFrame, pl.Series, Coded, pl.Series]:
-    """Of the good ones: their values, their beacons among `rows`, their names and buckets. Of the bad, the units."""
-    good, bad, table = [], [], new_table()
+def count_timings(hits: Hits, listings: Sequence[Listing], conditions: Sequence[Condition]) -> dict[str, pl.DataFrame]:
+    """Make these lists of the beacons' measures. Each is a histogram: its keys end in a measure's name and a bucket.
+
+    If there are beacons, one more list, REJECTED, has the number of bad measures as its `requests`.
+    """
+    on_measures = []
+    on_beacons = []
+    for condition in conditions:
+        if condition.dimension.name == "measure":
+            on_measures.append(condition)
+        elif condition.dimension.name == "page":  # a beacon is no page, but it names the one that it timed
+            on_beacons.append(Condition(DIMENSIONS["timed_page"], condition.pattern, condition.negated))
+        else:
+            on_beacons.append(condition)
+    rows = filters.select_signals(hits, hits.beacon.arg_true(), on_beacons)
+    lists = {listing.name: _make_empty_list(listing) for listing in listings}
+    if rows.is_empty():
+        return lists
+
+    columns = Columns.of(hits, rows)
+    found = _read_measures(hits, rows, on_measures)
+    for listing in listings:
+        by = [columns[dimension].take(found.beacons) for dimension in listing.by]
+        groups, coded = add_up(found.values, [*by, found.buckets], count=True)
+        histogram = add_keys(groups, [*listing.by, _BUCKET], coded).rename({"requests": "count"})
+        lists[listing.name] = histogram.select("unit", "key", *listing.measures)
+    lists[REJECTED] = found.bad_units.value_counts(name="requests").with_columns(key=pl.lit(REJECTED))
+    return lists
+
+
+def _read_measures(hits: Hits, rows: pl.Series, conditions: list[Condition]) -> _Measures:
+    """Read the measures of the beacons in these rows, and keep the good ones whose names match the conditions."""
+    good = []
+    bad = []
+    table = new_table()
     for start in range(0, rows.len(), BEACONS_AT_ONCE):
-        some = rows.slice(start, BEACONS_AT_ONCE)
-        distinct, codes, owners = measures.each_of(hits.fact("measures").gather(some))
-        units, wanted = hits.unit.gather(some).gather(owners), distinct["name"].is_not_null()
-        bad.append(units.filter(~wanted.gather(codes)))
-        for condition in named:
-            wanted &= distinct["name"].str.contains(condition.pattern) != condition.negated
+        some_rows = rows.slice(start, BEACONS_AT_ONCE)
+        distinct, codes, beacons = measures.split_measures(hits.fact("measures").gather(some_rows))
+        units = hits.unit.gather(some_rows).gather(beacons)
+        is_good = distinct["name"].is_not_null()
+        bad.append(units.filter(~is_good.gather(codes)))
+
+        is_wanted = is_good
+        for condition in conditions:
+            is_wanted = is_wanted & (distinct["name"].str.contains(condition.pattern) != condition.negated)
         bucket = distinct["name"] + SEPARATOR + scales.histogram(distinct["microseconds"] / 1000).texts()
-        each = distinct.select("microseconds", bucket=bucket.cast(table))[codes]
-        good.append(each.with_columns(unit=units, beacon=owners + start).filter(wanted.gather(codes)))
+        singles = distinct.select("microseconds", bucket=bucket.cast(table))[codes]
+        good.append(singles.with_columns(unit=units, beacon=beacons + start).filter(is_wanted.gather(codes)))
     found = pl.concat(good)
-    return found.select("unit", "microseconds"), found["beacon"], encode(found["bucket"]), pl.concat(bad)
+    return _Measures(found.select("unit", "microseconds"), found["beacon"], encode(found["bucket"]), pl.concat(bad))
 
 
-def _counted(listing: Listing, values: pl.DataFrame, columns: Columns) -> pl.DataFrame:
-    groups, coded = added_up(values, [columns[dimension] for dimension in listing.by], count=True)
-    return keyed(groups, listing.by, coded).select("unit", "key", count=col("requests"))
-
-
-def _none(listing: Listing) -> pl.DataFrame:
+def _make_empty_list(listing: Listing) -> pl.DataFrame:
     sums = {name: type_of_sum(name) for name in listing.measures}
     return pl.DataFrame(schema={"unit": pl.UInt32, "key": pl.String, **sums})

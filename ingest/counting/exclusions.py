@@ -1,5 +1,7 @@
 """Taking out the hits that a vhost's rules exclude, and counting what each rule took."""
 
+from functools import partial
+
 import polars as pl
 from polars import col
 
@@ -9,43 +11,52 @@ from ingest.frames.coded import per_distinct
 from ingest.frames.group_sums import type_of_sum
 from ingest.frames.special_keys import MASKED
 
+# Each kind of rule that excludes hits, with the fact that it looks at.
 KINDS = {"exclude client": "address", "exclude path": "target", "exclude agent": "agent"}
 
 
-def split(hits: pl.DataFrame, counting: Counting) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The hits that stay; and the `requests` and `bytes` by `unit` and rule (`key`). The first rule that fits takes."""
+def apply_exclusions(hits: pl.DataFrame, counting: Counting) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the hits that stay, and the `requests` and `bytes` that were taken, by `unit` and rule (`key`).
+
+    A hit that fits several rules counts under the first.
+    """
     rules = counting.of_kind(*KINDS)
     if not rules:
         return hits, pl.DataFrame(schema={"unit": pl.UInt32, "key": pl.String})
     if "bytes" not in hits:
         hits = hits.with_columns(bytes=pl.lit(None, pl.Int64))
-    takers = [
-        per_distinct(hits[KINDS[kind]], lambda values, kind=kind: _first_fitting(values, rules, kind)).to_series()  # type: ignore[misc]
-        for kind in {rule.kind for rule in rules}
-    ]
-    marked = hits.with_columns(rule=pl.min_horizontal(takers))
+    first_of_each_kind = []
+    for kind in {rule.kind for rule in rules}:
+        find_rule = partial(_find_first_rule, rules=rules, kind=kind)
+        first_of_each_kind.append(per_distinct(hits[KINDS[kind]], find_rule).to_series())
+    marked = hits.with_columns(rule=pl.min_horizontal(first_of_each_kind))
+
     size = col("bytes").cast(type_of_sum("bytes"))
     taken = marked.drop_nulls("rule").group_by("unit", "rule").agg(requests=pl.len(), bytes=size.sum())
     labels = pl.Series([f"{rule.kind.removeprefix('exclude ')} {rule.pattern}" for rule in rules], dtype=pl.String)
-    labels = masked_labels(labels) if counting.masked else labels
-    kept = hits.filter(marked["rule"].is_null()) if taken.height else hits
-    return kept, taken.group_by("unit", key=labels.gather(taken["rule"])).agg(col("requests", "bytes").sum())
+    if counting.masked:
+        labels = masked_labels(labels)
+    if taken.height:
+        hits = hits.filter(marked["rule"].is_null())
+    # Masking can give several rules one label, so they are added up again.
+    return hits, taken.group_by("unit", key=labels.gather(taken["rule"])).agg(col("requests", "bytes").sum())
 
 
 def masked_labels(labels: pl.Series) -> pl.Series:
+    """Hide the addresses in the labels of rules that exclude clients."""
     return labels.str.replace("^client .*", f"client {MASKED}")
 
 
-def _first_fitting(values: pl.Series, rules: list[Rule], kind: str) -> pl.DataFrame:
-    """The number of the first rule of this kind that each value fits."""
-    numbered = [(number, rule.pattern) for number, rule in enumerate(rules) if rule.kind == kind]
+def _find_first_rule(values: pl.Series, rules: list[Rule], kind: str) -> pl.DataFrame:
+    """Return the number of the first rule of this kind that each value fits, or null."""
+    patterns = {number: rule.pattern for number, rule in enumerate(rules) if rule.kind == kind}
     if kind == "exclude client":
         addresses = clients.Addresses(clients.normalised(values))
-        fits = [addresses.within([pattern]) for _, pattern in numbered]
+        fits = [addresses.within([pattern]) for pattern in patterns.values()]
     elif kind == "exclude path":
         paths = targets.path_of(values)
-        fits = [wildcards.matching(paths, [targets.decoded(pattern)]) for _, pattern in numbered]
+        fits = [wildcards.match_any(paths, [targets.decoded(pattern)]) for pattern in patterns.values()]
     else:
-        fits = [wildcards.matching(values, [pattern], any_case=True) for _, pattern in numbered]
-    numbers = (pl.when(fit).then(pl.lit(number, pl.UInt32)) for fit, (number, _) in zip(fits, numbered, strict=True))
+        fits = [wildcards.match_any(values, [pattern], any_case=True) for pattern in patterns.values()]
+    numbers = [pl.when(fit).then(pl.lit(number, pl.UInt32)) for number, fit in zip(patterns, fits, strict=True)]
     return pl.select(rule=pl.coalesce(numbers))

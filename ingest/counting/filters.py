@@ -1,100 +1,140 @@
 """Which hits a report's filters keep. Bots and visits are decided first, as if there were no filter."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from operator import and_
 
 import polars as pl
 
+from ingest.counting.declarations import FLAGS, PAGE_FLAGS, Base, Dimension
 from ingest.counting.dimension_values import Columns
-from ingest.counting.dimensions import FLAGS, PAGE_FLAGS, Base, Dimension
 from ingest.counting.hits import Hits
 
 
 @dataclass(frozen=True)
 class Condition:
+    """One filter of a report: a dimension's key must fit a pattern or, if `negated`, must not."""
+
     dimension: Dimension
     pattern: str  # a regular expression for its keys
     negated: bool = False
 
     @property
     def bases(self) -> list[Base]:
-        return [self.dimension.base, *([FLAGS[self.dimension.where]] if self.dimension.where else [])]
+        """The columns of the hits that this condition reads."""
+        bases = [self.dimension.base]
+        if self.dimension.where:
+            bases.append(FLAGS[self.dimension.where])
+        return bases
 
     @property
     def decided(self) -> bool:
+        """Whether bots, pages or visits must be decided before this condition can be tested."""
         return any(base.decided for base in self.bases)
 
     @property
+    def is_about_pages(self) -> bool:
+        """Whether only pages have a value for its dimension."""
+        return any(base.of_visit or base.name in PAGE_FLAGS for base in self.bases)
+
+    @property
     def only_pages(self) -> bool:
-        return not self.negated and any(base.of_visit or base.name in PAGE_FLAGS for base in self.bases)
+        """Whether nothing but a page can match."""
+        return self.is_about_pages and not self.negated
 
     def holds(self, hits: Hits, columns: Columns) -> pl.Series:
-        def fits(keys: pl.Series) -> pl.Series:
-            return keys.str.contains("(?m)" * self.dimension.several + self.pattern)  # each key is a line
-
+        """Tell for each hit whether it matches."""
         dimension = self.dimension
-        blank_fits = dimension.blank is not None and fits(pl.Series([dimension.blank])).item()
+        pattern = self.pattern
+        if dimension.several:
+            pattern = "(?m)" + pattern  # each of a hit's keys is a line
+
+        def fits(keys: pl.Series) -> pl.Series:
+            return keys.str.contains(pattern)
+
+        blank_fits = False
+        if dimension.blank is not None:
+            blank_fits = fits(pl.Series([dimension.blank])).item()
         found = columns[dimension].test(fits, null=blank_fits)
-        if flag := "page" if dimension.base.of_visit else dimension.where:
-            found &= getattr(hits, flag)
-        return ~found if self.negated else found
+        if dimension.base.of_visit:
+            found &= hits.page
+        elif dimension.where:
+            found &= getattr(hits, dimension.where)
+        if self.negated:
+            return ~found
+        return found
 
 
 def matching(
     hits: Hits, conditions: Sequence[Condition], *, decided: bool, pages_only: bool
 ) -> tuple[Hits, pl.Series | None]:
-    """Hits, and which of them match, if not all do. Those that can't matter are dropped early, which saves the most.
+    """Apply the conditions. Return hits, and a flag for each that says whether it matches, or None if all do.
 
+    Hits that don't match stay as long as bots and visits depend on them. The others are dropped as early as can be.
     `decided` says that the caller will ask about bots, pages or visits, and `pages_only` that it counts no other hits.
     """
+    early = [condition for condition in conditions if not condition.decided]
     late = [condition for condition in conditions if condition.decided]
-    found = _all_hold(hits, (condition for condition in conditions if not condition.decided))
+    found = _test_all(hits, early)
     if decided or late:
         if found is not None and found.sum() < hits.count / 2:
+            # Bots and visits are decided client by client, so clients without any match can go.
             clients = hits.client.codes
-            hits, found = _narrowed(hits, found, clients.is_in(clients.filter(found).unique().implode()))
-        if (pages_only or any(condition.only_pages for condition in late)) and not hits.counting.strict_bots:
-            hits, found = _narrowed(hits, found, hits.page_like | hits.probe)
-        found = _all_hold(hits, late, found)
+            has_a_match = clients.is_in(clients.filter(found).unique().implode())
+            hits, found = _keep_only(hits, found, has_a_match)
+        needs_only_pages = pages_only or any(condition.only_pages for condition in late)
+        if needs_only_pages and not hits.counting.strict_bots:
+            # Probes stay, because they tell who is a bot. Strict bots are told by all their hits.
+            hits, found = _keep_only(hits, found, hits.page_like | hits.probe)
+        found = _test_all(hits, late, found)
     if found is None or decided:
         return hits, found
-    return hits.narrowed(found.arg_true()), None  # nothing more depends on the other hits
+    return hits.narrow_to(found.arg_true()), None  # nothing more depends on the other hits
 
 
-def signals_among(hits: Hits, rows: pl.Series, conditions: Sequence[Condition]) -> pl.Series:
-    """Those of some beacons or events that match. For pages and visits, each goes by its visitor's latest page."""
+def select_signals(hits: Hits, rows: pl.Series, conditions: Sequence[Condition]) -> pl.Series:
+    """Return those of these rows, which are beacons or events, that match the conditions.
+
+    Beacons and events are no pages. A condition on pages or visits is tested on their visitor's latest page.
+    """
     if rows.is_empty() or not conditions:
         return rows
-    of_pages = [each for each in conditions if replace(each, negated=False).only_pages]
-    if (found := _all_hold(hits, (each for each in conditions if each not in of_pages))) is not None:
+    on_pages = [condition for condition in conditions if condition.is_about_pages]
+    on_signals = [condition for condition in conditions if not condition.is_about_pages]
+    found = _test_all(hits, on_signals)
+    if found is not None:
         rows = rows.filter(found.gather(rows))
-    if of_pages:
-        every = pl.DataFrame({"visitor": hits.visitor, "time": hits.fact("time")}).with_row_index()
-        latest = (
-            every[rows]
-            .sort("time")
-            .join_asof(
-                every[hits.visits.pages["row"]].sort("time", maintain_order=True),
-                on="time",
-                by="visitor",
-                check_sortedness=False,
-            )
-        )
-        rows, columns = latest["index"], Columns.of(hits)
-        holds = [each.holds(hits, columns).gather(latest["index_right"]).fill_null(each.negated) for each in of_pages]
-        rows = rows.filter(reduce(and_, holds))
-    return rows
+    if not on_pages:
+        return rows
+
+    every_hit = pl.DataFrame({"visitor": hits.visitor, "time": hits.fact("time")}).with_row_index()
+    signals = every_hit[rows].sort("time")
+    pages = every_hit[hits.visits.pages["row"]].sort("time", maintain_order=True)
+    paired = signals.join_asof(pages, on="time", by="visitor", check_sortedness=False)
+    columns = Columns.of(hits)
+    results = []
+    for condition in on_pages:
+        of_latest_page = condition.holds(hits, columns).gather(paired["index_right"])
+        results.append(of_latest_page.fill_null(condition.negated))  # without a page, only a negation holds
+    return paired["index"].filter(reduce(and_, results))
 
 
-def _narrowed(hits: Hits, found: pl.Series | None, kept: pl.Series) -> tuple[Hits, pl.Series | None]:
-    return hits.narrowed(kept.arg_true()), None if found is None else found.filter(kept)
+def _keep_only(hits: Hits, found: pl.Series | None, kept: pl.Series) -> tuple[Hits, pl.Series | None]:
+    """Drop the hits that are not flagged in `kept`, along with their flags in `found`."""
+    hits = hits.narrow_to(kept.arg_true())
+    if found is not None:
+        found = found.filter(kept)
+    return hits, found
 
 
-def _all_hold(hits: Hits, conditions: Iterable[Condition], found: pl.Series | None = None) -> pl.Series | None:
+def _test_all(hits: Hits, conditions: Iterable[Condition], found: pl.Series | None = None) -> pl.Series | None:
+    """Flag the hits that are `found` so far and match all the conditions. None stands for all hits."""
     columns = Columns.of(hits)
     for condition in conditions:
         holds = condition.holds(hits, columns)
-        found = holds if found is None else found & holds
+        if found is None:
+            found = holds
+        else:
+            found = found & holds
     return found

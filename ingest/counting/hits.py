@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
-from polars import col
 
-from ingest.counting import visits
+from ingest.counting import disguised_bots, own_sites, visits
 from ingest.enrich import agents, clients, parameters, referrers, scales, targets, wildcards
 from ingest.enrich.rules import Counting, Unit
 from ingest.frames.coded import Coded, count_to, encode, looked_up, placed
@@ -17,43 +16,64 @@ from ingest.frames.once import once
 from ingest.frames.special_keys import BOTS, NOT_LOGGED, SCANNERS
 from ingest.frames.text import all_printable
 
-SCANNER_FAILURES = 50
-# What bots, pages and visits are decided from. The referrer also orders pages of one instant, and tells strict bots.
+# The facts that bots, pages and visits are decided from. The referrer is needed besides to order the pages of one
+# instant, and to tell strict bots.
 DECIDING_FACTS = ("time", "address", "agent", "method", "target", "status", "timed_page")
 
 
 @dataclass(frozen=True)
 class Setting:
-    """What some hits' `unit` and `log` columns stand for."""
+    """What the numbers in the `unit` and `log` columns of some hits stand for."""
 
     units: Sequence[Unit]
-    servers: dict[int, str] = field(default_factory=dict)
-    labels: dict[int, str] = field(default_factory=dict)
+    servers: dict[int, str] = field(default_factory=dict)  # by log
+    labels: dict[int, str] = field(default_factory=dict)  # by log
 
 
 class Hits:
-    """Each cached column has a row for each hit, so that a narrower set can take it over.
+    """A set of hits, with a property for each thing that can be known about them.
 
-    The frame has facts, `unit`, `log`, and `slot`, the five minutes of the local day. Its `address` is no proxy's.
+    The frame has the logged facts, `unit`, `log`, and `slot`, which numbers the five minutes of the local day. Its
+    `address` is the client, after skipping trusted proxies.
+
+    Each cached column must have a row for each hit, so that `narrow_to` can pass it on.
     """
 
     def __init__(self, frame: pl.DataFrame, setting: Setting, counting: Counting, rows: pl.Series | None = None):
-        self._frame, self._rows, self.setting, self.counting = frame, rows, setting, counting
-        self.count = frame.height if rows is None else rows.len()
+        self._frame = frame
+        self._rows = rows  # the rows of the frame that these hits are, or None for all
+        self.setting = setting
+        self.counting = counting
+        self.count = frame.height
+        if rows is not None:
+            self.count = rows.len()
 
     def fact(self, name: str) -> pl.Series:
-        return self._frame[name] if self._rows is None else self._frame[name].gather(self._rows)
+        """Return a column of the frame, for these hits."""
+        if self._rows is None:
+            return self._frame[name]
+        return self._frame[name].gather(self._rows)
 
-    def narrowed(self, rows: pl.Series) -> "Hits":
-        """Bots and visits come out right only if every client keeps all the hits that decide them."""
-        fewer = Hits(self._frame, self.setting, self.counting, rows if self._rows is None else self._rows.gather(rows))
-        for name, column in vars(self).copy().items():
-            if name not in vars(fewer) and isinstance(column, Coded | pl.Series):
-                vars(fewer)[name] = column.take(rows) if isinstance(column, Coded) else column.gather(rows)
+    def narrow_to(self, rows: pl.Series) -> "Hits":
+        """Return some of these hits, along with the columns that are worked out already.
+
+        Bots and visits come out right only if every client keeps all the hits that decide them.
+        """
+        rows_of_frame = rows
+        if self._rows is not None:
+            rows_of_frame = self._rows.gather(rows)
+        fewer = Hits(self._frame, self.setting, self.counting, rows_of_frame)
+        for name, column in vars(self).copy().items():  # a copy, as other threads may be adding columns
+            if name in vars(fewer):
+                continue
+            if isinstance(column, Coded):
+                vars(fewer)[name] = column.take(rows)
+            elif isinstance(column, pl.Series):
+                vars(fewer)[name] = column.gather(rows)
         return fewer
 
-    def plain(self, name: str) -> Coded:
-        """A fact as it was logged."""
+    def read_as_logged(self, name: str) -> Coded:
+        """Return a fact as it was logged, but printable."""
         return encode(self.fact(name)).meaning(all_printable)
 
     # When and where
@@ -78,19 +98,20 @@ class Hits:
     @property
     def exact_minute(self) -> Coded:
         keys = [f"{hour:02}:{minute:02}" for hour in range(24) for minute in range(60)]
-        return Coded(
-            pl.Series(keys), self.fact("slot").cast(pl.UInt32) * 5 + (self.fact("time").dt.minute() % 5).cast(pl.UInt32)
-        )
+        start_of_slot = self.fact("slot").cast(pl.UInt32) * 5
+        within_slot = (self.fact("time").dt.minute() % 5).cast(pl.UInt32)
+        return Coded(pl.Series(keys), start_of_slot + within_slot)
 
     @once
     def server(self) -> Coded:
-        return self._of_log(self.setting.servers)
+        return self._look_up_by_log(self.setting.servers)
 
     @once
     def labels(self) -> Coded:
-        return self._of_log(self.setting.labels)
+        return self._look_up_by_log(self.setting.labels)
 
-    def _of_log(self, texts: dict[int, str]) -> Coded:
+    def _look_up_by_log(self, texts: dict[int, str]) -> Coded:
+        """Give each hit the text that its log has in `texts`."""
         keys, codes = encode(pl.Series(list(texts.values()), dtype=pl.String))
         if not texts:
             return Coded(keys, codes.clear(self.count))
@@ -104,43 +125,49 @@ class Hits:
 
     @once
     def _asked(self) -> Coded:
-        """Like `_rewritten`, it may have a key twice, which no test minds."""
-        keys, codes = self.target if self._rows is None else self.target.compact()
-        return Coded(targets.path_of(keys), codes)
+        """The path as it was asked for. Like `_rewritten`, it may have a key twice, so it is only fit for testing."""
+        target = self.target
+        if self._rows is not None:
+            target = target.compact()
+        return Coded(targets.path_of(target.keys), target.codes)
 
     @once
     def _rewritten(self) -> Coded:
         keys, codes = self._asked
-        return Coded(targets.rewritten(keys, self.counting.of_kind("rewrite")), codes)
+        return Coded(targets.rewrite_paths(keys, self.counting.of_kind("rewrite")), codes)
 
     @once
     def path(self) -> Coded:
-        if names := self.counting.patterns("keep parameter"):
-            queries = self.target.meaning(lambda each: parameters.kept_query(each, names))
+        """The path that reports show: rewritten by the rules, and with the parameters that they keep."""
+        names = self.counting.patterns("keep parameter")
+        if names:
+            queries = self.target.meaning(lambda each: parameters.keep_parameters(each, names))
             return encode(self._rewritten.texts() + queries.texts())
+        # Several targets may have come to be one path, which must have one code.
         if self._rows is None:
-            return self._rewritten.united(self._rewritten.keys != self.target.keys)
+            return self._rewritten.unite_equal_keys(self._rewritten.keys != self.target.keys)
         return self._rewritten.compact().meaning(lambda paths: paths)
 
     @once
     def page_like(self) -> pl.Series:
-        return self._rewritten.test(lambda paths: targets.is_page_like(paths, self.counting)) & ~(
-            self.beacon | self.event
-        )
+        looks_like_a_page = self._rewritten.test(lambda paths: targets.is_page_like(paths, self.counting))
+        return looks_like_a_page & ~(self.beacon | self.event)
 
     @once
     def beacon(self) -> pl.Series:
-        facts = self._frame["timed_page"]
-        return self.fact("timed_page").is_not_null() if facts.count() else pl.repeat(False, self.count, eager=True)
+        if not self._frame["timed_page"].count():
+            return pl.repeat(False, self.count, eager=True)
+        return self.fact("timed_page").is_not_null()
 
     @once
     def event(self) -> pl.Series:
-        if not (events := self.counting.events):
+        events = self.counting.events
+        if not events:
             return pl.repeat(False, self.count, eager=True)
-        asks_only = encode(self.fact("method")).test(lambda each: each.is_in(["OPTIONS", "HEAD"]))  # as before CORS
-        return self._asked.test(lambda paths: wildcards.matching(paths, [targets.decoded(events.path)])) & ~(
-            self.beacon | asks_only
-        )
+        # A browser may ask with OPTIONS before it sends an event to another site.
+        only_asks = encode(self.fact("method")).test(lambda each: each.is_in(["OPTIONS", "HEAD"]))
+        has_event_path = self._asked.test(lambda paths: wildcards.match_any(paths, [targets.decoded(events.path)]))
+        return has_event_path & ~(self.beacon | only_asks)
 
     @property
     def event_target(self) -> Coded:
@@ -152,6 +179,7 @@ class Hits:
 
     @once
     def code(self) -> pl.Series:
+        """The status as a number, which is 0 where none was logged."""
         return self.fact("status").fill_null(0).rechunk()
 
     @property
@@ -187,13 +215,13 @@ class Hits:
         return self.code.is_between(300, 399) & (self.code != 304)
 
     @once
-    def _get(self) -> pl.Series:
-        """With a path but no method, the format logs none."""
+    def _is_get(self) -> pl.Series:
+        """Whether the method is GET. A format that logs no method is taken to log GETs."""
         return encode(self.fact("method")).test(lambda methods: methods == "GET", null=True)
 
     @property
     def downloaded(self) -> pl.Series:
-        return self.path.test(targets.is_download) & ((self.code == 200) | (self.code == 206)) & self._get
+        return self.path.test(targets.is_download) & ((self.code == 200) | (self.code == 206)) & self._is_get
 
     # Where it came from
 
@@ -207,21 +235,12 @@ class Hits:
 
     @once
     def from_own_site(self) -> pl.Series:
-        """By the vhost's name or aliases, with or without www."""
-        own_names = [list(unit.rules.own_names) for unit in self.setting.units]
-        names = pl.DataFrame({"name": own_names}, schema={"name": pl.List(pl.String)})
-        names = names.with_row_index("unit").explode("name", empty_as_null=False)
-        sites = referrers.bare(self._site.keys).to_frame("name").with_row_index("site")
-        own = names.with_columns(referrers.bare(names["name"])).join(sites, on="name").select("unit", "site")
-        for unit, wildcard in names.filter(col("name").str.contains("*", literal=True)).iter_rows():
-            fitting = sites.filter(wildcards.matching(self._site.keys, [wildcard]))
-            own = own.vstack(fitting.select(pl.lit(unit, pl.UInt32).alias("unit"), "site"))
-        width = self._site.keys.len()
-        pairs = self.unit.cast(pl.Int64) * width + self._site.codes
-        return looked_up(pairs, dict.fromkeys(own["unit"].cast(pl.Int64) * width + own["site"], 1)).is_not_null()
+        """Whether the referrer is the vhost itself, by its name or an alias, with or without www."""
+        return own_sites.flag_own_referrers(self._site, self.unit, self.setting.units)
 
     @once
     def referred(self) -> pl.Series:
+        """Whether another site referred the hit."""
         return self._site.codes.is_not_null() & ~self.from_own_site
 
     @property
@@ -235,7 +254,8 @@ class Hits:
     @property
     def channel(self) -> Coded:
         by_site = self._site.only(self.referred).compact().meaning(referrers.channel_of).texts().fill_null("direct")
-        return encode(by_site.set(self.target.compact().test(referrers.tagged_as_mail), "mail"))
+        is_from_mail = self.target.compact().test(referrers.is_tagged_as_mail)
+        return encode(by_site.set(is_from_mail, "mail"))
 
     # Who asked
 
@@ -260,15 +280,13 @@ class Hits:
 
     @once
     def bot(self) -> pl.Series:
-        """Also the hits of callers who gave themselves away that day, whatever agent they claim."""
+        """Whether a bot made the hit: by its agent, or because its visitor behaved like one that day."""
         hits = pl.DataFrame({"visitor": self.visitor, "client": self.client.codes, "probe": self.probe})
-        failed = self.page_like & self.failed & self.code.is_in([400, 403, 404])
-        suspects = hits.filter((self.probe | failed) & ~self._bot_agent).group_by("visitor", "client")
-        found = suspects.agg(scans=col("probe").any() | (pl.len() >= SCANNER_FAILURES)).filter("scans")
-        bots = found.filter(~self.client.keys.gather(found["client"]).str.contains(clients.PRIVATE))["visitor"]
-        if self.counting.strict_bots:  # where the format logs no referrer, this tells nothing
-            sent_none = hits.with_columns(none=self.fact("referrer").is_in(["", "-"]).fill_null(False))
-            bots = pl.concat([bots, sent_none.group_by("visitor").agg(col("none").all()).filter("none")["visitor"]])
+        is_refused_page = self.page_like & self.failed & self.code.is_in([400, 403, 404])
+        suspect_hits = hits.filter((self.probe | is_refused_page) & ~self._bot_agent)
+        bots = disguised_bots.find_scanners(suspect_hits, self.client.keys)
+        if self.counting.strict_bots:
+            bots = pl.concat([bots, disguised_bots.find_visitors_without_referrer(hits, self.fact("referrer"))])
         return self._bot_agent | self.visitor.is_in(bots.implode())
 
     @property
@@ -278,17 +296,19 @@ class Hits:
     @property
     def person(self) -> Coded:
         """The agents of people. A scanner's claim to be a browser counts for nothing."""
-        return self._agent_unless(self.bot, BOTS)
+        return self._replace_agents(self.bot, BOTS)
 
     @property
     def robot(self) -> Coded:
-        return self._agent_unless(~self._bot_agent, SCANNERS).only(self.bot)
+        """The agents of bots, and SCANNERS for those that claim to be browsers."""
+        return self._replace_agents(~self._bot_agent, SCANNERS).only(self.bot)
 
     @property
     def ai_crawler(self) -> pl.Series:
         return self.caller.test(agents.is_ai_crawler) & self._bot_agent
 
-    def _agent_unless(self, flags: pl.Series, key: str) -> Coded:
+    def _replace_agents(self, flags: pl.Series, key: str) -> Coded:
+        """Return each hit's agent, with `key` in its place in the flagged rows."""
         keys, codes = self.caller
         return Coded(pl.concat([keys, pl.Series([key])]), codes.set(flags, keys.len()))
 
@@ -296,32 +316,38 @@ class Hits:
 
     @once
     def page(self) -> pl.Series:
-        return self._get & self.page_like & ((self.code == 200) | (self.code == 304)) & ~self.bot
+        return self._is_get & self.page_like & ((self.code == 200) | (self.code == 304)) & ~self.bot
 
     @once
     def visits(self) -> visits.Visits:
-        def tie_breakers(rows: pl.Series) -> list[pl.Series]:
-            if "referrer" not in self._frame:  # nothing that depends on their order was asked for
-                return []
-            tied = self.narrowed(rows)
-            site = tied._site.only(tied.referred).texts()
-            return [site, tied.path.texts(), tied.code, tied.fact("target"), tied.fact("referrer")]
-
         pages = pl.DataFrame({"row": count_to(self.count), "time": self.fact("time"), "visitor": self.visitor})
-        return visits.cut(pages.filter(self.page), tie_breakers)
+        return visits.cut_into_visits(pages.filter(self.page), self._read_tie_breakers)
+
+    def _read_tie_breakers(self, rows: pl.Series) -> list[pl.Series]:
+        """Return the columns by which these pages are ordered, where a visitor has several in one instant."""
+        if "referrer" not in self._frame:  # nothing that depends on their order was asked for
+            return []
+        tied = self.narrow_to(rows)
+        site = tied._site.only(tied.referred).texts()
+        return [site, tied.path.texts(), tied.code, tied.fact("target"), tied.fact("referrer")]
 
     @once
     def visit_number(self) -> pl.Series:
+        """The number of each page's visit. Other hits have null."""
         return placed(self.visits.pages["visit"], self.visits.pages["row"], self.count)
 
     def visit_flags(self, matching: pl.Series | None) -> pl.Series:
-        """The one page at which each visit is counted: its first, or its first that matches."""
-        rows = self.visits.each["entry"] if matching is None else self.visits.counted_at(matching)
+        """Flag the one page at which each visit is counted: its first, or its first that is `matching`."""
+        if matching is None:
+            rows = self.visits.each["entry"]
+        else:
+            rows = self.visits.find_first_matches(matching)
         return placed(rows, rows, self.count).is_not_null()
 
     @once
     def entries(self) -> "Hits":
-        return self.narrowed(self.visits.each["entry"])
+        """The first page of each visit."""
+        return self.narrow_to(self.visits.each["entry"])
 
     # These have a row for each visit.
 

@@ -11,27 +11,35 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from ingest.counting.dimensions import LISTINGS, MEASURES
+from ingest.counting.declarations import MEASURES
+from ingest.counting.dimensions import LISTINGS
 from ingest.frames.group_sums import type_of_sum
 
 _MARK = "\x1e"  # where the text of many lists is cut into single ones
 
 
 def measures_of(name: str) -> tuple[str, ...]:
-    return LISTINGS[name].measures if name in LISTINGS else MEASURES
+    """Return the measures that the list with this name holds, in their packed order."""
+    if name in LISTINGS:
+        return LISTINGS[name].measures
+    return MEASURES
 
 
 def pack_lists(name: str, rows: pl.DataFrame) -> Iterator[tuple[int, bytes]]:
-    """Each unit with its packed list."""
-    rows, buffer = rows.sort("unit"), io.BytesIO()
+    """Pack the rows of one list for many units, and return each unit with its packed list."""
+    # All units are written as one text, with a mark before each one's first key. The text is then cut at the marks.
+    rows = rows.sort("unit")
     opens_a_list = pl.col("unit").ne_missing(pl.col("unit").shift())
     firsts = rows.select("unit", "key").with_row_index().filter(opens_a_list)
     marked = rows["key"].clone().scatter(firsts["index"], _MARK + firsts["key"])
+    buffer = io.BytesIO()
     rows.select(marked, *measures_of(name)).write_csv(buffer, include_header=False, separator="\t", quote_style="never")
-    return zip(firsts["unit"].to_list(), buffer.getvalue().split(_MARK.encode())[1:], strict=True)
+    packed = buffer.getvalue().split(_MARK.encode())[1:]
+    return zip(firsts["unit"].to_list(), packed, strict=True)
 
 
 def unpack_lists(name: str, packed: Iterable[str], measures: Iterable[str]) -> pl.DataFrame:
+    """Read packed lists of one name into one frame, with `key` and these measures. Equal keys stay apart."""
     schema = {"key": pl.String, **{measure: type_of_sum(measure) for measure in measures_of(name)}}
     # The header also keeps Polars from taking a first key such as "x^" for compressed data.
     text = "".join(["\t".join(schema), "\n", *packed]).encode()
@@ -40,13 +48,16 @@ def unpack_lists(name: str, packed: Iterable[str], measures: Iterable[str]) -> p
 
 
 def pack_ids(ids: pl.DataFrame) -> Iterator[tuple[int, bytes]]:
+    """Pack a frame of `unit` and `id`, and yield each unit with its packed set."""
     for unit, values in ids.group_by("unit").agg("id").iter_rows():
         yield unit, struct.pack(f"<{len(values)}Q", *values)
 
 
 def unpack_ids(packed: Iterable[bytes | memoryview]) -> pl.Series:
+    """Read packed sets into one column. An id that is in several sets comes several times."""
     data = b"".join(packed)
     if not data:
         return pl.Series("id", dtype=pl.UInt64)
-    kind = pl.Array(pl.UInt64, len(data) // 8)
-    return pl.Series("id", [data]).bin.reinterpret(dtype=kind, endianness="little").explode(empty_as_null=False)
+    # Reading all the bytes as one array needs no loop in Python.
+    array = pl.Array(pl.UInt64, len(data) // 8)
+    return pl.Series("id", [data]).bin.reinterpret(dtype=array, endianness="little").explode(empty_as_null=False)

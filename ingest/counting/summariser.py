@@ -1,4 +1,4 @@
-"""The one summariser: from the hits of many vhost-days to their totals, ids and lists. No Django here."""
+"""The one summariser, which turns the hits of many vhost-days into their totals, ids and lists."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,86 +6,32 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import and_
+from typing import NamedTuple
 
 import polars as pl
 from polars import col
 
 from ingest.counting import beacons_and_events, exclusions, filters
-from ingest.counting.dimension_values import Columns, base_column, keyed
-from ingest.counting.dimensions import (
-    BEACON,
-    DIMENSIONS,
-    EVENT,
-    EXCLUDED,
-    FLAGS,
-    LISTINGS,
-    LOGGED,
-    MEASURES,
-    Base,
-    Listing,
-)
-from ingest.counting.filters import Condition
-from ingest.counting.hits import DECIDING_FACTS, Hits, Setting
+from ingest.counting.declarations import BEACON, EVENT, MEASURES, Base, Listing
+from ingest.counting.dimension_values import Columns, add_keys, read_base_column
+from ingest.counting.dimensions import DIMENSIONS, EXCLUDED, LOGGED
+from ingest.counting.hits import Hits, Setting
+from ingest.counting.wanted import FLAG_OF_MEASURE, Wanted
 from ingest.enrich.clients import before_proxies, stable_ids
 from ingest.enrich.rules import Counting
-from ingest.frames.group_sums import added_up, type_of_sum
+from ingest.frames.group_sums import add_up, type_of_sum
 from ingest.frames.once import once
 
+__all__ = ["TOTALS", "Summaries", "Wanted", "counted", "summarise"]
+
 TOTALS = (*MEASURES, "bounces", "visit_seconds")
-MANY_HITS = 200_000
+MANY_HITS = 200_000  # with more, lists are made in several threads
 _listers = ThreadPoolExecutor(1 + pl.thread_pool_size())
-_FLAG_OF = {"pages": "page", "visits": "visit", "bot_requests": "bot"}
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """By default, all that a stored summary holds."""
-
-    lists: tuple[Listing, ...] = tuple(listing for listing in LISTINGS.values() if listing.stored)
-    measures: tuple[str, ...] = MEASURES
-    totals: bool = True  # with all measures, and the ids
-    conditions: tuple[Condition, ...] = ()
-    id_key: bytes | None = None  # without it, the ids are quicker to make, and fit only to be counted at once
-    by_unit: frozenset[str] | None = None  # the lists that keep their units apart, if not all do
-
-    def of(self, signal: str = "") -> list[Listing]:
-        return [listing for listing in self.lists if listing.signal == signal]
-
-    @once
-    def bases(self) -> set[Base]:
-        flags = {_FLAG_OF[name] for name in self.measures if name in _FLAG_OF}
-        flags |= {flag for listing in self.lists for flag in listing.flags}
-        return {dimension.base for listing in self.lists for dimension in listing.by} | {FLAGS[f] for f in flags}
-
-    @property
-    def decided(self) -> bool:
-        return any(base.decided for base in self.bases)
-
-    @property
-    def pages_only(self) -> bool:
-        return not self.totals and set(self.measures) <= {"pages", "visits"}
-
-    @property
-    def sole_flag(self) -> set[str]:
-        """If there is one measure, the hits that don't add to it need no rows."""
-        return {_FLAG_OF[name] for name in self.measures if name in _FLAG_OF and len(self.measures) == 1}
-
-    def facts(self, setting: Setting) -> list[str]:
-        """The columns of the detail that it takes."""
-        bases = self.bases | {base for condition in self.conditions for base in condition.bases}
-        facts = {fact for base in bases for fact in base.facts} | {"bytes"} & set(self.measures)
-        facts |= {exclusions.KINDS.get(rule.kind, "time") for u in setting.units for rule in u.rules.counting.rules}
-        if any(base.decided for base in bases):
-            facts |= set(DECIDING_FACTS)
-            in_order = "visits" in self.measures and not all(d.base.of_moment for each in self.lists for d in each.by)
-            if in_order or any(unit.rules.counting.strict_bots for unit in setting.units):
-                facts.add("referrer")
-        return sorted(facts | {"time"} | ({"forwarded_for"} if "address" in facts else set()))
 
 
 @dataclass
 class Summaries:
-    """Each frame has a `unit` column, which numbers the vhost-day."""
+    """What the summariser makes. Each frame has a `unit` column, which numbers the vhost-day."""
 
     lists: dict[str, pl.DataFrame]  # key and measures
     totals: pl.DataFrame = field(default_factory=pl.DataFrame)  # TOTALS
@@ -94,8 +40,12 @@ class Summaries:
 
     @classmethod
     def joined(cls, parts: list["Summaries"]) -> "Summaries":
+        """Put the rows of several summaries together, without adding any up."""
+        lists = {}
+        for name in parts[0].lists:
+            lists[name] = pl.concat(part.lists[name] for part in parts)
         return cls(
-            {name: pl.concat(part.lists[name] for part in parts) for name in parts[0].lists},
+            lists,
             pl.concat(part.totals for part in parts),
             pl.concat(part.visitor_ids for part in parts),
             pl.concat(part.host_ids for part in parts),
@@ -103,147 +53,237 @@ class Summaries:
 
 
 def summarise(frame: pl.DataFrame, setting: Setting, wanted: Wanted) -> Summaries:
-    """`frame` is as for `Hits`, but with the addresses as logged. It holds all the hits of each client in it."""
+    """Work out the wanted totals and lists for each vhost-day in the frame.
+
+    The frame is as for `Hits`, but with the addresses as logged. It must hold all the hits of each client in it.
+    """
     parts = []
     for hits, excluded in counted(frame, setting):
         made = Summaries({})
-        if wanted.totals or wanted.of():
+        if wanted.totals or wanted.select_listings():
             kept, found = filters.matching(
                 hits, wanted.conditions, decided=wanted.decided, pages_only=wanted.pages_only
             )
-            made = _Summariser(kept, found, wanted).summaries()
-        for signal, lists_of in {BEACON: beacons_and_events.timings, EVENT: beacons_and_events.events}.items():
-            if listings := wanted.of(signal):
-                made.lists |= lists_of(hits, listings, wanted.conditions)
+            made = _Summariser(kept, found, wanted).make_summaries()
+        timing_listings = wanted.select_listings(BEACON)
+        if timing_listings:
+            made.lists |= beacons_and_events.count_timings(hits, timing_listings, wanted.conditions)
+        event_listings = wanted.select_listings(EVENT)
+        if event_listings:
+            made.lists |= beacons_and_events.count_events(hits, event_listings, wanted.conditions)
         rejected = made.lists.pop(beacons_and_events.REJECTED, pl.DataFrame())
-        if wanted.id_key:
-            logged = pl.concat([_logged(hits), rejected], how="diagonal_relaxed")
-            for name, rows in {EXCLUDED: excluded, LOGGED: logged}.items():
-                missing = (pl.lit(0).alias(measure) for measure in MEASURES if measure not in rows)
-                made.lists[name] = rows.with_columns(missing).select("unit", "key", *_as_sums(MEASURES))
+        if wanted.id_key:  # the summary will be stored, and so has two more lists
+            logged = pl.concat([_count_logged_facts(hits), rejected], how="diagonal_relaxed")
+            made.lists[EXCLUDED] = _fill_in_measures(excluded)
+            made.lists[LOGGED] = _fill_in_measures(logged)
         parts.append(made)
     return Summaries.joined(parts)
 
 
 def counted(frame: pl.DataFrame, setting: Setting) -> Iterator[tuple[Hits, pl.DataFrame]]:
-    """For each way of counting: the hits that its rules keep, and what they took."""
-    ways: list[Counting] = list(dict.fromkeys(unit.rules.counting for unit in setting.units))
-    groups = [(ways[0], frame)]
-    if len(ways) > 1 and frame.height:
-        numbers = {way: number for number, way in enumerate(ways)}
-        way = pl.Series([numbers[unit.rules.counting] for unit in setting.units]).gather(frame["unit"])
-        groups = [(ways[group["way"][0]], group) for group in frame.with_columns(way=way).partition_by("way")]
-    for counting, group in groups:
+    """Apply the vhosts' rules. For each set of rules, yield the hits that it keeps and a list of what it excluded."""
+    for counting, group in _split_by_counting(frame, setting):
         if "address" in group:
             group = group.with_columns(address=before_proxies(group, counting.patterns("trust proxy")))
-        kept, excluded = exclusions.split(group, counting)
+        kept, excluded = exclusions.apply_exclusions(group, counting)
         yield Hits(kept, setting, counting), excluded
 
 
+def _split_by_counting(frame: pl.DataFrame, setting: Setting) -> list[tuple[Counting, pl.DataFrame]]:
+    """Split the frame so that the vhosts in each part are counted in the same way."""
+    ways = list(dict.fromkeys(unit.rules.counting for unit in setting.units))
+    if len(ways) == 1 or not frame.height:
+        return [(ways[0], frame)]
+    numbers = {way: number for number, way in enumerate(ways)}
+    way_of_unit = pl.Series([numbers[unit.rules.counting] for unit in setting.units])
+    groups = frame.with_columns(way=way_of_unit.gather(frame["unit"])).partition_by("way")
+    return [(ways[group["way"][0]], group) for group in groups]
+
+
+class _Grouping(NamedTuple):
+    """Lists that agree in all of this are made from one grouping of the hits."""
+
+    flags: frozenset[str]  # only the hits with all these flags count
+    bases: tuple[Base, ...] | None  # None for bases with few values, which can all share a grouping
+    timed: bool
+    by_unit: bool
+
+
 class _Summariser:
-    """Hits are grouped only by bases. Lists that follow from one base are then made from its groups."""
+    """Makes the lists and totals of hits that are counted in one way.
+
+    Hits are grouped only by bases, such as the client. Lists that follow from a base, such as the countries, are then
+    made from its groups, which are far fewer than the hits.
+    """
 
     def __init__(self, hits: Hits, found: pl.Series | None, wanted: Wanted) -> None:
-        self._hits, self._found, self._wanted = hits, found, wanted
+        self._hits = hits
+        self._found = found  # flags the hits that match the filters, or None if all do
+        self._wanted = wanted
         self._picked: dict[frozenset[str], tuple[pl.Series | None, pl.DataFrame]] = {}
+
+        # What each hit adds to each measure.
         values = {"unit": hits.unit}
         if "bytes" in wanted.measures:
             values["bytes"] = hits.fact("bytes").fill_null(0)
-        values |= {name: self._flag(flag) for name, flag in _FLAG_OF.items() if name in wanted.measures}
-        if any(listing.timed for listing in wanted.of()):
+        for measure, flag in FLAG_OF_MEASURE.items():
+            if measure in wanted.measures:
+                values[measure] = self._read_flag(flag)
+        if any(listing.timed for listing in wanted.select_listings()):
             values["microseconds"] = (hits.fact("response_ms") * 1000).round().cast(pl.Int64)
         self._values = pl.DataFrame(values).rechunk()
 
-    def summaries(self) -> Summaries:
-        made, alike = Summaries({}), defaultdict(list)
-        for listing in self._wanted.of():
-            by_unit = self._wanted.by_unit is None or listing.name in self._wanted.by_unit
-            bases = tuple(dict.fromkeys(dimension.base for dimension in listing.by))
-            alike[
-                listing.flags | self._wanted.sole_flag,
-                None if all(b.few for b in bases) else bases,
-                listing.timed,
-                by_unit,
-            ].append(listing)
-
-        def lists_of(kind: tuple) -> dict[str, pl.DataFrame]:
-            (flags, _bases, timed, by_unit), listings = kind, alike[kind]
-            bases = tuple(dict.fromkeys(dimension.base for listing in listings for dimension in listing.by))
-            groups, columns = self._grouped(flags, bases, timed=timed, by_unit=by_unit)
-            return {listing.name: _listed(listing, groups, columns, len(bases)) for listing in listings}
-
-        # Those with the most lists first. They spend long in Python, while the others can go on in Polars.
-        kinds = sorted(alike, key=lambda kind: -len(alike[kind]))
-        for lists in (_listers.map if self._hits.count > MANY_HITS and kinds[1:] else map)(lists_of, kinds):
+    def make_summaries(self) -> Summaries:
+        listings = self._plan_groupings()
+        # Those with the most lists go first. They spend long in Python, while the others can go on in Polars.
+        groupings = sorted(listings, key=lambda grouping: -len(listings[grouping]))
+        their_listings = [listings[grouping] for grouping in groupings]
+        if self._hits.count > MANY_HITS and len(groupings) > 1:
+            results = _listers.map(self._make_lists, groupings, their_listings)
+        else:
+            results = map(self._make_lists, groupings, their_listings)
+        made = Summaries({})
+        for lists in results:
             made.lists |= lists
         if self._wanted.totals:
             self._add_totals(made)
         return made
 
-    def _flag(self, name: str) -> pl.Series:
-        return self._visit if name == "visit" else getattr(self._hits, name)
+    def _plan_groupings(self) -> dict[_Grouping, list[Listing]]:
+        """Sort the wanted lists by the grouping that each can be made from."""
+        wanted = self._wanted
+        listings = defaultdict(list)
+        for listing in wanted.select_listings():
+            bases = None
+            if not all(dimension.base.few for dimension in listing.by):
+                bases = _collect_bases([listing])
+            by_unit = wanted.by_unit is None or listing.name in wanted.by_unit
+            listings[_Grouping(listing.flags | wanted.sole_flag, bases, listing.timed, by_unit)].append(listing)
+        return listings
+
+    def _make_lists(self, grouping: _Grouping, listings: list[Listing]) -> dict[str, pl.DataFrame]:
+        """Group the hits once, and make all these lists from the groups."""
+        bases = _collect_bases(listings)
+        groups, columns = self._group_hits(grouping, bases)
+        return {listing.name: _make_list(listing, groups, columns, len(bases)) for listing in listings}
+
+    def _read_flag(self, name: str) -> pl.Series:
+        if name == "visit":
+            return self._visit
+        return getattr(self._hits, name)
 
     @once
     def _visit(self) -> pl.Series:
+        """The flags of the pages at which visits are counted. They depend on the filters, so `Hits` can't have them."""
         return self._hits.visit_flags(self._found)
 
-    def _having(self, flags: frozenset[str]) -> tuple[pl.Series | None, pl.DataFrame]:
-        """The rows of the matching hits that have these flags (None for all), and their values."""
+    def _pick_hits(self, flags: frozenset[str]) -> tuple[pl.Series | None, pl.DataFrame]:
+        """Return the rows of the matching hits that have these flags (None for all rows), and their values."""
         if flags not in self._picked:
-            masks = [*map(self._flag, flags), *([] if self._found is None else [self._found])]
-            mask = reduce(and_, masks) if masks else None
-            self._picked[flags] = (None, self._values) if mask is None else (mask.arg_true(), self._values.filter(mask))
+            masks = [self._read_flag(flag) for flag in flags]
+            if self._found is not None:
+                masks.append(self._found)
+            if masks:
+                mask = reduce(and_, masks)
+                self._picked[flags] = (mask.arg_true(), self._values.filter(mask))
+            else:
+                self._picked[flags] = (None, self._values)
         return self._picked[flags]
 
-    def _grouped(
-        self, flags: frozenset[str], bases: tuple[Base, ...], *, timed: bool = False, by_unit: bool = True
-    ) -> tuple[pl.DataFrame, Columns]:
-        """The measures by unit and bases, and the dimensions' values for those groups."""
-        rows, values = self._having(flags)
-        values = values if timed else values.drop("microseconds", strict=False)
-        values = values if by_unit else values.with_columns(unit=pl.lit(0, pl.UInt32))
-        groups, coded = added_up(values, [base_column(self._hits, rows, base) for base in bases], count=True)
-        groups = groups.select("unit", *self._wanted.measures, *["microseconds"] * timed)
-        return groups, Columns(dict(zip(bases, coded, strict=True)).__getitem__, self._hits.counting)
+    def _group_hits(self, grouping: _Grouping, bases: tuple[Base, ...]) -> tuple[pl.DataFrame, Columns]:
+        """Add up the measures by unit and bases. Return the groups, and the dimensions' values for them."""
+        rows, values = self._pick_hits(grouping.flags)
+        measures = list(self._wanted.measures)
+        if grouping.timed:
+            measures.append("microseconds")
+        else:
+            values = values.drop("microseconds", strict=False)
+        if not grouping.by_unit:
+            values = values.with_columns(unit=pl.lit(0, pl.UInt32))
+        groups, coded = add_up(values, [read_base_column(self._hits, rows, base) for base in bases], count=True)
+        coded_by_base = dict(zip(bases, coded, strict=True))
+        return groups.select("unit", *measures), Columns(lambda base: coded_by_base[base], self._hits.counting)
 
     def _add_totals(self, made: Summaries) -> None:
-        hits, (rows, values), starts = self._hits, self._having(frozenset()), self._visit.arg_true()
+        """Add each unit's totals, and the ids of its hosts and visitors."""
+        hits = self._hits
+        rows, values = self._pick_hits(frozenset())
+        starts = self._visit.arg_true()
         visits = hits.visits.each[hits.visit_number.gather(starts)].with_columns(unit=hits.unit.gather(starts))
         engagement = visits.group_by("unit").agg(bounces=(col("depth") == 1).sum(), visit_seconds=col("seconds").sum())
-        if (hosts := made.lists.get("hosts")) is None or self._wanted.by_unit is not None or hits.counting.masked:
-            hosts, (clients,) = added_up(values, [hits.client if rows is None else hits.client.take(rows)], count=True)
+
+        # Every hit has a client, so the list of hosts adds up to the totals. It serves only with units and addresses.
+        hosts = made.lists.get("hosts")
+        if hosts is None or self._wanted.by_unit is not None or hits.counting.masked:
+            client = hits.client
+            if rows is not None:
+                client = client.take(rows)
+            hosts, (clients,) = add_up(values, [client], count=True)
             hosts = hosts.with_columns(key=clients.texts())
         totals = hosts.group_by("unit").agg(col(MEASURES).sum()).join(engagement, on="unit", how="left")
-        made.totals = totals.select("unit", *_as_sums(TOTALS)).fill_null(0)
-        host_ids, agent_ids = self._ids(hits.client.keys, b"host"), self._ids(hits.caller.keys, b"agent")
+        made.totals = totals.select("unit", *_cast_to_sums(TOTALS)).fill_null(0)
+
+        host_ids = self._make_ids(hits.client.keys, b"host")
+        agent_ids = self._make_ids(hits.caller.keys, b"agent")
         made.host_ids = hosts.select("unit", id=col("key").replace_strict(hits.client.keys, host_ids, default=None))
-        ids = host_ids.gather(hits.client.codes.gather(starts)) ^ agent_ids.gather(hits.caller.codes.gather(starts))
-        made.visitor_ids = visits.select("unit", id=ids).unique()
+        # A visitor is a client with an agent.
+        host_of_visit = host_ids.gather(hits.client.codes.gather(starts))
+        agent_of_visit = agent_ids.gather(hits.caller.codes.gather(starts))
+        made.visitor_ids = visits.select("unit", id=host_of_visit ^ agent_of_visit).unique()
 
-    def _ids(self, values: pl.Series, kind: bytes) -> pl.Series:
-        key = self._wanted.id_key
-        return stable_ids(values, key, kind) if key else values.hash(len(kind))
+    def _make_ids(self, values: pl.Series, kind: bytes) -> pl.Series:
+        if self._wanted.id_key:
+            return stable_ids(values, self._wanted.id_key, kind)
+        return values.hash(len(kind))  # the seed only has to differ between hosts and agents
 
 
-def _as_sums(measures: tuple[str, ...]) -> list[pl.Expr]:
+def _collect_bases(listings: list[Listing]) -> tuple[Base, ...]:
+    """Return the bases of these lists' dimensions, each once, in order."""
+    bases: list[Base] = []
+    for listing in listings:
+        bases += [dimension.base for dimension in listing.by]
+    return tuple(dict.fromkeys(bases))
+
+
+def _cast_to_sums(measures: tuple[str, ...]) -> list[pl.Expr]:
     return [col(name).cast(type_of_sum(name)) for name in measures]
 
 
-def _listed(listing: Listing, groups: pl.DataFrame, columns: Columns, bases: int) -> pl.DataFrame:
+def _fill_in_measures(rows: pl.DataFrame) -> pl.DataFrame:
+    """Give a list all the measures, with 0 for those that it lacks."""
+    missing = [pl.lit(0).alias(measure) for measure in MEASURES if measure not in rows]
+    return rows.with_columns(missing).select("unit", "key", *_cast_to_sums(MEASURES))
+
+
+def _make_list(listing: Listing, groups: pl.DataFrame, columns: Columns, base_count: int) -> pl.DataFrame:
+    """Make one list from hits that are grouped by `base_count` bases, among which are the list's own."""
     coded = [columns[dimension] for dimension in listing.by]
-    if bases > len({dimension.base for dimension in listing.by}) or any(each.meaning for each in listing.by):
-        groups, coded = added_up(groups, coded)  # several groups have come to mean the same
-    return keyed(groups, listing.by, coded)
+    has_other_bases = base_count > len(_collect_bases([listing]))
+    if has_other_bases or any(dimension.meaning for dimension in listing.by):
+        groups, coded = add_up(groups, coded)  # several groups may have the same key
+    return add_keys(groups, listing.by, coded)
 
 
-def _logged(hits: Hits) -> pl.DataFrame:
-    """How many requests have each fact that a section needs. All have a `time`."""
-    names = sorted({dimension.needs for dimension in DIMENSIONS.values()} - {""} | {"time"})
+def _count_logged_facts(hits: Hits) -> pl.DataFrame:
+    """Count the requests that have each fact that a dimension needs. All of them have a `time`."""
+    needed = {dimension.needs for dimension in DIMENSIONS.values() if dimension.needs}
     derived = {"server": hits.server.codes, "labels": hits.labels.codes, EVENT: hits.event.replace(False, None)}
-    facts = {name: derived[name] if name in derived else hits.fact(name) for name in names}
-    present = {name: fact.is_not_null() for name, fact in facts.items() if fact.null_count() < hits.count}
-    some = [name for name, flags in present.items() if not flags.all()]
-    counts, _ = added_up(pl.DataFrame({"unit": hits.unit} | {name: present[name] for name in some}), [], count=True)
-    counts = counts.select("unit", *(col(name if name in some else "requests").alias(name) for name in present))
-    rows = counts.unpivot(index="unit", variable_name="key", value_name="requests").cast({"requests": pl.Int64})
-    return rows.filter(col("requests") > 0)
+    present = {}
+    for name in sorted(needed | {"time"}):
+        fact = derived.get(name)
+        if fact is None:
+            fact = hits.fact(name)
+        if fact.null_count() < hits.count:
+            present[name] = fact.is_not_null()
+
+    # A fact that every hit has needs no sum of its own: it has the count of the requests.
+    partly_present = {name: flags for name, flags in present.items() if not flags.all()}
+    counts, _ = add_up(pl.DataFrame({"unit": hits.unit} | partly_present), [], count=True)
+    columns = []
+    for name in present:
+        if name in partly_present:
+            columns.append(col(name))
+        else:
+            columns.append(col("requests").alias(name))
+    rows = counts.select("unit", *columns).unpivot(index="unit", variable_name="key", value_name="requests")
+    return rows.cast({"requests": pl.Int64}).filter(col("requests") > 0)

@@ -2,6 +2,7 @@
 
 from functools import cache, lru_cache
 from itertools import islice
+from typing import NamedTuple
 
 import crawleruseragents
 import polars as pl
@@ -45,14 +46,14 @@ _BROWSERS = {
     "Opera Mobile": "Opera",
 }
 _SYSTEMS = {"Other": UNKNOWN, "Mac OS X": "macOS"}
-# The first that fits.
+# An agent's device is the first whose pattern it fits.
 DEVICES = {
     "tv": r"(?i)smart-?tv|hbbtv|android ?tv|apple ?tv|google ?tv|web0s|\broku|bravia|crkey|playstation|xbox|nintendo",
     "tablet": r"iPad|Android.*Tablet|Kindle|Silk/|PlayBook",
     "phone": r"Mobi|iPhone|iPod|Windows Phone|Opera Mini|BlackBerry|Symbian|MIDP",
     "desktop": r"Windows|Macintosh|X11|CrOS",
 }
-# Each kind, with the crawler list's tags for it, and words that give it away too. The first that fits.
+# Each kind, with the crawler list's tags for it, and words that give it away too. A bot has the first kind that fits.
 BOT_KINDS = {
     "ai": (["ai-crawler"], ""),
     "search": (["search-engine"], ""),
@@ -66,90 +67,127 @@ BOT_KINDS = {
     "program": (["http-library", "browser-automation"], f"headless|{_PROGRAMS}"),
 }
 OTHER_BOTS = "other"
+# The ways in which bots name themselves, the surest first.
 _BOT_NAMES = (
     r"(?i)(?:^|[ (;,])([\w.-]*(?:bot|crawler|spider|slurp|fetcher)[\w-]*)(?:[/ ;),]|$)",
     r"compatible; ?([A-Za-z][\w .!-]*?)(?: ?v?[0-9.]+)?[/;)]",
     r"^([A-Za-z][\w.-]*(?: [A-Za-z][\w.-]*){0,2})",
 )
 _REMEMBERED = 100_000  # agents, as the same ones come again in every batch
-_verdicts: dict[str, bool] = {}
+_LONGEST_REMEMBERED = 400  # characters
+_verdicts: dict[str, bool] = {}  # whether each remembered agent is a bot's
 _NAMES_NOTHING = r"(?i)^(?:mozilla|msie|opera|bot|crawler|spider|robot)$"
 
 
+class _Software(NamedTuple):
+    browser: str
+    version: str  # the browser with its major version
+    system: str
+
+
 def is_bot(agents: pl.Series) -> pl.Series:
-    """Where no agent was logged, pass an empty one."""
-    texts = agents.to_list()
-    verdicts = pl.Series(list(map(_verdicts.get, texts)), dtype=pl.Boolean)
-    if (rows := verdicts.is_null().arg_true()).len():
-        new = agents.gather(rows)
-        plain = new.str.replace_all(_PEOPLE_NAMED_LIKE_BOTS, "")
-        found = plain.str.contains(_BOT_WORDS) | plain.str.contains(_crawlers())
-        verdicts.scatter(rows, found)
-        if len(_verdicts) > _REMEMBERED:
-            _verdicts.clear()
-        _verdicts.update(pair for pair in islice(zip(new, found, strict=True), _REMEMBERED) if len(pair[0]) < 400)
+    """Tell which agents are those of bots. Where no agent was logged, pass an empty one."""
+    verdicts = pl.Series(list(map(_verdicts.get, agents.to_list())), dtype=pl.Boolean)
+    unknown_rows = verdicts.is_null().arg_true()
+    if unknown_rows.len():
+        new_agents = agents.gather(unknown_rows)
+        plain = new_agents.str.replace_all(_PEOPLE_NAMED_LIKE_BOTS, "")
+        found = plain.str.contains(_BOT_WORDS) | plain.str.contains(_build_crawler_pattern())
+        verdicts.scatter(unknown_rows, found)
+        _remember_verdicts(new_agents, found)
     return verdicts
 
 
+def _remember_verdicts(agents: pl.Series, verdicts: pl.Series) -> None:
+    """Keep the verdicts for later batches, in a bounded amount of memory."""
+    if len(_verdicts) > _REMEMBERED:
+        _verdicts.clear()
+    for agent, verdict in islice(zip(agents, verdicts, strict=True), _REMEMBERED):
+        if len(agent) < _LONGEST_REMEMBERED:
+            _verdicts[agent] = verdict
+
+
 def browser_of(agents: pl.Series) -> pl.Series:
-    return _parsed(agents, 0)
+    """Name each agent's browser, such as "Firefox"."""
+    return _name_software(agents, "browser")
 
 
 def version_of(agents: pl.Series) -> pl.Series:
-    return _parsed(agents, 1)
+    """Name each agent's browser with its major version, such as "Firefox 140"."""
+    return _name_software(agents, "version")
 
 
 def system_of(agents: pl.Series) -> pl.Series:
-    return _parsed(agents, 2)
+    """Name each agent's operating system."""
+    return _name_software(agents, "system")
 
 
 def device_of(agents: pl.Series) -> pl.Series:
-    """Android's tablets are those that don't say "Mobile"."""
+    """Name each agent's type of device, which is one of DEVICES if it is known."""
+    # Android's tablets are those that don't say "Mobile", so they can only be told after the phones.
+    patterns = [*DEVICES.items(), ("tablet", "^Mozilla.*Android"), ("phone", "Android")]
     device = pl.when(agents == BOTS).then(pl.lit(BOTS))
-    for name, pattern in [*DEVICES.items(), ("tablet", "^Mozilla.*Android"), ("phone", "Android")]:
+    for name, pattern in patterns:
         device = device.when(agents.str.contains(pattern)).then(pl.lit(name))  # type: ignore[assignment]
     return pl.select(device.otherwise(pl.lit(UNKNOWN))).to_series()
 
 
 def bot_name_of(agents: pl.Series) -> pl.Series:
-    """Of bots' agents: the word with which each names itself, or else what gave it away."""
+    """Name each bot by the word that its agent names it with, or else by the text that gave it away."""
     agents = agents.str.head(_MAX_LENGTH)
     names = agents.replace_strict({SCANNERS: SCANNERS, "-": NONE}, default=None, return_dtype=pl.String)
-    for pattern in (*_BOT_NAMES, f"({_crawlers()})"):
+    for pattern in (*_BOT_NAMES, f"({_build_crawler_pattern()})"):
         if names.has_nulls():
-            found = extract(agents.set(names.is_not_null(), None), pattern).str.strip_chars(" /;(),+")
-            names = names.fill_null(found.set(found.str.contains(f"{_NAMES_NOTHING}|^$").fill_null(False), None))
+            still_nameless = agents.set(names.is_not_null(), None)
+            found = extract(still_nameless, pattern).str.strip_chars(" /;(),+")
+            says_nothing = found.str.contains(f"{_NAMES_NOTHING}|^$").fill_null(False)
+            names = names.fill_null(found.set(says_nothing, None))
     return all_printable(names.fill_null(UNKNOWN))
 
 
 def bot_kind_of(agents: pl.Series) -> pl.Series:
-    by_list = [(kind, _crawlers(*tags)) for kind, (tags, _) in BOT_KINDS.items()]
-    by_words = [(kind, f"(?i){words}") for kind, (_, words) in BOT_KINDS.items() if words]
+    """Give each bot's agent one of BOT_KINDS, or OTHER_BOTS. The crawler list outranks the telltale words."""
+    by_list = []
+    by_words = []
+    for kind, (tags, words) in BOT_KINDS.items():
+        by_list.append((kind, _build_crawler_pattern(*tags)))
+        if words:
+            by_words.append((kind, f"(?i){words}"))
     kinds = [pl.when(col("agent").str.contains(pattern)).then(pl.lit(kind)) for kind, pattern in by_list + by_words]
     return agents.to_frame("agent").select(pl.coalesce(*kinds, pl.lit(OTHER_BOTS))).to_series()
 
 
 def is_ai_crawler(agents: pl.Series) -> pl.Series:
-    return agents.str.contains(_crawlers(*BOT_KINDS["ai"][0]))
+    tags, _words = BOT_KINDS["ai"]
+    return agents.str.contains(_build_crawler_pattern(*tags))
 
 
 @cache
-def _crawlers(*tags: str) -> str:
-    """A pattern for the listed crawlers that have one of these tags, or for all."""
-    listed = crawleruseragents.CRAWLER_USER_AGENTS_DATA
-    return "|".join(f"(?:{each['pattern']})" for each in listed if not tags or set(tags) & set(each.get("tags", ())))
+def _build_crawler_pattern(*tags: str) -> str:
+    """Build a pattern for the listed crawlers that have one of these tags. Without tags, it finds all of them."""
+    patterns = []
+    for crawler in crawleruseragents.CRAWLER_USER_AGENTS_DATA:
+        if not tags or set(tags) & set(crawler.get("tags", ())):
+            patterns.append(f"(?:{crawler['pattern']})")
+    return "|".join(patterns)
 
 
-def _parsed(agents: pl.Series, part: int) -> pl.Series:
-    return all_printable(pl.Series([_families(text)[part] for text in agents.str.head(_MAX_LENGTH)], dtype=pl.String))
+def _name_software(agents: pl.Series, part: str) -> pl.Series:
+    """Return one field of `_Software` for each agent."""
+    names = [getattr(_parse_agent(agent), part) for agent in agents.str.head(_MAX_LENGTH)]
+    return all_printable(pl.Series(names, dtype=pl.String))
 
 
 @lru_cache(maxsize=_REMEMBERED)
-def _families(agent: str) -> tuple[str, str, str]:
-    """The browser, the same with its major version, and the system."""
+def _parse_agent(agent: str) -> _Software:
     if agent == BOTS:
-        return BOTS, BOTS, BOTS
+        return _Software(BOTS, BOTS, BOTS)
     parsed = ua_parser.parser(agent, ua_parser.Domain.USER_AGENT | ua_parser.Domain.OS)
-    browser, system = (part.family if part else "Other" for part in (parsed.user_agent, parsed.os))
-    browser, major = _BROWSERS.get(browser, browser), parsed.user_agent and parsed.user_agent.major
-    return browser, f"{browser} {major}" if major else browser, _SYSTEMS.get(system, system)
+    browser = version = system = UNKNOWN
+    if parsed.user_agent:
+        browser = version = _BROWSERS.get(parsed.user_agent.family, parsed.user_agent.family)
+        if parsed.user_agent.major:
+            version = f"{browser} {parsed.user_agent.major}"
+    if parsed.os:
+        system = _SYSTEMS.get(parsed.os.family, parsed.os.family)
+    return _Software(browser, version, system)

@@ -4,7 +4,6 @@ import hashlib
 import ipaddress
 import re
 import socket
-from contextlib import suppress
 
 import polars as pl
 from polars import col
@@ -22,9 +21,11 @@ PRIVATE = (
 )
 # IPv6 that may not be in its shortest spelling, and addresses that carry a port or a zone.
 _MAY_BE_RESPELT = r"(?:^|:)0[0-9a-f]*:|:0[0-9a-f]*$|^::ffff:|^\[|%|^[0-9.]+:[0-9]+$"
-_BYTE, _GROUP = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])", "[0-9a-f]{1,4}"
+_BYTE = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_GROUP = "[0-9a-f]{1,4}"
 _VERSION_4 = rf"^{_BYTE}(?:\.{_BYTE}){{3}}$"
-_DRESSING = re.compile(r"^\[(.*)\](?::\d+)?$|^([\d.]+):\d+$")
+_WITH_BRACKETS_OR_PORT = re.compile(r"^\[(.*)\](?::\d+)?$|^([\d.]+):\d+$")
+_MASKED_ALREADY = r"^(?:[0-9.]+\.0/24|[0-9a-f:]*::/48|AS[0-9]+(?: .*)?)$"
 
 
 def is_private(client: str) -> bool:
@@ -32,119 +33,147 @@ def is_private(client: str) -> bool:
 
 
 def client_of(hits: pl.DataFrame) -> pl.Series:
+    """Return each hit's client in its normal spelling, trusting only the proxies with private addresses."""
     return normalised(before_proxies(hits, trusted=[]))
 
 
 def before_proxies(hits: pl.DataFrame, trusted: list[str]) -> pl.Series:
-    """The logged address or, behind a proxy, the client that the forwarded-for list gives."""
+    """Return each hit's logged address or, if that is a proxy's, the client that its forwarded-for list gives.
+
+    A proxy has a private address, or one in the `trusted` networks.
+    """
     if hits["forwarded_for"].null_count() == hits.height:
         return hits["address"]
     chains = hits.select(col("forwarded_for").fill_null("") + ";" + col("address").cast(pl.String).fill_null(""))
-    return per_distinct(chains.to_series(), lambda distinct: _choose(distinct, trusted)).to_series()
+    return per_distinct(chains.to_series(), lambda distinct: _choose_clients(distinct, trusted)).to_series()
 
 
-def _choose(chains: pl.Series, trusted: list[str]) -> pl.DataFrame:
-    """Proxies append to the list, and the client may have written all that stands left of its own address."""
+def _choose_clients(chains: pl.Series, trusted: list[str]) -> pl.DataFrame:
+    """Choose the client in each chain, which is a forwarded-for list, a semicolon and the logged address.
+
+    Proxies append to the list, and the client may have written all that stands left of its own address. So the client
+    is the last hop that is no proxy. Where only a list was logged, it is the first.
+    """
     hops = chains.to_frame("chain").with_row_index().with_columns(hop=col("chain").str.extract_all(r"[^,;+ ]+"))
     hops = hops.explode("hop", empty_as_null=True)
     addresses = normalised(hops["hop"])
     is_proxy = addresses.str.contains(f"{PRIVATE}|^(?:unknown|-)$") | Addresses(addresses).within(trusted)
-    others = col("hop").filter(~col("is_proxy"))
-    return (
-        hops.with_columns(addresses, is_proxy=is_proxy)
-        .group_by("index", maintain_order=True)
-        .agg(
-            address=pl.when(col("chain").first().str.ends_with(";"))  # only a list was logged
-            .then(pl.coalesce(others.first(), col("hop").first()))
-            .otherwise(pl.coalesce(others.last(), col("hop").last()))
-        )
-        .drop("index")
-    )
+    hops = hops.with_columns(addresses, is_proxy=is_proxy)
+
+    not_proxies = col("hop").filter(~col("is_proxy"))
+    first = pl.coalesce(not_proxies.first(), col("hop").first())
+    last = pl.coalesce(not_proxies.last(), col("hop").last())
+    has_only_a_list = col("chain").first().str.ends_with(";")
+    client = pl.when(has_only_a_list).then(first).otherwise(last)
+    return hops.group_by("index", maintain_order=True).agg(address=client).drop("index")
 
 
 class Addresses:
-    """Tells which of some clients lie in networks. A client that is a name lies in none."""
+    """A column of clients that can be tested against networks. A client that is a host name lies in none."""
 
     def __init__(self, clients: pl.Series) -> None:
         self._clients = clients
 
     def within(self, networks: list[str]) -> pl.Series:
+        """Tell for each client whether it lies in any of these networks."""
         found = pl.repeat(False, self._clients.len(), eager=True)
         for network in map(ipaddress.ip_network, networks):
-            numbers = self._version_4 if network.version == 4 else self._version_6
-            first, last = (pl.lit(int(end), numbers.dtype) for end in (network[0], network[-1]))
+            if network.version == 4:
+                numbers = self._version_4_numbers
+            else:
+                numbers = self._version_6_numbers
+            first = pl.lit(int(network[0]), numbers.dtype)
+            last = pl.lit(int(network[-1]), numbers.dtype)
             found |= numbers.is_between(first, last).fill_null(False)
         return found
 
     @once
-    def _version_4(self) -> pl.Series:
-        bytes_ = self._clients.str.splitn(".", 4).struct.unnest().cast(pl.UInt8, strict=False).cast(pl.Int64)
-        return ((bytes_[:, 0] * 256 + bytes_[:, 1]) * 256 + bytes_[:, 2]) * 256 + bytes_[:, 3]
+    def _version_4_numbers(self) -> pl.Series:
+        octets = self._clients.str.splitn(".", 4).struct.unnest().cast(pl.UInt8, strict=False).cast(pl.Int64)
+        return ((octets[:, 0] * 256 + octets[:, 1]) * 256 + octets[:, 2]) * 256 + octets[:, 3]
 
     @once
-    def _version_6(self) -> pl.Series:
-        def number(client: str | None) -> int | None:
-            with suppress(OSError, ValueError):
-                return int.from_bytes(socket.inet_pton(socket.AF_INET6, client)) if client and ":" in client else None
-            return None
+    def _version_6_numbers(self) -> pl.Series:
+        return pl.Series(list(map(_parse_version_6, self._clients)), dtype=pl.UInt128)
 
-        return pl.Series(list(map(number, self._clients)), dtype=pl.UInt128)
+
+def _parse_version_6(client: str | None) -> int | None:
+    """Return an IPv6 address as a number, and None for any other client."""
+    if not client or ":" not in client:
+        return None
+    try:
+        return int.from_bytes(socket.inet_pton(socket.AF_INET6, client))
+    except (OSError, ValueError):
+        return None
 
 
 def is_address(clients: pl.Series, *, version_6: bool = True) -> pl.Series:
-    """Of normalised clients, which may be names or junk too."""
-    found = clients.str.contains(_VERSION_4)
-    return found | _version_6(clients) if version_6 else found
+    """Tell which normalised clients are IP addresses. The others are host names or junk."""
+    is_version_4 = clients.str.contains(_VERSION_4)
+    if version_6:
+        return is_version_4 | _is_version_6(clients)
+    return is_version_4
 
 
 def prefix_of(clients: pl.Series) -> pl.Series:
-    """The /24 or /48 of an address. A client that is a name goes by the rest of it, such as example.net."""
+    """Return each address's /24 or /48. A client that is a host name goes by its domain, such as example.net."""
     is_version_4 = clients.str.contains(_VERSION_4)
     prefixes = clients.str.strip_chars_end("0123456789") + "0/24"
+
     others = clients.filter(~is_version_4)
-    groups = col("client").str.replace("::", ":0:0:0:", literal=True).str.replace("^:", "0:").str.splitn(":", 4)
-    parts = groups.struct.rename_fields(["a", "b", "c", "rest"]).struct.unnest()
-    site = others.to_frame("client").select(parts).select(pl.concat_str("a", "b", "c", separator=":")).to_series()
+    # A "::" may stand for some of the first three groups, which are the /48.
+    spelt_out = col("client").str.replace("::", ":0:0:0:", literal=True).str.replace("^:", "0:")
+    groups = spelt_out.str.splitn(":", 4).struct.rename_fields(["a", "b", "c", "rest"]).struct.unnest()
+    first_three = others.to_frame("client").select(groups).select(pl.concat_str("a", "b", "c", separator=":"))
     domains = extract(others, r"^[^.]+\.([^.]+\..*[a-z])$").fill_null(others)
-    of_others = pl.when(_version_6(others)).then(site.str.replace("(?:(?:^|:)0)+$", "") + "::/48").otherwise(domains)
-    return prefixes.scatter((~is_version_4).arg_true(), pl.select(of_others).to_series())
+    is_version_6 = _is_version_6(others)
+    version_6_prefixes = first_three.to_series().str.replace("(?:(?:^|:)0)+$", "") + "::/48"
+    other_prefixes = pl.when(is_version_6).then(version_6_prefixes).otherwise(domains)
+    return prefixes.scatter((~is_version_4).arg_true(), pl.select(other_prefixes).to_series())
 
 
 def masked(clients: pl.Series) -> pl.Series:
-    """Each address's prefix. A name may spell out its address anywhere, so nothing of it stays."""
-    stays = clients.is_in([NOT_LOGGED, OTHER]) | clients.str.contains(
-        r"^(?:[0-9.]+\.0/24|[0-9a-f:]*::/48|AS[0-9]+(?: .*)?)$"
-    )
+    """Replace each address by its prefix. A host name may spell out its address anywhere, so it becomes MASKED."""
+    stays = clients.is_in([NOT_LOGGED, OTHER]) | clients.str.contains(_MASKED_ALREADY)
     shown = pl.when(is_address(clients)).then(prefix_of(clients)).when(stays).then(clients).otherwise(pl.lit(MASKED))
     return pl.select(shown).to_series()
 
 
-def as_shown(clients: pl.Series, counting: Counting) -> pl.Series:
-    return masked(clients) if counting.masked else clients
+def mask_if_required(clients: pl.Series, counting: Counting) -> pl.Series:
+    """Mask the clients if their vhost's addresses are to be masked."""
+    if counting.masked:
+        return masked(clients)
+    return clients
 
 
-def _version_6(clients: pl.Series) -> pl.Series:
-    whole = clients.str.contains(rf"^{_GROUP}(?::{_GROUP}){{7}}$")
-    short = clients.str.contains(rf"^(?:{_GROUP}(?::{_GROUP})*)?::(?:{_GROUP}(?::{_GROUP})*)?$")
-    return whole | (short & ~clients.str.contains("(?:[0-9a-f]+:+){7}[0-9a-f]"))
+def _is_version_6(clients: pl.Series) -> pl.Series:
+    is_whole = clients.str.contains(rf"^{_GROUP}(?::{_GROUP}){{7}}$")
+    is_shortened = clients.str.contains(rf"^(?:{_GROUP}(?::{_GROUP})*)?::(?:{_GROUP}(?::{_GROUP})*)?$")
+    has_eight_groups = clients.str.contains("(?:[0-9a-f]+:+){7}[0-9a-f]")
+    return is_whole | (is_shortened & ~has_eight_groups)
 
 
 def normalised(addresses: pl.Series) -> pl.Series:
-    rows = addresses.str.contains("[^0-9.]").arg_true()
-    respelt = rewrite(addresses.gather(rows).str.to_lowercase(), _MAY_BE_RESPELT, _shortest)
+    """Give each client one spelling: in lower case, as short as can be, and without a port or zone."""
+    rows = addresses.str.contains("[^0-9.]").arg_true()  # a plain IPv4 address needs no work
+    respelt = rewrite(addresses.gather(rows).str.to_lowercase(), _MAY_BE_RESPELT, _shorten_address)
     return addresses.clone().scatter(rows, all_printable(respelt))
 
 
-def _shortest(text: str) -> str:
+def _shorten_address(text: str) -> str:
+    """Return an address's shortest spelling. A text that is no address stays as it is."""
+    bare = _WITH_BRACKETS_OR_PORT.sub(r"\1\2", text).partition("%")[0]
     try:
-        address = ipaddress.ip_address(_DRESSING.sub(r"\1\2", text).partition("%")[0])
+        address = ipaddress.ip_address(bare)
     except ValueError:
         return text
-    return str(getattr(address, "ipv4_mapped", None) or address)
+    if isinstance(address, ipaddress.IPv6Address) and address.ipv4_mapped:
+        return str(address.ipv4_mapped)
+    return str(address)
 
 
 def stable_ids(values: pl.Series, key: bytes, kind: bytes) -> pl.Series:
-    """Keyed 64-bit hashes that never change, unlike Polars' own."""
+    """Hash each value to a keyed 64-bit id. Stored summaries hold these ids, so the hash must never change."""
     keyed = hashlib.blake2b(key=key, person=kind, digest_size=8)
 
     def digest(value: bytes) -> bytes:

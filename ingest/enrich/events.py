@@ -1,4 +1,4 @@
-"""What the query of an event's request says."""
+"""Read the parameters of the requests with which pages and apps report events."""
 
 import polars as pl
 
@@ -6,22 +6,26 @@ from ingest.enrich import parameters
 from ingest.enrich.rules import Counting
 from ingest.frames.special_keys import NONE, SEVERAL
 
-LONGEST = 200
+LONGEST = 200  # characters of a parameter's value
 
 
 def parameter_of(role: str, targets: pl.Series, counting: Counting) -> pl.Series:
-    """`role` is a field of `Events`."""
-    return _value(targets, getattr(counting.events, role) if counting.events else "")
+    """Read the parameter that has this role for the vhost. A role is a field of `Events`, such as "action"."""
+    name = ""
+    if counting.events:
+        name = getattr(counting.events, role)
+    return _read_parameter(targets, name)
 
 
 def values_of(targets: pl.Series, counting: Counting) -> pl.Series:
-    """Such as v1=intro, for each parameter that holds a value."""
-    pairs = [
-        f"{name}=" + _value(targets, name).fill_null(NONE)
-        for name in (counting.events.values if counting.events else ())
-    ]
-    return pl.select(pl.concat_str(pairs, separator=SEVERAL)).to_series() if pairs else targets.clear(targets.len())
+    """List each event's values as several keys, such as "v1=intro": one for each parameter that holds a value."""
+    if not counting.events or not counting.events.values:
+        return targets.clear(targets.len())
+    pairs = [f"{name}=" + _read_parameter(targets, name).fill_null(NONE) for name in counting.events.values]
+    return pl.select(pl.concat_str(pairs, separator=SEVERAL)).to_series()
 
 
-def _value(targets: pl.Series, name: str) -> pl.Series:
-    return parameters.value_of(targets, [name]).str.head(LONGEST) if name else targets.clear(targets.len())
+def _read_parameter(targets: pl.Series, name: str) -> pl.Series:
+    if not name:
+        return targets.clear(targets.len())
+    return parameters.value_of(targets, [name]).str.head(LONGEST)

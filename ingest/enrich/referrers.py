@@ -10,7 +10,8 @@ from ingest.enrich import parameters
 from ingest.frames.coded import encode, rewrite
 from ingest.frames.text import all_printable
 
-# By channel. A host, a domain, or a name under any public suffix (google.*). The most exact entry wins.
+# The known sources of each channel, with their hosts. An entry is a host, a domain, or a name under any public suffix
+# (google.*). The most exact entry wins.
 SOURCES = {
     "search": {
         "Baidu": "baidu.com",
@@ -67,9 +68,22 @@ SOURCES = {
     },
 }
 CHANNELS = ("direct", *SOURCES)
-_CHANNEL_OF = {source: channel for channel, sources in SOURCES.items() for source in sources}
-_BY_HOST = {host: name for sources in SOURCES.values() for name, hosts in sources.items() for host in hosts.split()}
-# The firms behind search engines run much else, such as docs.google.com.
+
+
+def _index_sources() -> tuple[dict[str, str], dict[str, str]]:
+    """Return the channel of each source, and the source of each host."""
+    channel_by_source = {}
+    source_by_host = {}
+    for channel, sources in SOURCES.items():
+        for source, hosts in sources.items():
+            channel_by_source[source] = channel
+            for host in hosts.split():
+                source_by_host[host] = source
+    return channel_by_source, source_by_host
+
+
+_CHANNEL_OF, _BY_HOST = _index_sources()
+# The firms behind search engines run much else, such as docs.google.com. Only these subdomains are their search.
 _SEARCHING = re.compile(r"((www|m|r|images|html|lite|[a-z]{2}|(\w+\.)?search)\.)?")
 _WEBMAIL = r"^(?:\w+\.)?(?:web)?mail\.[^.]+\."
 _MAIL_TAG = r"(?i)[?&]utm_(?:medium|source)=(?:e-?mail|mail|newsletter)(?:&|$)"
@@ -78,65 +92,75 @@ _MAY_BE_KNOWN = "|".join(pl.escape_regex(host.removesuffix("*")) for host in _BY
 
 
 def site_of(referrers: pl.Series) -> pl.Series:
-    """The host that each referrer names, or null."""
-    parts = referrers.str.splitn("/", 4).struct.rename_fields(["scheme", "gap", "authority", "path"])
-    authorities = parts.struct.unnest().select(
-        site=pl.when(pl.col("scheme").str.ends_with(":"), gap="").then("authority")
-    )
-    return encode(authorities["site"]).meaning(lambda sites: sites.str.to_lowercase().str.extract(_HOST)).texts()
+    """Return the host that each referrer names, or null."""
+    parts = referrers.str.splitn("/", 4).struct.rename_fields(["scheme", "gap", "authority", "path"]).struct.unnest()
+    # In a URL, a scheme comes first, and nothing stands between the two slashes.
+    authorities = parts.select(site=pl.when(pl.col("scheme").str.ends_with(":"), gap="").then("authority"))
+    hosts = encode(authorities["site"]).meaning(lambda sites: sites.str.to_lowercase().str.extract(_HOST))
+    return hosts.texts()
 
 
 def url_of(referrers: pl.Series) -> pl.Series:
-    """Without a login, a fragment, or the values of parameters that look like secrets."""
+    """Return each referrer without a login, a fragment, or the values of parameters that look like secrets."""
     urls = without_secrets(referrers.str.splitn("#", 2).struct.field("field_0"))
     return all_printable(urls).replace(["", "-"], None)
 
 
 def without_secrets(referrers: pl.Series) -> pl.Series:
+    """Remove the login from each referrer, and hide the values of parameters that look like secrets."""
     return parameters.without_secrets(referrers.str.replace(r"^([^/]*//)[^/?]*@", "$1"))
 
 
-def bare(sites: pl.Series) -> pl.Series:
+def strip_www(sites: pl.Series) -> pl.Series:
     return sites.str.strip_prefix("www.")
 
 
 def source_of(sites: pl.Series) -> pl.Series:
-    return known_source(sites).fill_null(bare(sites))
+    """Name each site's source: its known name, such as "Google", or else the site without "www."."""
+    return known_source(sites).fill_null(strip_www(sites))
 
 
 def known_source(sites: pl.Series) -> pl.Series:
-    """The name of a search engine, network or assistant, or null."""
-    named = rewrite(sites, _MAY_BE_KNOWN, _source)
+    """Return the name that SOURCES has for each site, or null."""
+    named = rewrite(sites, _MAY_BE_KNOWN, _look_up_source)
     return named.set(~named.is_in(list(_CHANNEL_OF)).fill_null(False), None)
 
 
 def channel_of(sites: pl.Series) -> pl.Series:
+    """Return each site's channel. A site that SOURCES lacks is "mail" if it looks like webmail, or else "links"."""
     others = pl.when(sites.str.contains(_WEBMAIL)).then(pl.lit("mail")).otherwise(pl.lit("links"))
     known = known_source(sites).replace_strict(_CHANNEL_OF, default=None, return_dtype=pl.String)
     return pl.select(pl.coalesce(known, others)).to_series()
 
 
-def tagged_as_mail(targets: pl.Series) -> pl.Series:
-    """Mail programs send no referrer, so newsletters mark their links."""
+def is_tagged_as_mail(targets: pl.Series) -> pl.Series:
+    """Tell which targets have the UTM tag of a newsletter. Mail programs send no referrer."""
     return targets.str.contains(_MAIL_TAG)
 
 
 def search_terms_of(referrers: pl.Series) -> pl.Series:
+    """Return the search terms in each referrer that is a search engine's, and null for the others."""
     terms = parameters.terms_of(referrers, ("q", "p", "query", "text", "wd", "word"))
     sites = encode(site_of(referrers)).only(terms.is_not_null()).compact()
+    is_search_engine = sites.test(lambda each: channel_of(each) == "search")
     # Google's redirects have the address that they lead to in `q`.
-    searched = sites.test(lambda each: channel_of(each) == "search") & ~terms.str.contains("^https?://")
-    return terms.set(~searched.fill_null(False), None)
+    is_search = is_search_engine & ~terms.str.contains("^https?://")
+    return terms.set(~is_search.fill_null(False), None)
 
 
-def _source(site: str) -> str | None:
-    domain = _public_suffixes().privatesuffix(site) or site
-    source = _BY_HOST.get(domain) or _BY_HOST.get(domain.partition(".")[0] + ".*")
-    if source in SOURCES["search"] and not _SEARCHING.fullmatch(site.removesuffix(domain)):
-        source = None
-    return _BY_HOST.get(site) or source
+def _look_up_source(site: str) -> str | None:
+    """Find a site in SOURCES: by its whole host, then by its domain, then by its name under any suffix."""
+    if site in _BY_HOST:
+        return _BY_HOST[site]
+    domain = _load_public_suffixes().privatesuffix(site) or site
+    name = domain.partition(".")[0]
+    source = _BY_HOST.get(domain) or _BY_HOST.get(f"{name}.*")
+    subdomain = site.removesuffix(domain)
+    if source in SOURCES["search"] and not _SEARCHING.fullmatch(subdomain):
+        return None
+    return source
 
 
 @cache
-def _public_suffixes() -> PublicSuffixList:
+def _load_public_suffixes() -> PublicSuffixList:
     return PublicSuffixList(only_icann=True, accept_encoded_idn=False)

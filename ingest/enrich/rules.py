@@ -12,6 +12,8 @@ SUMMARY_VERSION = 2
 
 @dataclass(frozen=True)
 class Rule:
+    """One of an operator's rules for a vhost, such as a path to exclude."""
+
     kind: str  # one of `customers.models.Rule.Kind`
     pattern: str
     replacement: str = ""
@@ -35,20 +37,24 @@ class Counting:
 
     rules: tuple[Rule, ...] = ()
     strict_bots: bool = False
-    places: str = ""  # the operator's own .mmdb files
-    networks: str = ""
+    places: str = ""  # the path of the operator's own .mmdb file of places
+    networks: str = ""  # the same for networks
     events: Events | None = None
-    masked: bool = False
+    masked: bool = False  # addresses are shown only as their prefixes
 
     def of_kind(self, *kinds: str) -> list[Rule]:
+        """Return the rules of these kinds, in their order."""
         return [rule for rule in self.rules if rule.kind in kinds]
 
     def patterns(self, kind: str) -> list[str]:
+        """Return the patterns of the rules of one kind."""
         return [rule.pattern for rule in self.of_kind(kind)]
 
 
 @dataclass(frozen=True)
 class Rules:
+    """All the settings of one vhost that its summaries depend on."""
+
     own_names: tuple[str, ...] = ()  # referrers from these are no source
     counting: Counting = field(default_factory=Counting)
 
@@ -62,13 +68,17 @@ class Rules:
             self.counting.networks,
             self.counting.masked,
         )
-        events = self.counting.events and astuple(self.counting.events)
-        return hashlib.sha256(repr((SUMMARY_VERSION, self.own_names, counting, events)).encode()).hexdigest()
+        events = None
+        if self.counting.events:
+            events = astuple(self.counting.events)
+        # Digests are stored. Any change to this text makes every day stale.
+        text = repr((SUMMARY_VERSION, self.own_names, counting, events))
+        return hashlib.sha256(text.encode()).hexdigest()
 
 
 @dataclass(frozen=True)
 class Unit:
-    """A vhost-day at one generation."""
+    """One vhost-day at one generation, which is what a summary is made for."""
 
     vhost_id: int
     vhost: str
@@ -78,7 +88,9 @@ class Unit:
     calendar: Calendar = UTC_CALENDAR
 
     def span(self) -> tuple[int, int]:
+        """Return the day's first instant, and the first one after it."""
         return self.calendar.span_of(self.day)
 
     def utc_days(self) -> list[date]:
+        """Return the days in UTC that this day has a part of."""
         return self.calendar.find_utc_days(self.day)

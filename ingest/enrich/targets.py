@@ -7,7 +7,7 @@ import polars as pl
 from polars import col
 
 from ingest.enrich.rules import Counting, Rule
-from ingest.enrich.wildcards import matching, regex
+from ingest.enrich.wildcards import match_any, translate_to_regex
 from ingest.frames.coded import encode, extract, rewrite
 from ingest.frames.special_keys import NONE
 from ingest.frames.text import all_printable, printable
@@ -28,59 +28,79 @@ FILE_TYPES = {
 _EXTENSIONS = "|".join(" ".join(FILE_TYPES.values()).split())
 _NOT_A_PAGE = rf"\.(?i-u:{_EXTENSIONS})(?:;.*)?$|/(?:api|wp-json|feed|rss)(?:/|$)|/\."
 _PROBE = r"^/(?:robots\.txt|\.env|\.git|\.aws)(?:/|$)"
-_KEPT = f"{FILE_TYPES['archives']} {FILE_TYPES['documents']} csv flac m4a mkv mov mp3 mp4 ogg opus wav webm"
-_DOWNLOAD = rf"^[^?]*\.(?i-u:{'|'.join(name for name in _KEPT.split() if name != 'txt')})(?:[;?]|$)"
+_DOWNLOAD_TYPES = f"{FILE_TYPES['archives']} {FILE_TYPES['documents']} csv flac m4a mkv mov mp3 mp4 ogg opus wav webm"
+_DOWNLOAD_EXTENSIONS = "|".join(name for name in _DOWNLOAD_TYPES.split() if name != "txt")
+_DOWNLOAD = rf"^[^?]*\.(?i-u:{_DOWNLOAD_EXTENSIONS})(?:[;?]|$)"
 _ORIGIN = r"^[A-Za-z][A-Za-z0-9+.-]*://[^/]*/?"
+# A target is its own path if it begins with a slash, and is printable ASCII without %, ; or ?.
+_NOT_A_PLAIN_PATH = r"^[^/]|[^ -$&-:<->@-~]"
+_SESSION_ID = r"(?i)(;(?:\w*sess(?:ion)?_?id|sid)=)[^;/]+"  # Java puts it in the path, and it is a secret
 
 
 def path_of(targets: pl.Series) -> pl.Series:
-    """The target without scheme, host and query, percent-decoded. Java puts a session's id in it, which is a secret."""
-    rows = targets.str.contains(r"^[^/]|[^ -$&-:<->@-~]").arg_true()  # the others are their own paths
-    paths = targets.gather(rows).str.splitn("?", 2).struct.field("field_0").str.replace(_ORIGIN, "/")
-    paths = paths.str.replace_all(r"(?i)(;(?:\w*sess(?:ion)?_?id|sid)=)[^;/]+", "${1}…")
+    """Return each target's path, percent-decoded, and without scheme, host, query or session id."""
+    rows = targets.str.contains(_NOT_A_PLAIN_PATH).arg_true()
+    paths = targets.gather(rows).str.splitn("?", 2).struct.field("field_0")
+    paths = paths.str.replace(_ORIGIN, "/")
+    paths = paths.str.replace_all(_SESSION_ID, "${1}…")
     return targets.clone().scatter(rows, all_printable(rewrite(paths, "%", decoded)))
 
 
 def decoded(text: str) -> str:
+    """Undo percent-encoding, except for what can't be printed."""
     return printable(unquote(text, errors="surrogateescape"))
 
 
 def is_page_like(paths: pl.Series, counting: Counting) -> pl.Series:
-    always, never = (matching(paths, list(map(decoded, counting.patterns(kind)))) for kind in ("page", "not page"))
-    return ((paths.str.starts_with("/") & ~paths.str.contains(_NOT_A_PAGE)) | always) & ~never
+    """Tell which paths look like pages. A "page" rule outranks their looks, and a "not page" rule outranks both."""
+    always = match_any(paths, [decoded(pattern) for pattern in counting.patterns("page")])
+    never = match_any(paths, [decoded(pattern) for pattern in counting.patterns("not page")])
+    by_looks = paths.str.starts_with("/") & ~paths.str.contains(_NOT_A_PAGE)
+    return (by_looks | always) & ~never
 
 
 def is_probe(paths: pl.Series) -> pl.Series:
+    """Tell which paths only robots and scanners ask for, such as /robots.txt and /.env."""
     return paths.str.contains(_PROBE)
 
 
 def is_download(paths: pl.Series) -> pl.Series:
+    """Tell which paths name a document, an archive, sound or video."""
     return paths.str.contains(_DOWNLOAD)
 
 
 def file_type_of(paths: pl.Series) -> pl.Series:
-    rows = paths.str.contains("[?;]").arg_true()
-    endings = paths.str.tail(12).scatter(rows, paths.gather(rows).str.extract("^([^?;]*)").str.tail(12))
+    """Return each path's extension in lower case, such as ".jpg", or NONE."""
+    # The last 12 characters are enough to tell, and they have fewer distinct values than the paths.
+    with_parameters = paths.str.contains("[?;]").arg_true()
+    endings = paths.str.tail(12)
+    endings = endings.scatter(with_parameters, paths.gather(with_parameters).str.extract("^([^?;]*)").str.tail(12))
     types = encode(endings).meaning(lambda each: extract(each, r"[^/](\.[A-Za-z0-9]{1,10})$").str.to_lowercase())
     return types.texts().fill_null(NONE)
 
 
 def top_directory_of(paths: pl.Series) -> pl.Series:
-    """Such as /news/, or / for what lies in no directory."""
+    """Return each path's top directory, such as "/news/". For a path in no directory, that is "/"."""
     parts = paths.str.splitn("?", 2).struct.field("field_0").str.splitn("/", 3).struct
-    inner = pl.when(parts[2].is_not_null()).then("/" + parts[1] + "/").otherwise(pl.lit("/"))
-    return pl.select(pl.when(paths.str.starts_with("/")).then(inner)).to_series()
+    has_second_slash = parts[2].is_not_null()
+    directory = pl.when(has_second_slash).then("/" + parts[1] + "/").otherwise(pl.lit("/"))
+    return pl.select(pl.when(paths.str.starts_with("/")).then(directory)).to_series()
 
 
-def rewritten(paths: pl.Series, rules: list[Rule]) -> pl.Series:
-    """By the first rule that fits."""
+def rewrite_paths(paths: pl.Series, rules: list[Rule]) -> pl.Series:
+    """Rewrite each path by the first of these rules that it fits."""
     path = col("path")
-    results = [
-        pl.when(path.str.contains(pattern)).then(path.str.replace(pattern, replacement))
-        for rule in rules
-        for pattern in [regex(decoded(rule.pattern))]
-        for replacement in [
-            re.sub(r"\$([0-9])?", lambda d: f"${{{d[1]}}}" if d[1] else "$$", decoded(rule.replacement))
-        ]
-    ]
+    results = []
+    for rule in rules:
+        pattern = translate_to_regex(decoded(rule.pattern))
+        replacement = re.sub(r"\$([0-9])?", _translate_dollar, decoded(rule.replacement))
+        results.append(pl.when(path.str.contains(pattern)).then(path.str.replace(pattern, replacement)))
     return paths.to_frame("path").select(pl.coalesce(*results, path)).to_series()
+
+
+def _translate_dollar(found: re.Match[str]) -> str:
+    """Spell a rule's $1 as Polars needs it, ${1}. A $ without a digit stands for itself."""
+    digit = found[1]
+    if digit:
+        return "${" + digit + "}"
+    return "$$"

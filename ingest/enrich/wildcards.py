@@ -3,12 +3,16 @@
 import polars as pl
 
 
-def regex(wildcard: str) -> str:
-    """Each * is a group."""
+def translate_to_regex(wildcard: str) -> str:
+    """Turn a wildcard into a regular expression for a whole text, in which each * is a group."""
     return "^" + "(.*)".join(map(pl.escape_regex, wildcard.split("*"))) + "$"
 
 
-def matching(texts: pl.Series, wildcards: list[str], *, any_case: bool = False) -> pl.Series:
+def match_any(texts: pl.Series, wildcards: list[str], *, any_case: bool = False) -> pl.Series:
+    """Tell which texts fit at least one of the wildcards."""
     if not wildcards:
         return pl.repeat(False, texts.len(), eager=True)
-    return texts.str.contains("(?i)" * any_case + "|".join(map(regex, wildcards))).fill_null(False)
+    pattern = "|".join(map(translate_to_regex, wildcards))
+    if any_case:
+        pattern = "(?i)" + pattern
+    return texts.str.contains(pattern).fill_null(False)

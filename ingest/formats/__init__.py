@@ -1,6 +1,18 @@
 """The log formats that Daybook reads. Nothing here imports Django.
 
-A format is one entry in its module's FORMATS, and one sample in tests/samples.
+`detection` tells a file's `Layout`: its format, and the `wrappers` around its lines. A format only cuts lines into the
+named texts of `base.FIELDS`. `facts` then reads those texts into typed columns, in the same way for every format.
+
+To add a format:
+
+1. Add a `Format` to the `FORMATS` list of the module that it is most like: `balancers` for a fixed order of fields,
+   `jsonlines` for JSON, `w3c` for columns that a header names, or `ncsa` for a kind of Common. It needs a name, a
+   signature that recognises its lines, and a cut. "squid" in `balancers.py` is the shortest example.
+2. Raise `VERSION` in `detection.py`, so that files that were skipped as unknown get another look.
+3. Add a sample line as tests/samples/NAME.log, and list the facts that it offers in
+   tests/ingest/formats/test_samples.py. Describe it in docs/formats.md.
+
+The formats of error logs are in `errors`.
 """
 
 from ingest.formats.base import BadFormat, Zones

@@ -9,13 +9,16 @@ from ingest.formats.ncsa import ESCAPED, STAMP
 _NUMBER = "-?[0-9]+"
 
 
-def _without_port(address: str) -> pl.Expr:
-    """These formats put the port after an IPv6 address with no brackets."""
+def _strip_port(address: str) -> pl.Expr:
+    """Remove the port from a column of addresses. These formats put it after an IPv6 address with no brackets."""
     return col(address).str.replace(r":[0-9]+$", "")
 
 
-def _strict_then_loose(pattern: str, finish: Cut) -> tuple[Cut, ...]:
-    """TEXT stands for a quoted text, in which some writers leave quotes unescaped."""
+def _make_cuts(pattern: str, finish: Cut) -> tuple[Cut, ...]:
+    """Make two cuts from a pattern in which TEXT stands for a quoted text.
+
+    The first expects the quotes inside it to be escaped. The second is for writers that leave them as they are.
+    """
     return tuple(by_pattern(pattern.replace("TEXT", text), finish) for text in (ESCAPED, ".*?"))
 
 
@@ -28,12 +31,14 @@ _ELB = (
 _ELB_SIGNATURE = r'[0-9-]{10}T[0-9:.]+Z \S+ \S+:[0-9]+ \S+ (?:[-0-9.]+ ){3}(?:[-0-9]+ ){4}"'
 
 
-def _elb(parts: pl.DataFrame) -> pl.DataFrame:
+def _finish_elb(parts: pl.DataFrame) -> pl.DataFrame:
+    """Add up the three steps of a request into its response time. A step that never ended is logged as -1."""
     steps = [col(name).cast(pl.Float64, strict=False) for name in ("queued", "upstream", "sending")]
+    _queued, upstream, _sending = steps
     return parts.with_columns(
-        address=_without_port("client"),
+        address=_strip_port("client"),
         seconds=pl.when(pl.min_horizontal(steps) >= 0).then(pl.sum_horizontal(steps)).cast(pl.String),
-        upstream_seconds=pl.when(steps[1] >= 0).then("upstream"),
+        upstream_seconds=pl.when(upstream >= 0).then("upstream"),
     )
 
 
@@ -44,16 +49,20 @@ _S3 = (
 )
 
 
-def _s3(parts: pl.DataFrame) -> pl.DataFrame:
+def _finish_s3(parts: pl.DataFrame) -> pl.DataFrame:
+    """Pick the vhost and the TLS version out of the fields at the end of an S3 line."""
     later = col("later").str.split(" ")  # fields that Amazon added over the years, and goes on adding
     return parts.with_columns(
-        vhost=host_or_bucket(later.list.get(6, null_on_oob=True), col("bucket")),
+        vhost=choose_host_or_bucket(later.list.get(6, null_on_oob=True), col("bucket")),
         tls=later.list.get(7, null_on_oob=True),
     )
 
 
-def host_or_bucket(host: pl.Expr, bucket: pl.Expr) -> pl.Expr:
-    """A store has many host names of its own for one bucket, and some that all buckets share."""
+def choose_host_or_bucket(host: pl.Expr, bucket: pl.Expr) -> pl.Expr:
+    """Choose a request's vhost: its Host header, or its bucket if that header is one of the store's own names.
+
+    A store has many host names for one bucket, and some that all buckets share.
+    """
     shared = r"^-?$|\.(?:amazonaws\.com(?:\.cn)?|googleapis\.com)(?::[0-9]+)?$"
     return pl.when(~host.str.contains(shared)).then(host).otherwise(bucket)
 
@@ -72,12 +81,15 @@ _HAPROXY = (
 )
 
 
-def _haproxy(parts: pl.DataFrame) -> pl.DataFrame:
-    """The log doesn't name its captured headers, but an agent and a referrer can be told by their looks."""
+def _finish_haproxy(parts: pl.DataFrame) -> pl.DataFrame:
+    """Work out the fields of an HAProxy line from its parts.
+
+    The log doesn't name its captured headers, but an agent and a referrer can be told by their looks.
+    """
     upstream = col("upstream").cast(pl.Float64, strict=False)
     return parts.with_columns(
-        address=_without_port("client"),
-        request=col("request").str.replace_all("#([0-9A-F]{2})", "%$1"),
+        address=_strip_port("client"),
+        request=col("request").str.replace_all("#([0-9A-F]{2})", "%$1"),  # HAProxy escapes a byte as #XX
         agent=col("captured").str.extract(r"(?:^|\|)([A-Za-z][A-Za-z0-9 ._-]*/v?[0-9][^|]*)"),
         referrer=col("captured").str.extract(r"(?:^|\|)(https?://[^|]*)"),
         upstream_seconds=pl.when(upstream >= 0).then(upstream / 1000).cast(pl.String),
@@ -89,12 +101,12 @@ FORMATS = [
     Format(
         "alb",
         f"^[a-z0-9]+ {_ELB_SIGNATURE}",
-        _strict_then_loose(f"^[a-z0-9]+ {_ELB}", _elb),
+        _make_cuts(f"^[a-z0-9]+ {_ELB}", _finish_elb),
         escapes=True,
         url_names_vhost=True,
     ),
-    Format("elb", f"^{_ELB_SIGNATURE}", _strict_then_loose(f"^{_ELB}", _elb), escapes=True, url_names_vhost=True),
-    Format("s3", rf"^\S+ \S+ {STAMP} \S+ \S+ \S+ [A-Z0-9]+\.\S+ \S+ ", _strict_then_loose(_S3, _s3)),
+    Format("elb", f"^{_ELB_SIGNATURE}", _make_cuts(f"^{_ELB}", _finish_elb), escapes=True, url_names_vhost=True),
+    Format("s3", rf"^\S+ \S+ {STAMP} \S+ \S+ \S+ [A-Z0-9]+\.\S+ \S+ ", _make_cuts(_S3, _finish_s3)),
     Format("squid", _SQUID, (by_pattern(_SQUID),)),
-    Format("haproxy", _HAPROXY, (by_pattern(_HAPROXY, _haproxy),), url_names_vhost=True),
+    Format("haproxy", _HAPROXY, (by_pattern(_HAPROXY, _finish_haproxy),), url_names_vhost=True),
 ]

@@ -39,27 +39,35 @@ MILLISECONDS_IN = {"seconds": 1e3, "milliseconds": 1.0, "microseconds": 1e-3, "n
 # What a cut may name. Most are facts as they stand; `request` is the whole request line, and `end`
 # the time at which the response ended.
 FIELDS = (
-    *(
-        "time",
-        "date",
-        "end",
-        "vhost",
-        "address",
-        "forwarded_for",
-        "user",
-        "request",
-        "method",
-        "target",
-        "query",
-        "protocol",
-    ),
-    *("status", "bytes", "referrer", "agent", *MILLISECONDS_IN, "upstream_seconds"),
-    *("backend", "tls", "cache", "content_type"),
+    "time",
+    "date",
+    "end",
+    "vhost",
+    "address",
+    "forwarded_for",
+    "user",
+    "request",
+    "method",
+    "target",
+    "query",
+    "protocol",
+    "status",
+    "bytes",
+    "referrer",
+    "agent",
+    *MILLISECONDS_IN,
+    "upstream_seconds",
+    "backend",
+    "tls",
+    "cache",
+    "content_type",
 )
-ACCESS, ERROR = "access", "error"  # the kinds of log
+# The kinds of log.
+ACCESS = "access"
+ERROR = "error"
 NO_REQUEST = ""  # the `reason` of a header or comment, which is neither a hit nor rejected
 
-# From a frame with a `line` column (and `file`, which tells its files apart) to a row of fields for each.
+# A cut takes a frame with a `line` column (and `file`, which tells its files apart), and gives each a row of fields.
 # A row without a time didn't fit, and the cut may say why in `reason`. For times without an offset it may give
 # their `zone`, or a `usual_zone`, which yields to the source's.
 Cut = Callable[[pl.DataFrame], pl.DataFrame]
@@ -67,7 +75,7 @@ Cut = Callable[[pl.DataFrame], pl.DataFrame]
 
 @dataclass(frozen=True)
 class Zones:
-    """For times without an offset."""
+    """The time zones in which to read times that have no offset."""
 
     given: str = ""  # the source's
     default: str = "UTC"
@@ -79,6 +87,8 @@ class BadFormat(ValueError):
 
 @dataclass(frozen=True)
 class Format:
+    """One log format: how to recognise its lines, and how to cut them into fields."""
+
     name: str
     signature: str  # a pattern, for Python's `re`, that finds this format's lines; blank if an operator must name it
     cuts: tuple[Cut, ...]  # the quick one first: each is given the lines that those before it failed on
@@ -94,27 +104,35 @@ class Format:
 
 
 def by_pattern(pattern: str, finish: Cut | None = None) -> Cut:
-    """Cut at a pattern's named groups. It is quickest if each character leaves it only one way to go on."""
+    """Make a cut from a pattern's named groups. `finish` may work out more fields from them.
+
+    A pattern is quickest if each character leaves it only one way to go on.
+    """
 
     def cut(lines: pl.DataFrame) -> pl.DataFrame:
         fields = lines["line"].str.extract_groups(pattern).struct.unnest()
-        return finish(fields) if finish else fields
+        if finish:
+            return finish(fields)
+        return fields
 
     return cut
 
 
 def rejected(lines: pl.DataFrame, reason: str) -> pl.DataFrame:
+    """Return the rows of a cut that rejects all these lines for one reason."""
     return pl.select(time=pl.repeat(None, lines.height, dtype=pl.String), reason=pl.lit(reason))
 
 
 def split(texts: pl.Series, separator: str, *names: str) -> pl.DataFrame:
-    """A column for each name. The last takes all the rest, and those that the text lacks are null."""
+    """Split texts into a column for each name. The last takes all the rest, and those that a text lacks are null."""
     return texts.str.splitn(separator, len(names)).struct.rename_fields(names).struct.unnest()
 
 
 def overlay(rows: pl.DataFrame, places: pl.Series, others: pl.DataFrame) -> pl.DataFrame:
-    """The rows, with those at some places replaced."""
-    rows = rows.with_columns(pl.lit(None, kind).alias(name) for name, kind in others.schema.items() if name not in rows)
-    return pl.DataFrame(
-        [column.scatter(places, others.get_column(column.name, default=None)) for column in rows.clone()]
-    )
+    """Return the rows, with `others` in the given places. A column that only one frame has is null for the other."""
+    new_columns = [pl.lit(None, kind).alias(name) for name, kind in others.schema.items() if name not in rows]
+    rows = rows.with_columns(new_columns)
+    columns = []
+    for column in rows.clone():  # `scatter` changes a column in place
+        columns.append(column.scatter(places, others.get_column(column.name, default=None)))
+    return pl.DataFrame(columns)

@@ -18,18 +18,26 @@ _PATTERN = (
 )
 
 
-def set_apart(facts: pl.DataFrame) -> pl.DataFrame:
-    """A beacon's query becomes facts of its own. Its target is then just its path, which repeats."""
-    if "target" not in facts or (rows := facts["target"].str.contains("ets=", literal=True).arg_true()).is_empty():
+def read_beacons(facts: pl.DataFrame) -> pl.DataFrame:
+    """Turn the query of each beacon into facts of its own. Its target is then just its path, which repeats."""
+    if "target" not in facts:
+        return facts
+    rows = facts["target"].str.contains("ets=", literal=True).arg_true()
+    if rows.is_empty():
         return facts
     parts = split(facts["target"].gather(rows), "?", "target", "query")
-    count = 1 + min(MOST_PARAMETERS, parts.select(col("query").str.count_matches("&", literal=True).max()).item() or 0)
+
+    # Give each parameter a column, and take each fact from the first column that has its name.
+    most_separators = parts.select(col("query").str.count_matches("&", literal=True).max()).item() or 0
+    count = 1 + min(MOST_PARAMETERS, most_separators)
     pairs = parts["query"].str.splitn("&", count + 1).struct.unnest()[:, :count]
-    found = pairs.select(
-        pl.coalesce(pl.when(pl.all().str.starts_with(name)).then(pl.all().str.strip_prefix(name))).alias(fact)
-        for fact, name in _FACTS.items()
-    )
-    is_beacon = found.select(_is_beacon(parts["target"] == "")).to_series()
+    values = []
+    for fact, prefix in _FACTS.items():
+        value = pl.when(pl.all().str.starts_with(prefix)).then(pl.all().str.strip_prefix(prefix))
+        values.append(pl.coalesce(value).alias(fact))
+    found = pairs.select(values)
+
+    is_beacon = found.select(_is_beacon(in_own_log=parts["target"] == "")).to_series()
     found = found.with_columns(col("timed_page").replace("", None).fill_null(NONE), parts["target"].replace("", None))
     if is_beacon.sum() == facts.height:
         return facts.with_columns(found)
@@ -37,18 +45,20 @@ def set_apart(facts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _is_beacon(in_own_log: pl.Series) -> pl.Expr:
-    """An ordinary page may have parameters of these names too."""
-    telling = col("measures").str.contains(":|%3[Aa]") | col("timed_page").is_not_null()
-    return col("measures").is_not_null() & ((col("page_load").is_not_null() & telling) | in_own_log)
+    """Tell beacons from ordinary requests, which may have parameters of the same names."""
+    has_second_sign = col("measures").str.contains(":|%3[Aa]") | col("timed_page").is_not_null()
+    looks_like_one = col("page_load").is_not_null() & has_second_sign
+    return col("measures").is_not_null() & (looks_like_one | in_own_log)
 
 
 def _cut_at_quotes(lines: pl.DataFrame) -> pl.DataFrame:
-    """Of the lines that end with the query."""
+    """Cut the lines that end with their query, which is quicker than the pattern. Other lines get no time."""
     parts = split(lines["line"], '"', "head", "target", "rest")
     parts = parts.hstack(split(parts["head"], " [", "address", "time"))
-    fits = (col("rest") == "") & col("target").str.starts_with("?") & ~col("target").str.ends_with("\\")
-    fits &= col("time").str.ends_with("] ") & col("address").str.contains("^[^ ]+$")
-    return parts.select("address", "target", time=pl.when(fits).then(col("time").str.strip_suffix("] ")))
+    query_fits = (col("rest") == "") & col("target").str.starts_with("?") & ~col("target").str.ends_with("\\")
+    head_fits = col("time").str.ends_with("] ") & col("address").str.contains("^[^ ]+$")
+    time = pl.when(query_fits & head_fits).then(col("time").str.strip_suffix("] "))
+    return parts.select("address", "target", time=time)
 
 
 FORMATS = [Format("jiffy", rf'^[^ ]+ {STAMP} "\?[^"]*ets=', (_cut_at_quotes, by_pattern(_PATTERN)), escapes=True)]

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
@@ -11,7 +10,7 @@ from typing import Any
 import polars as pl
 from polars import col
 
-from ingest.formats import log_format, w3c
+from ingest.formats import log_directives, w3c
 from ingest.formats.base import FIELDS, BadFormat, Format, split
 
 # A map gives each field its keys, the preferred one first. a.b is a key within an object, and a[] a list's first item.
@@ -50,125 +49,187 @@ _USUAL_KEYS = {
     "microseconds": "duration_us",
 }
 _SYNONYMS = {"client": "address", "path": "target", "size": "bytes", "referer": "referrer", "user_agent": "agent"}
+_OF_A_REQUEST = ("request", "target", "status")  # an entry with none of these is about something else
 # nginx writes \xNN unless told escape=json, and so does our reading of stray bytes. JSON has no such escape.
 _NOT_JSON = {"\\\\": "\\\\", **{f"\\x{n}": f"\\u00{n}" for n in "01234567"}}
 _NOT_JSON |= {f"\\x{n}": f"%{n.upper()}" for n in "89abcdefABCDEF"}
 
 
 @lru_cache(maxsize=256)
-def mapped(name: str, text: str, signature: str = "") -> Format:
-    """The format for a map such as time=ts,address=req.ip,request=req.line."""
+def make_format(name: str, text: str, signature: str = "") -> Format:
+    """Make the format for a map such as time=ts,address=req.ip,request=req.line."""
     keys = _parse_map(text)
+    is_caddy = name == "caddy"
+    is_cloudfront = "x-edge-" in text
 
     def cut(lines: pl.DataFrame) -> pl.DataFrame:
-        objects = decode(_objects(lines["line"]), _schema(["logger", *chain.from_iterable(keys.values())]))
-        fields = objects.select(**{field: pl.coalesce(map(_value, each)) for field, each in keys.items()})
-        asks = pl.any_horizontal(col(f).is_not_null() for f in ("request", "target", "status") if f in keys)
+        schema = _build_schema(["logger", *chain.from_iterable(keys.values())])
+        objects = decode(_extract_objects(lines["line"]), schema)
+        values = {field: pl.coalesce(map(_read_key, choices)) for field, choices in keys.items()}
+        fields = objects.select(**values)
         time = col("time")
-        if name == "caddy":  # its console encoder puts the time and the logger before the object
+        if is_caddy:  # its console encoder puts the time and the logger before the object
             time = time.fill_null(split(lines["line"], "\t", "time", "rest")["time"])
             logger = objects["logger"].fill_null(lines["line"].str.extract(r"^[^{]*?\t(http\.[^\t]*)\t"))
-            other = pl.when(~logger.str.starts_with("http.log.access")).then(pl.lit("it is no access entry"))
-            fields = fields.with_columns(reason=other)
+            reason = pl.when(~logger.str.starts_with("http.log.access")).then(pl.lit("it is no access entry"))
+            fields = fields.with_columns(reason=reason)
+        # JSON logs have "" where other formats have "-", for a header that was not sent.
         headers = [col(header).replace("", "-") for header in ("agent", "referrer") if header in keys]
-        fields = fields.with_columns(*headers, time=pl.when(asks).then(time))
-        return w3c.decoded(fields, cloudfront=True) if "x-edge-" in text else fields
+        is_request = pl.any_horizontal(col(field).is_not_null() for field in _OF_A_REQUEST if field in keys)
+        fields = fields.with_columns(*headers, time=pl.when(is_request).then(time))
+        if is_cloudfront:
+            return w3c.decode_fields(fields, cloudfront=True)
+        return fields
 
-    return Format(name, signature, (cut,), zone="UTC" if name == "caddy" or "x-edge-" in text else "")
+    if is_caddy or is_cloudfront:
+        return Format(name, signature, (cut,), zone="UTC")
+    return Format(name, signature, (cut,))
 
 
 def _parse_map(text: str) -> dict[str, list[str]]:
+    """Return each field's keys, or raise BadFormat."""
     keys = {}
     for entry in text.split(","):
         field, _, names = (part.strip() for part in entry.partition("="))
-        if (field := _SYNONYMS.get(field, field)) not in FIELDS or not names:
+        field = _SYNONYMS.get(field, field)
+        if field not in FIELDS or not names:
             raise BadFormat(f"“{entry}” is not FIELD=KEY. The fields are {', '.join(FIELDS)}.")
         keys[field] = names.split("|")
-    if "time" not in keys or keys.keys().isdisjoint(["request", "target", "status"]):
+    if "time" not in keys or keys.keys().isdisjoint(_OF_A_REQUEST):
         raise BadFormat("A JSON map needs time=KEY, and one of request, target and status.")
     _check_keys(set(chain.from_iterable(keys.values())))
     return keys
 
 
 def _check_keys(keys: set[str]) -> None:
+    """Raise BadFormat if a key is malformed, or if two keys disagree about the type of a value."""
     for key in sorted(keys):
-        if "[]" in (name := key.removesuffix("[]")) or not all(re.match(r"[^*^]", step) for step in name.split(".")):
+        name = key.removesuffix("[]")
+        # Polars would take a name that begins with * or ^ for a pattern.
+        has_plain_steps = all(re.match(r"[^*^]", step) for step in name.split("."))
+        if "[]" in name or not has_plain_steps:
             raise BadFormat(f"“{key}” is no key. Write a.b for one within an object, and [] only at the end.")
-        if other := min((each for each in keys - {key} if each.startswith((f"{name}.", f"{name}[]"))), default=""):
+        clashing = [other for other in keys - {key} if other.startswith((f"{name}.", f"{name}[]"))]
+        if clashing:
+            other = min(clashing)
             raise BadFormat(f"“{key}” and “{other}” can't both be in a map: {name} is a text, a list or an object.")
 
 
-def _objects(lines: pl.Series) -> pl.Series:
-    """Each line's object, without what Caddy's console encoder puts before it."""
+def _extract_objects(lines: pl.Series) -> pl.Series:
+    """Return each line's object, without what Caddy's console encoder puts before it."""
     if not (lines.str.starts_with("{") & lines.str.ends_with("}")).all():
         lines = lines.str.strip_chars().str.replace(r"^[^{]*\t\{", "{")
     return lines
 
 
 def decode(lines: pl.Series, schema: dict[str, Any], *, screened: bool = False) -> pl.DataFrame:
-    """A row for each line, of nulls if it is no JSON object. Polars fails a whole column for one such line."""
+    """Decode each line into a row, which is all null if the line is no JSON object.
+
+    Polars fails a whole column for one bad line. The lines are then `screened` for valid JSON, and if that is not
+    enough, halved until the bad one stands alone.
+    """
     if lines.str.contains("\\x", literal=True).any():
         lines = lines.str.replace_many(_NOT_JSON)
-    lines = lines.set(~(lines.str.starts_with("{") & lines.str.ends_with("}")).fill_null(False), "{}")
+    has_braces = (lines.str.starts_with("{") & lines.str.ends_with("}")).fill_null(False)
+    lines = lines.set(~has_braces, "{}")
     with suppress(pl.exceptions.ComputeError):
         text = lines.str.join("\n").cast(pl.Binary).item()
-        return pl.read_ndjson(text, schema=schema, ignore_errors=True) if text else pl.DataFrame(schema=schema)
+        if not text:
+            return pl.DataFrame(schema=schema)
+        return pl.read_ndjson(text, schema=schema, ignore_errors=True)
+
     if not screened:
-        return decode(lines.set(lines.str.json_path_match("$").is_null(), "{}"), schema, screened=True)
+        is_invalid = lines.str.json_path_match("$").is_null()
+        return decode(lines.set(is_invalid, "{}"), schema, screened=True)
     half = lines.len() // 2
-    parts = [lines.head(half), lines.slice(half)] if half else [pl.Series(["{}"])]
+    if half:
+        parts = [lines.head(half), lines.slice(half)]
+    else:
+        parts = [pl.Series(["{}"])]
     return pl.concat(decode(part, schema, screened=True) for part in parts)
 
 
-def _schema(keys: list[str]) -> dict[str, Any]:
-    """A dotted key may be one key, or a path through objects: ask for both."""
-    schema: dict[str, Any] = {key.removesuffix("[]"): pl.List(pl.String) if "[]" in key else pl.String for key in keys}
+def _build_schema(keys: list[str]) -> dict[str, Any]:
+    """Build the schema that reads these keys. A dotted key may be one key or a path through objects, so it has both."""
+    schema: dict[str, Any] = {}
+    for key in keys:
+        if "[]" in key:
+            schema[key.removesuffix("[]")] = pl.List(pl.String)
+        else:
+            schema[key] = pl.String
     for outer in {key.split(".")[0] for key in keys if "." in key}:
-        schema[outer] = pl.Struct(_schema([key.split(".", 1)[1] for key in keys if key.startswith(f"{outer}.")]))
+        inner_keys = [key.split(".", 1)[1] for key in keys if key.startswith(f"{outer}.")]
+        schema[outer] = pl.Struct(_build_schema(inner_keys))
     return schema
 
 
-def _value(key: str) -> pl.Expr:
+def _read_key(key: str) -> pl.Expr:
+    """Make the expression that reads one key of a map from the decoded objects."""
     name = key.removesuffix("[]")
+    places = [col(name)]
     outer, *inner = name.split(".")
-    nested = col(outer)
-    for step in inner:
-        nested = nested.struct.field(step)
-    found = [col(name), nested] if inner else [nested]
-    return pl.coalesce(each.list.first() if "[]" in key else each for each in found)
+    if inner:
+        nested = col(outer)
+        for step in inner:
+            nested = nested.struct.field(step)
+        places.append(nested)
+    if "[]" in key:
+        places = [place.list.first() for place in places]
+    return pl.coalesce(places)
 
 
-def _guess(lines: list[str]) -> Format | None:
-    """A map from the usual keys, of those that a file's first lines have."""
-    present = {key.lower(): key for line in lines for key in _keys(line)}
+def _guess_format(lines: list[str]) -> Format | None:
+    """Make a map from the usual keys that a file's first lines have. Return None if they are no access log's."""
+    present = {}  # each key as it is spelt, by its lower case
+    for line in lines:
+        for key in _list_keys(line):
+            present[key.lower()] = key
     found = {}
-    for field in (field for field in FIELDS if field != "end"):
-        nginx = [name for name, meaning in log_format.NGINX.items() if meaning == field]
-        usual = [*nginx, *w3c.COLUMNS.get(field, "").split(), *_USUAL_KEYS.get(field, "").split(), field]
-        if keys := [present[key] for key in dict.fromkeys(usual) if key in present]:
-            found[field] = "|".join(keys)
-    if "address" not in found and "host" in present:  # as Fluentd and Tomcat call the client
-        found["address"] = present["host"]
-        found["vhost"] = "|".join(key for key in found["vhost"].split("|") if key != present["host"])
-        found = {field: keys for field, keys in found.items() if keys}
+    for field in FIELDS:
+        if field == "end":  # a key of that name could mean anything
+            continue
+        keys = [present[key] for key in _list_usual_keys(field) if key in present]
+        if keys:
+            found[field] = keys
+
+    if "address" not in found and "host" in present:  # Fluentd and Tomcat call the client `host`
+        found["address"] = [present["host"]]
+        found["vhost"].remove(present["host"])
+        if not found["vhost"]:
+            del found["vhost"]
+    # Only W3C's columns have the date and the time of day apart.
     if "time" not in found and "date" in found:
         found["time"] = found.pop("date")
     elif "c-ip" not in present:
         found.pop("date", None)
-    if not ({"time", "status"} <= found.keys() and {"request", "target"} & found.keys()):
+
+    has_request = "request" in found or "target" in found
+    if not (has_request and "time" in found and "status" in found):
         return None
-    return mapped("json", ",".join(f"{field}={keys}" for field, keys in found.items()))
+    return make_format("json", ",".join(f"{field}={'|'.join(keys)}" for field, keys in found.items()))
 
 
-def _keys(line: str) -> Iterator[str]:
-    unescaped = re.sub(r"\\.", "", line)
-    with suppress(ValueError, AttributeError, RecursionError):
-        yield from (key for key, value in json.loads(unescaped).items() if not isinstance(value, dict))
+def _list_usual_keys(field: str) -> list[str]:
+    """List the keys that a field usually has, the preferred one first."""
+    keys = [name for name, meaning in log_directives.NGINX.items() if meaning == field]
+    keys += w3c.COLUMNS.get(field, "").split()
+    keys += _USUAL_KEYS.get(field, "").split()
+    keys.append(field)
+    return list(dict.fromkeys(keys))
+
+
+def _list_keys(line: str) -> list[str]:
+    """List a line's keys whose values are no objects. A line that is no JSON object has none."""
+    without_escapes = re.sub(r"\\.", "", line)  # some of them may not be JSON's
+    try:
+        return [key for key, value in json.loads(without_escapes).items() if not isinstance(value, dict)]
+    except (ValueError, AttributeError, RecursionError):
+        return []
 
 
 FORMATS = [
-    mapped("caddy", CADDY, r'^(?:[^{]*\t)?\{.*"request": ?\{.*"(?:remote_ip|remote_addr)": ?"'),
-    mapped("traefik", TRAEFIK, r'^\{.*"DownstreamStatus": ?[0-9]'),
-    mapped("cloudflare", CLOUDFLARE, r'^\{.*"Edge(?:Start|End)Timestamp": ?["0-9]'),
-    Format("json", r'^\s*\{\s*"', (), refine=_guess),
+    make_format("caddy", CADDY, r'^(?:[^{]*\t)?\{.*"request": ?\{.*"(?:remote_ip|remote_addr)": ?"'),
+    make_format("traefik", TRAEFIK, r'^\{.*"DownstreamStatus": ?[0-9]'),
+    make_format("cloudflare", CLOUDFLARE, r'^\{.*"Edge(?:Start|End)Timestamp": ?["0-9]'),
+    Format("json", r'^\s*\{\s*"', (), refine=_guess_format),
 ]

@@ -17,17 +17,21 @@ _HEADER_WORDS = (re.compile(rb"#(?i:Fields|Software|Date|GMT-Offset):"), re.comp
 
 
 def split_lines(blocks: list[bytes]) -> pl.Series:
-    """The lines without their endings. A byte that isn't UTF-8 is written as a web server would: \\xe9."""
+    """Split blocks into lines without their endings. A byte that isn't UTF-8 is written as a server would: \\xe9."""
     parts = [b"\n"]  # Polars takes text that starts like "x^" for compressed data, so lead with a blank line
     for block in blocks:
         if not block.isascii():
             block = block.decode(errors="backslashreplace").replace("\ufeff", "").encode()
-        parts += [block, b"" if block.endswith(b"\n") else b"\n"]
+        parts.append(block)
+        if not block.endswith(b"\n"):
+            parts.append(b"\n")
     return pl.read_lines(b"".join(parts))["line"].slice(1)
 
 
 @dataclass(frozen=True)
 class Layout:
+    """All that it takes to read a file's lines."""
+
     format: Format
     wrappers: tuple[Wrapper, ...] = ()  # the outermost first
     zones: Zones = Zones()  # noqa: RUF009 (it is frozen)
@@ -36,49 +40,86 @@ class Layout:
         return " in ".join([self.format.name, *(wrapper.name for wrapper in reversed(self.wrappers))])
 
     def unwrap(self, lines: pl.DataFrame) -> pl.DataFrame:
+        """Take all the wrappers off the lines."""
         for wrapper in self.wrappers:
             lines = wrapper.unwrap(lines)
         return lines
 
     def parse(self, lines: pl.DataFrame) -> pl.DataFrame:
-        """From `line`, `file` and `written` to a row for each: FACTS, `copies`, and the `reason` if it is no hit."""
+        """Give each line a row with its FACTS, its `copies`, and a `reason` if it is no hit.
+
+        `lines` has the `line`, the number of its `file`, and the day on which that file was last `written`.
+        """
         too_long = lines["line"].str.len_bytes() > MAX_LINE_BYTES
         if too_long.any():
             lines = lines.with_columns(line=pl.when(too_long).then(pl.lit("?")).otherwise("line"))
         lines = self.unwrap(lines)
+        rows = self._cut_and_read(lines)
+        reason = rows["reason"]
+        rows = beacons.read_beacons(rows)
+
+        failed = reason.is_not_null().arg_true()
+        if failed.len():
+            is_comment = lines["line"].gather(failed).str.contains(_BLANK_OR_COMMENT)
+            reason = reason.scatter(failed.filter(is_comment), NO_REQUEST)
+        columns = []
+        for name, kind in FACTS.items():
+            if name in rows:
+                columns.append(col(name))
+            else:
+                columns.append(pl.lit(None, kind).alias(name))
+        return rows.select(
+            *columns,
+            copies=lines.get_column("copies", default=pl.lit(None, pl.UInt32)),
+            reason=pl.when(too_long).then(pl.lit(f"it is longer than {MAX_LINE_BYTES:,} bytes")).otherwise(reason),
+        )
+
+    def _cut_and_read(self, lines: pl.DataFrame) -> pl.DataFrame:
+        """Read all lines by the format's quick cut, and those that fail by each of its other cuts in turn."""
         quick, *thorough = self.format.cuts
         rows = facts.read(quick(lines), self.format, self.zones)
         if rows.height != lines.height:
             raise AssertionError(f"{self} made {rows.height} rows of {lines.height} lines")
         for cut in thorough:
-            if (odd := rows["reason"].is_not_null().arg_true()).len():
-                rows = overlay(rows, odd, facts.read(cut(lines[odd]), self.format, self.zones))
-        rows, reason = beacons.set_apart(rows), rows["reason"]
-        if (odd := reason.is_not_null().arg_true()).len():
-            reason = reason.scatter(odd.filter(lines["line"].gather(odd).str.contains(_BLANK_OR_COMMENT)), NO_REQUEST)
-        return rows.select(
-            *(col(name) if name in rows else pl.lit(None, kind).alias(name) for name, kind in FACTS.items()),
-            copies=lines.get_column("copies", default=pl.lit(None, pl.UInt32)),
-            reason=pl.when(too_long).then(pl.lit(f"it is longer than {MAX_LINE_BYTES:,} bytes")).otherwise(reason),
-        )
+            failed = rows["reason"].is_not_null().arg_true()
+            if failed.len():
+                rows = overlay(rows, failed, facts.read(cut(lines[failed]), self.format, self.zones))
+        return rows
 
     def headers_after(self, headers: bytes, data: bytes) -> bytes:
-        """The header lines in force after `data`, given those before it. They let a part of a log parse alone."""
+        """Return the header lines in force after `data`, given those before it.
+
+        With them, the next part of a log can be parsed on its own.
+        """
         if self.format.unfinished:
             return self.format.unfinished(self, headers, data)
         if not self.format.headers:
             return b""
-        if not (found := list(_header_lines(data))):
+        new_lines = list(_find_header_lines(data))
+        if not new_lines:
             return headers
-        found = [*_header_lines(headers), *found]
-        texts = self.unwrap(split_lines(found).to_frame().with_columns(file=0))["line"]
-        last = {pattern: texts.str.contains(pattern).arg_true().max() for pattern in self.format.headers}
-        return b"".join(found[n] for n in sorted(n for n in last.values() if isinstance(n, int)))
+        lines = [*_find_header_lines(headers), *new_lines]
+        texts = self.unwrap(split_lines(lines).to_frame().with_columns(file=0))["line"]
+        in_force = []  # the last line of each kind
+        for pattern in self.format.headers:
+            last = texts.str.contains(pattern).arg_true().max()
+            if isinstance(last, int):
+                in_force.append(last)
+        return b"".join(lines[number] for number in sorted(in_force))
 
 
-def _header_lines(data: bytes) -> Iterator[bytes]:
-    """The whole lines that may be headers, inside whatever wrapper."""
+def _find_header_lines(data: bytes) -> Iterator[bytes]:
+    """Yield the whole lines that may be headers, inside whatever wrapper."""
+    positions = []
+    for word in _HEADER_WORDS:
+        positions += [found.start() for found in word.finditer(data)]
     end = 0
-    for at in sorted(found.start() for word in _HEADER_WORDS for found in word.finditer(data)):
-        if at >= end and (end := data.find(b"\n", at) + 1 or len(data)) and data[end - 1] == ord("\n"):
-            yield data[data.rfind(b"\n", 0, at) + 1 : end]
+    for position in sorted(positions):
+        if position < end:  # this line had another of the words
+            continue
+        newline = data.find(b"\n", position)
+        if newline == -1:  # the last line is not whole yet
+            return
+        start = data.rfind(b"\n", 0, position) + 1
+        end = newline + 1
+        yield data[start:end]

@@ -46,117 +46,149 @@ _IN_SERVERS_EXTRAS = {
     "tls": r'[ "=](TLSv1(?:\.[0-3])?)(?:[ "/]|$)',
     "cache": r'[ "=](HIT|MISS|BYPASS|EXPIRED|STALE|UPDATING|REVALIDATED)"?(?: |$)',
 }
+_ADDRESS_THEN_LIST = r"^(?P<own>[^ ]+) +(?P<list>.*)$"
 _LIST_THEN_ADDRESS = r'^(?P<list>.*[^, ]) +(?P<own>[^ ,"]+)$'
-Who = Callable[[pl.Series], pl.DataFrame]  # from the text before the time to its fields; `user` is null if it has none
+# The text before the time says who asked. This reads it into fields, and leaves `user` null if the text doesn't fit.
+ReadWho = Callable[[pl.Series], pl.DataFrame]
 
 
-def _cut_at_quotes(who: Who, lines: pl.DataFrame) -> pl.DataFrame:
+def _cut_at_quotes(read_who: ReadWho, lines: pl.DataFrame) -> pl.DataFrame:
+    """Cut lines by splitting them at their quotes. A line whose parts don't look right gets no time."""
     parts = split(lines["line"], '"', "head", "request", "result", "referrer", "gap", "agent", "extras")
-    parts = parts.hstack(split(parts["head"], "[", "who", "time")).hstack(per_distinct(parts["result"], _result))
-    has_extras = (parts["extras"].str.len_bytes() > 0).any()
-    extras_fit = col("extras").str.contains(f"^{_EXTRAS}$") if has_extras else col("extras").is_not_null()
-    common = col("referrer").is_null()
-    combined = (col("gap") == " ") & (col("more") == "") & extras_fit
+    parts = parts.hstack(split(parts["head"], "[", "who", "time"))
+    parts = parts.hstack(per_distinct(parts["result"], _split_result))
+    if (parts["extras"].str.len_bytes() > 0).any():
+        extras_fit = col("extras").str.contains(f"^{_EXTRAS}$")
+    else:
+        extras_fit = col("extras").is_not_null()
+    is_common = col("referrer").is_null()
+    is_combined = (col("gap") == " ") & (col("more") == "") & extras_fit
     escapes_a_quote = pl.any_horizontal(col("request", "referrer", "agent").str.ends_with("\\")).fill_null(False)
-    well_cut = (common | combined) & ~escapes_a_quote & col("fits") & col("time").str.contains(r"^[^\[\]]*\] $")
-    time = pl.when(well_cut & col("who").str.ends_with(" ")).then(col("time").str.strip_suffix("] "))
-    extras = pl.when(common).then(" " + col("more")).otherwise("extras")
-    parts = parts.with_columns(time=time, extras=extras if parts["referrer"].has_nulls() else "extras")
-    return _fields(lambda texts: who(texts.str.strip_suffix(" ")), parts)
+    time_fits = col("time").str.contains(r"^[^\[\]]*\] $")
+    well_cut = (is_common | is_combined) & ~escapes_a_quote & col("fits") & time_fits & col("who").str.ends_with(" ")
+    time = pl.when(well_cut).then(col("time").str.strip_suffix("] "))
+
+    extras = col("extras")
+    if parts["referrer"].has_nulls():  # a Common line has its extras straight after the size
+        extras = pl.when(is_common).then(" " + col("more")).otherwise("extras")
+    parts = parts.with_columns(time=time, extras=extras)
+    return _collect_fields(lambda texts: read_who(texts.str.strip_suffix(" ")), parts)
 
 
-def _from_groups(who: Who, parts: pl.DataFrame) -> pl.DataFrame:
-    agent, extras = pl.coalesce("agent", "odd_agent"), pl.coalesce("extras", "odd_extras", "common_extras")
-    parts = parts.with_columns(agent=agent, extras=extras).hstack(_result(parts["result"]))
+def _finish_groups(read_who: ReadWho, parts: pl.DataFrame) -> pl.DataFrame:
+    """Turn the groups that the slow pattern found into fields."""
+    parts = parts.with_columns(
+        agent=pl.coalesce("agent", "odd_agent"),
+        extras=pl.coalesce("extras", "odd_extras", "common_extras"),
+    )
+    parts = parts.hstack(_split_result(parts["result"]))
+    # Where an odd agent is followed by Traefik's extras, it ends at their start.
     whole = pl.concat_str("agent", pl.lit('"'), "extras")
-    at = pl.when(col("odd_agent").is_not_null()).then(whole.str.find(_TRAEFIK_EXTRAS))
-    agent, extras = pl.coalesce(whole.str.head(at), "agent"), pl.coalesce(whole.str.slice(at + 1), "extras")
-    return _fields(who, parts.with_columns(agent=agent, extras=extras))
+    agent_end = pl.when(col("odd_agent").is_not_null()).then(whole.str.find(_TRAEFIK_EXTRAS))
+    parts = parts.with_columns(
+        agent=pl.coalesce(whole.str.head(agent_end), "agent"),
+        extras=pl.coalesce(whole.str.slice(agent_end + 1), "extras"),
+    )
+    return _collect_fields(read_who, parts)
 
 
-def _cuts(who: Who) -> tuple[Cut, Cut]:
+def _make_cuts(read_who: ReadWho) -> tuple[Cut, Cut]:
+    """Make a format's quick cut and its slow one."""
     pattern = rf"^(?P<who>.*?) \[(?P<time>[^\]\[]*)\] {_AFTER_TIME}"
-    return partial(_cut_at_quotes, who), by_pattern(pattern, partial(_from_groups, who))
+    return partial(_cut_at_quotes, read_who), by_pattern(pattern, partial(_finish_groups, read_who))
 
 
-def _result(texts: pl.Series) -> pl.DataFrame:
+def _split_result(texts: pl.Series) -> pl.DataFrame:
+    """Split the text after the request into `status`, `bytes` and `more`, and tell whether it `fits`."""
     words = split(texts, " ", "_", "status", "bytes", "more").drop("_")
     return words.with_columns(fits=texts.str.contains(f"^{RESULT}(?: |$)"))
 
 
-def _fields(read_who: Who, parts: pl.DataFrame) -> pl.DataFrame:
+def _collect_fields(read_who: ReadWho, parts: pl.DataFrame) -> pl.DataFrame:
+    """Read the `who` and the `extras` of cut lines, and put their fields beside the others."""
     who = per_distinct(parts["who"], read_who)
     fields = parts.select("request", "status", "bytes", "referrer", "agent", *who)
     fields = fields.with_columns(time=pl.when(who["user"].is_not_null()).then(parts["time"]))
     if not (parts["extras"].str.len_bytes() > 1).any():
         return fields
-    extras = per_distinct(parts["extras"], _extras)
+    extras = per_distinct(parts["extras"], _read_extras)
     return fields.with_columns(extras.with_columns(col("forwarded_for").fill_null(who["forwarded_for"])))
 
 
-def _extras(texts: pl.Series) -> pl.DataFrame:
-    return pl.DataFrame(
-        {
-            name: extract(within, pattern)
-            for within, patterns in ((texts, _IN_EXTRAS), (texts.str.replace_all(_FREE_TEXT, ""), _IN_SERVERS_EXTRAS))
-            for name, pattern in patterns.items()
-        }
-    )
+def _read_extras(texts: pl.Series) -> pl.DataFrame:
+    """Find the fields that servers commonly add at the end of a line."""
+    without_free_text = texts.str.replace_all(_FREE_TEXT, "")
+    fields = {}
+    for name, pattern in _IN_EXTRAS.items():
+        fields[name] = extract(texts, pattern)
+    for name, pattern in _IN_SERVERS_EXTRAS.items():
+        fields[name] = extract(without_free_text, pattern)
+    return pl.DataFrame(fields)
 
 
-def _who(vhost_shape: str, texts: pl.Series) -> pl.DataFrame:
-    """[vhost] addresses ident user. A visitor picks the user name, spaces and all, so the cut is at ident's "-"."""
+def _read_who(vhost_shape: str, texts: pl.Series) -> pl.DataFrame:
+    """Read "[vhost] addresses ident user". The first word is a vhost if all before the ident fits `vhost_shape`."""
+    # A visitor picks the user name, spaces and all, so the cut is at ident's "-".
     parts = split(texts, " - ", "lead", "user")
-    if parts["user"].has_nulls():  # an identd answered
+    if parts["user"].has_nulls():  # an identd answered, so there is a name in place of the "-"
         named = texts.str.extract_groups(r"^(?P<lead>[^ ]+(?: [^ ]+)?) [^ ]+ (?P<user>[^ ]+)$").struct.unnest()
+        if_named = pl.when(col("user").is_null())
         parts = parts.select(
-            pl.when(col("user").is_null()).then(named[name]).otherwise(name).alias(name) for name in named.columns
+            lead=if_named.then(named["lead"]).otherwise("lead"),
+            user=if_named.then(named["user"]).otherwise("user"),
         )
     parts = parts.hstack(split(parts["lead"], " ", "first", "rest"))
     parts = parts.with_columns(has_vhost=col("lead").str.contains(vhost_shape))
     addresses = parts.select(address=pl.when("has_vhost").then("rest").otherwise("lead"))["address"]
     user = col("user").str.strip_chars(" ")
-    return parts.select(*_addresses(addresses), vhost=pl.when("has_vhost").then("first"), user=user)
+    return parts.select(*_split_addresses(addresses), vhost=pl.when("has_vhost").then("first"), user=user)
 
 
-def _addresses(texts: pl.Series) -> pl.DataFrame:
-    """One address; a forwarded-for list in its place; or both, in either order."""
+def _split_addresses(texts: pl.Series) -> pl.DataFrame:
+    """Split texts into `address` and `forwarded_for`. A text may have either of them, or both in either order."""
     frame = texts.to_frame().with_columns(forwarded_for=pl.lit(None, pl.String))
     several = texts.str.contains(r'[ "]').arg_true()
     if several.is_empty():
         return frame
     text = col("address")
-    proxy_first = text.str.contains(rf'^{_IP} +(?:[("]|[^ ]+,)') | (
-        text.str.contains(f"^{_IP} +[^ ]+$") & text.str.extract("^([^ ]+)").str.contains(PRIVATE)
-    )
-    first, last = (text.str.extract_groups(p) for p in (r"^(?P<own>[^ ]+) +(?P<list>.*)$", _LIST_THEN_ADDRESS))
-    own, listed = (pl.when(proxy_first).then(first.struct[n]).otherwise(last.struct[n]) for n in ("own", "list"))
+    list_follows = text.str.contains(rf'^{_IP} +(?:[("]|[^ ]+,)')
+    is_pair = text.str.contains(f"^{_IP} +[^ ]+$")
+    first_is_private = text.str.extract("^([^ ]+)").str.contains(PRIVATE)
+    if_address_first = pl.when(list_follows | (is_pair & first_is_private))
+
+    address_first = text.str.extract_groups(_ADDRESS_THEN_LIST).struct
+    list_first = text.str.extract_groups(_LIST_THEN_ADDRESS).struct
+    own = if_address_first.then(address_first["own"]).otherwise(list_first["own"])
+    listed = if_address_first.then(address_first["list"]).otherwise(list_first["list"])
     found = frame[several].select(address=own, forwarded_for=pl.coalesce(listed, text).str.strip_chars('"() '))
     return overlay(frame, several, found)
 
 
-def _lighttpd_who(texts: pl.Series) -> pl.DataFrame:
+def _read_lighttpd_who(texts: pl.Series) -> pl.DataFrame:
     return split(texts, " ", "address", "vhost", "user").with_columns(forwarded_for=pl.lit(None, pl.String))
 
 
 # Where the lines begin with what a visitor may have forwarded, a first word must not become a vhost. But a server's
 # format can gain a vhost in the middle of a file, and Apache's own spelling of that is believed.
-_plain_who = partial(_who, rf"^[A-Za-z0-9][A-Za-z0-9.-]*:[0-9]+ {_IP}$")
-_PLAIN = _cuts(_plain_who)
+_read_plain_who = partial(_read_who, rf"^[A-Za-z0-9][A-Za-z0-9.-]*:[0-9]+ {_IP}$")
+_PLAIN_CUTS = _make_cuts(_read_plain_who)
 cut_without_time = by_pattern(
-    rf"^(?P<who>[^ ]+ [^ ]+ [^ ]+)(?P<time>) {_AFTER_TIME}", partial(_from_groups, _plain_who)
+    rf"^(?P<who>[^ ]+ [^ ]+ [^ ]+)(?P<time>) {_AFTER_TIME}", partial(_finish_groups, _read_plain_who)
 )
 
 
-def _format(name: str, cuts: tuple[Cut, Cut], start: str, ending: str = "(?: |$)") -> Format:
+def _make_format(name: str, cuts: tuple[Cut, Cut], start: str, ending: str = "(?: |$)") -> Format:
+    """Make a format whose lines are recognised by what they `start` with, and by the `ending` after the size."""
     return Format(name, rf'^{start}.*? {STAMP} ".*"{RESULT}{ending}', cuts, escapes=True)
 
 
 FORMATS = [
-    _format("vhost_combined", _cuts(partial(_who, r'^[^ ,"]+ ')), rf'(?!{_IP} |- )[^ ,"]+ [^ -].*? - '),
-    _format("lighttpd", _cuts(_lighttpd_who), rf"{_IP} (?:[\w-]+\.[\w.-]+|localhost)(?::[0-9]+)? (?!- - |- [^\[])"),
-    _format("combined", _PLAIN, "[^ ]+ +[^ ]+ ", ' "'),
-    _format("common", _PLAIN, "[^ ]+ +[^ ]+ "),
+    _make_format("vhost_combined", _make_cuts(partial(_read_who, r'^[^ ,"]+ ')), rf'(?!{_IP} |- )[^ ,"]+ [^ -].*? - '),
+    _make_format(
+        "lighttpd", _make_cuts(_read_lighttpd_who), rf"{_IP} (?:[\w-]+\.[\w.-]+|localhost)(?::[0-9]+)? (?!- - |- [^\[])"
+    ),
+    _make_format("combined", _PLAIN_CUTS, "[^ ]+ +[^ ]+ ", ' "'),
+    _make_format("common", _PLAIN_CUTS, "[^ ]+ +[^ ]+ "),
     Format(
         "ssl_request_log",
         rf'^{STAMP} [^ ]+ (?:TLS|SSL|-)[^ ]* [^ ]+ ".*" [^ ]+$',

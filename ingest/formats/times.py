@@ -10,7 +10,8 @@ from ingest.formats.base import FACTS
 from ingest.frames.coded import per_distinct
 from ingest.zones import offsets
 
-FIRST, LAST = datetime(1970, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
+FIRST = datetime(1970, 1, 1, tzinfo=UTC)
+LAST = datetime(3000, 1, 1, tzinfo=UTC)
 # Each without its offset. None can be taken for another, so day and month are never guessed.
 SPELLINGS = (
     "%d/%b/%Y:%H:%M:%S",
@@ -40,69 +41,89 @@ _NAIVE = pl.Datetime("us")
 
 
 def read(texts: pl.Series, zone: pl.Expr, pattern: str = "") -> pl.DataFrame:
-    """`time` and `utc_offset`. A text without an offset is the wall clock of its zone."""
-    clocks = per_distinct(texts, lambda distinct: _clocks(distinct, pattern))
+    """Read texts into `time`, in UTC, and `utc_offset`. A text without an offset is the wall clock of its `zone`.
+
+    `pattern` is strftime's, for times that have none of the usual SPELLINGS.
+    """
+    clocks = per_distinct(texts, lambda distinct: _read_clocks(distinct, pattern))
     time = (clocks["clock"] - clocks["shift"]).dt.replace_time_zone("UTC")
-    if (local := clocks["clock"].is_not_null() & time.is_null()).any():
+    lacks_offset = clocks["clock"].is_not_null() & time.is_null()
+    if lacks_offset.any():
         zones = clocks.with_columns(zone=zone)["zone"]
-        for name in zones.filter(local).unique():
-            rows = (local & (zones == name)).arg_true()
-            time = time.scatter(rows, _in_zone(clocks["clock"].gather(rows), name))
+        for name in zones.filter(lacks_offset).unique():
+            rows = (lacks_offset & (zones == name)).arg_true()
+            time = time.scatter(rows, _convert_to_utc(clocks["clock"].gather(rows), name))
     return pl.select(time=pl.when(time.is_between(FIRST, LAST)).then(time), utc_offset=clocks["utc_offset"])
 
 
-def _clocks(texts: pl.Series, pattern: str) -> pl.DataFrame:
+def _read_clocks(texts: pl.Series, pattern: str) -> pl.DataFrame:
+    """Read each text's `clock`, its `utc_offset` as logged, and the `shift` from UTC to that clock, if it is known."""
     texts = texts.str.strip_chars("[]")
-    parts = per_distinct(texts.str.tail(_LONGEST_OFFSET), _offsets)
+    parts = per_distinct(texts.str.tail(_LONGEST_OFFSET), _read_offsets)
     parts = parts.with_columns(clock=pl.lit(texts).str.head(-col("length")).fill_null(texts))
-    clock, offset = _parsed(parts["clock"], (pattern,) if pattern else SPELLINGS), parts["offset"]
-    minutes = offset
-    if (odd := clock.is_null()).any():
-        clock = clock.fill_null(_parsed(_in_english(parts["clock"].set(~odd, None)), SPELLINGS))
-        epoch = _from_epoch(texts)
-        clock, minutes = clock.fill_null(epoch), offset.set(epoch.is_not_null(), 0)
-    return pl.select(clock=clock, utc_offset=offset, shift=pl.duration(minutes=pl.lit(minutes), time_unit="us"))
+    spellings: tuple[str, ...] = SPELLINGS
+    if pattern:
+        spellings = (pattern,)
+    clock = _parse_spellings(parts["clock"], spellings)
+    offset = parts["offset"]
+    shift_minutes = offset
+    unread = clock.is_null()
+    if unread.any():
+        in_english = _translate_months(parts["clock"].set(~unread, None))
+        clock = clock.fill_null(_parse_spellings(in_english, SPELLINGS))
+        epoch = _parse_epoch(texts)
+        clock = clock.fill_null(epoch)
+        shift_minutes = offset.set(epoch.is_not_null(), 0)  # a count since 1970 is in UTC
+    return pl.select(clock=clock, utc_offset=offset, shift=pl.duration(minutes=pl.lit(shift_minutes), time_unit="us"))
 
 
-def _offsets(ends: pl.Series) -> pl.DataFrame:
+def _read_offsets(ends: pl.Series) -> pl.DataFrame:
+    """Read the `offset` in minutes that each text ends with, and its `length` in characters."""
     suffix = ends.str.extract(f"({_OFFSET})")
-    hhmm = suffix.str.replace_all("[: ]", "").cast(pl.Int16, strict=False).fill_null(0).set(suffix.is_null(), None)
+    hhmm = suffix.str.replace_all("[: ]", "").cast(pl.Int16, strict=False)
+    hhmm = hhmm.fill_null(0).set(suffix.is_null(), None)  # Z, UTC and GMT are 0
     minutes = hhmm.sign() * (hhmm.abs() // 100 * 60 + hhmm.abs() % 100)
     return pl.DataFrame({"length": suffix.str.len_chars().cast(pl.Int64), "offset": minutes})
 
 
-def _parsed(texts: pl.Series, spellings: tuple[str, ...]) -> pl.Series:
+def _parse_spellings(texts: pl.Series, spellings: tuple[str, ...]) -> pl.Series:
+    """Parse each text by the first spelling that it fits."""
     clock = pl.repeat(None, texts.len(), dtype=_NAIVE, eager=True)
     for spelling in spellings:
-        if (left := texts.set(clock.is_not_null(), None)).null_count() < left.len():
-            clock = clock.fill_null(left.str.to_datetime(spelling, time_unit="us", strict=False, cache=False))
+        unread = texts.set(clock.is_not_null(), None)
+        if unread.null_count() < unread.len():
+            clock = clock.fill_null(unread.str.to_datetime(spelling, time_unit="us", strict=False, cache=False))
     return clock
 
 
-def _in_english(texts: pl.Series) -> pl.Series:
+def _translate_months(texts: pl.Series) -> pl.Series:
+    """Put the month into English in texts that begin with a day and a month's name. Other texts become null."""
     texts = texts.set(~texts.str.contains(r"^[0-9]+/[^0-9]").fill_null(False), None)
     for month, starts in _MONTHS.items():
         texts = texts.str.replace(rf"(?i)/(?:{starts})[\w.\\]*/", f"/{month}/")
     return texts
 
 
-def _from_epoch(texts: pl.Series) -> pl.Series:
-    """Seconds, milli-, micro- or nanoseconds: from 1973 on, a number's size tells which.
-
-    One with an exponent is a spreadsheet's rounding, and no time any more.
-    """
+def _parse_epoch(texts: pl.Series) -> pl.Series:
+    """Read counts of seconds, milli-, micro- or nanoseconds since 1970. From 1973 on, a number's size tells which."""
+    # A number with an exponent is a spreadsheet's rounding, and no time any more.
     number = pl.lit(texts.set(texts.str.contains("[Ee]"), None)).cast(pl.Float64, strict=False)
-    microseconds = pl.coalesce(
-        pl.when(number.is_between(1e8 * scale, 1e11 * scale, closed="left")).then(number * (1e6 / scale))
-        for scale in (1, 1e3, 1e6, 1e9)
-    )
+    readings = []
+    for per_second in (1, 1e3, 1e6, 1e9):
+        has_this_size = number.is_between(1e8 * per_second, 1e11 * per_second, closed="left")
+        readings.append(pl.when(has_this_size).then(number * (1e6 / per_second)))
+    microseconds = pl.coalesce(readings)
     return pl.select(microseconds.round().cast(pl.Int64).cast(_NAIVE)).to_series()
 
 
-def _in_zone(clocks: pl.Series, zone: str) -> pl.Series:
-    """In the hour that comes twice, lines belong to the second once the clock has stepped back among them."""
+def _convert_to_utc(clocks: pl.Series, zone: str) -> pl.Series:
+    """Turn the times on a zone's clock into UTC.
+
+    In the hour that comes twice, lines belong to its second pass once the clock has stepped back among them.
+    """
     frame = offsets.read_clocks(clocks.to_physical(), ZoneInfo(zone)).cast(FACTS["time"])
     twice = col("earlier") != col("later")
+    # Servers log slow requests a little out of order, so a small step back means nothing.
     stepped_back = (twice & twice.shift() & (col("earlier").diff() < -timedelta(minutes=5))).fill_null(False)
     second = stepped_back.cum_max().over(twice.rle_id())
     return frame.select(pl.when(second).then("later").otherwise("earlier")).to_series()

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 import polars as pl
 from polars import col
 
-from ingest.formats.balancers import host_or_bucket
+from ingest.formats.balancers import choose_host_or_bucket
 from ingest.formats.base import NO_REQUEST, Format, overlay, rejected, split
 from ingest.frames.coded import per_distinct, rewrite
 
@@ -55,106 +55,135 @@ _QUOTED = r'"(?:[^"]|"")*"'
 
 
 def cut(lines: pl.DataFrame) -> pl.DataFrame:
-    """The headers may change anywhere, so each run of lines is cut by the names then in force."""
+    """Cut lines by the columns that their header names. Headers may change anywhere in a file."""
     is_header = lines["line"].str.contains(r'^(?:#|"?time_micros)')
-    headers = lines.with_row_index().filter(is_header)
-    headers = headers.select(
-        "index",
-        "file",
-        **{
-            name: pl.when(col("line").str.contains(pattern)).then(col("line").str.replace(r"^#[^:]*:\s*", ""))
-            for name, pattern in _HEADERS.items()
-        },
-    )
-    headers = headers.with_columns(col(*_HEADERS).forward_fill().over("file"))
-    headers = headers.with_columns(layout=col("index").first().over(_LAYOUT).cast(pl.Int64))
+    headers = _read_headers(lines.with_row_index().filter(is_header))
+    # Give each line the headers that are in force at it. Lines before any header have the layout -1.
     rows = lines.select("line", "file").with_row_index().filter(~is_header)
     rows = rows.join_asof(headers, on="index", by="file", check_sortedness=False)
-    runs = rows.with_columns(col("layout").fill_null(-1)).partition_by("layout")
-    parts = [_cut_run(run, *run.select(_LAYOUT).row(0)).with_columns(run["index"]) for run in runs]
+    parts = []
+    for run in rows.with_columns(col("layout").fill_null(-1)).partition_by("layout"):
+        names, software, offset = run.select(_LAYOUT).row(0)
+        parts.append(_cut_run(run, names, software, offset).with_columns(run["index"]))
     skipped = headers.select("index", time=pl.lit(None, pl.String), reason=pl.lit(NO_REQUEST))
     return pl.concat([*parts, skipped], how="diagonal").sort("index").drop("index")
 
 
+def _read_headers(lines: pl.DataFrame) -> pl.DataFrame:
+    """Give each header line the values of all _HEADERS that are then in force, and a number for their `layout`."""
+    value = col("line").str.replace(r"^#[^:]*:\s*", "")
+    values = {name: pl.when(col("line").str.contains(pattern)).then(value) for name, pattern in _HEADERS.items()}
+    headers = lines.select("index", "file", **values)
+    headers = headers.with_columns(col(*_HEADERS).forward_fill().over("file"))
+    return headers.with_columns(layout=col("index").first().over(_LAYOUT).cast(pl.Int64))
+
+
 def _cut_run(rows: pl.DataFrame, header: str | None, software: str | None, offset: str | None) -> pl.DataFrame:
+    """Cut lines that all have the same headers. Without a header, only CloudFront's lines can be read."""
     names = re.findall(r'[^\s,"]+', (header or CLOUDFRONT).lower())
-    chosen = {
-        field: found
-        for field, choices in COLUMNS.items()
-        if (found := [names.index(name) for name in choices.split() if name in names])
-    }
-    if "time" not in chosen:
+    places = _find_columns(names)
+    if "time" not in places:
         return rejected(rows, "the #Fields line before it names no time")
     if len(names) > MAX_COLUMNS:
         return rejected(rows, f"the #Fields line before it names more than {MAX_COLUMNS} fields")
-    is_csv, cloudfront = "time_micros" in names, any(name.startswith("x-edge-") for name in names)
-    cells = _cells(rows["line"], len(names), is_csv=is_csv)
-    fields = cells.select(
-        **{
-            field: pl.coalesce(*(pl.when(pl.nth(n) != "-").then(pl.nth(n)) for n in places[:-1]), pl.nth(places[-1]))
-            for field, places in chosen.items()
-        }
-    )
+    is_csv = "time_micros" in names  # Google Cloud Storage's
+    is_cloudfront = any(name.startswith("x-edge-") for name in names)
+    cells = _split_cells(rows["line"], len(names), is_csv=is_csv)
+    fields = cells.select(**{field: _pick_first_value(columns) for field, columns in places.items()})
+
     if header:
-        unfit, reason = cells[:, -1].is_null(), f"it has fewer than the {len(names)} fields that its header names"
+        unfit = cells[:, -1].is_null()
+        reason = f"it has fewer than the {len(names)} fields that its header names"
     else:
-        unfit, reason = ~rows["line"].str.contains(_CLOUDFRONT_LINE), "no #Fields line comes before it"
+        unfit = ~rows["line"].str.contains(_CLOUDFRONT_LINE)
+        reason = "no #Fields line comes before it"
     fields = fields.with_columns(reason=pl.when(unfit).then(pl.lit(reason)))
     if is_csv:
         if "vhost" in fields and "bucket" in fields:
-            fields = fields.with_columns(vhost=host_or_bucket(col("vhost"), col("bucket")))
+            fields = fields.with_columns(vhost=choose_host_or_bucket(col("vhost"), col("bucket")))
         return fields
-    in_utc = cloudfront or (software or "").startswith("Microsoft")
-    fields = _with_dates(fields, rows["day"], local="time" not in names, in_utc=in_utc, offset=offset)
-    return decoded(fields, cloudfront=cloudfront)
+    in_utc = is_cloudfront or (software or "").startswith("Microsoft")
+    fields = _complete_times(fields, rows["day"], local="time" not in names, in_utc=in_utc, offset=offset)
+    return decode_fields(fields, cloudfront=is_cloudfront)
 
 
-def _cells(lines: pl.Series, count: int, *, is_csv: bool) -> pl.DataFrame:
-    """The first `count` values of each line. Lines with quotes or padding need a pattern; others are just split."""
-    names = [str(n) for n in range(count)]
+def _find_columns(names: list[str]) -> dict[str, list[int]]:
+    """Find where a header has each field's columns, the preferred one first. Fields that it lacks are left out."""
+    places = {}
+    for field, choices in COLUMNS.items():
+        found = [names.index(name) for name in choices.split() if name in names]
+        if found:
+            places[field] = found
+    return places
+
+
+def _pick_first_value(columns: list[int]) -> pl.Expr:
+    """Take the first of these columns that isn't "-", or else the last."""
+    *preferred, last = (pl.nth(number) for number in columns)
+    return pl.coalesce(*(pl.when(cell != "-").then(cell) for cell in preferred), last)
+
+
+def _split_cells(lines: pl.Series, count: int, *, is_csv: bool) -> pl.DataFrame:
+    """Return the first `count` values of each line. Lines with quotes or padding need a pattern; others are split."""
+    names = [str(number) for number in range(count)]
+    # A value without quotes is matched strictly first, which is quick, and then with any quotes inside it.
+    separator = r"[ \t]+"
+    bare_values = [r'[^" \t]+', r"[^ \t]+"]
     if is_csv:
-        cells = split(lines.str.strip_prefix('"').str.strip_suffix('"'), '","', *names, "more").drop("more")
-        odd = lines.str.contains(r'^[^"]|[^,"]""|""[^,"]') | cells[:, -1].is_null()
-        separator, plain = ",", '[^,"]*'
+        cells = split(lines.str.strip_prefix('"').str.strip_suffix('"'), '","', *names, "more")
+        needs_pattern = r'^[^"]|[^,"]""|""[^,"]'
+        separator = ","
+        bare_values = ['[^,"]*']
+    elif "\t" in lines[0]:
+        cells = split(lines, "\t", *names, "more")
+        needs_pattern = r'(?:^|\t)"'
     else:
-        tabs = "\t" in lines[0]
-        cells = split(lines, "\t" if tabs else " ", *names, "more").drop("more")
-        odd = lines.str.contains(r'(?:^|\t)"' if tabs else r'(?:^| )["\s]|\t') | cells[:, -1].is_null()
-        separator, plain = r"[ \t]+", r"[^ \t]+"
-    places = odd.arg_true()
-    if places.is_empty():
+        cells = split(lines, " ", *names, "more")
+        needs_pattern = r'(?:^| )["\s]|\t'
+    cells = cells.drop("more")
+    odd_rows = (lines.str.contains(needs_pattern) | cells[:, -1].is_null()).arg_true()
+    if odd_rows.is_empty():
         return cells
-    for bare in dict.fromkeys([plain.replace("[^ ", '[^" ', 1), plain]):  # one way to go on, then any
-        pattern = "^[ \t]*" + separator.join(f"(?P<c{name}>{_QUOTED}|{bare})" for name in names) + f"(?:{separator}|$)"
-        found = lines.gather(places).str.extract_groups(pattern).struct.rename_fields(names).struct.unnest()
+
+    for bare in bare_values:
+        groups = separator.join(f"(?P<c{name}>{_QUOTED}|{bare})" for name in names)
+        pattern = f"^[ \t]*{groups}(?:{separator}|$)"
+        found = lines.gather(odd_rows).str.extract_groups(pattern).struct.rename_fields(names).struct.unnest()
         fits = found[:, 0].is_not_null()
-        cells = overlay(cells, places.filter(fits), found.filter(fits).select(_unquoted(pl.all())))
-        places = places.filter(~fits)
+        cells = overlay(cells, odd_rows.filter(fits), found.filter(fits).select(_unquote_cell(pl.all())))
+        odd_rows = odd_rows.filter(~fits)
     return cells
 
 
-def _unquoted(cell: pl.Expr) -> pl.Expr:
+def _unquote_cell(cell: pl.Expr) -> pl.Expr:
     inner = cell.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"', literal=True)
     return pl.when(cell.str.starts_with('"')).then(inner).otherwise(cell).name.keep()
 
 
-def _with_dates(fields: pl.DataFrame, day: pl.Series, *, local: bool, in_utc: bool, offset: str | None) -> pl.DataFrame:
-    """W3C times are in UTC, but only the big writers can be relied on to keep to that."""
+def _complete_times(
+    fields: pl.DataFrame, day: pl.Series, *, local: bool, in_utc: bool, offset: str | None
+) -> pl.DataFrame:
+    """Add what the headers say of each time: its date if no column has one, and its offset or zone."""
     if "date" not in fields:
         fields = fields.with_columns(date=day.str.head(10))
     if offset:
         return fields.with_columns(time=col("time") + " " + offset.strip())
-    return fields if local else fields.with_columns(pl.lit("UTC").alias("zone" if in_utc else "usual_zone"))
+    if local:
+        return fields
+    # W3C times are in UTC, but only the big writers can be relied on to keep to that.
+    if in_utc:
+        return fields.with_columns(zone=pl.lit("UTC"))
+    return fields.with_columns(usual_zone=pl.lit("UTC"))
 
 
-def decoded(fields: pl.DataFrame, *, cloudfront: bool) -> pl.DataFrame:
-    """Undo the ways in which W3C writers keep spaces out of their values."""
+def decode_fields(fields: pl.DataFrame, *, cloudfront: bool) -> pl.DataFrame:
+    """Undo the ways in which W3C writers keep spaces out of their values, and their other habits."""
     if "agent" in fields:
-        fields = fields.with_columns(per_distinct(fields["agent"], lambda agents: _agents(agents, cloudfront)))
+        fields = fields.with_columns(per_distinct(fields["agent"], lambda agents: _decode_agents(agents, cloudfront)))
     if cloudfront:  # it encodes the % of what was encoded already
         urls = [name for name in ("target", "query", "referrer") if name in fields]
         return fields.with_columns(col(urls).str.replace_all("%25", "%", literal=True))
-    if "target" in fields:
+    if "target" in fields:  # some log a URL without its scheme
         fields = fields.with_columns(col("target").str.replace(r"^([A-Za-z0-9-]+\.[A-Za-z0-9.-]+/)", "http://$1"))
     if "seconds" in fields:  # the standard has seconds, with a point; IIS has whole milliseconds
         whole = ~col("seconds").str.contains(".", literal=True)
@@ -164,23 +193,31 @@ def decoded(fields: pl.DataFrame, *, cloudfront: bool) -> pl.DataFrame:
     return fields
 
 
-def _agents(agents: pl.Series, cloudfront: bool) -> pl.DataFrame:
+def _decode_agents(agents: pl.Series, cloudfront: bool) -> pl.DataFrame:
+    """Put back the spaces in agents. IIS writes each as +, and CloudFront percent-encodes them once or twice."""
     agent = col("agent")
     has_plus_for_space = ~agent.str.contains(" |%20|%2520") & (not cloudfront)
+    # Of "++", the second is a real plus, as in a bot's " +http://…".
     spaced = agent.str.replace_many(["++", "+"], [" +", " "], leftmost=True)
     plain = rewrite(agents, "^[^ ]*%2[05][^ ]*$", lambda text: unquote(unquote(text)))
     return agents.to_frame().select(agent=pl.when(has_plus_for_space).then(spaced).otherwise(plain))
 
 
-def _refine(lines: list[str]) -> Format | None:
-    """Windows writes its firewall, FTP and HTTP.sys error logs in W3C too."""
-    names = {name for line in lines if re.match(_HEADERS["names"], line) for name in line.lower().split()}
+def _refine_format(lines: list[str]) -> Format | None:
+    """Tell which web server's log this is, or return None. Windows writes firewall, FTP and error logs in W3C too."""
+    names = set()
+    for line in lines:
+        if re.match(_HEADERS["names"], line):
+            names.update(line.lower().split())
     is_ftp = "x-session" in names or any(re.search(r" \[[0-9]+\](?:USER|PASS|QUIT) ", line) for line in lines)
-    if is_ftp or "s-reason" in names or names.isdisjoint(["cs-uri", "cs-uri-stem", "sc-status"]):
+    is_error_log = "s-reason" in names  # that of HTTP.sys
+    if is_ftp or is_error_log or names.isdisjoint(["cs-uri", "cs-uri-stem", "sc-status"]):
         return None
-    return CLOUDFRONT_LOG if "x-edge-location" in names else W3C
+    if "x-edge-location" in names:
+        return CLOUDFRONT_LOG
+    return W3C
 
 
-W3C = Format("w3c", r"(?i)^#Fields:", (cut,), headers=tuple(_HEADERS.values()), refine=_refine)
+W3C = Format("w3c", r"(?i)^#Fields:", (cut,), headers=tuple(_HEADERS.values()), refine=_refine_format)
 CLOUDFRONT_LOG = replace(W3C, name="cloudfront", signature=_CLOUDFRONT_LINE, refine=None)
 FORMATS = [W3C, CLOUDFRONT_LOG, replace(W3C, name="gcs", signature=r'^"?time_micros"?,', refine=None)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 from polars import col
@@ -19,103 +20,123 @@ _SYSLOG = (
 _CRI = rf"^{_ISO} std(?:out|err) [FP] "
 _COLOUR = r"\x1b\[[0-9;]*m"
 _PROCESS = r"^(?:(?:[0-9:]{8} )?[A-Za-z0-9_.-]+ +\| |\[pod/[^ ]+\] )"
+_QUOTED = rf'^"[^"]* {ncsa.STAMP} ".*"$'
+_START_OF_LINE = col("line").str.head(48)  # it holds the wrapper's time, which is only read if a line needs it
 
 
 @dataclass(frozen=True)
 class Wrapper:
+    """Something that another program puts around each line of a log."""
+
     name: str
-    signature: str
+    signature: str  # a pattern that finds the lines that have it
     unwrap: Callable[[pl.DataFrame], pl.DataFrame]  # changes `line`; may add `wrapper_time` and `copies`
 
 
-def _without(prefix: str) -> Callable[[pl.DataFrame], pl.DataFrame]:
-    return lambda lines: lines.with_columns(col("line").str.replace(prefix, ""))
+def _strip_prefix(pattern: str, lines: pl.DataFrame) -> pl.DataFrame:
+    return lines.with_columns(col("line").str.replace(pattern, ""))
 
 
-def _syslog(lines: pl.DataFrame) -> pl.DataFrame:
-    """rsyslog writes tabs as #011, and may fold identical lines into one that says how many there were."""
-    lines = lines.with_columns(line=col("line").str.replace(_SYSLOG, ""), wrapper_time=col("line").str.head(48))
+def _strip_colours(lines: pl.DataFrame) -> pl.DataFrame:
+    return lines.with_columns(col("line").str.replace_all(_COLOUR, ""))
+
+
+def _unwrap_syslog(lines: pl.DataFrame) -> pl.DataFrame:
+    """Take off syslog's header, and undo what rsyslog does to tabs and to identical lines."""
+    lines = lines.with_columns(line=col("line").str.replace(_SYSLOG, ""), wrapper_time=_START_OF_LINE)
     lines = lines.with_columns(col("line").str.replace_all("#011", "\t", literal=True))
     if not lines["line"].str.starts_with("message repeated ").any():
         return lines
+    # rsyslog has folded identical lines into one that says how many there were.
     folded = lines["line"].str.extract_groups(r"^message repeated (?P<copies>[0-9]+) times: \[ ?(?P<line>.*)\]$")
+    inner = folded.struct.field("line")
     copies = folded.struct.field("copies").cast(pl.UInt32, strict=False)
     believable = copies.is_between(1, MAX_COPIES).fill_null(False)
-    inner = pl.when(believable).then(folded.struct.field("line")).when(folded.struct.field("line").is_not_null())
-    return lines.with_columns(line=inner.then(pl.lit("?")).otherwise("line"), copies=pl.when(believable).then(copies))
+    # A line with a count that can't be believed becomes "?", which every format rejects.
+    line = pl.when(believable).then(inner).when(inner.is_not_null()).then(pl.lit("?")).otherwise("line")
+    return lines.with_columns(line=line, copies=pl.when(believable).then(copies))
 
 
-def _docker(lines: pl.DataFrame) -> pl.DataFrame:
+def _unwrap_docker(lines: pl.DataFrame) -> pl.DataFrame:
+    """Take each line out of the JSON of Docker's log driver."""
     entries = jsonlines.decode(lines["line"], {"log": pl.String, "time": pl.String, "stream": pl.String})
-    lines = lines.with_columns(
-        line=pl.coalesce(entries["log"].str.strip_chars_end("\r\n"), "line"), wrapper_time=entries["time"]
-    )
+    line = pl.coalesce(entries["log"].str.strip_chars_end("\r\n"), "line")
+    lines = lines.with_columns(line=line, wrapper_time=entries["time"])
     # Docker cuts a line every 16 kB. A shorter entry without its newline is just a process's last words.
-    return _joined(
-        lines, ~entries["log"].str.ends_with("\n") & (entries["log"].str.len_bytes() > 16_000), entries["stream"]
-    )
+    goes_on = ~entries["log"].str.ends_with("\n") & (entries["log"].str.len_bytes() > 16_000)
+    return _join_split_lines(lines, goes_on, entries["stream"])
 
 
-def _agent(lines: pl.DataFrame) -> pl.DataFrame:
-    """Vector has the line in `message`, and Fluent Bit in `log`."""
+def _unwrap_agent(lines: pl.DataFrame) -> pl.DataFrame:
+    """Take each line out of a log agent's JSON. Vector has it in `message`, and Fluent Bit in `log`."""
     entries = jsonlines.decode(lines["line"], {"message": pl.String, "log": pl.String})
     return lines.with_columns(line=pl.coalesce(*entries, "line").str.strip_chars_end("\r\n"))
 
 
-def _cri(lines: pl.DataFrame) -> pl.DataFrame:
-    partial = lines["line"].str.contains(rf"^{_ISO} std(?:out|err) P ")
+def _unwrap_cri(lines: pl.DataFrame) -> pl.DataFrame:
+    """Take off the time, stream and flag that Kubernetes puts before each line. The flag P marks a partial line."""
+    goes_on = lines["line"].str.contains(rf"^{_ISO} std(?:out|err) P ")
     stream = lines["line"].str.head(50).str.contains(" stderr ", literal=True)
-    return _joined(_without(_CRI)(lines.with_columns(wrapper_time=col("line").str.head(48))), partial, stream)
+    lines = _strip_prefix(_CRI, lines.with_columns(wrapper_time=_START_OF_LINE))
+    return _join_split_lines(lines, goes_on, stream)
 
 
-def _joined(lines: pl.DataFrame, partial: pl.Series, stream: pl.Series) -> pl.DataFrame:
-    """A runtime splits a long line over entries. The first gets the whole, and the others become blank."""
-    if not partial.any():
+def _join_split_lines(lines: pl.DataFrame, goes_on: pl.Series, stream: pl.Series) -> pl.DataFrame:
+    """Join the entries that a runtime split one line into. The first gets the whole, and the others become blank.
+
+    `goes_on` flags the entries that are continued by the next one of their `stream`.
+    """
+    if not goes_on.any():
         return lines
-    lines = lines.with_columns(partial=partial.fill_null(False), stream=stream)
+    lines = lines.with_columns(partial=goes_on.fill_null(False), stream=stream)
     lines = lines.with_columns(starts=~col("partial").shift(fill_value=False).over("file", "stream"))
     lines = lines.with_columns(entry=col("starts").cum_sum().over("file", "stream"))
     whole = col("line").str.join("").over("file", "stream", "entry")
     return lines.with_columns(line=pl.when("starts").then(whole).otherwise(pl.lit("")))
 
 
-def _quoted(lines: pl.DataFrame) -> pl.DataFrame:
-    """As a spreadsheet saves a log: each line in quotes, with or without its own quotes doubled."""
+def _unwrap_quotes(lines: pl.DataFrame) -> pl.DataFrame:
+    """Undo how a spreadsheet saves a log: each line in quotes, with or without its own quotes doubled."""
     inner = col("line").str.strip_prefix('"').str.strip_suffix('"')
-    single = pl.when(inner.str.contains(r'\] ""[^ ]')).then(inner.str.replace_all('""', '"', literal=True))
-    return lines.with_columns(
-        line=pl.when(col("line").str.contains(_QUOTED)).then(single.otherwise(inner)).otherwise("line")
-    )
+    has_doubled_quotes = inner.str.contains(r'\] ""[^ ]')
+    original = pl.when(has_doubled_quotes).then(inner.str.replace_all('""', '"', literal=True)).otherwise(inner)
+    return lines.with_columns(line=pl.when(col("line").str.contains(_QUOTED)).then(original).otherwise("line"))
 
 
-def wrapper_time() -> pl.Expr:
-    """The wrapper's time. Old syslog has no year: it is the latest that doesn't come after the file was `written`."""
+def extract_wrapper_time() -> pl.Expr:
+    """Make an expression for the time that a line's wrapper gives, as text.
+
+    Old syslog has no year. It gets the latest that doesn't put the line after the day that its file was `written`.
+    """
     start = col("wrapper_time")
     stamp = start.str.extract(rf"^(?:<[0-9]+>)?({_BSD})")
-    year = col("written").dt.year()
+    # Any leap year will do for reading the day. Two days' grace allow for that year, and for time zones.
     day = pl.format("2024 {}", stamp.str.head(6)).str.to_date("%Y %b %e", strict=False)
-    later = day.dt.ordinal_day() > col("written").dt.ordinal_day() + 2
-    old = pl.format("{}-{} {}", year - later.cast(pl.Int32), day.dt.strftime("%m-%d"), stamp.str.extract(" ([^ ]+)$"))
-    return pl.coalesce(old, start.str.extract(rf"^(?:<[0-9]+>(?:1 )?)?({_ISO})"))
+    is_of_last_year = day.dt.ordinal_day() > col("written").dt.ordinal_day() + 2
+    year = col("written").dt.year() - is_of_last_year.cast(pl.Int32)
+    old_style = pl.format("{}-{} {}", year, day.dt.strftime("%m-%d"), stamp.str.extract(" ([^ ]+)$"))
+    return pl.coalesce(old_style, start.str.extract(rf"^(?:<[0-9]+>(?:1 )?)?({_ISO})"))
 
 
 def _cut_untimed(lines: pl.DataFrame) -> pl.DataFrame:
+    """Cut Common or Combined lines that have no time, and give them their wrapper's."""
     if "wrapper_time" not in lines:
         return rejected(lines, "it has no time")
-    time = lines.select(wrapper_time()).to_series()
-    return ncsa.cut_without_time(lines).with_columns(time=pl.when(col("time") == "").then(time))
+    time = lines.select(extract_wrapper_time()).to_series()
+    fits = col("time") == ""  # it is null where the line didn't fit
+    return ncsa.cut_without_time(lines).with_columns(time=pl.when(fits).then(time))
 
 
 # Common or Combined lines that leave the time to their wrapper.
 FORMATS = [Format("untimed", rf'^[^ ]+ - [^ ]+ "[A-Z]+ [^"]*"{ncsa.RESULT}(?: |$)', (_cut_untimed,), escapes=True)]
-_QUOTED = rf'^"[^"]* {ncsa.STAMP} ".*"$'
+# A file's lines are unwrapped by the first of these that any of them has, and so on inwards.
 WRAPPERS = [
-    Wrapper("docker", r'^\{"log": ?"', _docker),
-    Wrapper("agent", r'^\{.*"(?:message|log)": ?"[^"]{20}', _agent),
-    Wrapper("cri", _CRI, _cri),
-    Wrapper("syslog", _SYSLOG, _syslog),
-    Wrapper("colours", _COLOUR, lambda lines: lines.with_columns(col("line").str.replace_all(_COLOUR, ""))),
-    Wrapper("process prefix", _PROCESS, _without(_PROCESS)),
-    Wrapper("timestamp", f"^{_ISO} ", _without(f"^{_ISO} ")),
-    Wrapper("quotes", _QUOTED, _quoted),
+    Wrapper("docker", r'^\{"log": ?"', _unwrap_docker),
+    Wrapper("agent", r'^\{.*"(?:message|log)": ?"[^"]{20}', _unwrap_agent),
+    Wrapper("cri", _CRI, _unwrap_cri),
+    Wrapper("syslog", _SYSLOG, _unwrap_syslog),
+    Wrapper("colours", _COLOUR, _strip_colours),
+    Wrapper("process prefix", _PROCESS, partial(_strip_prefix, _PROCESS)),
+    Wrapper("timestamp", f"^{_ISO} ", partial(_strip_prefix, f"^{_ISO} ")),
+    Wrapper("quotes", _QUOTED, _unwrap_quotes),
 ]

@@ -8,7 +8,10 @@ T = TypeVar("T")
 
 
 class once(Generic[T]):
-    """Before Python 3.12, `functools.cached_property` has one lock for all instances, so threads would take turns."""
+    """A cached property that has a lock for each instance.
+
+    Before Python 3.12, `functools.cached_property` has one lock for all instances, so threads would take turns.
+    """
 
     def __init__(self, work_out: Callable[[Any], T]) -> None:
         self._work_out = work_out
@@ -16,7 +19,8 @@ class once(Generic[T]):
     def __get__(self, instance: Any, owner: type | None = None) -> T:
         if instance is None:
             return self  # type: ignore[return-value]
-        known, name = vars(instance), self._work_out.__name__
+        known = vars(instance)
+        name = self._work_out.__name__
         with known.setdefault(f"{name} lock", threading.Lock()):
             if name not in known:
                 known[name] = self._work_out(instance)

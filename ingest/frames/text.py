@@ -1,4 +1,4 @@
-"""Log text is a stranger's text. Here it becomes safe to store in a line and to print."""
+"""Make the text of logs, which strangers write, safe to store in a line and to print."""
 
 import re
 from urllib.parse import quote
@@ -13,9 +13,10 @@ _UNPRINTABLE_OR_STRAY_BYTE = re.compile(f"[{_UNPRINTABLE}\udc80-\udcff]")
 
 
 def printable(text: str) -> str:
-    """The text with what can't be shown percent-encoded, as a URL would have it."""
+    """Percent-encode the characters that can't be shown, as a URL would."""
     return _UNPRINTABLE_OR_STRAY_BYTE.sub(lambda found: quote(found[0], errors="surrogateescape"), text)
 
 
 def all_printable(values: pl.Series) -> pl.Series:
+    """Apply `printable` to a whole column."""
     return rewrite(values, f"[{_UNPRINTABLE}]", printable)

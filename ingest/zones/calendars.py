@@ -23,6 +23,7 @@ class Calendar:
     pinned: dict[date, int] = field(default_factory=dict)  # instants, as in `offsets`
 
     def start_of(self, day: date) -> int:
+        """Return the first instant of a day."""
         if day in self.pinned:
             return self.pinned[day]
         start = offsets.find_midnight(self.zone, day)
@@ -44,10 +45,14 @@ class Calendar:
 
     def find_days(self, times: pl.Series) -> pl.Series:
         """Find the day that each of these times in UTC is on."""
-        near = sorted({day + timedelta(step) for day in times.dt.date().unique() for step in (-1, 0, 1)})
-        starts = pl.Series([self.start_of(day) for day in near], dtype=pl.Int64)
-        begun = starts.search_sorted(times.dt.epoch("us"), side="right")
-        return pl.Series(times.name, near, dtype=pl.Date).gather(begun - 1)
+        # A time's own day is its day in UTC, or one next to that.
+        nearby = set()
+        for utc_day in times.dt.date().unique():
+            nearby.update([utc_day - ONE_DAY, utc_day, utc_day + ONE_DAY])
+        days = sorted(nearby)
+        starts = pl.Series([self.start_of(day) for day in days], dtype=pl.Int64)
+        days_begun = starts.search_sorted(times.dt.epoch("us"), side="right")
+        return pl.Series(times.name, days, dtype=pl.Date).gather(days_begun - 1)
 
 
 UTC_CALENDAR = Calendar(ZoneInfo("UTC"))

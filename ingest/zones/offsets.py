@@ -21,14 +21,17 @@ DAY = 86_400 * SECOND
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _YEAR = 365 * DAY
 # No line is loaded with a time outside of these, and `datetime` ends not far beyond them.
-_EARLIEST, _LATEST = -_YEAR, 1100 * _YEAR
+_EARLIEST = -_YEAR
+_LATEST = 1100 * _YEAR
 
 
 def to_instant(moment: datetime) -> int:
+    """Turn a datetime into microseconds since 1970."""
     return (moment - EPOCH) // timedelta.resolution
 
 
 def to_moment(instant: int) -> datetime:
+    """Turn microseconds since 1970 into a datetime in UTC."""
     return EPOCH + timedelta(microseconds=instant)
 
 
@@ -46,7 +49,7 @@ def parse_zone_file(name: str, content: bytes) -> ZoneInfo:
 
 
 def load_zone(name: str) -> ZoneInfo:
-    """Unlike `ZoneInfo(name)`, this notices that the machine's rules were updated while the process ran."""
+    """Load a zone by its present rules. `ZoneInfo(name)` would miss an update made while the process runs."""
     return parse_zone_file(name, read_zone_file(name))
 
 
@@ -58,29 +61,43 @@ def find_midnight(zone: ZoneInfo, day: date) -> int:
 
 def find_bounds(zone: str, first: date, last: date) -> tuple[datetime, datetime]:
     """Find when the first day begins and the last one ends, for a query. Postgres has zone rules of its own too."""
-    earliest, latest = to_moment(_EARLIEST).date(), to_moment(_LATEST).date()
-    first, last = (min(max(day, earliest), latest) for day in (first, last))
-    return to_moment(find_midnight(ZoneInfo(zone), first)), to_moment(
-        find_midnight(ZoneInfo(zone), last + timedelta(1))
-    )
+    start = find_midnight(ZoneInfo(zone), _clamp_day(first))
+    end = find_midnight(ZoneInfo(zone), _clamp_day(last) + timedelta(1))
+    return to_moment(start), to_moment(end)
+
+
+def _clamp_day(day: date) -> date:
+    """Move a day into the range in which lines can be loaded."""
+    earliest = to_moment(_EARLIEST).date()
+    latest = to_moment(_LATEST).date()
+    return min(max(day, earliest), latest)
 
 
 def find_offset(zone: ZoneInfo, instant: int) -> int:
+    """Find how far the zone's clock is ahead of UTC at an instant."""
     offset = to_moment(instant).astimezone(zone).utcoffset()
     return cast(timedelta, offset) // timedelta.resolution
 
 
 def find_changes(zone: ZoneInfo, start: int, end: int) -> list[int]:
     """Find the instants between these two at which the zone's offset changes."""
-    years = range(start // _YEAR, end // _YEAR + 1)
-    return [change for year in years for change in _find_changes_in_year(zone, year) if start < change < end]
+    changes = []
+    for year in range(start // _YEAR, end // _YEAR + 1):
+        for change in _find_changes_in_year(zone, year):
+            if start < change < end:
+                changes.append(change)
+    return changes
 
 
 @lru_cache(10_000)
 def _find_changes_in_year(zone: ZoneInfo, year: int) -> list[int]:
-    """`zoneinfo` doesn't list a zone's changes. So compare each day with the next, and halve those that differ."""
+    """Find the offset's changes in one stretch of 365 days, counted from 1970.
+
+    `zoneinfo` doesn't list a zone's changes. So compare each day with the next, and halve those that differ.
+    """
     changes = []
-    days = [(instant, find_offset(zone, instant)) for instant in range(year * _YEAR, (year + 1) * _YEAR + 1, DAY)]
+    day_starts = range(year * _YEAR, (year + 1) * _YEAR + 1, DAY)
+    days = [(instant, find_offset(zone, instant)) for instant in day_starts]
     for (before, old_offset), (after, new_offset) in pairwise(days):
         if old_offset == new_offset:
             continue
@@ -100,12 +117,14 @@ def read_clocks(clocks: pl.Series, zone: ZoneInfo) -> pl.DataFrame:
     The two differ only where the clock was put back. A time that the clock skipped has the offset from before.
     """
     clocks = clocks.clip(_EARLIEST, _LATEST)
-    start, end = cast(int, clocks.min()) - DAY, cast(int, clocks.max()) + DAY
+    start = cast(int, clocks.min()) - DAY
+    end = cast(int, clocks.max()) + DAY
     changes = find_changes(zone, start, end)
     offsets = [find_offset(zone, instant) for instant in [start, *changes]]
 
     # What the clock shows when each new offset takes over, by either reading.
-    earlier_from, later_from = [], []
+    earlier_from = []
+    later_from = []
     for change, (old_offset, new_offset) in zip(changes, pairwise(offsets), strict=True):
         earlier_from.append(change + max(old_offset, new_offset))
         later_from.append(change + new_offset)

@@ -14,10 +14,13 @@ from ingest.formats.errors.line_starts import (
     TRAILER,
     Head,
     head_of,
-    level_named,
+    normalise_level,
 )
 
 PATTERN_LENGTH = 300
+# How many characters are searched for the end of a message, and for an exception after it.
+_LONGEST_MESSAGE = 2000
+_LONGEST_TRACE = 20_000
 _SOURCE = re.compile(r" in (/[^\s:]{1,500})(?: on line |:)(\d{1,9})")
 _END = re.compile(r"\n|\\n|, client: |, referer: |Stack trace:")
 _EXCEPTION = re.compile(r"^\s*((?:[\w$]+\.)*[\w$]*(?:Error|Exception))\b", re.MULTILINE)
@@ -28,59 +31,116 @@ _PORT = re.compile(r"(?<=\d):\d+$")
 
 
 def level_of(head: Head | None, text: str) -> str:
+    """Return an event's level, which is one of LEVELS, or blank if it has none."""
     if not head:
         return ""
-    if head.server not in (NGINX, APACHE) and (found := PHP_ERROR.match(text, _gist(head, text))):
-        return level_named(found["php"])
-    if word := head.fields.get("level"):
-        return level_named(word)
-    if head.server == LIGHTTPD:  # which logs none
-        return "notice" if text.startswith(("server started", "server stopped", "logfiles cy"), head.end) else "error"
-    return level_named(found[1]) if (found := SECOND_LINE_LEVEL.match(text, text.find("\n") + 1)) else ""
+    if head.server not in (NGINX, APACHE):  # those two give a relayed PHP error a level of their own
+        php_error = PHP_ERROR.match(text, _find_message_start(head, text))
+        if php_error:
+            return normalise_level(php_error["php"])
+    word = head.fields.get("level")
+    if word:
+        return normalise_level(word)
+    if head.server == LIGHTTPD:  # it logs no level
+        if text.startswith(("server started", "server stopped", "logfiles cy"), head.end):
+            return "notice"
+        return "error"
+    second_line = SECOND_LINE_LEVEL.match(text, text.find("\n") + 1)
+    if second_line:
+        return normalise_level(second_line[1])
+    return ""
 
 
 def group_of(head: Head | None, text: str) -> tuple[int, str]:
-    """The message without what varies between repeats, and a number for that which no release may change."""
-    start = _gist(head, text) if head else 0
-    if head and head.fields.get("half"):  # the message is on the second line
+    """Return the number of an event's group, and its pattern: the message without what varies between repeats.
+
+    The numbers are stored, so no release may change them.
+    """
+    if not head:
+        start = 0
+    elif head.fields.get("half"):  # only old Tomcat logs AM or PM, and its message is on the second line
         start = text.find("\n") + 1
-    end = _END.search(text, start + 1, start + 2000)
-    line = text[start : end.start() if end else start + 2000]
-    thrown = _EXCEPTION.search(text, end.start(), end.start() + 20_000) if end and end[0] == "\n" else None
-    return _pattern(_PATH.sub("…", line) if "/" in line else line, thrown[1] if thrown else "")
+    else:
+        start = _find_message_start(head, text)
+
+    line = text[start : start + _LONGEST_MESSAGE]
+    exception = ""
+    end = _END.search(text, start + 1, start + _LONGEST_MESSAGE)
+    if end:
+        line = text[start : end.start()]
+    if end and end[0] == "\n":  # a trace may follow
+        thrown = _EXCEPTION.search(text, end.start(), end.start() + _LONGEST_TRACE)
+        if thrown:
+            exception = thrown[1]
+    if "/" in line:
+        line = _PATH.sub("…", line)
+    return _make_pattern(line, exception)
 
 
-def _gist(head: Head, text: str) -> int:
-    """Where the message begins. FastCGI joins all of a request's PHP messages, and a fatal one is the last."""
+def _find_message_start(head: Head, text: str) -> int:
+    """Find where the message begins. FastCGI joins all of a request's PHP messages, and a fatal one is the last."""
     return max(head.end, text.rfind("PHP message: "))
 
 
 @lru_cache(maxsize=4096)
-def _pattern(line: str, thrown: str) -> tuple[int, str]:
-    line, where = line.removeprefix("PHP message: "), ""
-    if source := _SOURCE.search(line):
-        line, where = line[: source.start()], f" in {source[1]}:{source[2]}"
-    pattern = _NUMBER.sub("#", line.strip()[:PATTERN_LENGTH]) + where + (f" ({thrown})" if thrown else "")
-    return int.from_bytes(hashlib.blake2b(pattern.encode(), digest_size=8).digest()) >> 1, pattern
+def _make_pattern(line: str, exception: str) -> tuple[int, str]:
+    """Replace a message's numbers by #, but keep its place in the source code. Return a hash of that, and the text."""
+    line = line.removeprefix("PHP message: ")
+    where = ""
+    source = _SOURCE.search(line)
+    if source:
+        line = line[: source.start()]
+        where = f" in {source[1]}:{source[2]}"
+    pattern = _NUMBER.sub("#", line.strip()[:PATTERN_LENGTH]) + where
+    if exception:
+        pattern += f" ({exception})"
+    digest = hashlib.blake2b(pattern.encode(), digest_size=8).digest()
+    return int.from_bytes(digest) >> 1, pattern  # 63 bits fit a signed column
 
 
 def details_of(text: str) -> dict[str, Any]:
-    """For the events that are shown. A visitor can forge `client` and `source`: nothing is decided by them."""
+    """Read the parts of an event that its page shows. Those that it lacks are None.
+
+    A visitor can forge `client` and `source`, so nothing may be decided by them.
+    """
+    details: dict[str, Any] = dict.fromkeys(["message", "format", "module", "pid", "client", "code", "source"])
+    details["message"] = message = text
     head = head_of(text.partition("\n")[0])
-    fields, message = (head.fields, text[head.end :]) if head else ({}, text)
-    client = fields.get("client")
-    if client and fields.get("pid"):  # Apache 2.4 adds the port
-        client = _PORT.sub("", client) if "." in client or client.count(":") > 2 else client
-    if head and head.server == NGINX and (trailer := TRAILER.search(message)):
-        client = trailer[1]
-    code, source, pid = _CODE.match(message), _SOURCE.search(message), fields.get("pid")
-    relayed = fields.get("stream") if head and head.server != NGINX else None
-    return {
-        "message": (fields.get("cause") or relayed or "") + message,
-        "format": head and head.server,
-        "module": fields.get("module") or None,
-        "pid": int(pid[:18]) if pid else None,
-        "client": client,
-        "code": code and code[1],
-        "source": source and f"{source[1]}:{source[2]}",
-    }
+    if head:
+        message = text[head.end :]
+        details["message"] = _find_message_prefix(head) + message
+        details["format"] = head.server
+        details["module"] = head.fields.get("module") or None
+        details["client"] = _find_client(head, message)
+        pid = head.fields.get("pid")
+        if pid:
+            details["pid"] = int(pid[:18])  # more digits would not fit 64 bits
+    code = _CODE.match(message)
+    if code:
+        details["code"] = code[1]
+    source = _SOURCE.search(message)
+    if source:
+        details["source"] = f"{source[1]}:{source[2]}"
+    return details
+
+
+def _find_message_prefix(head: Head) -> str:
+    """Return the part of a head that a reader needs with the message: its cause, or whose output it relays."""
+    cause = head.fields.get("cause")
+    if cause:
+        return cause
+    if head.server == NGINX:  # its `stream` is only the number of a connection
+        return ""
+    return head.fields.get("stream") or ""
+
+
+def _find_client(head: Head, message: str) -> str | None:
+    if head.server == NGINX:
+        trailer = TRAILER.search(message)
+        if trailer:
+            return trailer[1]
+    client = head.fields.get("client")
+    is_apache_2_4 = bool(head.fields.get("pid"))  # it adds the port to the client
+    if client and is_apache_2_4 and ("." in client or client.count(":") > 2):
+        return _PORT.sub("", client)
+    return client

@@ -27,108 +27,156 @@ _PHPS_FIRST = re.compile(r" ?(?:NOTICE: |PHP message: |PHP )")
 
 @dataclass(slots=True)
 class EventLines:
+    """The lines that make up one event."""
+
     head: Head | None
     index: int  # of its first line
-    offset: int  # in characters
+    offset: int  # of its first line, in characters
     lines: list[str]
 
 
-def events_in(lines: list[str], *, resumed: bool = False) -> list[EventLines]:
-    """Every line is in one event. Where a log is `resumed`, the first line is only there for its time."""
+def gather_events(lines: list[str], *, resumed: bool = False) -> list[EventLines]:
+    """Put every line into one event. Where a log is `resumed`, the first line is only there for its time."""
+    first_real = int(resumed)  # no line joins an event before this one
     events: list[EventLines] = []
-    offset, opener = 0, -1  # the latest event with a head, if that is nginx's
+    offset = 0
+    latest_nginx = -1  # the place of the latest event with a head, if that head is nginx's
     for index, line in enumerate(lines):
         head = head_of(line)
-        if not head and opener >= resumed and offset - events[opener].offset < NGINX_LIMIT and TRAILER.search(line):
-            events[opener].lines = lines[events[opener].index : index + 1]  # even if it seemed to have ended
-            del events[opener + 1 :]
-        elif len(events) > resumed and _continues(events[-1], line, head, offset):
+        if not head and latest_nginx >= first_real and _ends_nginx_message(events[latest_nginx], line, offset):
+            # All the lines since belong to that message, even if it seemed to have ended.
+            events[latest_nginx].lines = lines[events[latest_nginx].index : index + 1]
+            del events[latest_nginx + 1 :]
+        elif len(events) > first_real and _continues_event(events[-1], line, head, offset):
             events[-1].lines.append(line)
         else:
-            if head:
-                opener = len(events) if head.server == NGINX else -1
+            if head and head.server == NGINX:
+                latest_nginx = len(events)
+            elif head:
+                latest_nginx = -1
             events.append(EventLines(head, index, offset, [line]))
         offset += len(line) + 1
     return events
 
 
-def _continues(event: EventLines, line: str, head: Head | None, offset: int) -> bool:
-    """In a shared log, a stray line may be another site's. So it joins only where its server writes such lines."""
-    first = event.head
-    if head and (not first or head.server != first.server or head.server == NGINX):
-        return False
+def _ends_nginx_message(event: EventLines, line: str, offset: int) -> bool:
+    return offset - event.offset < NGINX_LIMIT and bool(TRAILER.search(line))
+
+
+def _continues_event(event: EventLines, line: str, head: Head | None, offset: int) -> bool:
+    """Tell whether a line, with this head and offset, belongs to the event before it.
+
+    In a shared log, a stray line may be another site's. So it joins only where its server writes such lines.
+    """
     if len(event.lines) >= MOST_LINES or len(line) > LONGEST_CONTINUATION:
         return False
-    if head and first:
-        return _same_writer(first, head) and _goes_on(event, line[head.end :], head)
-    if not line.strip() or (first and first.server in (PHP, TOMCAT)):
+    first = event.head
+    if head:
+        if not first or head.server != first.server or head.server == NGINX:
+            return False
+        return _have_same_writer(first, head) and _continues_after_head(event, line[head.end :], head)
+
+    if not line.strip():
         return True
-    if first and first.server == NGINX:
+    if not first:
+        return _is_part_of_trace(line, event.lines[-1])
+    if first.server == NGINX:
         unfinished = offset - event.offset < NGINX_LIMIT and not any(map(TRAILER.search, event.lines))
         return unfinished and bool(first.fields.get("stream") or _TRACE.match(line))
-    return not first and _in_trace(line, event.lines[-1])
+    return first.server in (PHP, TOMCAT)
 
 
-def _same_writer(first: Head, head: Head) -> bool:
+def _have_same_writer(first: Head, head: Head) -> bool:
     return all(first.fields.get(name) == head.fields.get(name) for name in ("pid", "client", "name", "later_name"))
 
 
-def _goes_on(event: EventLines, message: str, head: Head) -> bool:
-    """Some servers put their own head before each line of a trace."""
+def _continues_after_head(event: EventLines, message: str, head: Head) -> bool:
+    """Tell whether a message goes on with the event. Some servers put their own head before each line of a trace."""
     if event.head and head.fields.get("stream") and event.head.fields.get("stream"):
-        return bool(_TRACE.match(message)) or (head.clock() == event.head.clock() and not _PHPS_FIRST.match(message))
-    return _in_trace(message, event.lines[-1][head.end :])
+        # Both relay a program's output. Lines of one moment belong together, until PHP begins a new message.
+        if _TRACE.match(message):
+            return True
+        return head.clock() == event.head.clock() and not _PHPS_FIRST.match(message)
+    return _is_part_of_trace(message, event.lines[-1][head.end :])
 
 
-def _in_trace(message: str, before: str) -> bool:
-    return bool(_TRACE.match(message) or (before.startswith("    ") and _PYTHONS_LAST.match(message)))
+def _is_part_of_trace(message: str, before: str) -> bool:
+    """Tell whether a message is a line of a stack trace. Python's ends with the exception, after an indented line."""
+    if _TRACE.match(message):
+        return True
+    return before.startswith("    ") and bool(_PYTHONS_LAST.match(message))
 
 
-def lines_in(layout: Layout, blocks: list[bytes]) -> pl.DataFrame:
-    """Without their wrappers."""
+def unwrap_lines(layout: Layout, blocks: list[bytes]) -> pl.DataFrame:
+    """Split blocks into lines, and take their wrappers off."""
     return layout.unwrap(split_lines(blocks).to_frame().with_columns(file=0))
 
 
 def measure_lines(layout: Layout, blocks: list[bytes], lines: list[str]) -> torn_messages.Text:
-    """Give each of the lines that `lines_in` made of these blocks the size with which its server wrote it."""
+    """Give each of the lines that `unwrap_lines` made of these blocks the size with which its server wrote it."""
     if layout.wrappers:
         sizes = [torn_messages.estimate_size(line) for line in lines]
     else:
-        sizes = [len(raw) + 1 for block in blocks for raw in block.removesuffix(b"\n").split(b"\n")]
+        sizes = []
+        for block in blocks:
+            sizes += [len(raw) + 1 for raw in block.removesuffix(b"\n").split(b"\n")]
     # The first line is only there for its time, and may come from far back. No message reaches across it.
-    lines, sizes = ["", *lines[1:]], [NGINX_LIMIT, *sizes[1:]]
+    lines = ["", *lines[1:]]
+    sizes = [NGINX_LIMIT, *sizes[1:]]
     return torn_messages.Text(lines, sizes, exact=not layout.wrappers, unterminated=not blocks[-1].endswith(b"\n"))
 
 
 def first_open_line(headers: bytes, next_line: int) -> int:
-    """The number of the line at which a log's open events begin, from that of the line after its last whole one."""
-    return next_line - max(0, headers.count(b"\n") - 1)
+    """Return the number of the line at which a log's open events begin. `next_line` follows its last whole line."""
+    open_lines = max(0, headers.count(b"\n") - 1)  # the first header is only there for its time
+    return next_line - open_lines
 
 
-def _unfinished(layout: Layout, headers: bytes, data: bytes) -> bytes:
-    """The headers after `data`. Mostly its end is enough to tell them."""
-    if not (data := data[: data.rfind(b"\n") + 1]):
+def _find_headers_after(layout: Layout, headers: bytes, data: bytes) -> bytes:
+    """Return the log's headers after `data`: a line with a time, and then the lines of the events that may grow."""
+    data = data[: data.rfind(b"\n") + 1]  # whole lines only
+    if not data:
         return headers
-    tail = data[data.find(b"\n", -TAIL_BYTES) + 1 :] if len(data) > TAIL_BYTES else b""
-    for text in filter(None, [tail, (headers or b"\n") + data]):
-        lines = lines_in(layout, [text])["line"].to_list()
-        measured = measure_lines(layout, [text], lines)
-        passed = _up_to_first_open(events_in(lines, resumed=True), measured)
-        has_context = measured.earliest_start(passed[-1].index) > 1
-        if text is not tail or (has_context and any(map(_surely_begins, passed[2:]))):
-            break
-    raw = text.split(b"\n")
-    dated = next((raw[event.index] for event in reversed(passed[:-1]) if event.head and event.head.clock()), b"")
-    return b"\n".join([b"" if _surely_begins(passed[-1]) else dated, *raw[passed[-1].index :]])
+
+    # Mostly the end of the data is enough to tell. It is if an event surely begins there, with enough lines before it.
+    if len(data) > TAIL_BYTES:
+        tail = data[data.find(b"\n", -TAIL_BYTES) + 1 :]
+        if tail:
+            passed, measured = _read_up_to_first_open(layout, tail)
+            has_context = measured.earliest_start(passed[-1].index) > 1
+            if has_context and any(map(_surely_begins_event, passed[2:])):
+                return _cut_headers(tail, passed)
+    text = (headers or b"\n") + data
+    passed, _measured = _read_up_to_first_open(layout, text)
+    return _cut_headers(text, passed)
 
 
-def _up_to_first_open(events: list[EventLines], text: torn_messages.Text) -> list[EventLines]:
-    """Return the events that no later line can change, followed by the first that one can."""
+def _cut_headers(text: bytes, passed: list[EventLines]) -> bytes:
+    """Cut the headers out of a text, given its events up to the first open one."""
+    raw_lines = text.split(b"\n")
+    *closed, first_open = passed
+    dated_line = b""
+    if not _surely_begins_event(first_open):
+        for event in reversed(closed):
+            if event.head and event.head.clock():
+                dated_line = raw_lines[event.index]
+                break
+    return b"\n".join([dated_line, *raw_lines[first_open.index :]])
+
+
+def _read_up_to_first_open(layout: Layout, data: bytes) -> tuple[list[EventLines], torn_messages.Text]:
+    """Return the events that no later line can change, followed by the first that one can; and the measured lines."""
+    lines = unwrap_lines(layout, [data])["line"].to_list()
+    text = measure_lines(layout, [data], lines)
+    events = gather_events(lines, resumed=True)
+
     # Lines join an event by their characters, and are torn from it by their bytes.
     characters = sum(map(len, text.lines)) + len(text.lines)
     passed = events[:2]
     for event in events[2:]:
-        if min(characters - event.offset, text.offsets[-1] - text.offsets[event.index]) >= NGINX_LIMIT:
+        characters_since = characters - event.offset
+        bytes_since = text.offsets[-1] - text.offsets[event.index]
+        if min(characters_since, bytes_since) >= NGINX_LIMIT:
             passed.append(event)
 
     # Read again without its beginning, the rest of a torn message would pass for real events.
@@ -137,41 +185,45 @@ def _up_to_first_open(events: list[EventLines], text: torn_messages.Text) -> lis
     start = min((tear.start for tear in cut_tears), default=first_open)
     while len(passed) > 2 and passed[-1].index > start:
         passed.pop()
-    return passed
+    return passed, text
 
 
-def _surely_begins(event: EventLines) -> bool:
-    """Whatever came before, this line begins an event, and has its own time."""
+def _surely_begins_event(event: EventLines) -> bool:
+    """Tell whether an event's first line has its own time, and would begin an event whatever came before it."""
     head = event.head
     if not (head and head.clock()):
         return False
+    if head.server == NGINX:
+        return True
     message = event.lines[0][head.end :]
-    relayed = head.fields.get("stream") and not _PHPS_FIRST.match(message)
-    return head.server == NGINX or not (relayed or _TRACE.match(message) or event.index < 2)
+    is_relayed = head.fields.get("stream") and not _PHPS_FIRST.match(message)
+    return not (is_relayed or _TRACE.match(message) or event.index < 2)
 
 
-def share_known(lines: list[str]) -> float:
-    """Of the events in these lines, how many begin as some server's do."""
-    events = [event for event in events_in(lines) if event.lines[0].strip()]
+def measure_known_share(lines: list[str]) -> float:
+    """Return the share of the events in these lines that begin as some server's do."""
+    events = [event for event in gather_events(lines) if event.lines[0].strip()]
     return sum(event.head is not None for event in events) / max(1, len(events))
 
 
-def without_quoted(lines: list[str]) -> list[str]:
-    """Blank where nginx or PHP quotes a line, which a visitor can make look like an access log's."""
+def blank_quoted_lines(lines: list[str]) -> list[str]:
+    """Blank the lines that nginx or PHP quotes in an event, since a visitor can make them look like an access log's."""
     if not any(map(line_starts.head_of, lines)):
         return lines
-    quoting = (NGINX, PHP)
-    return [
-        "" if number and event.head and event.head.server in quoting and event.head.clock() else line
-        for event in events_in(lines)
-        for number, line in enumerate(event.lines)
-    ]
+    result = []
+    for event in gather_events(lines):
+        first, *rest = event.lines
+        if event.head and event.head.server in (NGINX, PHP) and event.head.clock():
+            rest = [""] * len(rest)
+        result += [first, *rest]
+    return result
 
 
 FORMAT = Format(
     "error",
-    "",
-    (lambda lines: rejected(lines, "this log was first loaded as an access log"),),
+    signature="",
+    # `event_rows` reads error logs. This cut is only reached if one is read as an access log.
+    cuts=(lambda lines: rejected(lines, "this log was first loaded as an access log"),),
     kind=ERROR,
-    unfinished=_unfinished,
+    unfinished=_find_headers_after,
 )

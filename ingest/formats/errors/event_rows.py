@@ -1,4 +1,4 @@
-"""From pieces of error logs to a row for each event. No Django here."""
+"""Parse a piece of an error log into a row for each event."""
 
 import re
 from dataclasses import dataclass
@@ -29,6 +29,7 @@ SCHEMA: dict[str, Any] = {
 }
 LONGEST_TEXT = 200_000
 AHEAD = timedelta(2)  # an event that is dated later would stay on top of every list
+# The columns that are read from an event's own lines.
 _READ = {name: kind for name, kind in SCHEMA.items() if name not in ("log", "open_at", "time")}
 _READ |= {"clock": pl.String, "zone": pl.String}
 _BETWEEN_BREAKS = re.compile(r"[^\n\t]+")
@@ -41,27 +42,46 @@ class Parsed:
 
 
 def parse(layout: Layout, headers: bytes, blocks: list[bytes], first_line: int, written: date) -> Parsed:
-    """`headers` are those that `ingest.formats.errors.event_lines` describes."""
+    """Parse the blocks of an error log that begin at line number `first_line`.
+
+    `headers` are the lines that are read again with them, as `event_lines` describes.
+    """
     headers = headers or b"\n"
-    frame, before = event_lines.lines_in(layout, [headers, *blocks]), headers.count(b"\n")
-    lines, unterminated = frame["line"].to_list(), not blocks[-1].endswith(b"\n")
-    events = event_lines.events_in(lines, resumed=True)
-    copies = frame["copies"].to_list() if "copies" in frame else None
-    tears = torn_messages.find_tears(event_lines.measure_lines(layout, [headers, *blocks], lines))
-    torn = {index for tear in tears for index in tear}
-    rows = [_row(event, copies, torn, unterminated and event is events[-1]) for event in events]
+    header_count = headers.count(b"\n")
+    frame = event_lines.unwrap_lines(layout, [headers, *blocks])
+    lines = frame["line"].to_list()
+    events = event_lines.gather_events(lines, resumed=True)
+    copies = None
+    if "copies" in frame:
+        copies = frame["copies"].to_list()
+    torn: set[int] = set()
+    for tear in torn_messages.find_tears(event_lines.measure_lines(layout, [headers, *blocks], lines)):
+        torn.update(tear)
+
+    unterminated = not blocks[-1].endswith(b"\n")
+    rows = [_make_row(event, copies, torn, unterminated and event is events[-1]) for event in events]
     read = pl.DataFrame(rows, _READ, orient="row")
     if "wrapper_time" in frame and read["clock"].has_nulls():
-        outer = frame[read["line"]].with_columns(written=written).select(wrappers.wrapper_time()).to_series()
+        outer = frame[read["line"]].with_columns(written=written).select(wrappers.extract_wrapper_time()).to_series()
         read = read.with_columns(clock=pl.coalesce("clock", outer))
-    found = read.with_columns(time=_times(read, layout, written), line=col("line").cast(pl.Int64) + first_line - before)
-    found = found.slice(1).filter(col("lines") > 0).drop("clock", "zone").with_columns(col("line").cast(pl.UInt32))
-    return Parsed(found, sum(1 for line in lines[before:] if line.strip()))
+    line_number = col("line").cast(pl.Int64) + first_line - header_count
+    found = read.with_columns(time=_read_times(read, layout, written), line=line_number)
+    found = found.slice(1)  # the first line was only there for its time
+    found = found.filter(col("lines") > 0).drop("clock", "zone").with_columns(col("line").cast(pl.UInt32))
+    return Parsed(found, sum(1 for line in lines[header_count:] if line.strip()))
 
 
-def _row(event: EventLines, copies: list[int | None] | None, torn: set[int], unterminated: bool) -> list[Any]:
-    head, lines = event.head, event.lines
-    text = lines[0] if len(lines) == 1 else "\n".join(lines).rstrip()
+def _make_row(event: EventLines, copies: list[int | None] | None, torn: set[int], unterminated: bool) -> list[Any]:
+    """Describe an event by the columns of _READ. `copies` and `torn` go by the index of a line."""
+    head = event.head
+    lines = event.lines
+    if len(lines) == 1:
+        text = lines[0]
+        line_count = int(bool(text.strip()))
+    else:
+        text = "\n".join(lines).rstrip()
+        line_count = sum(1 for line in lines if line.strip())
+
     is_torn = not torn.isdisjoint(range(event.index, event.index + len(lines)))
     if is_torn or len(text) > LONGEST_TEXT:
         site = event_sites.IN_DOUBT
@@ -70,24 +90,28 @@ def _row(event: EventLines, copies: list[int | None] | None, torn: set[int], unt
     if len(text) > LONGEST_TEXT:
         text = f"{text[:LONGEST_TEXT]} […]"
     if not text.isprintable():
-        text, site = _BETWEEN_BREAKS.sub(lambda part: printable(part[0]), text), printable(site)
-    zone = head and head.fields.get("zone")
-    return [
-        event.index,
-        len(lines) - sum(not line.strip() for line in lines) if len(lines) > 1 else int(bool(text.strip())),
-        (copies and copies[event.index]) or 1,
-        descriptions.level_of(head, text),
-        site,
-        *descriptions.group_of(head, text),
-        text,
-        head and head.clock(),
-        zone if zone and zone in names.zones() else None,
-    ]
+        text = _BETWEEN_BREAKS.sub(lambda part: printable(part[0]), text)
+        site = printable(site)
+
+    copy_count = 1
+    if copies:
+        copy_count = copies[event.index] or 1
+    clock = None
+    zone = None
+    if head:
+        clock = head.clock()
+        zone = head.fields.get("zone")
+    if zone and zone not in names.zones():
+        zone = None
+    group, pattern = descriptions.group_of(head, text)
+    level = descriptions.level_of(head, text)
+    return [event.index, line_count, copy_count, level, site, group, pattern, text, clock, zone]
 
 
-def _times(read: pl.DataFrame, layout: Layout, written: date) -> pl.Series:
-    """A line without a time has that of the event before it, else after it, else its file's."""
-    now, zone = datetime.now(UTC), read["zone"].fill_null(layout.zones.given or layout.zones.default)
+def _read_times(read: pl.DataFrame, layout: Layout, written: date) -> pl.Series:
+    """Give each event a time. One without takes that of the event before it, else after it, else its file's."""
+    now = datetime.now(UTC)
+    zone = read["zone"].fill_null(layout.zones.given or layout.zones.default)
     last_resort = min(now, datetime.combine(written, time(23, 59, 59), UTC))
     if read["clock"].null_count() == read.height:
         return pl.repeat(last_resort, read.height, dtype=SCHEMA["time"], eager=True)

@@ -14,8 +14,10 @@ from customers import names
 from ingest.formats.errors.event_lines import EventLines
 from ingest.formats.errors.line_starts import APACHE, FPM, NGINX, NGINX_LIMIT, PHP_ERROR, TOMCAT, TRAILER, Head
 
-# A site is a vhost's name, FOLDER and a path that ends in a slash, or one of the other two.
-FOLDER, NOWHERE, IN_DOUBT = "folder:", "", "?"
+# A site is a vhost's name, or one of these three.
+FOLDER = "folder:"  # followed by a path that ends in a slash
+NOWHERE = ""  # the event names no site
+IN_DOUBT = "?"  # a visitor may have forged what it names
 NAMELESS = {FOLDER, NOWHERE, IN_DOUBT}
 DEEPEST = 10  # folders
 CUT_OFF = 8000  # Apache cuts a line at 8,192 bytes, and PHP's own end goes with it
@@ -41,62 +43,114 @@ _FOLDERS = re.compile(rf"(?:/[^/\s:]{{1,255}}(?=/)){{1,{DEEPEST}}}/")
 
 
 def site_of(event: EventLines, text: str, *, unterminated: bool = False) -> str:
-    if not (head := event.head) or head.server == TOMCAT:
+    """Tell an event's site. `text` is its lines joined, and `unterminated` says that the last may not be whole."""
+    head = event.head
+    if not head or head.server == TOMCAT:
         return NOWHERE
     message = text[head.end :]
     if head.server == NGINX:
-        return _of_nginx(head, text, message, unterminated)
-    if name := _name(head.fields.get("name") or head.fields.get("later_name") or ""):
+        return _place_nginx_event(head, text, message, unterminated)
+    name = _clean_name(head.fields.get("name") or head.fields.get("later_name") or "")
+    if name:
         return name
     if PHP_ERROR.match(message):
-        cut = any(len(line) >= CUT_OFF or line.endswith(("...", '..."')) for line in event.lines)
-        return NOWHERE if cut else _of_php(message)
+        is_cut_off = any(len(line) >= CUT_OFF or line.endswith(("...", '..."')) for line in event.lines)
+        if is_cut_off:
+            return NOWHERE
+        return _place_php_error(message)
     if head.server == APACHE:
-        module = head.fields["module"]
-        found = (_APACHE_FILE.match(message) or _HTACCESS.match(message)) if module in _APACHE_MODULES else None
-        found = found or _NO_SCRIPT.match(message)
-        return _folder([found[1].partition(", referer: ")[0]]) if found else NOWHERE
-    found = None if head.server == FPM and head.fields["stream"] else _FPM_SCRIPT.match(message)
-    return _folder([found[1] or found[2]]) if found else NOWHERE
-
-
-def _of_nginx(head: Head, text: str, message: str, unterminated: bool) -> str:
-    if not (trailers := list(TRAILER.finditer(message))):
+        return _place_apache_event(head, message)
+    if head.server == FPM and head.fields["stream"]:  # a script's output, which may say anything
         return NOWHERE
-    first, end = trailers[0], trailers[0].end()
+    script = _FPM_SCRIPT.match(message)
+    if script:
+        return _find_common_folder([script[1] or script[2]])
+    return NOWHERE
+
+
+def _place_apache_event(head: Head, message: str) -> str:
+    """Place an event by the file that Apache names, in those messages that only Apache's own modules write."""
+    found = None
+    if head.fields["module"] in _APACHE_MODULES:
+        found = _APACHE_FILE.match(message) or _HTACCESS.match(message)
+    if not found:
+        found = _NO_SCRIPT.match(message)
+    if not found:
+        return NOWHERE
+    path = found[1].partition(", referer: ")[0]
+    return _find_common_folder([path])
+
+
+def _place_nginx_event(head: Head, text: str, message: str, unterminated: bool) -> str:
+    """Place an event by the server that its trailer names, or else by its file."""
+    trailers = list(TRAILER.finditer(message))
+    if not trailers:
+        return NOWHERE
+    first = trailers[0]
+    server = first[2]
+    end = first.end()
+    is_about_a_request = head.fields.get("stream")
+    is_whole = _AFTER_TRAILER.fullmatch(message, end) or (end == len(message) and not unterminated)
+    may_be_cut_off = len(text.encode()) >= NGINX_LIMIT - 8
+    if not is_about_a_request or not is_whole or may_be_cut_off:
+        return IN_DOUBT
+
     file = _NGINX_FILE.match(message, 0, first.start())
-    whole = _AFTER_TRAILER.fullmatch(message, end) or (end == len(message) and not unterminated)
-    if not (head.fields.get("stream") and whole) or len(text.encode()) >= NGINX_LIMIT - 8:
-        return IN_DOUBT
-    if any(other[2] != first[2] for other in trailers[1:]):
-        # The first is nginx's if nothing before it is a visitor's, or only a file's name that the request lacks it in.
-        unforged = file and "\n" not in message and first[0] not in unquote(message[end:])
-        if not (unforged or _NGINX_PLAIN.fullmatch(message, 0, first.start())):
+    if any(other[2] != server for other in trailers[1:]):
+        # Some trailer is forged. The first is nginx's own if no text before it can be a visitor's, or if that text is
+        # only a file's name, and the request shows that the visitor didn't put the trailer into it.
+        follows_plain_text = _NGINX_PLAIN.fullmatch(message, 0, first.start())
+        follows_honest_file = file and "\n" not in message and first[0] not in unquote(message[end:])
+        if not (follows_plain_text or follows_honest_file):
             return IN_DOUBT
-    if ":" not in first[2] and (name := _name(first[2])):  # before the request, nginx gives its own address and port
-        return name
+    if ":" not in server:  # before it has a request, nginx gives its own address and port
+        name = _clean_name(server)
+        if name:
+            return name
     if file:
-        return _folder([file[1]])
+        return _find_common_folder([file[1]])
     relayed = message.removeprefix('FastCGI sent in stderr: "')
-    return _of_php(relayed) if PHP_ERROR.match(relayed) else NOWHERE
+    if PHP_ERROR.match(relayed):
+        return _place_php_error(relayed)
+    return NOWHERE
 
 
-def _of_php(message: str) -> str:
-    """PHP ends an error with its file and line. That file may be `Unknown`, and then any path is a visitor's."""
-    ends = message.count(" on line ")
-    return _folder(_PHP_PATH.findall(message)) if ends and ends == len(_PHP_END.findall(message)) else NOWHERE
+def _place_php_error(message: str) -> str:
+    """Place a PHP error by the files that it names."""
+    # PHP ends an error with its file and line. That file may be `Unknown`, and then any path is a visitor's.
+    endings = message.count(" on line ")
+    if endings and endings == len(_PHP_END.findall(message)):
+        return _find_common_folder(_PHP_PATH.findall(message))
+    return NOWHERE
 
 
-def _name(text: str) -> str:
-    name = names.normalise(text) if text.endswith(".") else text.lower()
-    return name if _NAME.fullmatch(name) else ""
+def _clean_name(text: str) -> str:
+    """Return a vhost's name in its normal spelling, or blank if the text is none."""
+    if text.endswith("."):
+        name = names.normalise(text)
+    else:
+        name = text.lower()
+    if _NAME.fullmatch(name):
+        return name
+    return ""
 
 
-def _folder(paths: list[str]) -> str:
-    """The deepest that holds them all."""
-    if any("/.." in path and re.search(r"/\.\.(?![\w.])", path) for path in paths):
+def _find_common_folder(paths: list[str]) -> str:
+    """Return the site for the deepest folder that holds all these paths."""
+    folders = set()
+    for path in paths:
+        if "/.." in path and re.search(r"/\.\.(?![\w.])", path):  # it may lead anywhere
+            return IN_DOUBT
+        found = _FOLDERS.match(path)
+        if found:
+            folders.add(found[0])
+        else:
+            folders.add("/")
+    if folders == {"/"}:
+        return NOWHERE
+    if len(folders) == 1:
+        return FOLDER + folders.pop()
+    common = commonpath(list(folders))
+    if common == "/":
         return IN_DOUBT
-    folders = [found[0] if (found := _FOLDERS.match(path)) else "/" for path in paths]
-    if len(set(folders)) == 1:
-        return NOWHERE if folders[0] == "/" else FOLDER + folders[0]
-    return IN_DOUBT if (common := commonpath(folders)) == "/" else f"{FOLDER}{common}/"
+    return f"{FOLDER}{common}/"

@@ -4,9 +4,15 @@ import re
 from typing import NamedTuple
 
 LEVELS = ("critical", "error", "warning", "notice", "info", "debug")
-NGINX, APACHE, PHP, FPM, TOMCAT, LIGHTTPD = "nginx", "apache", "php", "php-fpm", "tomcat", "lighttpd"
+NGINX = "nginx"
+APACHE = "apache"
+PHP = "php"
+FPM = "php-fpm"
+TOMCAT = "tomcat"
+LIGHTTPD = "lighttpd"
 NGINX_LIMIT = 2048  # bytes of one message, its newlines too. No line changes an event that began further back
 TRAILER = re.compile(r", client: ([^\s,]+), server: ([^,\n]*)")  # what nginx adds to a message about a request
+# Each level, with the words that servers have for it.
 _WORDS = {
     "critical": "emerg alert crit",
     "error": "error err severe fatal parse recoverable catchable",
@@ -33,6 +39,7 @@ _AFTER_APACHES_TIME = (
     rf"(?(module)(?:{_VHOST.replace('NAME', 'later_name')}(?=\[pid ))?)(?:\[pid (?P<pid>\d+)(?::tid \d+)?\] )?"
     r"(?:(?P<cause>(?:[\w.]+\(\d+\): )?(?:\(-?\d+\)[^:\[]{1,80}: )?)\[(?:client|remote) (?P<client>[^\]\s]+)\] )?"
 )
+# A line has the first of these heads that it fits.
 _HEADS = [
     (server, re.compile(pattern, re.ASCII))
     for server, pattern in [
@@ -63,27 +70,37 @@ SECOND_LINE_LEVEL = re.compile(rf"({_JAVA_LEVEL}): ")
 
 
 class Head(NamedTuple):
+    """What a server puts before its message, such as the time and the level."""
+
     server: str  # the program that writes such lines
     fields: dict[str, str | None]  # `stream` is there if the line is about a request, or relays a program's output
     end: int  # where the message begins
 
     def clock(self) -> str | None:
-        """In one of the spellings of `ingest.formats.times`."""
+        """Return the line's time in one of the spellings of `ingest.formats.times`, or None if it has none."""
         fields = self.fields
-        if not (time := fields.get("time")):
+        time = fields.get("time")
+        if not time:
             return fields.get("clock")
-        if half := fields.get("half"):
-            time = f"{int(time[:-6]) % 12 + 12 * (half == 'P')}{time[-6:]}"
+        half = fields.get("half")
+        if half:  # the A or P of a clock with 12 hours
+            hours, _, rest = time.partition(":")
+            hour = int(hours) % 12
+            if half == "P":
+                hour += 12
+            time = f"{hour}:{rest}"
         return f"{fields['day']}/{fields['month']}/{fields['year']}:{time}"
 
 
 def head_of(line: str) -> Head | None:
+    """Read the head of a line. Return None if the line doesn't begin as any server's do."""
     for server, pattern in _HEADS:
-        if found := pattern.match(line):
+        found = pattern.match(line)
+        if found:
             return Head(server, found.groupdict(), found.end())
     return None
 
 
-def level_named(word: str) -> str:
-    """One of LEVELS, or blank."""
+def normalise_level(word: str) -> str:
+    """Turn a server's word for a level, such as "Fatal error", into one of LEVELS, or blank if it is unknown."""
     return _LEVEL_OF.get(word) or _LEVEL_OF.get(word.partition(" ")[0].lower(), "")

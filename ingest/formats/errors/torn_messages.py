@@ -45,17 +45,23 @@ class Text:
     def __post_init__(self) -> None:
         self.offsets = [0, *accumulate(self.sizes)]
         # A far longer line is not nginx's, and searching all of it would take long. Only its head matters.
-        self.lines = [line if len(line) <= _LONGEST_LINE else line[:_HEAD_LENGTH] for line in self.lines]
+        self.lines = list(self.lines)
+        for index, line in enumerate(self.lines):
+            if len(line) > _LONGEST_LINE:
+                self.lines[index] = line[:_HEAD_LENGTH]
 
     def is_complete(self, index: int) -> bool:
-        return index < len(self.lines) - self.unterminated
+        """Tell whether there is a line with this index, and all of it has arrived."""
+        if self.unterminated:
+            return index < len(self.lines) - 1
+        return index < len(self.lines)
 
     def earliest_start(self, last: int) -> int:
-        """The first line at which a message can begin that ends with line `last`."""
+        """Find the first line at which a message can begin that ends with line `last`."""
         return min(last, bisect_left(self.offsets, self.offsets[last + 1] - NGINX_LIMIT))
 
     def latest_end(self, first: int) -> int:
-        """The last line with which a message can end that begins at line `first`."""
+        """Find the last line with which a message can end that begins at line `first`."""
         return max(first, bisect_right(self.offsets, self.offsets[first] + NGINX_LIMIT) - 2)
 
 
@@ -83,7 +89,7 @@ def _find_full_length_messages(text: Text) -> Iterator[range]:
         after = line_at.get(text.offsets[first] + NGINX_LIMIT)
         if after is None:
             continue
-        message = _quoting_message(line)
+        message = _read_quoting_message(line)
         if not message:
             continue
         if after == first + 1 or _OPEN_ENDED.match(message):
@@ -113,9 +119,10 @@ def _find_cut_off_endings(text: Text) -> Iterator[range]:
 def _find_unclosed_quotes(text: Text) -> Iterator[range]:
     """Find the messages that seem to be followed by another event while they are still quoting."""
     for first, line in enumerate(text.lines):
-        if ", client: " in line or line.count('"') % 2 == 0 or not _quoting_message(line):
+        if ", client: " in line or line.count('"') % 2 == 0 or not _read_quoting_message(line):
             continue
-        is_interrupted, last = False, first
+        is_interrupted = False
+        last = first
         for last in range(first + 1, text.latest_end(first) + 1):
             later = text.lines[last]
             head = head_of(later)
@@ -138,7 +145,7 @@ def _find_newlines_before_requests(text: Text) -> Iterator[range]:
         in_path = _count_requested_newlines(line)
         anywhere = line.partition(', request: "')[2].lower().count("%0a")  # a program may quote a parameter too
         for first in range(max(last - anywhere, text.earliest_start(last)), last):
-            message = _quoting_message(text.lines[first])
+            message = _read_quoting_message(text.lines[first])
             if message and (last - first <= in_path or message.startswith(_FROM_A_PROGRAM)):
                 if not _is_one_message(text.lines[first : last + 1]):
                     yield range(first, last + 1)
@@ -160,10 +167,11 @@ def _find_newlines_after_requests(text: Text) -> Iterator[range]:
 
 
 def _count_requested_newlines(line: str) -> int:
+    """Count the encoded newlines in the path of the request that a line quotes."""
     return max((path.lower().count("%0a") for path in _REQUESTED_PATH.findall(line)), default=0)
 
 
-def _quoting_message(line: str) -> str:
+def _read_quoting_message(line: str) -> str:
     """Return the message, if the line begins one of nginx's about a request, and that quotes something."""
     head = head_of(line)
     if not (head and head.server == NGINX and head.fields.get("stream")):
@@ -175,13 +183,14 @@ def _quoting_message(line: str) -> str:
 
 
 def _is_one_message(lines: list[str]) -> bool:
-    """Whether none of these lines pretends to begin or to end a message before the real end."""
+    """Tell whether none of these lines pretends to begin or to end a message before the real end."""
     trailers = sum(len(TRAILER.findall(line)) for line in lines)
     heads = (head_of(line) for line in lines[1:])
     return trailers == 1 and not any(head and head.clock() for head in heads)
 
 
 def _ends_a_whole_message(line: str) -> bool:
+    """Tell whether a line ends as a message does that nginx has not cut off."""
     trailers = list(TRAILER.finditer(line))
     if len(trailers) == 1:
         is_before_any_request = ":" in trailers[0][2]  # then nginx gives its own address and port
