@@ -170,7 +170,8 @@ class _Summariser:
     def _read_flag(self, name: str) -> pl.Series:
         if name == "visit":
             return self._visit
-        return getattr(self._hits, name)
+        flags: pl.Series = getattr(self._hits, name)
+        return flags
 
     @once
     def _visit(self) -> pl.Series:
