@@ -57,12 +57,12 @@ def note_place(log: Log, path: str, source_id: int | None) -> None:
         verdicts.reconsider([log])
 
 
-def note_copy(log: Log, lines: int) -> None:
-    """Record that a file held just the first lines of this log."""
+def note_copy(log: Log, lines: int, *, grows: bool) -> None:
+    """Record that a file held just the first lines of this log: the one that it `grows` from, or a shorter copy."""
     with locks.ledger():
         log.refresh_from_db()
         log.ends = [*log.ends[-ENDS_KEPT:], lines]
-        if log.opened and lines < log.hits:  # the log may hold that copy a second time
+        if log.opened and not grows:  # the log may hold that copy a second time
             _mark_uncompared(log, log.opened, log.opened)
         log.save(update_fields=["ends", "uncompared_from", "uncompared_until"])
 

@@ -179,7 +179,7 @@ class FileLoad:
             self.pipeline.note_growing(log)
             is_shorter_or_longer = grows or match.offset < log.size
             if self.is_copy and is_shorter_or_longer and match.lines not in log.ends:
-                log_records.note_copy(log, match.lines)
+                log_records.note_copy(log, match.lines, grows=grows)
 
         written = log_file.last_written(file).date()
         first_line = match.lines + 1

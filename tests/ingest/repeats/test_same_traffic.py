@@ -15,7 +15,7 @@ from customers.models import Alias, Vhost
 from ingest.files import content
 from ingest.load import loader, pipeline
 from ingest.models import Log
-from ingest.repeats import stored_hits as comparing_reads
+from ingest.repeats import stored_hits
 from ingest.summaries import stale_days
 from ingest.upkeep import retention
 from tests.logs import START, line, numbered
@@ -201,7 +201,7 @@ def test_ingest_ends_with_the_requests_that_count(logs, capsys):
 
 
 def test_logs_that_only_coincide_are_never_read_whole(logs, monkeypatch):
-    monkeypatch.setattr(comparing_reads, "read_whole", None)
+    monkeypatch.setattr(stored_hits, "read_whole", None)
     for server, lines in {"web1": WEB1, "web2": WEB2}.items():
         logs.write(f"named/{server}/access.log.1", *lines[:150])
         logs.write(f"named/{server}/access.log", *lines[150:])
@@ -213,9 +213,16 @@ def test_logs_that_only_coincide_are_never_read_whole(logs, monkeypatch):
     assert logs.requests() == len(WEB1 + WEB2) + 601
 
 
+def test_a_log_that_grows_by_half_lines_is_never_read_whole(logs, monkeypatch):
+    monkeypatch.setattr(stored_hits, "read_whole", None)
+    for size in (5, 10, 15):
+        logs.load(logs.write("a.log", numbered(0, size)[:-5]))
+    assert logs.requests() == 15
+
+
 def test_logs_that_each_overlap_the_next_are_compared_a_few_at_a_time(logs, monkeypatch):
-    sizes, read_whole = [], comparing_reads.read_whole
-    monkeypatch.setattr(comparing_reads, "read_whole", lambda some: sizes.append(len(some)) or read_whole(some))
+    sizes, read_whole = [], stored_hits.read_whole
+    monkeypatch.setattr(stored_hits, "read_whole", lambda some: sizes.append(len(some)) or read_whole(some))
     lines = [line(f"/{n}", START + timedelta(hours=n)) for n in range(240)]
     for start in range(0, 220, 20):
         logs.write(f"{start}.log", *lines[start : start + 40])
