@@ -22,89 +22,136 @@ from reports.engine.report import snapshot
 from reports.models import StoredReport
 
 VERSION = 1
-MARK, DUMP = "backup.json", "database.dump"
+MARK = "backup.json"
+DUMP = "database.dump"
 FOLDERS = ("archive", "detail", "errors", "reports")
+_SETTINGS_BY_VARIABLE = {
+    "PGHOST": "HOST",
+    "PGPORT": "PORT",
+    "PGUSER": "USER",
+    "PGPASSWORD": "PASSWORD",
+    "PGDATABASE": "NAME",
+}
 
 
 def back_up(target: Path) -> int:
-    """Says how many files it copied. The dump and the list of files come from one snapshot."""
-    if target.exists() and any(target.iterdir()) and not (target / MARK).exists():
-        raise ServiceError(f"{target} holds other files. Name an empty folder, or an earlier backup.")
-    own = bytes(Installation.get().id_key)
-    mark = {"daybook_backup": VERSION, "installation": hashlib.sha256(own).hexdigest()}
-    folder = Folder(home.private_folder(target))
-    if (target / MARK).exists() and json.loads(folder.read(MARK)) != mark:
-        raise ServiceError(f"{target} is the backup of another installation.")
-    folder.write(MARK, [json.dumps(mark).encode()])
+    """Make or update a backup in a folder, and return the number of stored files that were copied."""
+    folder = _claim_folder(target)
+    draft = target / "draft"
+    # The dump and the list of files come from one snapshot, so that they fit each other.
     with snapshot(), connection.cursor() as cursor:
         cursor.execute("SELECT pg_export_snapshot()")
-        _postgres("pg_dump", "--format=custom", f"--snapshot={cursor.fetchone()[0]}", f"--file={target / 'draft'}")
-        keys, notes = _listed_keys(), tombstones.all_notes()
+        (snapshot_id,) = cursor.fetchone()
+        _run_postgres_program("pg_dump", "--format=custom", f"--snapshot={snapshot_id}", f"--file={draft}")
+        keys = _list_keys()
+        notes = tombstones.all_notes()
+
     new = [key for key in keys if not (target / key).exists()]
     missing = []
     for key in new:
         try:
-            folder.write(f"{key}.draft", [data_store().read(key)])
-            (target / f"{key}.draft").rename(target / key)
+            folder.write_whole(key, [data_store().read(key)])
         except FileNotFoundError:
             missing.append(key)
     for key, text in notes.items():
         folder.write(key, [text])
-    if (own_settings := settings.DATA_FOLDER / home.SETTINGS_FILE).exists():
-        folder.write(home.SETTINGS_FILE, [own_settings.read_bytes()])
-    (target / "draft").replace(target / DUMP)
-    for path in [path for kind in FOLDERS for path in (target / kind).rglob("*.*")]:
-        if path.is_file() and (key := str(path.relative_to(target))) not in keys and key not in notes:
-            path.unlink()  # what is pruned or erased leaves the backup too
+    settings_file = settings.DATA_FOLDER / home.SETTINGS_FILE
+    if settings_file.exists():
+        folder.write(home.SETTINGS_FILE, [settings_file.read_bytes()])
+
+    # Up to here, the earlier dump and all its files are still there.
+    draft.replace(target / DUMP)
+    for key in _list_stored_files(target):
+        if key not in keys and key not in notes:
+            (target / key).unlink()  # what is pruned or erased leaves the backup too
     if missing:
         raise ServiceError(f"All else is backed up, but these files are lost: {', '.join(missing[:20])}")
     return len(new)
 
 
+def _claim_folder(target: Path) -> Folder:
+    """Mark a folder as this installation's backup. Raise ServiceError if it holds anything else."""
+    is_backup = (target / MARK).exists()
+    if target.exists() and any(target.iterdir()) and not is_backup:
+        raise ServiceError(f"{target} holds other files. Name an empty folder, or an earlier backup.")
+    id_key = bytes(Installation.get().id_key)
+    mark = {"daybook_backup": VERSION, "installation": hashlib.sha256(id_key).hexdigest()}
+    folder = Folder(home.private_folder(target))
+    if is_backup and json.loads(folder.read(MARK)) != mark:
+        raise ServiceError(f"{target} is the backup of another installation.")
+    folder.write(MARK, [json.dumps(mark).encode()])
+    return folder
+
+
 def restore(source: Path) -> None:
-    """The files go first, and the database in one transaction, so one that was cut off can be repeated."""
+    """Restore a backup into an empty installation.
+
+    The files go first, and then the database in one transaction. So a restore that was cut off can be repeated.
+    """
     if not (source / DUMP).exists():
         raise ServiceError(f"{source} holds no finished backup. For a bare archive, add --from-archive.")
     if json.loads((source / MARK).read_text())["daybook_backup"] != VERSION:
         raise ServiceError(f"{source} was made by a later version of Daybook.")
     if User.objects.exists() or Vhost.objects.exists() or Log.objects.exists():
         raise ServiceError("This installation has people or logs already. Restore into an empty one.")
-    for path in (path for kind in FOLDERS for path in (source / kind).rglob("*.*")):
-        if path.is_file():
-            data_store().write(str(path.relative_to(source)), [path.read_bytes()])
-    tables = ", ".join(map(connection.ops.quote_name, connection.introspection.table_names()))
-    with tempfile.NamedTemporaryFile(dir=settings.DATA_FOLDER) as script:
-        _postgres(
-            "pg_restore",
-            "--no-owner",
-            "--no-acl",
-            "--no-comments",
-            f"--file={script.name}",
-            str(source / DUMP),
-            connect=False,
-        )
-        clear = f"DROP SCHEMA reporting CASCADE; DROP TABLE {tables} CASCADE"
-        _postgres("psql", "-X", "--single-transaction", "-v", "ON_ERROR_STOP=1", "-c", clear, "-f", script.name)
+    for key in _list_stored_files(source):
+        data_store().write(key, [(source / key).read_bytes()])
+    _restore_database(source / DUMP)
     services.require_schema(migrate=True)
-    RawPiece.objects.all().delete()  # they are split again
+    # A backup has no split lines. They are made again.
+    RawPiece.objects.all().delete()
     VhostDay.objects.update(split=0)
 
 
-def _listed_keys() -> set[str]:
-    models = (Segment, DetailFile, EventFile, StoredReport)
-    return {key for model in models for key in model.objects.exclude(key="").values_list("key", flat=True)}
+def _restore_database(dump: Path) -> None:
+    """Drop the empty tables and load a dump, in one transaction."""
+    tables = ", ".join(map(connection.ops.quote_name, connection.introspection.table_names()))
+    clear = f"DROP SCHEMA reporting CASCADE; DROP TABLE {tables} CASCADE"
+    with tempfile.NamedTemporaryFile(dir=settings.DATA_FOLDER) as script:
+        options = ["--no-owner", "--no-acl", "--no-comments", f"--file={script.name}"]
+        _run_postgres_program("pg_restore", *options, str(dump), connect=False)
+        all_or_nothing = ["--single-transaction", "-v", "ON_ERROR_STOP=1"]
+        _run_postgres_program("psql", "-X", *all_or_nothing, "-c", clear, "-f", script.name)
 
 
-def _postgres(name: str, *arguments: str, connect: bool = True) -> None:
-    """The password goes by the environment, where other users can't read it."""
-    program = shutil.which(name, path=os.pathsep.join([*map(str, program_folders()), os.environ.get("PATH", "")]))
+def _list_keys() -> set[str]:
+    """List the keys of the files that the database refers to, and that a backup needs."""
+    keys: set[str] = set()
+    for model in (Segment, DetailFile, EventFile, StoredReport):
+        keys.update(model.objects.exclude(key="").values_list("key", flat=True))
+    return keys
+
+
+def _list_stored_files(backup: Path) -> list[str]:
+    """List the keys of the stored files that lie in a backup."""
+    keys = []
+    for kind in FOLDERS:
+        keys += [str(path.relative_to(backup)) for path in (backup / kind).rglob("*.*") if path.is_file()]
+    return keys
+
+
+def _run_postgres_program(name: str, *arguments: str, connect: bool = True) -> None:
+    """Run one of Postgres' client programs, and raise ServiceError if it is missing or fails."""
+    folders = [*map(str, program_folders()), os.environ.get("PATH", "")]
+    program = shutil.which(name, path=os.pathsep.join(folders))
     if program is None:
         raise ServiceError(f"This needs Postgres' {name}. Install it with `apt-get install postgresql-client`.")
-    database = connection.settings_dict
-    names = {"PGHOST": "HOST", "PGPORT": "PORT", "PGUSER": "USER", "PGPASSWORD": "PASSWORD", "PGDATABASE": "NAME"}
-    env = {variable: str(database[key]) for variable, key in names.items() if database[key] and connect}
-    passed = (key for key in database["OPTIONS"] if key.startswith("ssl") or (connect and key in ("host", "port")))
-    env |= {f"PG{key.upper()}": str(database["OPTIONS"][key]) for key in passed}
-    done = subprocess.run([program, *arguments], env=os.environ | env, capture_output=True, text=True, umask=0o077)
+    env = dict(os.environ)
+    if connect:
+        env |= _describe_connection()
+    done = subprocess.run([program, *arguments], env=env, capture_output=True, text=True, umask=0o077)
     if done.returncode:
         raise ServiceError(f"{name} failed: {done.stderr.strip()[-500:]}")
+
+
+def _describe_connection() -> dict[str, str]:
+    """Return the database's address and login as environment variables. Other users could read them in arguments."""
+    database = connection.settings_dict
+    env = {}
+    for variable, key in _SETTINGS_BY_VARIABLE.items():
+        if database[key]:
+            env[variable] = str(database[key])
+    for key, value in database["OPTIONS"].items():
+        if key.startswith("ssl") or key in ("host", "port"):
+            env[f"PG{key.upper()}"] = str(value)
+    return env

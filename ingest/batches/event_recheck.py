@@ -44,12 +44,14 @@ def _group_unchecked_logs() -> Iterator[tuple[list[int], int]]:
         total += lines
         if total >= LINES_AT_ONCE or len(group) >= LOGS_AT_ONCE:
             yield group, total
-            group, total = [], 0
+            group = []
+            total = 0
     if group:
         yield group, total
 
 
 def _read_events(log_ids: list[int], first_line: int, last_line: int) -> pl.DataFrame:
+    """Read the events of these logs that begin between two lines."""
     with locks.ledger():  # or a load could move events from the table to a file between the two reads
         files = list(EventFile.objects.filter(log_ids__overlap=log_ids))
         sizes = dict(Log.objects.filter(pk__in=log_ids).values_list("pk", "size"))

@@ -16,7 +16,7 @@ class Spellings(dict[str, object]):
 
 @dataclass(frozen=True)
 class Names:
-    """A load that gives none matches a log of any server and vhost."""
+    """A log's server and vhost. A load that gives neither matches a log of any server and vhost."""
 
     server: Server | None = None
     vhost: str = ""
@@ -31,27 +31,37 @@ class Names:
         return cls(log.server, log.vhost, log.vhost_outranks, log.lines_have_vhosts)
 
     def fit(self, other: "Names", spellings: Spellings) -> bool:
+        """Tell whether logs with these two sets of names can be the same traffic."""
         if self.server and other.server and self.server != other.server:
             return False
         return self.fit_site(other, spellings)
 
     def fit_site(self, other: "Names", spellings: Spellings) -> bool:
+        """Tell whether the two can be the same site, whatever their servers."""
         # A vhost for the lines that have none says nothing of a log whose lines have their own.
-        moot = (self.lines_have_vhosts or other.lines_have_vhosts) and not self.vhost_outranks & other.vhost_outranks
-        both = self.vhost and other.vhost and self.vhost != other.vhost
-        return moot or not both or spellings[self.vhost] == spellings[other.vhost]
+        both_outrank = self.vhost_outranks and other.vhost_outranks
+        if (self.lines_have_vhosts or other.lines_have_vhosts) and not both_outrank:
+            return True
+        if not self.vhost or not other.vhost or self.vhost == other.vhost:
+            return True
+        return spellings[self.vhost] == spellings[other.vhost]
 
     def detail(self) -> tuple[bool, ...]:
-        """Orders names by how much they say."""
-        return self.vhost_outranks, bool(self.vhost), bool(self.server)
+        """Return a key that sorts names by how much they say."""
+        return *self._rank_vhost(), bool(self.server)
+
+    def _rank_vhost(self) -> tuple[bool, bool]:
+        return self.vhost_outranks, bool(self.vhost)
 
     def add_to(self, other: "Names") -> "Names":
-        """The other names, with what they lack taken from these."""
-        better = self if self.detail()[:2] > other.detail()[:2] else other
-        return Names(other.server or self.server, better.vhost, better.vhost_outranks)
+        """Return the other names, with what they lack taken from these."""
+        server = other.server or self.server
+        if self._rank_vhost() > other._rank_vhost():
+            return Names(server, self.vhost, self.vhost_outranks)
+        return Names(server, other.vhost, other.vhost_outranks)
 
     def correct(self, other: "Names", spellings: Spellings) -> "Names":
-        """The other names, with those replaced that these contradict."""
+        """Return the other names, with those replaced that these contradict."""
         corrected = self.add_to(other)
         if self.server:
             corrected = replace(corrected, server=self.server)
@@ -62,4 +72,7 @@ class Names:
         return corrected
 
     def give(self, log: Log) -> None:
-        log.server, log.vhost, log.vhost_outranks = self.server, self.vhost, self.vhost_outranks
+        """Set these names on a log, without saving it."""
+        log.server = self.server
+        log.vhost = self.vhost
+        log.vhost_outranks = self.vhost_outranks

@@ -7,8 +7,9 @@ import polars as pl
 from django.utils import timezone
 
 from ingest import formats, locks
-from ingest.batches import batch, erased_rows
+from ingest.batches import erased_rows, parsing
 from ingest.batches.log_names import Names
+from ingest.batches.pieces import Piece
 from ingest.batches.replacing import Replacement
 from ingest.batches.results import FileResult
 from ingest.files import archive, detail
@@ -75,12 +76,12 @@ def _parse_spans(file: DetailFile, logs: dict[int, Log]) -> pl.DataFrame:
 def _parse_lines(log: Log, first_line: int, last_line: int) -> pl.DataFrame:
     parts = []
     for piece in _read_pieces(log, first_line, last_line):
-        hits, _rejects = batch.parse([(0, piece)])
+        hits, _rejects = parsing.parse([(0, piece)])
         parts.append(hits)
     return pl.concat(parts).filter(pl.col("line").is_between(first_line, last_line))
 
 
-def _read_pieces(log: Log, first_line: int, last_line: int) -> Iterator[batch.Piece]:
+def _read_pieces(log: Log, first_line: int, last_line: int) -> Iterator[Piece]:
     """Yield the segments that hold these lines of a log, ready to be parsed."""
     layout: formats.Layout | None = None
     headers = b""
@@ -112,8 +113,8 @@ def _is_needed_for_later_lines(segment: Segment, layout: formats.Layout | None) 
     return bool(layout.format.headers)
 
 
-def _make_piece(log: Log, segment: Segment, layout: formats.Layout, headers: bytes, data: bytes) -> batch.Piece:
-    return batch.Piece(
+def _make_piece(log: Log, segment: Segment, layout: formats.Layout, headers: bytes, data: bytes) -> Piece:
+    return Piece(
         log=log,
         names=Names(),
         layout=layout,

@@ -14,6 +14,8 @@ class State(StrEnum):
 
 @dataclass(frozen=True)
 class Reject:
+    """A line that could not be parsed."""
+
     line: int
     reason: str
     text: str
@@ -21,6 +23,8 @@ class Reject:
 
 @dataclass
 class FileResult:
+    """What became of one file. Each line that was read is loaded, known already or rejected."""
+
     path: str
     state: State = State.READ
     message: str = ""
@@ -36,7 +40,7 @@ class FileResult:
         return self.loaded + self.known + self.rejected
 
     def count_as_known(self, lines: int) -> int:
-        """Some parsed lines turned out to be counted already. Return for how many of them this file can answer."""
+        """Count up to so many of the loaded lines as known instead, and return how many that were."""
         lines = max(0, min(lines, self.loaded))
         self.loaded -= lines
         self.known += lines
@@ -45,6 +49,8 @@ class FileResult:
 
 @dataclass
 class LoadResult:
+    """What became of all the files of one load."""
+
     files: list[FileResult] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
     erased: int = 0  # of the lines that were loaded
@@ -54,6 +60,7 @@ class LoadResult:
         return max(0, sum(file.loaded for file in self.files if file.kind == ACCESS) - self.erased)
 
     def total(self, count: str) -> int:
+        """Add up one of the files' counts, such as "loaded"."""
         return sum(getattr(file, count) for file in self.files)
 
     @property

@@ -22,18 +22,19 @@ _INSTANT = pl.Datetime("us", "UTC")
 
 
 def unassigned() -> Vhost:
+    """Return the vhost that gets the hits that are no other's, and make it if it is missing."""
     return Vhost.objects.get_or_create(name=names.UNASSIGNED)[0]
 
 
 def make_days_stale(route_ids: list[int], portions: Portions) -> None:
     """Make stale the days on which these portions hold hits of these routes."""
-    rows = pl.DataFrame(
-        list(portions.perhaps_with(route_ids).values_list("day", "route_ids")) if route_ids else [],
-        schema={"day": pl.Date, "route": pl.List(pl.Int64)},
-        orient="row",
-    )
-    days, start = rows.explode("route").filter(col("route").is_in(route_ids)).unique(), col("day").cast(_INSTANT)
-    make_stale(days.select("route", first=start, last=start + timedelta(1) - timedelta.resolution))
+    listed = []
+    if route_ids:
+        listed = list(portions.perhaps_with(route_ids).values_list("day", "route_ids"))
+    rows = pl.DataFrame(listed, schema={"day": pl.Date, "route": pl.List(pl.Int64)}, orient="row")
+    days = rows.explode("route").filter(col("route").is_in(route_ids)).unique()
+    midnight = col("day").cast(_INSTANT)
+    make_stale(days.select("route", first=midnight, last=midnight + timedelta(1) - timedelta.resolution))
 
 
 def make_stale(spans: pl.DataFrame) -> None:
@@ -47,7 +48,9 @@ def make_stale(spans: pl.DataFrame) -> None:
         spans = spans.join(pl.DataFrame(cursor.fetchall(), schema, orient="row"), on="route")
     if spans.is_empty():
         return
-    if (withheld := spans.filter(col("first") < col("since"))).height:
+    # A route's hits from before its `since` belong to “unassigned”.
+    withheld = spans.filter(col("first") < col("since"))
+    if withheld.height:
         spans = spans.vstack(withheld.with_columns(vhost=pl.lit(unassigned().pk, pl.Int64)))
     days = []
     for calendar, vhost_ids in _group_by_calendar(spans).items():
@@ -85,9 +88,15 @@ def raise_generations(days: pl.DataFrame) -> None:
 
 
 def array_literal(values: Iterable[object]) -> str:
-    """Of numbers, days or vhosts' names, which need no escapes. Postgres reads this far quicker than ARRAY[…]."""
+    """Write an array as text, which Postgres reads far quicker than ARRAY[…].
+
+    Nothing is escaped, so give it only numbers, days or vhosts' names.
+    """
     texts = pl.Series(values).cast(pl.String)
-    return '{"' + texts.str.join('","').item() + '"}' if texts.len() else "{}"
+    if texts.is_empty():
+        return "{}"
+    joined: str = texts.str.join('","').item()
+    return '{"' + joined + '"}'
 
 
 def rebuild(vhosts: QuerySet[Vhost], first: date = date.min, last: date = date.max) -> None:

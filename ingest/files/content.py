@@ -4,7 +4,6 @@ import bz2
 import gzip
 import io
 import lzma
-import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -28,8 +27,8 @@ _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x28\xb5\x2f\xfd": zstd.open,
     b"\x50\x2a\x4d\x18": zstd.open,  # led by a skippable frame, as Daybook's own archive is
 }
-_BYTE_ORDER_MARK = re.compile(rb"^(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)")  # without its NULs, UTF-16 is ASCII
-_DAMAGE: tuple[type[Exception], ...] = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
+_BYTE_ORDER_MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")  # without its NULs, UTF-16 is ASCII
+_DAMAGE: tuple[type[Exception], ...] = (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 
 
 class ReadFailed(OSError):
@@ -51,39 +50,44 @@ class Content:
             file.seek(0)
         except OSError as error:
             raise ReadFailed(error.errno, error.strerror) from error
-        opener = next((opener for start, opener in _OPENERS.items() if magic.startswith(start)), None)
-        self._stream: io.BufferedIOBase = opener(file) if opener else file  # type: ignore[assignment]
+        self._stream: io.BufferedIOBase = _open_unpacked(file, magic)
         self._pending = b""
-        self._blocks = self._whole_lines(midway)
+        self._blocks = self._read_blocks(midway)
         self.size = 0  # of the blocks so far
         self.damage = ""  # why reading ended early, if it did
 
     def __iter__(self) -> Iterator[bytes]:
         while block := self.peek():
-            whole = block.rfind(b"\n") + 1 or len(block)
-            self._pending = block[whole:]
-            yield block[:whole]
+            end = block.rfind(b"\n") + 1
+            if end == 0:  # all that is left is an unterminated line
+                end = len(block)
+            self._pending = block[end:]
+            yield block[:end]
 
     def beginning(self) -> bytes:
-        """Enough to recognise the file by: its first block, and in a short file the unterminated line after that."""
+        """Return enough to recognise the file by: its first block, and in a short file any unterminated line too."""
         if len(self.peek()) < BLOCK_BYTES // 2:
             self._pending += self._next()
         return self._pending
 
     def peek(self) -> bytes:
-        self._pending = self._pending or self._next()
+        """Return the next block without using it up. It is empty at the end of the file."""
+        if not self._pending:
+            self._pending = self._next()
         return self._pending
 
     def take(self, size: int) -> bytes:
-        """The next `size` bytes, or all that are left."""
+        """Return the next `size` bytes, or all that are left."""
         parts = []
-        while size and (block := self.peek()):
+        while size and self.peek():
+            block = self._pending
             parts.append(block[:size])
             self._pending = block[size:]
             size -= len(parts[-1])
         return b"".join(parts)
 
     def put_back(self, data: bytes) -> None:
+        """Have bytes that were taken come next again."""
         self._pending = data + self._pending
 
     def _next(self) -> bytes:
@@ -91,41 +95,69 @@ class Content:
         self.size += len(block)
         return block
 
-    def _whole_lines(self, midway: bool) -> Iterator[bytes]:
-        begun, ends_in_cr = b"", False  # `begun` is the start of a line that the next chunk continues
-        for number, chunk in enumerate(self._chunks(), midway):
+    def _read_blocks(self, midway: bool) -> Iterator[bytes]:
+        """Yield blocks of whole lines, and at the end any unterminated line."""
+        begun = b""  # the start of a line that the next chunk continues
+        is_start_of_log = not midway
+        lines_end_in_cr = False
+        for chunk in self._read_chunks():
             chunk = chunk.replace(b"\0", b"")
-            if number == 0:
-                chunk = _BYTE_ORDER_MARK.sub(b"", chunk[:3]) + chunk[3:] if chunk[:1] > b"\x7f" else chunk
-                ends_in_cr = b"\n" not in chunk and b"\r" in chunk.rstrip()
-            if ends_in_cr:
+            if is_start_of_log:
+                is_start_of_log = False
+                chunk = _drop_byte_order_mark(chunk)
+                lines_end_in_cr = b"\n" not in chunk and b"\r" in chunk.rstrip()
+            if lines_end_in_cr:
                 chunk = chunk.replace(b"\r", b"\n")
-            if (last := chunk.rfind(b"\n")) >= 0:
-                yield _with_long_lines_cut(b"".join([begun, memoryview(chunk)[: last + 1]]))
-            begun = (begun * (last < 0) + chunk[last + 1 :])[:_KEPT_OF_A_LINE]
+            end = chunk.rfind(b"\n") + 1
+            if end:
+                yield _cut_long_lines(b"".join([begun, memoryview(chunk)[:end]]))  # the view spares a copy
+                begun = b""
+            begun = (begun + chunk[end:])[:_KEPT_OF_A_LINE]
         if begun:
             yield begun
 
-    def _chunks(self) -> Iterator[bytes]:
+    def _read_chunks(self) -> Iterator[bytes]:
+        """Yield the unpacked bytes in chunks of a block's size, up to the file's end or to where it is damaged."""
         while not self.damage:
             parts: list[bytes] = []
             wanted = BLOCK_BYTES
             try:
-                while wanted and (part := self._stream.read1(wanted)):
+                while wanted:
+                    part = self._stream.read1(wanted)  # `read` would lose what comes just before damage
+                    if not part:
+                        break
                     parts.append(part)
                     wanted -= len(part)
+            except EOFError:
+                self.damage = "it ends too soon"
             except _DAMAGE as error:
                 # gzip and bz2 raise an OSError for bad data too, but only the system's has a number.
                 if isinstance(error, OSError) and error.errno is not None:
                     raise ReadFailed(error.errno, error.strerror) from error
-                self.damage = "it ends too soon" if isinstance(error, EOFError) else str(error)
+                self.damage = str(error)
             yield b"".join(parts)
             if wanted:
                 return
 
 
-def _with_long_lines_cut(block: bytes) -> bytes:
-    """Alike wherever the chunks happen to end, or two copies of a log would differ."""
+def _open_unpacked(file: IO[bytes], magic: bytes) -> Any:
+    """Return a stream of a file's unpacked bytes. `magic` is its first bytes, which tell the compression."""
+    for start, opener in _OPENERS.items():
+        if magic.startswith(start):
+            return opener(file)
+    return file
+
+
+def _drop_byte_order_mark(chunk: bytes) -> bytes:
+    for mark in _BYTE_ORDER_MARKS:
+        if chunk.startswith(mark):
+            return chunk[len(mark) :]
+    return chunk
+
+
+def _cut_long_lines(block: bytes) -> bytes:
+    """Cut lines past the limit short. This is alike wherever the chunks end, or two copies of a log would differ."""
+    # If every stretch of half the limit has a newline, no line is too long, and the block needn't be split.
     step = MAX_LINE_BYTES // 2
     if all(block.find(b"\n", start, start + step) >= 0 for start in range(0, len(block), step)):
         return block

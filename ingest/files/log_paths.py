@@ -15,12 +15,14 @@ _PLACEHOLDERS = ("{server}", "{vhost}")
 
 @dataclass(frozen=True)
 class Found:
+    """A file to load, or a path with the `problem` that kept it from giving any."""
+
     path: str
     named: bool = True  # asked for by name, not met in a folder: being no log is then an error
     server: str = ""
     vhost: str = ""
     problem: str = ""
-    # Of a file on another machine: what changes whenever it does, and how to copy it here.
+    # Of a file on another machine.
     facts: "RemoteFacts | None" = field(default=None, repr=False)
     # Of a log that a server sent.
     labels: dict[str, str] = field(default_factory=dict, repr=False)
@@ -30,34 +32,40 @@ class Found:
 
 @dataclass(frozen=True)
 class RemoteFacts:
-    stamp: str
+    """What is known of a file on another machine without fetching it."""
+
+    stamp: str  # changes whenever the file does
     size: int
     written: float
     fetch: Callable[[IO[bytes]], object]
 
 
 def find(pattern: str, own_folders: Iterable[Path] = ()) -> Iterator[Found]:
-    """The files at a path, folder or glob. If there is nothing there, one entry that says so.
+    """Yield the files at a path, folder or glob. If there is nothing there, yield one entry that says so.
 
     A search that merely passes by Daybook's own folders leaves them out.
     """
-    passed = tuple(f"{folder}/" for folder in own_folders if not Path(pattern).resolve().is_relative_to(folder))
-    for found in _find(pattern):
-        if found.named or not (passed and os.path.realpath(found.path).startswith(passed)):
-            yield found
+    left_out = tuple(f"{folder}/" for folder in own_folders if not Path(pattern).resolve().is_relative_to(folder))
+    for found in _find_all(pattern):
+        if left_out and not found.named and os.path.realpath(found.path).startswith(left_out):
+            continue
+        yield found
 
 
-def _find(pattern: str) -> Iterator[Found]:
+def _find_all(pattern: str) -> Iterator[Found]:
     if pattern == STANDARD_INPUT:
         yield Found(pattern)
         return
     path = Path(pattern).expanduser()
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where a parent is closed to us)
-        yield from _in_folder(path.absolute())
+        yield from _walk_folder(path.absolute())
     elif os.path.lexists(path) or not is_pattern(pattern):
         yield Found(str(path.absolute()))
     else:
-        yield from list(_matching(str(path))) or [Found(pattern, problem="no file matches this pattern")]
+        matches = list(_find_matches(str(path)))
+        if not matches:
+            yield Found(pattern, problem="no file matches this pattern")
+        yield from matches
 
 
 def may_hold_errors(path: str) -> bool:
@@ -66,14 +74,17 @@ def may_hold_errors(path: str) -> bool:
 
 
 def is_pattern(path: str) -> bool:
+    """Tell whether a path has a wildcard or a placeholder."""
     return _WILDCARD.search(path) is not None
 
 
-def _in_folder(folder: Path, server: str = "", vhost: str = "") -> Iterator[Found]:
+def _walk_folder(folder: Path, server: str = "", vhost: str = "") -> Iterator[Found]:
+    """Yield the files in a folder and in all below it, and then an entry for each folder that can't be read."""
     errors: list[OSError] = []
     seen: set[Path] = set()
     for parent, folders, files in os.walk(folder, onerror=errors.append, followlinks=True):
-        if (real := Path(parent).resolve()) in seen:  # a link that leads in a circle
+        real = Path(parent).resolve()
+        if real in seen:  # a link that leads in a circle
             folders.clear()
             continue
         seen.add(real)
@@ -85,28 +96,41 @@ def _in_folder(folder: Path, server: str = "", vhost: str = "") -> Iterator[Foun
         yield Found(error.filename, problem=str(error.strerror))
 
 
-def _matching(pattern: str) -> Iterator[Found]:
-    names = re.compile(as_regex(pattern))
-    for match in sorted(glob.glob(re.sub(r"\{(server|vhost)\}", "?*", pattern), recursive=True)):  # noqa: PTH207
-        if not (parts := names.fullmatch(match.rstrip("/"))):
+def _find_matches(pattern: str) -> Iterator[Found]:
+    """Yield the files that a glob matches, with the server and the vhost that its placeholders stand for."""
+    regex = re.compile(as_regex(pattern))
+    plain_glob = re.sub(r"\{(server|vhost)\}", "?*", pattern)
+    for match in sorted(glob.glob(plain_glob, recursive=True)):  # noqa: PTH207
+        parts = regex.fullmatch(match.rstrip("/"))
+        if not parts:
             continue
-        server, vhost = (parts.groupdict().get(name, "") for name in ("server", "vhost"))
+        server = parts.groupdict().get("server", "")
+        vhost = parts.groupdict().get("vhost", "")
         path = Path(match).absolute()
         if path.is_dir():
-            yield from _in_folder(path, server, vhost)
+            yield from _walk_folder(path, server, vhost)
         else:
             yield Found(str(path), named=False, server=server, vhost=vhost)
 
 
 def as_regex(pattern: str) -> str:
-    """Of a glob."""
+    """Turn a glob into a regular expression, with a named group for each placeholder."""
     regex = ""
-    for part in filter(None, _WILDCARD.split(pattern)):
+    for part in _WILDCARD.split(pattern):
         if part in _PLACEHOLDERS:
-            name = part[1:-1]
-            regex += f"(?P={name})" if f"(?P<{name}>" in regex else f"(?P<{name}>[^/]+)"
-        elif _WILDCARD.fullmatch(part):
-            regex += {"**/": "(?:.*/)?", "**": ".*"}.get(part, "[^/]*?" if "*" in part else "[^/]")
-        else:
+            name = part.strip("{}")
+            if f"(?P<{name}>" in regex:
+                regex += f"(?P={name})"  # the second time, it must be the same name
+            else:
+                regex += f"(?P<{name}>[^/]+)"
+        elif not _WILDCARD.fullmatch(part):
             regex += re.escape(part)
+        elif part == "**/":
+            regex += "(?:.*/)?"
+        elif part == "**":
+            regex += ".*"
+        elif "*" in part:
+            regex += "[^/]*?"
+        else:  # "?" or a class in brackets
+            regex += "[^/]"
     return regex

@@ -17,37 +17,54 @@ from ingest.models import DetailFile, Log, Portion, Repeats, data_store
 
 
 def log_states(log_ids: Iterable[int]) -> list[LogState]:
+    """Fetch what decides, for each of these logs, which of its rows count and for whom."""
     ids = set(log_ids)
     repeats = dict(Repeats.objects.filter(log__in=ids).values_list("log", "spans"))
-    rows = Log.objects.filter(pk__in=ids).values_list(
-        "pk", "size", "vhost", "vhost_outranks", "forgotten", "server__name", "first_time", "server__labels", "labels"
-    )
+    columns = ("id", "size", "vhost", "vhost_outranks", "forgotten", "first_time", "labels")
+    rows = Log.objects.filter(pk__in=ids).values_list(*columns, "server__name", "server__labels", named=True)
     return [
-        LogState(*row[:-2], labels=(row[-2] or {}) | row[-1], repeats=bytes(repeats.get(row[0], b""))) for row in rows
+        LogState(
+            id=row.id,
+            size=row.size,
+            vhost=row.vhost,
+            vhost_outranks=row.vhost_outranks,
+            forgotten=row.forgotten,
+            server=row.server__name,
+            first_time=row.first_time,
+            labels=(row.server__labels or {}) | row.labels,
+            repeats=bytes(repeats.get(row.id, b"")),
+        )
+        for row in rows
     ]
 
 
-def hits_of(log: Log, file: DetailFile) -> pl.LazyFrame:
+def _scan_hits(log: Log, file: DetailFile) -> pl.LazyFrame:
     return detail.scan(data_store(), [file.key]).filter(col("log") == log.pk)
 
 
 def files_of(log: Log) -> list[DetailFile]:
+    """Return a log's detail files. This parses pruned ones again, so call it once before taking the ledger's lock."""
     return reparse.restore(DetailFile.objects.filter(log_ids__contains=[log.pk]))
 
 
 def require_own_store() -> None:
-    """Before anything is stored. With a mistyped setting or an unmounted share, no other machine would find it."""
-    files = DetailFile.objects.exclude(key="").values_list("key", flat=True)
-    if (keys := [key for key in (files.first(), files.last()) if key]) and not data_store().keys(*keys):
-        setting = "DAYBOOK_STORE" if settings.STORE else "DAYBOOK_DATA"
-        raise Unreachable(
-            f"{setting} is not where this database's files are: it lacks {keys[0]}. "
-            "Give every machine the same place, and check that it is mounted."
-        )
+    """Raise Unreachable if the store has neither the oldest nor the newest of this database's detail files.
+
+    Call this before storing anything. With a mistyped setting or an unmounted share, no other machine would find it.
+    """
+    listed = DetailFile.objects.exclude(key="").values_list("key", flat=True)
+    samples = [key for key in (listed.first(), listed.last()) if key]
+    if not samples or data_store().keys(*samples):
+        return
+    setting = "DAYBOOK_STORE" if settings.STORE else "DAYBOOK_DATA"
+    raise Unreachable(
+        f"{setting} is not where this database's files are: it lacks {samples[0]}. "
+        "Give every machine the same place, and check that it is mounted."
+    )
 
 
 def spans(hits: pl.LazyFrame) -> pl.DataFrame:
-    """Hits, reduced to what `index` needs."""
+    """Reduce hits to what `index` needs: their number and their times, for each log, name and day in UTC."""
     return (
         hits.group_by("log", "vhost", day=col("time").dt.date())
         .agg(rows=pl.len(), first=col("time").min(), last=col("time").max())
@@ -62,9 +79,11 @@ def index(file: DetailFile, spans: pl.DataFrame, logs: list[Log], router: name_r
     wanted = named["name"].filter(named["name"] != names.ERASED).unique().sort()
     route_ids = router.routes_for(wanted.to_list()) | {names.ERASED: 0}
     named = named.with_columns(route=col("name").replace_strict(route_ids, return_dtype=pl.Int64))
-    by_log = named.group_by("log").agg("route").rows_by_key("log", unique=True)
+
+    routes_by_log = dict(named.group_by("log").agg("route").iter_rows())
     for log in logs:
-        log.route_ids = sorted({*log.route_ids, *by_log.get(log.pk, ([],))[0]})
+        log.route_ids = sorted({*log.route_ids, *routes_by_log.get(log.pk, [])})
+
     days = named.group_by("route", "day").agg(col("rows").sum(), col("first").min(), col("last").max())
     Portion.objects.bulk_create(
         Portion(file=file, day=day, route_ids=ids, rows=rows)
@@ -74,13 +93,13 @@ def index(file: DetailFile, spans: pl.DataFrame, logs: list[Log], router: name_r
 
 
 def reindex(log: Log, router: name_routes.Router) -> None:
-    """The log's hits go by another name now."""
+    """List a log's hits again after it has got another name, and save it."""
     touch(log)
     files = files_of(log)
     if len(files) == DetailFile.objects.filter(log_ids__contains=[log.pk]).count():
         log.route_ids = []  # otherwise some of its hits are pruned for good, and stay in the old days' summaries
     for file in files:
-        index(file, spans(hits_of(log, file)), [log], router)
+        index(file, spans(_scan_hits(log, file)), [log], router)
     log.save()
 
 

@@ -15,4 +15,5 @@ class Installation(models.Model):
 
     @classmethod
     def get(cls) -> "Installation":
+        """Return the row, and make it with a new key if it is missing."""
         return cls.objects.get_or_create(pk=1, defaults={"id_key": secrets.token_bytes(32)})[0]

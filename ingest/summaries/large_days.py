@@ -23,7 +23,7 @@ from ingest.frames.special_keys import NOT_LOGGED
 from ingest.summaries import read_hits
 from ingest.summaries.planner import Plan
 
-LIST_ROWS_TO_A_HIT = 3  # that take no more memory
+LIST_ROWS_TO_A_HIT = 3  # so many rows of a list take no more memory than one hit
 FEWEST_WRITTEN = 50_000  # rows: most lists are short, and never reach the disk
 
 
@@ -31,26 +31,30 @@ class Piles:
     """Rows, sorted onto piles on disk by a hash, and read back a pile at a time."""
 
     def __init__(self, folder: Path, count: int) -> None:
-        self._folder, self._count = Path(tempfile.mkdtemp(dir=folder)), count
+        self._folder = Path(tempfile.mkdtemp(dir=folder))
+        self._count = count
         self._files: dict[int, list[Path]] = {}
         self._waiting: list[pl.DataFrame] = []
 
     def add(self, rows: pl.DataFrame, hashes: pl.Series) -> None:
+        """Add rows. Those with the same hash end up on the same pile."""
         rows = rows.with_columns(pile=hashes % self._count)
         if rows.height + sum(each.height for each in self._waiting) < FEWEST_WRITTEN:
-            self._waiting.append(_copied(rows))
+            self._waiting.append(_copy_text(rows))
         else:
             self._write(rows)
 
     def _write(self, *more: pl.DataFrame) -> None:
-        rows, self._waiting = pl.concat([*self._waiting, *more]), []
+        """Write the waiting rows, and any more, as one further file for each pile."""
+        rows = pl.concat([*self._waiting, *more])
+        self._waiting = []
         for (pile,), part in rows.partition_by("pile", as_dict=True, include_key=False).items():
             files = self._files.setdefault(pile, [])
             files.append(self._folder / f"{pile}-{len(files)}.parquet")
             part.write_parquet(files[-1], compression="lz4", statistics=False)
 
     def __iter__(self) -> Iterator[pl.LazyFrame]:
-        if self._waiting and not self._files:
+        if self._waiting and not self._files:  # all are so few that they can be one pile
             return iter([pl.concat(self._waiting).drop("pile").lazy()])
         if self._waiting:
             self._write()
@@ -58,43 +62,49 @@ class Piles:
 
 
 def frames(store: Store, plan: Plan, facts: list[str]) -> Iterator[pl.DataFrame]:
-    """The plan's hits: at once, or in parts that each hold all the hits of their clients."""
+    """Yield the plan's hits: at once, or in parts that each hold all the hits of their clients."""
     if plan.parts == 1:
         yield read_hits.read(store, plan, facts, coded=True)
         return
-    facts, trusted = sorted({*facts, "address", "forwarded_for"}), plan.units[0].rules.counting.patterns("trust proxy")
+    facts = sorted({*facts, "address", "forwarded_for"})
+    trusted = plan.units[0].rules.counting.patterns("trust proxy")
     with scratch.folder() as folder:
         piles = Piles(folder, plan.parts)
         for chunk in plan.chunks():
             hits = read_hits.read(store, chunk, facts)
             addresses = encode(clients.before_proxies(hits, trusted).fill_null(NOT_LOGGED))
             piles.add(hits, clients.normalised(addresses.keys).hash().gather(addresses.codes))
-        yield hits.clear()  # there is always one
-        yield from (read_hits.with_codes(pile, facts).collect() for pile in piles)
+        yield hits.clear()  # so that callers get a first part, with the columns, even if no hit counts
+        for pile in piles:
+            yield read_hits.with_codes(pile, facts).collect()
 
 
 def summarise_bounded(store: Store, plan: Plan, wanted: Wanted) -> Summaries:
-    """With no list longer than a stored one may be."""
+    """Summarise a plan of any size, with no list longer than a stored one may be."""
     parts = (summarise(frame, plan.setting, wanted) for frame in frames(store, plan, wanted.facts(plan.setting)))
-    done = [next(parts)]
+    first = next(parts)
     if plan.parts == 1:
-        return replace(done[0], lists={name: bounded(name, rows) for name, rows in done[0].lists.items()})
+        return replace(first, lists={name: bounded(name, rows) for name, rows in first.lists.items()})
+
+    # The first of several parts has no hits. Its empty lists stand in for the others', which go onto piles.
     with scratch.folder() as folder:
-        count = math.ceil(plan.parts / LIST_ROWS_TO_A_HIT)
-        lists = {name: Piles(folder, count) for name in done[0].lists}
+        pile_count = math.ceil(plan.parts / LIST_ROWS_TO_A_HIT)
+        piles_by_list = {name: Piles(folder, pile_count) for name in first.lists}
+        without_lists = [first]
         for part in parts:
             for name, rows in part.lists.items():
-                lists[name].add(rows, belonging_together(name, rows))
-            done.append(replace(part, lists=done[0].lists))
-        whole = Summaries.joined(done)
+                piles_by_list[name].add(rows, belonging_together(name, rows))
+            without_lists.append(replace(part, lists=first.lists))
+
+        whole = Summaries.joined(without_lists)
         whole.totals = whole.totals.group_by("unit").sum()
-        for name, piles in lists.items():
+        for name, piles in piles_by_list.items():
             for pile in piles:
                 merged = pl.concat([whole.lists[name].lazy(), pile], how="diagonal").group_by("unit", "key").sum()
-                whole.lists[name] = _copied(bounded(name, merged.collect(engine="streaming")))
+                whole.lists[name] = _copy_text(bounded(name, merged.collect(engine="streaming")))
         return whole
 
 
-def _copied(rows: pl.DataFrame) -> pl.DataFrame:
-    """A few rows would otherwise keep alive all the text that they were picked from."""
+def _copy_text(rows: pl.DataFrame) -> pl.DataFrame:
+    """Give rows their own copy of their text. A few would otherwise keep alive all that they were picked from."""
     return rows.with_columns(col(pl.String) + "")

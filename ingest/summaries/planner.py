@@ -26,20 +26,24 @@ BATCH_UNITS = 5000
 
 @dataclass
 class Plan:
+    """Some vhost-days that are summarised together, with all that is needed to read their hits."""
+
     units: list[Unit] = field(default_factory=list)
     routes: set[Route] = field(default_factory=set)
     files: set[DetailFile] = field(default_factory=set)
     logs: list[detail.LogState] = field(default_factory=list)
     unassigned_id: int | None = None
     made: datetime = field(default_factory=timezone.now)
-    rows: int = 0
+    rows: int = 0  # about how many hits it reads, with long or varied ones counted as more
     pruned_units: list[Unit] = field(default_factory=list)  # those that are sealed, or need a file that is pruned
     unmixed: bool = False  # its files hold the hits of just one route, so no hit's name need be read
 
     @property
     def parts(self) -> int:
-        """More than one if it is a single vhost-day that is too large to summarise at once."""
-        return 1 + self.rows // BATCH_ROWS if self.rows > 2 * BATCH_ROWS and len(self.units) == 1 else 1
+        """In how many parts it is summarised. Only a single vhost-day that is too large for memory has several."""
+        if len(self.units) == 1 and self.rows > 2 * BATCH_ROWS:
+            return 1 + self.rows // BATCH_ROWS
+        return 1
 
     @property
     def rows_at_once(self) -> int:
@@ -47,40 +51,50 @@ class Plan:
 
     @property
     def setting(self) -> Setting:
+        """What the summariser needs to know beside the hits."""
         servers = {log.id: log.server for log in self.logs if log.server}
-        labels = {log.id: SEVERAL.join(map("=".join, sorted(log.labels.items()))) for log in self.logs if log.labels}
+        labels = {}
+        for log in self.logs:
+            if log.labels:
+                labels[log.id] = SEVERAL.join(f"{name}={value}" for name, value in sorted(log.labels.items()))
         return Setting(self.units, servers, labels)
 
     @property
     def vhost_numbers(self) -> dict[int | None, int]:
-        return {pk: number for number, pk in enumerate(dict.fromkeys(unit.vhost_id for unit in self.units))}
+        """A number from 0 up for the id of each of its vhosts."""
+        vhost_ids = dict.fromkeys(unit.vhost_id for unit in self.units)
+        return {vhost_id: number for number, vhost_id in enumerate(vhost_ids)}
 
     def chunks(self) -> Iterator["Plan"]:
+        """Yield plans that each have some of the files, those of the earlier logs first."""
         starts = {log.id: log.first_time.timestamp() for log in self.logs if log.first_time}
-        files = sorted(self.files, key=lambda file: (min(starts.get(pk, 0) for pk in file.log_ids), file.pk))
-        step = max(1, len(files) // self.parts // 2)
-        return (replace(self, files=set(files[start : start + step])) for start in range(0, len(files), step))
+
+        def earliest_start(file: DetailFile) -> tuple[float, int]:
+            return min(starts.get(log_id, 0) for log_id in file.log_ids), file.pk
+
+        files = sorted(self.files, key=earliest_start)
+        step = max(1, len(files) // self.parts // 2)  # about two chunks to a part
+        for first in range(0, len(files), step):
+            yield replace(self, files=set(files[first : first + step]))
 
 
 def plan(days: list[VhostDay], *, bounded: bool = True, narrow: bool = False) -> list[Plan]:
-    """Batches of bounded size. Call this under `locks.ledger` or in one snapshot, with the days read in the same.
+    """Cut vhost-days into plans. Call this under `locks.ledger` or in one snapshot, with the days read in the same.
 
-    Where few columns are read (`narrow`), larger batches fit, and values that recur are worked out less often.
+    `bounded` plans fit into memory. Where few columns are read (`narrow`), larger ones fit, and values that recur are
+    worked out less often.
     """
     vhosts = Vhost.objects.in_bulk({day.vhost_id for day in days})
-    rules = name_routes.rules_of(vhosts.values())
-    days = sorted(days, key=lambda day: (day.day, vhosts[day.vhost_id].name))  # as the detail is laid out
-    calendars = load_calendars(vhosts, (day.day for day in days))
-    units = [
-        Unit(d.vhost_id, vhosts[d.vhost_id].name, d.day, d.generation, rules[d.vhost_id], calendars[d.vhost_id])
-        for d in days
-    ]
+    units = _make_units(days, vhosts)
     unassigned_id = next((pk for pk, vhost in vhosts.items() if vhost.name == names.UNASSIGNED), None)
     routes = find_routes(vhosts, unassigned_id)
-    plans = list(_batches(units, routes, BATCH_ROWS if bounded else math.inf, narrow))
-    states = {log.id: log for log in manifest.log_states(i for p in plans for f in p.files for i in f.log_ids)}
+    most_rows = BATCH_ROWS if bounded else math.inf
+    plans = list(_cut_into_plans(units, routes, most_rows, narrow))
+
+    all_files = [file for batch in plans for file in batch.files]
+    states = {log.id: log for log in manifest.log_states(_collect_log_ids(all_files))}
     for batch in plans:
-        batch.logs = [states[pk] for pk in {pk for file in batch.files for pk in file.log_ids} & states.keys()]
+        batch.logs = [states[log_id] for log_id in _collect_log_ids(batch.files) & states.keys()]
         batch.unassigned_id = unassigned_id
         if len(batch.routes) == 1:
             portions = Portion.objects.filter(file__in=batch.files)
@@ -88,10 +102,29 @@ def plan(days: list[VhostDay], *, bounded: bool = True, narrow: bool = False) ->
     return plans
 
 
+def _make_units(days: list[VhostDay], vhosts: dict[int, Vhost]) -> list[Unit]:
+    """Give each day its vhost's rules and calendar, and order them as the detail is: by day, and then by name."""
+    rules = name_routes.rules_of(vhosts.values())
+    calendars = load_calendars(vhosts, (day.day for day in days))
+    units = []
+    for day in sorted(days, key=lambda day: (day.day, vhosts[day.vhost_id].name)):
+        vhost = vhosts[day.vhost_id]
+        units.append(Unit(vhost.pk, vhost.name, day.day, day.generation, rules[vhost.pk], calendars[vhost.pk]))
+    return units
+
+
+def _collect_log_ids(files: Collection[DetailFile]) -> set[int]:
+    return {log_id for file in files for log_id in file.log_ids}
+
+
 def find_routes(vhost_ids: Collection[int], unassigned_id: int | None) -> dict[int | None, list[Route]]:
     """Find the routes that bring hits to each vhost. Give the id of “unassigned” if that is among them."""
+    candidates = Route.objects.all()
+    if not unassigned_id:
+        candidates = candidates.filter(vhost__in=vhost_ids)
     routes = defaultdict(list)
-    for route in Route.objects.all() if unassigned_id else Route.objects.filter(vhost__in=vhost_ids):
+    for route in candidates:
+        # A route's hits from before its `since` belong to “unassigned”.
         for vhost_id in {route.vhost_id, unassigned_id if route.since else None}:
             routes[vhost_id].append(route)
     return routes
@@ -102,47 +135,83 @@ def find_pruned_files(plans: list[Plan]) -> set[DetailFile]:
     return {file for plan in plans for file in plan.files if not file.key}
 
 
-def _batches(
+class _Contents:
+    """Which files hold a route's hits of a day in UTC, and how many rows those count as. Both are by route and day."""
+
+    def __init__(self, route_ids: set[int], utc_days: set[date]) -> None:
+        self.files: dict[tuple[int, date], list[DetailFile]] = defaultdict(list)
+        self.rows = Counter[tuple[int, date]]()
+        for portion in Portion.objects.filter(day__in=utc_days).perhaps_with(route_ids).prefetch_related("file"):
+            for route_id, count in zip(portion.route_ids, portion.rows, strict=True):
+                if route_id in route_ids:
+                    self.files[route_id, portion.day].append(portion.file)
+                    self.rows[route_id, portion.day] += round(count * _weigh_row(portion.file))
+
+    def count_rows(self, routes: Collection[Route], day: date) -> int:
+        return sum(self.rows[route.pk, day] for route in routes)
+
+    def estimate_rows(self, routes: list[Route], unit: Unit) -> int:
+        """Estimate a unit's rows by the fullest of the days in UTC that it touches."""
+        return max((self.count_rows(routes, day) for day in unit.utc_days()), default=0)
+
+    def list_files(self, routes: list[Route], unit: Unit) -> list[DetailFile]:
+        files = []
+        for day in unit.utc_days():
+            for route in routes:
+                files += self.files[route.pk, day]
+        return files
+
+
+def _cut_into_plans(
     units: list[Unit], routes: dict[int | None, list[Route]], most_rows: float, narrow: bool
 ) -> Iterator[Plan]:
+    """Yield plans of consecutive units, each as large as the limits on rows and units allow."""
     route_ids = {route.pk for unit in units for route in routes[unit.vhost_id]}
-    portions = Portion.objects.filter(day__in={day for unit in units for day in unit.utc_days()})
-    files, rows = defaultdict(list), Counter[tuple[int, date]]()
-    for portion in portions.perhaps_with(route_ids).prefetch_related("file"):
-        for route_id, count in zip(portion.route_ids, portion.rows, strict=True):
-            if route_id in route_ids:
-                files[route_id, portion.day].append(portion.file)
-                rows[route_id, portion.day] += round(count * _weight(portion.file))
-    sizes = [
-        max((sum(rows[route.pk, day] for route in routes[unit.vhost_id]) for day in unit.utc_days()), default=0)
-        for unit in units
-    ]
+    contents = _Contents(route_ids, {day for unit in units for day in unit.utc_days()})
+    sizes = [contents.estimate_rows(routes[unit.vhost_id], unit) for unit in units]
     if narrow:  # one for each of two threads, and unequal, so that they don't both need Python at the same time
         most_rows = min(2.5 * most_rows, max(most_rows, 0.57 * sum(sizes)))
-    sealed_days = SealedDay.objects.filter(vhost__in={u.vhost_id for u in units}, day__in={u.day for u in units})
-    sealed = set(sealed_days.values_list("vhost", "day"))
-    batch, days = Plan(), set[date]()
-    swept = (
-        0  # `read_hits` reads each of the batch's names on each of its days, whether or not that is one of its units
-    )
+    sealed = _find_sealed_days(units)
+
+    batch = Plan()
+    days: set[date] = set()
+    # `read_hits` reads each of the batch's names on each of its days, whether or not that is one of its units.
+    rows_read = 0
     for unit, size in zip(units, sizes, strict=True):
-        own = routes[unit.vhost_id]
-        places = [(route.pk, day) for day in unit.utc_days() for route in own]
-        swept += sum(rows[route.pk, unit.day] for route in batch.routes) if unit.day not in days else 0
-        days.add(unit.day)
-        swept += sum(rows[route.pk, day] for route in own if route not in batch.routes for day in days)
-        if batch.units and (max(swept, batch.rows + size) > most_rows or len(batch.units) == BATCH_UNITS):
+        own_routes = routes[unit.vhost_id]
+        if unit.day not in days:
+            rows_read += contents.count_rows(batch.routes, unit.day)
+            days.add(unit.day)
+        new_routes = [route for route in own_routes if route not in batch.routes]
+        if new_routes:
+            rows_read += sum(contents.count_rows(new_routes, day) for day in days)
+
+        is_full = max(rows_read, batch.rows + size) > most_rows or len(batch.units) == BATCH_UNITS
+        if batch.units and is_full:
             yield batch
-            batch, days, swept = Plan(), {unit.day}, sum(rows[route.pk, unit.day] for route in own)
+            batch = Plan()
+            days = {unit.day}
+            rows_read = contents.count_rows(own_routes, unit.day)
+
+        files = contents.list_files(own_routes, unit)
         batch.units.append(unit)
-        batch.routes.update(own)
-        batch.files.update(file for place in places for file in files[place])
+        batch.routes.update(own_routes)
+        batch.files.update(files)
         batch.rows += size
-        if (unit.vhost_id, unit.day) in sealed or any(not file.key for place in places for file in files[place]):
+        if (unit.vhost_id, unit.day) in sealed or any(not file.key for file in files):
             batch.pruned_units.append(unit)
     if batch.units:
         yield batch
 
 
-def _weight(file: DetailFile) -> float:
-    return max(1, file.text_bytes // file.rows // LINE_BYTES) * max(1, ALL_DIFFERENT * file.variety)
+def _find_sealed_days(units: list[Unit]) -> set[tuple[int, date]]:
+    vhost_ids = {unit.vhost_id for unit in units}
+    days = {unit.day for unit in units}
+    return set(SealedDay.objects.filter(vhost__in=vhost_ids, day__in=days).values_list("vhost", "day"))
+
+
+def _weigh_row(file: DetailFile) -> float:
+    """Estimate how many usual rows take as much memory as one row of this file."""
+    for_length = max(1, file.text_bytes // file.rows // LINE_BYTES)
+    for_variety = max(1, ALL_DIFFERENT * file.variety)
+    return for_length * for_variety

@@ -1,42 +1,54 @@
 """Rebuilding stale vhost-days from their detail, and replacing their summaries."""
 
-import io
-import struct
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from datetime import date
 
 import polars as pl
 from django.db import connection
-from django.db.models import Model, Q
+from django.db.models import Q
 
 from ingest import locks
 from ingest.batches import reparse
 from ingest.counting import beacons_and_events, packing
 from ingest.counting.dimensions import LOGGED, MAX_KEYS, STORED
-from ingest.counting.summariser import TOTALS, Wanted
+from ingest.counting.summariser import TOTALS, Summaries, Wanted
 from ingest.enrich.rules import Unit
 from ingest.frames.special_keys import OTHER
 from ingest.ledger import log_labels, name_routes, overlaps
 from ingest.models import STALE, DailyList, DailySummary, Installation, VhostDay, data_store
 from ingest.summaries import planner, zone_changes
+from ingest.summaries.binary_copy import copy_rows, encode_bigint, encode_bytes, encode_date, encode_numeric, encode_row
 from ingest.summaries.large_days import summarise_bounded
 from ingest.summaries.planner import Plan
 
 THREADS = min(2, pl.thread_pool_size())  # one computes in Polars while the other is in Python
-# Of some units, the days whose summaries are older.
-_BEHIND = """FROM unnest(%s::bigint[], %s::date[], %s::bigint[]) WITH ORDINALITY new(vhost_id, day, generation, n)
-    WHERE (d.vhost_id, d.day) = (new.vhost_id, new.day) AND d.summarised < new.generation"""
-_POSTGRES_EPOCH = date(2000, 1, 1)
+ID_BYTES = 8  # of a packed visitor or host
+
+# These statements take the three arrays of `_as_columns`. They touch the units' days whose summaries are older than
+# the unit, and give back those units' places in the arrays.
+_UNITS = "unnest(%s::bigint[], %s::date[], %s::bigint[]) WITH ORDINALITY new(vhost_id, day, generation, n)"
+_IS_BEHIND = "(d.vhost_id, d.day) = (new.vhost_id, new.day) AND d.summarised < new.generation"
+# A claim is kept if its lock is held, since its process is then alive.
+_CLAIM = f"""
+    UPDATE ingest_vhostday d
+    SET claim = CASE WHEN pg_try_advisory_xact_lock_shared(d.claim) IS false THEN d.claim ELSE %s END
+    FROM {_UNITS} WHERE {_IS_BEHIND} RETURNING n - 1, d.claim"""
+_FIND_SUMMARISED = f"SELECT n - 1 FROM ingest_vhostday d, {_UNITS} WHERE {_IS_BEHIND} AND summarised > 0"
+_MARK_SUMMARISED = f"""
+    UPDATE ingest_vhostday d
+    SET summarised = new.generation, changed = clock_timestamp(), frozen = false, only_zone_missed = false,
+        stale_since = %s, claim = NULL
+    FROM {_UNITS} WHERE {_IS_BEHIND} RETURNING n - 1"""
+_AMONG_DAYS = "(vhost_id, day) IN (SELECT * FROM unnest(%s::bigint[], %s::date[]))"
 
 
 @dataclass
 class Rebuilt:
-    """Table rows, by unit."""
+    """The new summaries of a plan, as rows for `binary_copy`, by the number of their unit."""
 
     plan: Plan
     summaries: dict[int, bytes]
@@ -47,17 +59,28 @@ class Rebuilt:
 
 @dataclass
 class Done:
+    """What one call of `summarise_stale` has done."""
+
     days: int = 0
     cut_lists: int = 0
     rejected_measures: int = 0
 
+    def add(self, rebuilt: Rebuilt) -> None:
+        self.days += len(rebuilt.plan.units)
+        self.cut_lists += rebuilt.cut_lists
+        self.rejected_measures += rebuilt.rejected_measures
+
     def hints(self) -> list[str]:
-        text = (
-            f"A list keeps {MAX_KEYS:,} rows for each vhost and day. In {self.cut_lists:,} of them the rarest are "
-            f"added up as “{OTHER}”. Totals stay exact, and a rewrite rule can gather such paths."
-        )
-        rejected = f"Bad measures that were rejected from these days' beacons: {self.rejected_measures:,}."
-        return [text] * bool(self.cut_lists) + [rejected] * bool(self.rejected_measures)
+        """Word what the operator should know about the new summaries."""
+        hints = []
+        if self.cut_lists:
+            hints.append(
+                f"A list keeps {MAX_KEYS:,} rows for each vhost and day. In {self.cut_lists:,} of them the rarest are "
+                f"added up as “{OTHER}”. Totals stay exact, and a rewrite rule can gather such paths."
+            )
+        if self.rejected_measures:
+            hints.append(f"Bad measures that were rejected from these days' beacons: {self.rejected_measures:,}.")
+        return hints
 
 
 def summarise_stale(
@@ -76,58 +99,77 @@ def summarise_stale(
             return Done()
         plans = planner.plan(days)
     if any(plan.pruned_units for plan in plans):
-        reparse.restore({file for plan in plans for file in plan.files})
+        reparse.restore(planner.find_pruned_files(plans))
         _freeze_pruned(only or Q())
         return summarise_stale(only, progress, wait=wait)
-    id_key, done, claim = bytes(Installation.get().id_key), Done(), locks.of_new_claim()
+    return _carry_out(plans, len(days), progress, wait)
+
+
+def _carry_out(plans: list[Plan], total: int, progress: Callable[[int, int], None] | None, wait: bool) -> Done:
+    """Rebuild the plans' days in threads and commit them, except for those that another process has claimed."""
+    id_key = bytes(Installation.get().id_key)
+    done = Done()
+    claim = locks.of_new_claim()
+    running: dict[Future[Rebuilt], int] = {}  # and the rows that each holds
+    claimed_by_others: list[Plan] = []
     with locks.held(claim), ThreadPoolExecutor(THREADS) as pool:
-        running: dict[Future[Rebuilt], int] = {}  # and the rows that each holds
-        others: list[Plan] = []
-        while plans or running or (wait and others):
-            if not (plans or running):
+        while plans or running or (wait and claimed_by_others):
+            if not plans and not running:  # Look again whether the others have finished, or died.
                 time.sleep(0.1)
-                plans, others = others, []
-            finished = futures.wait(running, 1, futures.FIRST_COMPLETED).done
+                plans = claimed_by_others
+                claimed_by_others = []
+            finished = futures.wait(running, timeout=1, return_when=futures.FIRST_COMPLETED).done
             running = {future: rows for future, rows in running.items() if future not in finished}
-            while len(running) < THREADS and (plan := _take_fitting(plans, sum(running.values()))):
-                ours, theirs = _claimed(plan, locks.key(claim))
-                running |= {pool.submit(rebuild, ours, id_key): ours.rows_at_once} if ours.units else {}
-                others += [theirs] * bool(theirs.units)
-            for rebuilt in map(Future.result, finished):
+
+            # New work starts before the finished work is committed, so that the threads stay busy.
+            while len(running) < THREADS:
+                plan = _take_fitting_plan(plans, sum(running.values()))
+                if plan is None:
+                    break
+                ours, theirs = _claim_days(plan, locks.key(claim))
+                if ours.units:
+                    running[pool.submit(rebuild, ours, id_key)] = ours.rows_at_once
+                if theirs.units:
+                    claimed_by_others.append(theirs)
+
+            for future in finished:
+                rebuilt = future.result()
                 commit(rebuilt)
-                done.days += len(rebuilt.plan.units)
-                done.cut_lists += rebuilt.cut_lists
-                done.rejected_measures += rebuilt.rejected_measures
+                done.add(rebuilt)
             if progress:
-                progress(done.days, len(days))
+                progress(done.days, total)
     return done
 
 
-def _take_fitting(plans: list[Plan], rows_held: int) -> Plan | None:
-    fits = (not rows_held or rows_held + plan.rows_at_once <= 2 * planner.BATCH_ROWS for plan in plans)
-    return next((plans.pop(number) for number, fitting in enumerate(fits) if fitting), None)
+def _take_fitting_plan(plans: list[Plan], rows_held: int) -> Plan | None:
+    """Take the first plan out of the list that fits into memory beside the rows that are held. Alone, any fits."""
+    for number, plan in enumerate(plans):
+        if not rows_held or rows_held + plan.rows_at_once <= 2 * planner.BATCH_ROWS:
+            return plans.pop(number)
+    return None
 
 
-def _claimed(plan: Plan, claim: int) -> tuple[Plan, Plan]:
-    """The plan's days that are ours to do from now on, and those that a living process is at. The rest are done."""
+def _claim_days(plan: Plan, claim: int) -> tuple[Plan, Plan]:
+    """Claim a plan's days. Return those that are now ours, and those that a living process has. The rest are done."""
     with locks.ledger(), connection.cursor() as cursor:
-        cursor.execute(
-            f"""UPDATE ingest_vhostday d
-                SET claim = CASE WHEN pg_try_advisory_xact_lock_shared(d.claim) IS false THEN d.claim ELSE %s END
-                {_BEHIND} RETURNING n - 1, d.claim""",
-            [claim, *_columns(plan.units)],
-        )
-        rows = sorted(cursor.fetchall())
-    ours, theirs = ([plan.units[n] for n, holder in rows if (holder == claim) == own] for own in (True, False))
+        cursor.execute(_CLAIM, [claim, *_as_columns(plan.units)])
+        holders = sorted(cursor.fetchall())
+    ours = [plan.units[number] for number, holder in holders if holder == claim]
+    theirs = [plan.units[number] for number, holder in holders if holder != claim]
     return replace(plan, units=ours), replace(plan, units=theirs)
 
 
-def _columns(units: list[Unit]) -> list[list]:
-    return [[u.vhost_id for u in units], [u.day.isoformat() for u in units], [u.generation for u in units]]
+def _as_columns(units: list[Unit]) -> list[list]:
+    """Turn units into three arrays for SQL: their vhosts' ids, their days and their generations."""
+    return [
+        [unit.vhost_id for unit in units],
+        [unit.day.isoformat() for unit in units],
+        [unit.generation for unit in units],
+    ]
 
 
 def _freeze_pruned(only: Q) -> None:
-    """Without all of a day's detail, its summary stays as it is, and says so."""
+    """Mark the stale days that lack some of their detail as frozen. Their summaries stay as they are, and say so."""
     with locks.ledger():
         for plan in planner.plan(list(VhostDay.objects.filter(STALE, only))):
             for unit in plan.pruned_units:
@@ -137,76 +179,67 @@ def _freeze_pruned(only: Q) -> None:
 
 
 def rebuild(plan: Plan, id_key: bytes) -> Rebuilt:
-    units, made = plan.units, summarise_bounded(data_store(), plan, Wanted(id_key=id_key))
-    visitors, hosts = dict(packing.pack_ids(made.visitor_ids)), dict(packing.pack_ids(made.host_ids))
-    vhosts, days = [_field(unit.vhost_id) for unit in units], [_field(unit.day) for unit in units]
-    summaries, lists = {}, defaultdict(list)
-    for n, *totals in made.totals.select("unit", *TOTALS).iter_rows():
-        ids = visitors.get(n, b""), hosts[n]
-        sums = [
-            _numeric(total) if name == "bytes" else _field(total) for name, total in zip(TOTALS, totals, strict=True)
-        ]
-        counts = [_field(len(each) // 8) for each in ids]
-        summaries[n] = _row(vhosts[n], days[n], *sums, *counts, *map(_field, ids))
+    """Summarise a plan's days. This touches no database, so it can run in a thread."""
+    made = summarise_bounded(data_store(), plan, Wanted(id_key=id_key))
+    vhosts = [encode_bigint(unit.vhost_id) for unit in plan.units]
+    days = [encode_date(unit.day) for unit in plan.units]
+    summaries = _encode_summaries(made, vhosts, days)
+    lists = _encode_lists(made, vhosts, days)
+    cut_lists = sum(int((rows["key"] == OTHER).sum()) for rows in made.lists.values())
+    rejected_measures = int(made.lists[LOGGED].filter(key=beacons_and_events.REJECTED)["requests"].sum())
+    return Rebuilt(plan, summaries, lists, cut_lists, rejected_measures)
+
+
+def _encode_summaries(made: Summaries, vhosts: list[bytes], days: list[bytes]) -> dict[int, bytes]:
+    """Encode each unit's row of `DailySummary`. `vhosts` and `days` are the units' own, encoded."""
+    visitor_ids = dict(packing.pack_ids(made.visitor_ids))
+    host_ids = dict(packing.pack_ids(made.host_ids))
+    summaries = {}
+    for number, *totals in made.totals.select("unit", *TOTALS).iter_rows():
+        fields = [vhosts[number], days[number]]
+        for name, total in zip(TOTALS, totals, strict=True):
+            if name == "bytes":  # the one sum that may pass 64 bits
+                fields.append(encode_numeric(total))
+            else:
+                fields.append(encode_bigint(total))
+        visitors = visitor_ids.get(number, b"")  # a day may have had only bots
+        hosts = host_ids[number]
+        fields += [encode_bigint(len(visitors) // ID_BYTES), encode_bigint(len(hosts) // ID_BYTES)]
+        fields += [encode_bytes(visitors), encode_bytes(hosts)]
+        summaries[number] = encode_row(*fields)
+    return summaries
+
+
+def _encode_lists(made: Summaries, vhosts: list[bytes], days: list[bytes]) -> dict[int, list[bytes]]:
+    """Encode each unit's rows of `DailyList`."""
+    lists = defaultdict(list)
     for name, rows in sorted(made.lists.items()):
-        dimension = _field(name.encode())
-        for n, packed in packing.pack_lists(name, rows):
-            lists[n].append(_row(vhosts[n], dimension, days[n], len(packed).to_bytes(4) + packed))
-    cut = sum(int((rows["key"] == OTHER).sum()) for rows in made.lists.values())
-    return Rebuilt(
-        plan, summaries, lists, cut, int(made.lists[LOGGED].filter(key=beacons_and_events.REJECTED)["requests"].sum())
-    )
+        dimension = encode_bytes(name.encode())
+        for number, packed in packing.pack_lists(name, rows):
+            lists[number].append(encode_row(vhosts[number], dimension, days[number], encode_bytes(packed)))
+    return lists
 
 
 def commit(rebuilt: Rebuilt) -> None:
-    """A summary replaces only an older one. If its generation moved meanwhile, the day stays stale."""
+    """Store the new summaries, each only over an older one. A day whose generation moved meanwhile stays stale."""
     units = rebuilt.plan.units
+    columns = _as_columns(units)
     with locks.ledger(), connection.cursor() as cursor:
+        cursor.execute(_FIND_SUMMARISED, columns)
+        had_summary = {number for (number,) in cursor.fetchall()}
+        cursor.execute(_MARK_SUMMARISED, [rebuilt.plan.made, *columns])
+        fresh = {number for (number,) in cursor.fetchall()}
+
+        vhost_ids, days, _generations = _as_columns([units[number] for number in fresh & had_summary])
+        cursor.execute(f"DELETE FROM ingest_dailysummary WHERE {_AMONG_DAYS}", [vhost_ids, days])
         cursor.execute(
-            f"SELECT n - 1 {_BEHIND.replace('FROM', 'FROM ingest_vhostday d,')} AND summarised > 0", _columns(units)
+            f"DELETE FROM ingest_dailylist WHERE {_AMONG_DAYS} AND dimension = ANY(%s)", [vhost_ids, days, STORED]
         )
-        replaced = {n for (n,) in cursor.fetchall()}
+        months = {(units[number].vhost_id, units[number].day.replace(day=1)) for number in fresh}
         cursor.execute(
-            f"""UPDATE ingest_vhostday d SET summarised = new.generation, changed = clock_timestamp(), frozen = false,
-                    only_zone_missed = false, stale_since = %s, claim = NULL
-                {_BEHIND} RETURNING n - 1""",
-            [rebuilt.plan.made, *_columns(units)],
+            f"DELETE FROM ingest_monthlylist WHERE {_AMONG_DAYS}",
+            [[vhost_id for vhost_id, _ in months], [first_day for _, first_day in months]],
         )
-        fresh = {n for (n,) in cursor.fetchall()}
-        days = _columns([units[n] for n in fresh & replaced])[:2]
-        among = "(vhost_id, day) IN (SELECT * FROM unnest(%s::bigint[], %s::date[]))"
-        cursor.execute(f"DELETE FROM ingest_dailysummary WHERE {among}", days)
-        cursor.execute(f"DELETE FROM ingest_dailylist WHERE {among} AND dimension = ANY(%s)", [*days, STORED])
-        months = {(units[n].vhost_id, units[n].day.replace(day=1)) for n in fresh}
-        cursor.execute(f"DELETE FROM ingest_monthlylist WHERE {among}", [[m[n] for m in months] for n in (0, 1)])
-        _copy(DailySummary, (row for n, row in rebuilt.summaries.items() if n in fresh))
-        _copy(DailyList, (row for n in sorted(fresh) for row in rebuilt.lists.get(n, [])))
 
-
-def _copy(model: type[Model], rows: Iterable[bytes]) -> None:
-    """COPY in Postgres' binary format, which needs no escaping. Rows follow the model's field order."""
-    columns = [str(field.column) for field in model._meta.concrete_fields]
-    data = b"".join([b"PGCOPY\n\xff\r\n\0" + bytes(8), *rows, struct.pack(">h", -1)])
-    with connection.cursor() as cursor, connection.wrap_database_errors:
-        command = f"COPY {model._meta.db_table} ({', '.join(columns)}) FROM STDIN (FORMAT binary)"
-        cursor.copy_expert(command, io.BytesIO(data), 1 << 20)
-
-
-def _row(*fields: bytes) -> bytes:
-    return b"".join([len(fields).to_bytes(2), *fields])
-
-
-def _numeric(value: int) -> bytes:
-    """Encode a whole number from 0 up as a `numeric`: its digits to the base 10,000, after a header of four numbers."""
-    digits: list[int] = []
-    while value or not digits:
-        value, digit = divmod(value, 10_000)
-        digits.insert(0, digit)
-    weight, sign, decimals = len(digits) - 1, 0, 0
-    return _field(struct.pack(f">{4 + len(digits)}h", len(digits), weight, sign, decimals, *digits))
-
-
-def _field(value: int | bytes | date) -> bytes:
-    if isinstance(value, date):
-        return struct.pack(">ii", 4, (value - _POSTGRES_EPOCH).days)
-    return struct.pack(">iq", 8, value) if isinstance(value, int) else len(value).to_bytes(4) + value
+        copy_rows(DailySummary, (row for number, row in rebuilt.summaries.items() if number in fresh))
+        copy_rows(DailyList, (row for number in sorted(fresh) for row in rebuilt.lists.get(number, [])))

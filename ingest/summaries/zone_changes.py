@@ -41,9 +41,10 @@ class _Traffic:
     def find_days(self, calendar: Calendar) -> set[date]:
         """Find the calendar's days that may have hits."""
         near = {day + timedelta(step) for day in self.pruned_files for step in (-1, 0, 1)}
-        return {day for day in near if any(utc_day in self.pruned_files for utc_day in calendar.find_utc_days(day))}
+        return {day for day in near if not self.pruned_files.keys().isdisjoint(calendar.find_utc_days(day))}
 
     def find_pruned_files(self, calendar: Calendar, day: date) -> set[int]:
+        """Find the ids of the pruned files that may hold hits of one of the calendar's days."""
         return {pk for utc_day in calendar.find_utc_days(day) for pk in self.pruned_files.get(utc_day, ())}
 
 
@@ -103,6 +104,7 @@ def _restore_detail(vhosts: list[Vhost]) -> None:
 
 
 def _find_traffic(vhosts: list[Vhost], portions: QuerySet[Portion]) -> dict[Vhost, _Traffic]:
+    """Find the days on which these portions have hits of each vhost."""
     traffic = {vhost: _Traffic() for vhost in vhosts}
     unassigned_id = next((vhost.pk for vhost in vhosts if vhost.name == names.UNASSIGNED), None)
     routes = planner.find_routes([vhost.pk for vhost in vhosts], unassigned_id)
@@ -113,7 +115,7 @@ def _find_traffic(vhosts: list[Vhost], portions: QuerySet[Portion]) -> dict[Vhos
     for day, route_ids, file_id, key in portions.values_list("day", "route_ids", "file", "file__key").iterator():
         for route_id in by_route.keys() & route_ids:
             for own in by_route[route_id]:
-                pruned = own.pruned_files[day]
+                pruned = own.pruned_files[day]  # which also notes the day, if none of its files is pruned
                 if not key:
                     pruned.add(file_id)
     return traffic
@@ -126,7 +128,8 @@ def _cut_anew(vhosts: list[Vhost]) -> set[int]:
     updated: set[int] = set()
     stale: list[tuple[int, date]] = []
     for vhost, traffic in _find_traffic(vhosts, Portion.objects.all()).items():
-        old, rules = calendars[vhost.pk], current[vhost.zone]
+        old = calendars[vhost.pk]
+        rules = current[vhost.zone]
         days = traffic.find_days(old)
         kept = {day for day in days if traffic.find_pruned_files(old, day)}
         kept.update(SealedDay.objects.filter(vhost=vhost).values_list("day", flat=True))

@@ -26,6 +26,7 @@ class Secrets:
 
 
 def try_secrets() -> Secrets:
+    """Try to decrypt each source's secret, and sort the sources by the outcome."""
     found = Secrets()
     for source in Source.objects.exclude(encrypted_secret=""):
         try:

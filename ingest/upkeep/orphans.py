@@ -22,10 +22,9 @@ def adopt() -> None:
     if not orphans:
         return
     files: dict[int, list[tuple[str, dict[str, Any]]]] = defaultdict(list)
-    listed = set(Segment.objects.values_list("key", flat=True)) | set(
-        Unlisted.objects.values_list("pattern", flat=True)
-    )
-    for key in sorted(data_store().keys(f"{archive.FOLDER}/*/*/*/*/*.log.zst") - listed):
+    known = set(Segment.objects.values_list("key", flat=True))
+    known.update(Unlisted.objects.values_list("pattern", flat=True))
+    for key in sorted(data_store().keys(f"{archive.FOLDER}/*/*/*/*/*{archive.SUFFIX}") - known):
         facts = _read_facts(key)
         if facts and orphans.get(facts["log"]) == facts["head"]:
             files[facts["log"]].append((key, facts))
@@ -46,6 +45,7 @@ def _find_orphans() -> dict[int, str]:
 
 
 def _read_facts(key: str) -> dict[str, Any] | None:
+    """Return an archive file's header with its size and number of lines, or None if it can't be read."""
     try:
         packed = data_store().read(key)
         data = zstd.decompress(packed)
@@ -55,6 +55,7 @@ def _read_facts(key: str) -> dict[str, Any] | None:
 
 
 def _list_files(log_id: int, head: str, files: list[tuple[str, dict[str, Any]]]) -> None:
+    """Save a replaced log with a segment for each of these files."""
     log = Log(pk=log_id, head=head, forgotten=True, replaced=True)
     segments = {}
     for key, facts in files:
@@ -62,7 +63,9 @@ def _list_files(log_id: int, head: str, files: list[tuple[str, dict[str, Any]]])
         day = datetime.strptime("-".join(key.split("/")[1:4]), "%Y-%m-%d").replace(tzinfo=UTC)
         log.first_time = min(log.first_time or day, day)
         log.last_time = max(log.last_time or day, day + timedelta(1))
-        log.path, log.vhost, log.vhost_outranks = facts["path"], facts["vhost"], facts["vhost_outranks"]
+        log.path = facts["path"]
+        log.vhost = facts["vhost"]
+        log.vhost_outranks = facts["vhost_outranks"]
         if facts["start"] in segments:  # a crash left a second copy of these bytes
             Unlisted.add(key)
             continue

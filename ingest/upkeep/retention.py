@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 
 import polars as pl
 from django.conf import settings
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
 from ingest import locks
@@ -17,26 +17,34 @@ from ingest.models import STALE, DetailFile, Log, Portion, RawPiece, Segment, Un
 from ingest.summaries import raw_lines
 
 STAYS_RESTORED = timedelta(1)
+MOST_DAYS = 36_500  # a setting far above this would reach back before the year 1
 
 
 def prune(*, dry_run: bool = False) -> Counter[str]:
-    """The files leave the disk a day later. Says how many there are of each kind."""
+    """Prune all that is too old, and return how much there is of each kind. The files leave the disk a day later."""
     counts = Counter[str]()
-    if limit := _limit("detail"):
-        files = _old_detail(limit)
-        counts["detail files pruned"] = files.count() if dry_run else sum(map(_prune_detail, files))
-    if limit := _limit("raw"):
+
+    limit = _limit("detail")
+    if limit:
+        files = _find_old_detail(limit)
+        if dry_run:
+            counts["detail files pruned"] = files.count()
+        else:
+            counts["detail files pruned"] = sum(_prune_detail(file) for file in files)
+
+    limit = _limit("raw")
+    if limit:
         with locks.ledger():
-            old = Q(log__last_time__lt=datetime.combine(limit, time.min, UTC))
-            segments = Segment.objects.filter(old).exclude(key="")
-            if collector.is_copied():
-                segments = segments.exclude(log__segments__copied=False)
+            segments = _find_old_segments(limit)
             counts["archive files pruned"] = segments.count()
             if not dry_run:
                 _prune_raw(segments)
-    if days := days_of_errors():
-        start = datetime.combine(timezone.localdate() - timedelta(min(days, 36_500) + 1), time.min, UTC)
-        if events := event_store.older_than(start):
+
+    days = days_of_errors()
+    if days:
+        start = _to_midnight(_count_back(days) - timedelta(1))
+        events = event_store.older_than(start)
+        if events:
             counts["error events pruned"] = events
             if not dry_run:
                 event_store.prune(start)
@@ -44,25 +52,48 @@ def prune(*, dry_run: bool = False) -> Counter[str]:
 
 
 def days_of_errors() -> int:
-    """For how long events are kept, or 0. They are detail, and also the raw text, so either limit applies."""
-    return min(filter(None, [settings.KEEP_DAYS["raw"], settings.KEEP_DAYS["detail"]]), default=0)
+    """Return for how many days events are kept, or 0 for ever. They are detail and raw text, so both limits apply."""
+    limits = [days for days in (settings.KEEP_DAYS["raw"], settings.KEEP_DAYS["detail"]) if days]
+    return min(limits, default=0)
 
 
 def _limit(kind: str) -> date | None:
-    """The first day to keep. What a stale day may still need stays too."""
-    if not (days := settings.KEEP_DAYS[kind]):
+    """Return the first day in UTC of which "raw" or "detail" is kept, or None if all is."""
+    days = settings.KEEP_DAYS[kind]
+    if not days:
         return None
-    stale = VhostDay.objects.filter(STALE).order_by("day").values_list("day", flat=True).first()
-    return min(timezone.localdate() - timedelta(min(days, 36_500)), stale or date.max) - timedelta(1)
+    first_kept = _count_back(days)
+    first_stale = VhostDay.objects.filter(STALE).order_by("day").values_list("day", flat=True).first()
+    if first_stale:  # what a stale day may still need stays too
+        first_kept = min(first_kept, first_stale)
+    return first_kept - timedelta(1)  # a vhost's day may begin on the day before in UTC
 
 
-def _old_detail(limit: date) -> QuerySet[DetailFile]:
+def _count_back(days: int) -> date:
+    return timezone.localdate() - timedelta(min(days, MOST_DAYS))
+
+
+def _to_midnight(day: date) -> datetime:
+    return datetime.combine(day, time.min, UTC)
+
+
+def _find_old_segments(limit: date) -> QuerySet[Segment]:
+    """Find the archived segments of the logs that ended before a day. A log that awaits its backup is spared."""
+    segments = Segment.objects.filter(log__last_time__lt=_to_midnight(limit)).exclude(key="")
+    if collector.is_copied():
+        segments = segments.exclude(log__segments__copied=False)
+    return segments
+
+
+def _find_old_detail(limit: date) -> QuerySet[DetailFile]:
+    """Find the files whose hits are all from before a day, unless they have just been restored."""
     newer = Portion.objects.filter(file=OuterRef("pk"), day__gte=limit)
     files = DetailFile.objects.exclude(key="").exclude(restored__gt=timezone.now() - STAYS_RESTORED)
     return files.filter(~Exists(newer))
 
 
 def _prune_detail(file: DetailFile) -> bool:
+    """Let a detail file go, and record from which lines it can be made again. Return False if it must stay."""
     with locks.ledger():
         row = DetailFile.objects.filter(pk=file.pk, key=file.key)
         if not row.exists() or not overlaps.are_settled():
@@ -80,10 +111,12 @@ def _prune_detail(file: DetailFile) -> bool:
 
 
 def _prune_raw(segments: QuerySet[Segment]) -> None:
-    if not (rows := list(segments.values_list("pk", "log", "key"))):
+    """Let the segments' archive files go, and with them the split lines of their days."""
+    rows = list(segments.values_list("pk", "log_id", "key", named=True))
+    if not rows:
         return
-    Unlisted.add(*(key for _, _, key in rows))
-    Segment.objects.filter(pk__in=[pk for pk, _, _ in rows]).update(key="")
-    Log.objects.filter(pk__in={log for _, log, _ in rows}).update(pruned_until=F("last_time"))
-    gone = raw_lines.last_pruned_day(Log.objects.all())
-    raw_lines.drop(RawPiece.objects.filter(day__lte=gone))
+    Unlisted.add(*(row.key for row in rows))
+    Segment.objects.filter(pk__in=[row.pk for row in rows]).update(key="")
+    Log.objects.filter(pk__in={row.log_id for row in rows}).update(pruned_until=F("last_time"))
+    last_day_gone = raw_lines.last_pruned_day(Log.objects.all())
+    raw_lines.drop(RawPiece.objects.filter(day__lte=last_day_gone))

@@ -12,9 +12,18 @@ class Unreachable(OSError):
 
 
 def in_our_words(error: E) -> E | OSError:
-    """Polars reads from a bucket when a query runs, wherever that is. Its errors may quote the access key."""
-    if not (isinstance(error, OSError) and "object-store error" in (text := str(error))):
+    """Reword an error that Polars had with a bucket, as its own text may quote the access key. Return others as is.
+
+    Polars reads from a bucket only when a query runs, so such an error can come from anywhere.
+    """
+    if not isinstance(error, OSError) or "object-store error" not in str(error):
         return error
-    if (code := "".join(re.findall(r"<Code>(\w+)</Code>", text)[:1])) == "NoSuchKey":
-        return FileNotFoundError(f"the bucket lacks {''.join(re.findall(r'path: ([^)]+)', text)[:1]) or 'a file'}")
-    return Unreachable(f"the bucket answered {code}" if code else "the bucket can't be reached")
+    code = re.search(r"<Code>(\w+)</Code>", str(error))
+    if not code:
+        return Unreachable("the bucket can't be reached")
+    if code[1] != "NoSuchKey":
+        return Unreachable(f"the bucket answered {code[1]}")
+    path = re.search(r"path: ([^)]+)", str(error))
+    if not path:
+        return FileNotFoundError("the bucket lacks a file")
+    return FileNotFoundError(f"the bucket lacks {path[1]}")

@@ -10,10 +10,17 @@ _ADDRESS = re.compile(
 
 
 def parsed(url: str) -> dict[str, str]:
-    """Strictly, since a misread one would send logs to the wrong host, or show the secret as a bucket's name."""
-    if not (found := _ADDRESS.fullmatch(url)):
+    """Split an address into the arguments of `Bucket`, or raise ValueError.
+
+    This is strict, since a misread one would send logs to the wrong host, or show the secret as a bucket's name.
+    """
+    found = _ADDRESS.fullmatch(url)
+    if not found:
         raise ValueError(
             "takes a folder, or s3://KEY:SECRET@bucket/prefix?endpoint=URL&region=NAME, of which only the bucket is "
             "required. Percent-encode any ? # or % in the secret"
         )
-    return {name: text if name == "location" else unquote(text) for name, text in found.groupdict("").items()}
+    parts = found.groupdict("")
+    for name in ("key", "secret", "endpoint", "region"):
+        parts[name] = unquote(parts[name])
+    return parts

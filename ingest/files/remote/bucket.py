@@ -23,10 +23,14 @@ HELD_BYTES = 64 << 20  # of a file on its way: a larger one passes through the d
 
 
 class Bucket:
+    """The files under a prefix of a bucket. It is a `store.Location`."""
+
     def __init__(self, location: str, key: str = "", secret: str = "", endpoint: str = "", region: str = "") -> None:
         """Without a key, credentials come from where Amazon's tools look for them."""
         self._name, _, prefix = location.removeprefix("s3://").partition("/")
-        self._prefix = prefix.strip("/") + "/" if prefix.strip("/") else ""
+        self._prefix = prefix.strip("/")
+        if self._prefix:
+            self._prefix += "/"
         config = Config(connect_timeout=TIMEOUT_SECONDS, read_timeout=TIMEOUT_SECONDS, retries={"max_attempts": 1})
         with self._errors():
             self._session = boto3.Session(key or None, secret or None, region_name=region or "us-east-1")
@@ -34,17 +38,20 @@ class Bucket:
 
     @classmethod
     def at(cls, url: str) -> "Bucket":
+        """Open the bucket at an s3:// address."""
         return cls(**address.parsed(url))
 
     def files(self, start: str = "") -> Iterator[tuple[str, RemoteFacts]]:
+        """Yield the name and the facts of each file whose name has this start."""
         with self._errors():
-            pages = self._client.get_paginator("list_objects_v2").paginate(
-                Bucket=self._name, Prefix=self._prefix + start
-            )
-            for each in (each for page in pages for each in page.get("Contents", [])):
-                if not (name := each["Key"].removeprefix(self._prefix)).endswith("/"):
-                    written = each["LastModified"].timestamp()
-                    yield name, RemoteFacts(each["ETag"], each["Size"], written, partial(self._fetch, name))
+            paginator = self._client.get_paginator("list_objects_v2")
+            for page in paginator.paginate(Bucket=self._name, Prefix=self._prefix + start):
+                for entry in page.get("Contents", []):
+                    name = entry["Key"].removeprefix(self._prefix)
+                    if name.endswith("/"):  # some tools mark a folder with an empty file
+                        continue
+                    written = entry["LastModified"].timestamp()
+                    yield name, RemoteFacts(entry["ETag"], entry["Size"], written, partial(self._fetch, name))
 
     def write(self, key: str, parts: Iterable[bytes | memoryview]) -> None:
         with tempfile.SpooledTemporaryFile(HELD_BYTES) as file:
@@ -58,24 +65,27 @@ class Bucket:
                 self._client.put_object(Bucket=self._name, Key=self._prefix + key, Body=file, ChecksumSHA256=checksum)
 
     def open(self, key: str) -> IO[bytes]:
-        """It is fetched whole, so that a broken line is an error and no short download."""
+        """Fetch a file whole and open it, so that a broken line is an error and no short download."""
         file = tempfile.SpooledTemporaryFile(HELD_BYTES)  # noqa: SIM115
         self._fetch(key, file)
         file.seek(0)
         return file
 
     def read(self, key: str, span: range | None = None) -> bytes:
-        part = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span is not None else {}
+        part = {}
+        if span is not None:
+            part["Range"] = f"bytes={span.start}-{span.stop - 1}"
         with self._errors():
             return bytes(self._client.get_object(Bucket=self._name, Key=self._prefix + key, **part)["Body"].read())
 
     def scan(self, keys: Sequence[str], **options: Any) -> pl.LazyFrame:
-        """Polars fetches only the row groups and columns that a query needs."""
+        """Scan Parquet files. Polars fetches only the row groups and columns that a query needs."""
         with self._errors():
-            if not (found := self._session.get_credentials()):
+            credentials = self._session.get_credentials()
+            if not credentials:
                 raise NoCredentialsError
-            login = found.get_frozen_credentials()
-        reach = {
+            login = credentials.get_frozen_credentials()
+        access = {
             "aws_endpoint_url": self._client.meta.endpoint_url,
             "aws_region": self._session.region_name,
             "aws_access_key_id": login.access_key,
@@ -83,15 +93,20 @@ class Bucket:
             "max_retries": 1,  # and Polars then tries it all once more
             "connect_timeout": f"{TIMEOUT_SECONDS // 2}s",
             "read_timeout": f"{TIMEOUT_SECONDS // 2}s",
-        } | ({"aws_session_token": login.token} if login.token else {})
+        }
+        if login.token:
+            access["aws_session_token"] = login.token
         urls = [f"s3://{self._name}/{self._prefix}{key}" for key in keys]
-        return pl.scan_parquet(urls, storage_options=reach, credential_provider=None, **options)
+        return pl.scan_parquet(urls, storage_options=access, credential_provider=None, **options)
 
     def keys(self, *patterns: str) -> list[str]:
-        """Patterns that begin alike share one listing."""
-        fits = re.compile("|".join(map(fnmatch.translate, patterns))).match
+        """List the keys that match any of these globs. Globs that begin alike share one listing."""
+        wanted = re.compile("|".join(map(fnmatch.translate, patterns)))
         starts = {pattern.partition("*")[0] for pattern in patterns}
-        return [name for start in starts for name, _ in self.files(start) if fits(name)]
+        keys = []
+        for start in starts:
+            keys += [name for name, _ in self.files(start) if wanted.match(name)]
+        return keys
 
     def remove(self, *patterns: str) -> None:
         for name in self.keys(*patterns):
@@ -104,12 +119,14 @@ class Bucket:
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
-        """Only the code of an answer is passed on, since its text may quote the access key."""
+        """Turn boto3's errors into OSErrors, with only an answer's code, since its text may quote the access key."""
         try:
             yield
         except ClientError as error:
             code = error.response.get("Error", {}).get("Code")
-            kind = FileNotFoundError if code == "NoSuchKey" else Unreachable
-            raise kind(f"the bucket {self._name} answered {code}") from None
+            message = f"the bucket {self._name} answered {code}"
+            if code == "NoSuchKey":
+                raise FileNotFoundError(message) from None
+            raise Unreachable(message) from None
         except (BotoCoreError, ValueError) as error:
             raise Unreachable(f"the bucket {self._name} can't be reached ({type(error).__name__})") from None

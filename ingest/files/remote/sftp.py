@@ -19,23 +19,28 @@ logging.getLogger("paramiko").setLevel(logging.CRITICAL)  # it would repeat each
 
 
 class Sftp:
+    """The files below a folder of a host that we are logged in to."""
+
     def __init__(self, client: paramiko.SFTPClient, root: str) -> None:
-        self._client, self._root = client, root
+        self._client = client
+        self._root = root
 
     def files(self, folder: str = "", depth: int = 20) -> Iterator[tuple[str, RemoteFacts]]:
-        """From this folder down. Links to files are followed, and links to folders are not."""
+        """Yield each file from this folder down. Links to files are followed, and links to folders are not."""
         with _errors():
             entries = self._client.listdir_attr(f"{self._root}/{folder}")
         for entry in entries:
-            name, facts = folder + entry.filename, entry
+            name = folder + entry.filename
+            facts = entry
             if stat.S_ISLNK(entry.st_mode or 0):
-                with suppress(OSError):
+                with suppress(OSError):  # the link leads nowhere
                     facts = self._client.stat(f"{self._root}/{name}")
             if stat.S_ISDIR(entry.st_mode or 0) and depth and not entry.filename.startswith("."):
                 with suppress(PermissionError):  # such as /var/log/private
                     yield from self.files(f"{name}/", depth - 1)
             elif stat.S_ISREG(facts.st_mode or 0):
-                size, written = facts.st_size or 0, facts.st_mtime or 0
+                size = facts.st_size or 0
+                written = facts.st_mtime or 0
                 yield name, RemoteFacts(f"{size} {written}", size, written, partial(self._fetch, name))
 
     def _fetch(self, name: str, file: IO[bytes]) -> None:
@@ -45,34 +50,46 @@ class Sftp:
 
 @contextmanager
 def connected(location: str, user: str, secret: str, host_keys: str) -> Iterator[Sftp]:
+    """Log in to the host of an sftp:// address for the block. `secret` is a password or a private key."""
     url = urlsplit(location)
-    trusted = host_keys.split()
+    root = "."  # the account's home
+    if url.path:
+        root = unquote(url.path).rstrip("/")
     with _errors():
         transport = paramiko.Transport(socket.create_connection((url.hostname, url.port or 22), TIMEOUT_SECONDS))
     with transport:
         with _errors():
-            options = transport.get_security_options()  # of the host's several keys, ask for one that we know
-            options.key_types = sorted(options.key_types, key=lambda kind: _family(kind) not in trusted)
-            transport.start_client(timeout=TIMEOUT_SECONDS)
-            if (key := transport.get_remote_server_key()).get_base64() not in trusted:
-                shown = f"{key.get_name()} {key.get_base64()}"
-                raise OSError(f"the host's key is not the one given. If this one is right, enter it: {shown}")
+            _check_host(transport, host_keys.split())
             if "PRIVATE KEY" in secret:
-                transport.auth_publickey(user, _private_key(secret))
+                transport.auth_publickey(user, _parse_private_key(secret))
             else:
                 transport.auth_password(user, secret)
             channel = transport.open_session(timeout=TIMEOUT_SECONDS)
             channel.settimeout(TIMEOUT_SECONDS)
             channel.invoke_subsystem("sftp")
             client = paramiko.SFTPClient(channel)
-        yield Sftp(client, unquote(url.path).rstrip("/") if url.path else ".")
+        yield Sftp(client, root)
 
 
-def _family(kind: str) -> str:
-    return "ssh-rsa" if kind.startswith("rsa-") else kind
+def _check_host(transport: paramiko.Transport, trusted: list[str]) -> None:
+    """Greet the host, and raise OSError unless its key is trusted. `trusted` has keys and the names of their kinds."""
+    options = transport.get_security_options()  # of the host's several keys, ask first for one that we know
+    options.key_types = sorted(options.key_types, key=lambda algorithm: _name_key_kind(algorithm) not in trusted)
+    transport.start_client(timeout=TIMEOUT_SECONDS)
+    key = transport.get_remote_server_key()
+    if key.get_base64() not in trusted:
+        shown = f"{key.get_name()} {key.get_base64()}"
+        raise OSError(f"the host's key is not the one given. If this one is right, enter it: {shown}")
 
 
-def _private_key(text: str) -> paramiko.PKey:
+def _name_key_kind(algorithm: str) -> str:
+    """Name the kind of key that an algorithm uses. RSA keys serve several."""
+    if algorithm.startswith("rsa-"):
+        return "ssh-rsa"
+    return algorithm
+
+
+def _parse_private_key(text: str) -> paramiko.PKey:
     for kind in (paramiko.Ed25519Key, paramiko.ECDSAKey, paramiko.RSAKey):
         with suppress(paramiko.SSHException, ValueError):
             return kind.from_private_key(io.StringIO(text.replace("\r", "").strip() + "\n"))
@@ -81,6 +98,7 @@ def _private_key(text: str) -> paramiko.PKey:
 
 @contextmanager
 def _errors() -> Iterator[None]:
+    """Turn paramiko's errors into OSErrors."""
     try:
         yield
     except paramiko.AuthenticationException:

@@ -12,7 +12,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from ingest import locks
-from ingest.batches import batch, event_store, reparse
+from ingest.batches import event_store, parsing, reparse
 from ingest.batches.replacing import Replacement
 from ingest.files import detail
 from ingest.models import DetailFile, EventFile, Tombstone, Unlisted, data_store
@@ -79,8 +79,8 @@ def test_pruned_days_are_not_parsed_under_the_ledgers_lock(logs, settings, monke
     logs.load(logs.write("a.log", numbered(0, 3)))
     prune_detail(settings)
     # The test's own transaction keeps the lock itself, so open transactions are counted.
-    outside, depths, parse = len(connection.atomic_blocks), [], batch.parse
-    monkeypatch.setattr(batch, "parse", lambda pieces: depths.append(len(connection.atomic_blocks)) or parse(pieces))
+    outside, depths, parse = len(connection.atomic_blocks), [], parsing.parse
+    monkeypatch.setattr(parsing, "parse", lambda pieces: depths.append(len(connection.atomic_blocks)) or parse(pieces))
     if split:
         assert raw_lines.split_stale(Q()) == 1
     assert b"".join(raw_lines.lines_of(Q())).decode() == numbered(0, 3)
