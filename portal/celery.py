@@ -9,6 +9,31 @@ from django.conf import settings
 
 from portal.home import private_folder
 
+SWEEP = settings.SWEEP_SECONDS
+# The seconds between two messages for each periodic task.
+INTERVALS = {
+    "ingest.tasks.sweep": SWEEP,
+    "ingest.tasks.take_feeds": SWEEP / 2,
+    "ingest.tasks.keep_current": SWEEP / 2,
+    "ingest.tasks.look_at_sources": SWEEP,
+    "ingest.tasks.scrub": SWEEP,
+    "ingest.tasks.tidy": 30 * SWEEP,
+    "reports.tasks.merge_months": 6 * SWEEP,
+    "reports.tasks.keep_schedules": 3 * SWEEP,
+    "portal.operations.tasks.take_runs": SWEEP,
+    "portal.operations.tasks.watch": 6 * SWEEP,
+    "reports.tasks.make_reports": 2,
+}
+
+
+def _build_schedule() -> dict[str, dict[str, Any]]:
+    schedule = {}
+    for task, seconds in INTERVALS.items():
+        # Messages expire, so that they don't pile up while no worker runs.
+        schedule[task] = {"task": task, "schedule": seconds, "options": {"expires": 10 * seconds}}
+    return schedule
+
+
 app = Celery("daybook", include=["ingest.tasks", "reports.tasks", "portal.operations.tasks"])
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.conf.update(
@@ -16,27 +41,12 @@ app.conf.update(
     worker_enable_remote_control=False,
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
-    beat_schedule={
-        task: {"task": task, "schedule": seconds, "options": {"expires": 10 * seconds}}
-        for task, seconds in {
-            "ingest.tasks.sweep": settings.SWEEP_SECONDS,
-            "ingest.tasks.take_feeds": settings.SWEEP_SECONDS / 2,
-            "ingest.tasks.keep_current": settings.SWEEP_SECONDS / 2,
-            "ingest.tasks.look_at_sources": settings.SWEEP_SECONDS,
-            "ingest.tasks.scrub": settings.SWEEP_SECONDS,
-            "ingest.tasks.tidy": 30 * settings.SWEEP_SECONDS,
-            "reports.tasks.merge_months": 6 * settings.SWEEP_SECONDS,
-            "reports.tasks.keep_schedules": 3 * settings.SWEEP_SECONDS,
-            "portal.operations.tasks.take_runs": settings.SWEEP_SECONDS,
-            "portal.operations.tasks.watch": 6 * settings.SWEEP_SECONDS,
-            "reports.tasks.make_reports": 2,
-        }.items()
-    },
+    beat_schedule=_build_schedule(),
 )
 
 
 def heartbeat_file(part: str) -> Path:
-    """Touched whenever this machine's scheduler sends a task, or its worker starts one."""
+    """Return the file that is touched whenever this machine's scheduler sends a task, or its worker starts one."""
     return private_folder(settings.DATA_FOLDER / "run") / f"{part}-{socket.gethostname()}.heartbeat"
 
 

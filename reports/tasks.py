@@ -13,23 +13,25 @@ from reports.schedules import editions
 
 @shared_task
 def make_reports() -> None:
-    """One at a time, so that reports leave the worker free to load logs."""
-    with (
-        locks.held(locks.Job.MAKE_REPORTS, wait=False) as ours,
-        suppress(Unreachable),
-    ):  # they wait, and other runs tell of it
-        while ours and making.make_next():
-            pass
+    """Make the reports that wait. One is made at a time, so that the worker stays free to load logs."""
+    with locks.held(locks.Job.MAKE_REPORTS, wait=False) as ours:
+        if not ours:
+            return
+        with suppress(Unreachable):  # reports wait while the store is away, and other runs tell of it
+            while making.make_next():
+                pass
 
 
 @shared_task
 def merge_months() -> None:
+    """Merge the long lists of months that have ended, unless another worker is at it."""
     if locks.is_free(locks.Job.MERGE_MONTHS):
         monthly.merge_ended()
 
 
 @shared_task
 def keep_schedules() -> None:
+    """Plan the editions that are due, move each on towards its mail, and have outdated reports made again."""
     with locks.held(locks.Job.SCHEDULES, wait=False) as ours:
         if ours:
             editions.plan_due()

@@ -24,6 +24,7 @@ def open_gaps() -> QuerySet[Gap]:
 def gaps_around(first: date, last: date, vhost_ids: Iterable[int] | None = None) -> QuerySet[Gap]:
     """Return the gaps that may touch these days, in any zone. Given vhosts, other vhosts' own gaps are left out."""
     zone = timezone.get_default_timezone()
+    # The days are kept off the ends of the calendar, where adding to them would overflow.
     start = midnight(max(first, date(1970, 1, 3)) - timedelta(2), zone)
     end = midnight(min(last, date(8999, 1, 1)) + timedelta(3), zone)
     gaps = all_gaps().filter(Q(end=None) | Q(end__gt=start), start__lt=end)
@@ -49,7 +50,8 @@ def days_of(gap: Gap, zone: tzinfo | None = None, first: date = date.min, last: 
     ends = first_and_last_day(gap, zone)
     if ends is None:
         return []
-    first, last = max(first, ends[0]), min(last, ends[1])
+    first = max(first, ends[0])
+    last = min(last, ends[1])
     if last < first:
         return []
     return list(each_day(first, min(last, first + MOST_DAYS)))

@@ -78,19 +78,21 @@ class Routes:
 
 
 def key_of(server_id: int | None, source_id: int | None) -> OriginKey:
-    """A log that has a server is that server's, whichever way it came."""
+    """Return the key of a log's origin. A log that has a server is that server's, whichever way it came."""
     if server_id:
         return server_id, None
     return None, source_id
 
 
 def coming_from(origin: Origin) -> Q:
+    """Select an origin's logs."""
     if origin.server_id:
         return Q(server=origin.server_id)
     return Q(server=None, source=origin.source_id)
 
 
 def counted_logs() -> QuerySet[Log]:
+    """Return the access logs whose lines count."""
     return Log.objects.filter(kind=ACCESS, forgotten=False, covers_until__gte=FIRST_WEB_LOG)
 
 
@@ -98,7 +100,7 @@ def read_deliveries(logs: QuerySet[Log], routes: Routes) -> list[Delivery]:
     """Return these logs in the order of their first lines."""
     rows = logs.annotate(lines=F("hits") - F("repeated")).values_list(*_LOG_FIELDS, "lines", named=True)
     spans = {row.pk: Span(row.covers_from, row.covers_until) for row in rows}
-    days_of = _days_of_logs({pk: span for pk, span in spans.items() if span.length > LONG_LOG})
+    days_of = _find_days_with_lines({pk: span for pk, span in spans.items() if span.length > LONG_LOG})
     deliveries = []
     for row in rows:
         stretches = days_of.get(row.pk) or [Stretch(spans[row.pk], row.lines)]
@@ -128,7 +130,7 @@ def read_overlaps(logs: QuerySet[Log]) -> list[tuple[int, int]]:
     return list(Overlap.objects.filter(first__in=logs, second__in=logs).values_list("first", "second"))
 
 
-def _days_of_logs(spans: dict[int, Span]) -> dict[int, list[Stretch]]:
+def _find_days_with_lines(spans: dict[int, Span]) -> dict[int, list[Stretch]]:
     """Return the days on which long logs really have lines. Their first and last lines may be wrongly dated."""
     days_of: dict[int, list[Stretch]] = {}
     for stored in LogDays.objects.filter(log__in=spans):
@@ -140,7 +142,9 @@ def _days_of_logs(spans: dict[int, Span]) -> dict[int, list[Stretch]]:
             # A live log grows all day, and is read again only once a day.
             days_of[stored.pk] = [*believed, Stretch(Span(believed[-1].span.end, span.end), 1)]
     unknown = {pk: span for pk, span in spans.items() if pk not in days_of}
-    measured = _measure_logs(unknown) if unknown else {}
+    if not unknown:
+        return days_of
+    measured = _measure_logs(unknown)
     for pk, span in unknown.items():
         if pk in measured:
             days_of[pk] = drop_stray_ends(_as_stretches(measured[pk]))
@@ -178,6 +182,7 @@ def _measure_logs(spans: dict[int, Span]) -> dict[int, list[list[int]]]:
 
 
 def _count_by_day(key: str, log_ids: list[int]) -> pl.DataFrame | None:
+    """Count these logs' requests in one detail file by UTC day. Return None if the file can't be read."""
     if not key:  # the file is pruned
         return None
     seconds = col("time").dt.epoch("s")

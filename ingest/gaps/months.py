@@ -39,9 +39,11 @@ def time_before_the_logs(origin: Origin, everyone: list[Origin]) -> Span | None:
 
 
 def is_before_all_logs(day: date) -> bool:
-    """Whether a day lies before the installation's first log, and staff have not said that it all began then."""
+    """Tell whether a day lies before the installation's first log, and staff have not said that it all began then."""
     first = Origin.objects.exclude(first_line=None).order_by("first_line").first()
-    if not (first and first.first_line and first.began_steadily) or timezone.localdate(first.first_line) <= day:
+    if not (first and first.first_line and first.began_steadily):
+        return False
+    if timezone.localdate(first.first_line) <= day:
         return False
     if first.server and first.server.periods.exclude(start=None).exists():
         return False
@@ -49,7 +51,7 @@ def is_before_all_logs(day: date) -> bool:
 
 
 def gaps_before_the_logs(origin: Origin, span: Span) -> list[Gap]:
-    """Nobody waits for these days, as older logs are seldom to be had."""
+    """Return the gap before an origin's first log. Nobody waits for it, as older logs are seldom to be had."""
     logs = deliveries.counted_logs().filter(deliveries.coming_from(origin))
     logs = logs.filter(covers_until__gte=span.start, covers_from__lt=end_of_month(span.start))
     served = {route for route_ids in logs.values_list("route_ids", flat=True) for route in route_ids}

@@ -49,10 +49,17 @@ class Judgement:
         covered = self.whole.covered
         origin.judged = self.now
         origin.logs_judged = len(self.logs)
-        origin.last_line = covered[-1].end if covered else None
+        if not covered:
+            origin.last_line = None
+            origin.source_ids = []
+            if self.sees_the_beginning:
+                origin.first_line = None
+                origin.began_steadily = False
+            return
+        origin.last_line = covered[-1].end
         if self.sees_the_beginning:
-            origin.first_line = covered[0].start if covered else None
-            origin.began_steadily = bool(covered) and self._began_steadily()
+            origin.first_line = covered[0].start
+            origin.began_steadily = self._began_steadily()
         recent = [log for log in self.logs if log.span.end >= covered[-1].end - SERVED_BEFORE]
         origin.source_ids = sorted({log.source_id for log in recent if log.source_id})
 
@@ -108,7 +115,7 @@ class Judgement:
         return silences, holes
 
     def _holes_before_the_first_line(self) -> list[Hole]:
-        """Staff may have said that a server was in service before its first log."""
+        """Return the time before a server's first log, if staff have said that it was in service then."""
         starts = [period.start for period in self.periods if period.start]
         if not (starts and self.sees_the_beginning):
             return []

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from datetime import datetime
-from typing import Any
 
 from django.db.models import F, Min, Q, QuerySet, Value
 from django.db.models.functions import Least
@@ -16,8 +15,10 @@ from ingest.models.servers import EVER, Origin
 
 
 def origin_of(server_id: int | None, source_id: int | None) -> Origin:
-    fields: dict[str, Any] = dict(zip(["server_id", "source_id"], key_of(server_id, source_id), strict=True))
-    return Origin.objects.get_or_create(**fields)[0]
+    """Return the origin of logs with this server and source, and store it if it is new."""
+    server_id, source_id = key_of(server_id, source_id)
+    origin, _ = Origin.objects.get_or_create(server_id=server_id, source_id=source_id)
+    return origin
 
 
 def mark_changed(origins: QuerySet[Origin], since: datetime = EVER) -> None:
@@ -27,7 +28,10 @@ def mark_changed(origins: QuerySet[Origin], since: datetime = EVER) -> None:
 
 
 def reconsider(logs: Iterable[Log]) -> None:
-    """Call this under the ledger's lock when logs are forgotten, and both before and after they get other names."""
+    """Have the next check judge the time of these logs again.
+
+    Call this under the ledger's lock when logs are forgotten, and both before and after they get other names.
+    """
     earliest: dict[OriginKey, datetime] = {}
     for log in logs:
         if log.covers_from:
@@ -41,7 +45,7 @@ def reconsider(logs: Iterable[Log]) -> None:
 
 
 def reconsider_routes(route_ids: list[int]) -> None:
-    """Call this under the ledger's lock when logged names pass to another vhost, which their gaps then follow."""
+    """Have the logs with these names judged again. Call this under the ledger's lock when they change vhosts."""
     logs = Log.objects.filter(route_ids__overlap=route_ids, covers_from__isnull=False)
     for server_id, source_id, start in logs.values_list("server", "source").annotate(Min("covers_from")).order_by():
         mark_changed(Origin.objects.filter(pk=origin_of(server_id, source_id).pk), start)
@@ -53,7 +57,7 @@ def loading_from(source_id: int | None) -> AbstractContextManager[None]:
 
 
 def is_loading(vhosts: list[Vhost]) -> bool:
-    """Whether a load is still running that has brought logs of these vhosts."""
+    """Tell whether a load is still running that has brought logs of these vhosts."""
     routes = Route.objects.filter(vhost__in=vhosts).values("pk")
     for origin in Origin.objects.exclude(loads=[]):
         logs = Log.objects.filter(coming_from(origin), updated__gte=origin.judged or EVER)
@@ -72,5 +76,5 @@ class Loads:
         return locks.key(lock) in self._held
 
     def is_collecting(self, source_id: int) -> bool:
-        """Whether a source's files are being listed or loaded."""
+        """Tell whether a source's files are being listed or loaded."""
         return self.holds(locks.of_source(source_id)) or self.holds(locks.loading_from(source_id))

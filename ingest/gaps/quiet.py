@@ -26,7 +26,7 @@ def note_empty(server: Server | None, opened: datetime, source_id: int | None = 
     now = timezone.now()
     if opened <= now:
         origin = origins.origin_of(server.pk if server else None, source_id)
-        _store(origin, [QuietSpell(origin=origin, vhost=vhost, start=opened, end=min(now, opened + QUIET_FOR))])
+        _store_spells(origin, [QuietSpell(origin=origin, vhost=vhost, start=opened, end=min(now, opened + QUIET_FOR))])
     return now < opened + QUIET_FOR
 
 
@@ -38,7 +38,8 @@ def note_watched(files: list[Watched], server_named: Callable[[str], Server]) ->
 
 
 def _note_watched_on(server: Server, files: list[Watched]) -> None:
-    origin, now = origins.origin_of(server.pk, None), timezone.now()
+    origin = origins.origin_of(server.pk, None)
+    now = timezone.now()
     recent = origin.quiet_spells.filter(watched=True, end__gt=now - IN_TOUCH)
     watched_since = dict(recent.order_by("start").values_list("vhost", "start"))
     spells: dict[tuple[str, bool, datetime], QuietSpell] = {}
@@ -55,10 +56,11 @@ def _note_watched_on(server: Server, files: list[Watched]) -> None:
             end = min(seen, opened + QUIET_FOR)
             spells[vhost, False, opened] = QuietSpell(origin=origin, vhost=vhost, start=opened, end=end)
     if spells:
-        _store(origin, [spells[key] for key in sorted(spells)])
+        _store_spells(origin, [spells[key] for key in sorted(spells)])
 
 
-def _store(origin: Origin, spells: list[QuietSpell]) -> None:
+def _store_spells(origin: Origin, spells: list[QuietSpell]) -> None:
+    """Store or lengthen quiet spells, and have the gaps that they touch judged again."""
     QuietSpell.objects.bulk_create(
         spells, update_conflicts=True, unique_fields=["origin", "vhost", "watched", "start"], update_fields=["end"]
     )
@@ -90,10 +92,14 @@ class Signs:
                 self.watched[vhost].append(Span(start, min(end, unloaded_since)))
 
     def empty_within(self, pause: Span, vhosts: Iterable[str]) -> list[Span]:
+        """Return the times in a pause at which a file with one of these given names was seen empty."""
         return [span for vhost in vhosts for span in self.empty.get(vhost, []) if span.overlaps(pause)]
 
     def watched_within(self, pause: Span, vhosts: Iterable[str], empty: list[Span]) -> list[Span]:
-        """A shipper vouches back to the last line that it sent, or to the opening of an empty file after that."""
+        """Return the times in a pause for which a shipper vouches.
+
+        It vouches back to the last line that it sent, or to the opening of an empty file after that.
+        """
         vouched = []
         for vhost in vhosts:
             for spell in self.watched.get(vhost, []):
@@ -104,7 +110,7 @@ class Signs:
 
 
 def _unloaded_since(origin: Origin) -> datetime:
-    """Lines that wait or are held show that the server was not quiet, whatever its shipper has said since."""
+    """Return when the oldest unloaded lines arrived. The server was not quiet then, whatever its shipper says."""
     if not origin.server_id:
         return FOREVER
     is_due = Q(feed__problem="", feed__received__gt=F("feed__tried"))

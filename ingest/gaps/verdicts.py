@@ -27,7 +27,8 @@ from ingest.models.servers import EVER, Gap, LogDays, Origin
 
 JUDGED_EVERY = timedelta(hours=1)  # even if nothing arrives, since a silence grows
 MANY_LOGS = 2000  # an origin with more in its last weeks is not judged again for each live line
-HUGE, LATELY = 20_000, timedelta(60)  # so many logs take too long to judge from the first on every night
+HUGE = 20_000  # so many logs take too long to judge from the first on every night
+LATELY = timedelta(days=60)  # what is judged of those instead
 LIVE = timedelta(minutes=15)
 _FINDINGS = ["first_line", "last_line", "began_steadily", "source_ids", "logs_judged", "judged", "changed_from"]
 _VERDICT = ["last_line", "end", "graze", "route_ids", "awaited", "note", "out_of_service", "has_siblings"]
@@ -90,6 +91,7 @@ def _changed_logs(since: datetime | None) -> dict[OriginKey, list[Any]]:
 
 
 def _notice_own_logs(origin: Origin, logs: list[Any], loads: Loads) -> None:
+    """Mark an origin whose logs have grown. If a large one has only written on, its open end is moved instead."""
     row = Origin.objects.filter(pk=origin.pk)
     running = _unfinished_loads(logs, loads)
     if running:
@@ -126,7 +128,7 @@ def _gaps_touched(origin: Origin, logs: list[Any]) -> list[Gap]:
 
 
 def _is_merely_live(origin: Origin, logs: list[Any]) -> bool:
-    """Whether a large origin has only written on since it was judged a moment ago."""
+    """Tell whether a large origin has only written on since it was judged a moment ago."""
     recently = timezone.now() - LIVE
     if origin.logs_judged < MANY_LOGS or origin.judged is None or origin.judged < recently:
         return False
@@ -152,15 +154,14 @@ def _notice_takeovers(changed: dict[OriginKey, list[Any]]) -> None:
     for gap in gaps.exclude(_OPENING).select_related("origin"):
         origin = gap.origin
         near = Span(gap.start - HANDOVER, min(gap.start + REACH, gap.end or FOREVER))
-        others = [span for route in gap.route_ids for key, span in by_route.get(route, []) if key != _key(origin)]
+        own_key = origin.server_id, origin.source_id
+        others = []
+        for route in gap.route_ids:
+            others += [span for key, span in by_route.get(route, []) if key != own_key]
         if origin.logs_judged >= MANY_LOGS:  # live lines can wait for its next judgement
             others = [span for span in others if span.end < recently]
         if any(span.start < near.end and span.end > near.start for span in others):
             origins.mark_changed(Origin.objects.filter(pk=origin.pk), gap.last_line or gap.start)
-
-
-def _key(origin: Origin) -> OriginKey:
-    return origin.server_id, origin.source_id
 
 
 def _judge(origin: Origin, routes: Routes) -> datetime:
@@ -189,16 +190,22 @@ def _judge(origin: Origin, routes: Routes) -> datetime:
 
 
 def _update_openings(judged_from: dict[int, datetime]) -> None:
+    """Bring the gaps before the installation's first logs up to date. `judged_from` has the origins just judged."""
     everyone = list(Origin.objects.select_related("server"))
     stored: dict[int, Span] = {}
     for origin_id, start, end in Gap.objects.filter(_OPENING).order_by("start").values_list("origin", "start", "end"):
-        stored[origin_id] = Span(stored[origin_id].start if origin_id in stored else start, end or FOREVER)
+        if origin_id in stored:  # staff's notes have cut it into parts
+            start = stored[origin_id].start
+        stored[origin_id] = Span(start, end or FOREVER)
     for origin in everyone:
         span = months.time_before_the_logs(origin, everyone)
         has_new_logs = span is not None and judged_from.get(origin.pk, FOREVER) < months.end_of_month(span.start)
         if has_new_logs or span != stored.get(origin.pk):
             with locks.ledger():
-                _replace_gaps(origin, _OPENING, months.gaps_before_the_logs(origin, span) if span else [])
+                gaps = []
+                if span:
+                    gaps = months.gaps_before_the_logs(origin, span)
+                _replace_gaps(origin, _OPENING, gaps)
 
 
 def _replace_gaps(origin: Origin, replaced: Q, gaps: list[Gap]) -> None:
@@ -210,7 +217,8 @@ def _replace_gaps(origin: Origin, replaced: Q, gaps: list[Gap]) -> None:
         stored[gap.vhost_id, gap.series, gap.start] = gap
     wanted = {gap.vhost_id for gap in gaps if gap.vhost_id}
     vhosts = set(Vhost.objects.filter(pk__in=wanted).values_list("pk", flat=True))
-    new, kept = [], set()
+    new = []
+    kept = set()
     for gap in gaps:
         if gap.vhost_id and gap.vhost_id not in vhosts:  # it was merged or erased meanwhile
             continue

@@ -18,41 +18,54 @@ from ingest.models import Run
 logger = logging.getLogger(__name__)
 SAVE_SECONDS = 1
 ERRORS_KEPT = 10
+LONGEST_ERROR = 1000
+_warnings_given: set[str] = set()
 
 
 class Recorder:
-    """Work that is over at once and did nothing, as most looks at a source are, leaves no record."""
+    """Gathers a run's progress, counts and errors, and saves them now and then.
+
+    Work that is over at once and did nothing, as most looks at a source are, leaves no record.
+    """
 
     def __init__(self, run: Run) -> None:
-        self.run, self._saved = run, time.monotonic()
+        self.run = run
+        self._saved = time.monotonic()
         self.counts: Counter[str] = Counter()
         self.errors: list[str] = []
 
     def begin(self, step: str) -> None:
-        self.run.doing, self.run.percent = step, 0
+        """Note that a step begins."""
+        self.run.doing = step
+        self.run.percent = 0
 
     def progress(self, done: int, total: int) -> None:
+        """Note how far the present step has come."""
         self.run.percent = 100 * done // max(total, 1)
         if time.monotonic() - self._saved > SAVE_SECONDS:
             self.save()
 
     def beside(self, step: str, other: Callable[[int, int], None]) -> Callable[[int, int], None]:
-        """Begin a step whose progress is shown somewhere else too."""
+        """Begin a step, and return a function that tells its progress both to this record and to `other`."""
 
-        def both(done: int, total: int) -> None:
+        def tell_both(done: int, total: int) -> None:
             self.progress(done, total)
             other(done, total)
 
         self.begin(step)
-        return both
+        return tell_both
 
     def add(self, result: LoadResult) -> None:
-        self.counts.update({f"lines {name}": result.total(name) for name in ("loaded", "rejected")})
+        """Add the lines and the failures of a load."""
+        self.counts["lines loaded"] += result.total("loaded")
+        self.counts["lines rejected"] += result.total("rejected")
         self.errors += [f"{file.path}: {file.message}" for file in result.failures]
 
     def save(self) -> None:
+        """Store the run. A new one is locked, which tells workers that somebody is at it."""
         is_new = self.run.pk is None
-        self.run.counts, self._saved = +self.counts, time.monotonic()
+        self.run.counts = {name: count for name, count in self.counts.items() if count > 0}
+        self._saved = time.monotonic()
         with transaction.atomic():  # or a worker might find it without its lock, and take it over
             self.run.save()
             if is_new:
@@ -61,56 +74,75 @@ class Recorder:
 
 @contextmanager
 def recorded(run: Run, *, reraise: bool = False) -> Iterator[Recorder]:
-    """An error ends the block, and fails the run. If the run is stored already, the caller holds its lock."""
-    was_stored, recorder = run.pk is not None, Recorder(run)
-    run.state, run.started, run.attempts = Run.State.RUNNING, timezone.now(), run.attempts + 1
+    """Record a block of work as a run. An error ends the block, and fails the run.
+
+    If the run is stored already, the caller holds its lock.
+    """
+    was_stored = run.pk is not None
+    recorder = Recorder(run)
+    run.state = Run.State.RUNNING
+    run.started = timezone.now()
+    run.attempts += 1
     if was_stored:
         recorder.save()
     try:
         try:
             yield recorder
         except (OperationalError, InterfaceError):
-            raise
+            raise  # the database is away, so nothing can be recorded
         except Exception as error:
             recorder.errors.append(describe(error))
-            _end(recorder, was_stored)
+            _end_run(recorder, was_stored)
             if reraise:
                 raise
             if not isinstance(error, OSError):
                 logger.exception("%s failed", run)
         else:
-            _end(recorder, was_stored)
+            _end_run(recorder, was_stored)
     finally:
         if run.pk and not was_stored:
             locks.release(locks.of_run(run.pk))
 
 
 def give_up(run: Run) -> None:
-    """On one that was cut off. Where a worker will do its work anyway, that is no failure."""
-    if run.steps or run.subject.startswith("daybook "):
+    """End a run that was cut off. Where a worker will do its work anyway, that is no failure."""
+    if run.steps or run.kind == Run.Kind.INGEST:
         Run.objects.filter(pk=run.pk).update(state=Run.State.FAILED, ended=timezone.now(), error="It was cut off.")
     else:
         run.delete()
 
 
 def describe(error: Exception) -> str:
+    """Put an error into words for the operator."""
     if not isinstance(error, OSError):
         return f"Daybook failed with {type(error).__name__}. The worker's log says more."
-    return f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or in_our_words(error))
+    if error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error.strerror or in_our_words(error))
 
 
-def _end(recorder: Recorder, was_stored: bool) -> None:
-    run, errors = recorder.run, recorder.errors
-    more = [f"and {len(errors) - ERRORS_KEPT:,} more"] * (len(errors) > ERRORS_KEPT)
-    run.error = "\n".join(printable(error[:1000]) for error in [*errors[:ERRORS_KEPT], *more])
-    run.state, run.ended, run.doing = Run.State.FAILED if errors else Run.State.DONE, timezone.now(), ""
-    before = (
-        Run.objects.filter(subject=run.subject, ended__isnull=False)
-        .order_by("-ended")
-        .values_list("error", flat=True)
-        .first()
-    )
-    if was_stored or run.subject.startswith("Run ") or +recorder.counts or run.error != (before or ""):
+def warn_once(remarks: list[str]) -> None:
+    """Log each remark once in this process, so that a lasting trouble isn't logged at every sweep."""
+    for remark in remarks:
+        if remark not in _warnings_given:
+            _warnings_given.add(remark)
+            logger.warning("%s", remark)
+
+
+def _end_run(recorder: Recorder, was_stored: bool) -> None:
+    """Store how a run ended, or drop it if it has nothing to tell."""
+    run = recorder.run
+    errors = recorder.errors[:ERRORS_KEPT]
+    if len(recorder.errors) > ERRORS_KEPT:
+        errors.append(f"and {len(recorder.errors) - ERRORS_KEPT:,} more")
+    run.error = "\n".join(printable(error[:LONGEST_ERROR]) for error in errors)
+    run.state = Run.State.FAILED if errors else Run.State.DONE
+    run.ended = timezone.now()
+    run.doing = ""
+    earlier = Run.objects.filter(subject=run.subject, ended__isnull=False).order_by("-ended")
+    last_error = earlier.values_list("error", flat=True).first() or ""
+    did_something = any(count > 0 for count in recorder.counts.values())
+    if was_stored or run.kind == Run.Kind.ORDERED or did_something or run.error != last_error:
         recorder.save()
     elif run.pk:
         Run.objects.filter(pk=run.pk).delete()

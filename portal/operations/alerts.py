@@ -4,13 +4,11 @@ import json
 import logging
 import urllib.request
 from collections.abc import Callable
-from datetime import timedelta
 from http.client import HTTPException
 
 from django.conf import settings
 from django.core.mail import EmailMessage
 from django.urls import reverse
-from django.utils import timezone
 
 from customers.mail import deliver_to_each
 from ingest import locks
@@ -20,61 +18,80 @@ from portal.operations import missing, troubles, unusual
 
 logger = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 20
+LONGEST_SUBJECT = 120
 
 
 def watch() -> None:
+    """Bring the incidents up to date, and tell of the new ones. Nothing happens if another process is at it."""
     with locks.held(locks.Job.ALERT, wait=False) as ours:
-        if ours:
-            _watch()
+        if not ours:
+            return
+        verdicts.check()
+        _update_incidents()
+        if settings.ALERT_MAILS:
+            _tell_news("mailed", _send_mail)
+        if settings.ALERT_WEBHOOK:
+            _tell_news("posted", _post_to_webhook)
 
 
-def _watch() -> None:
-    verdicts.check()
+def _update_incidents() -> None:
+    """Store an incident for each present trouble, and delete the others."""
     known = dict(Incident.objects.values_list("key", "text"))
-    day = timezone.localdate(timezone.now() - timedelta(hours=settings.GRACE_HOURS)) - timedelta(1)
-    present = troubles.present() | dict(unusual.on(day, known))
+    present = troubles.present()
+    present.update(unusual.find_unusual_vhosts(missing.find_last_due_day(), known))
     for key in present.keys() - known.keys():
-        if old := Incident.objects.filter(key__in=[each for each in known if missing.is_same_gap(key, each)]).first():
+        # A gap's key changes as it grows, which is no news.
+        earlier_keys = [other for other in known if missing.is_same_gap(key, other)]
+        earlier = Incident.objects.filter(key__in=earlier_keys).first()
+        if earlier:
             known[key] = ""
-            Incident.objects.create(key=key, mailed=old.mailed, posted=old.posted)
+            Incident.objects.create(key=key, mailed=earlier.mailed, posted=earlier.posted)
     Incident.objects.exclude(key__in=list(present)).delete()
     for key, text in present.items():
-        if text != known.get(key) and Incident.objects.update_or_create(key=key, defaults={"text": text})[1]:
+        if text == known.get(key):
+            continue
+        _, is_new = Incident.objects.update_or_create(key=key, defaults={"text": text})
+        if is_new:
             logger.warning("%s", text)
-    if settings.ALERT_MAILS:
-        _tell("mailed", _mail)
-    if settings.ALERT_WEBHOOK:
-        _tell("posted", _post)
 
 
-def _tell(flag: str, send: Callable[[list[Incident]], None]) -> None:
-    """All that is new goes in one message. If that fails, it goes the next time."""
-    if news := list(Incident.objects.filter(**{flag: False}).order_by("pk")):
-        try:
-            send(news)
-        except OSError as error:
-            logger.warning("An alert was not sent. %s", error)
-        else:
-            Incident.objects.filter(pk__in=[each.pk for each in news]).update(**{flag: True})
+def _tell_news(flag: str, send: Callable[[list[Incident]], None]) -> None:
+    """Send one message with all incidents that lack the channel's flag. If that fails, they go the next time."""
+    news = list(Incident.objects.filter(**{flag: False}).order_by("pk"))
+    if not news:
+        return
+    try:
+        send(news)
+    except OSError as error:
+        logger.warning("An alert was not sent. %s", error)
+    else:
+        Incident.objects.filter(pk__in=[incident.pk for incident in news]).update(**{flag: True})
 
 
-def _text(news: list[Incident]) -> str:
-    link = [settings.PUBLIC_URL + reverse("operations")] if settings.PUBLIC_URL else []
-    return "\n\n".join([*(each.text for each in news), *link])
+def _write_message(news: list[Incident]) -> str:
+    paragraphs = [incident.text for incident in news]
+    if settings.PUBLIC_URL:
+        paragraphs.append(settings.PUBLIC_URL + reverse("operations"))
+    return "\n\n".join(paragraphs)
 
 
-def _mail(news: list[Incident]) -> None:
-    subject = " ".join(news[0].text.split())[:120] + (f" (and {len(news) - 1} more)" if news[1:] else "")
-    results = dict(deliver_to_each(EmailMessage(f"Daybook: {subject}", _text(news)), settings.ALERT_MAILS))
-    if all(results.values()):
-        raise OSError(" ".join(set(results.values())))
-    for address in filter(results.get, results):
-        logger.warning("An alert did not reach %s. %s", address, results[address])
+def _send_mail(news: list[Incident]) -> None:
+    """Mail the news. It counts as sent if it reaches any of the addresses."""
+    subject = " ".join(news[0].text.split())[:LONGEST_SUBJECT]
+    if len(news) > 1:
+        subject += f" (and {len(news) - 1} more)"
+    message = EmailMessage(f"Daybook: {subject}", _write_message(news))
+    errors = dict(deliver_to_each(message, settings.ALERT_MAILS))
+    if all(errors.values()):
+        raise OSError(" ".join(set(errors.values())))
+    for address, error in errors.items():
+        if error:
+            logger.warning("An alert did not reach %s. %s", address, error)
 
 
-def _post(news: list[Incident]) -> None:
-    """Chat services show `text`, and take <…> in it for links and mentions. The address is often a secret."""
-    text = _text(news).replace("<", "‹").replace(">", "›")
+def _post_to_webhook(news: list[Incident]) -> None:
+    # Chat services show `text`, and take <…> in it for links and mentions.
+    text = _write_message(news).replace("<", "‹").replace(">", "›")
     body = {"text": text, "incidents": [{"key": each.key, "text": each.text} for each in news]}
     try:
         request = urllib.request.Request(
@@ -82,4 +99,5 @@ def _post(news: list[Incident]) -> None:
         )
         urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS).close()
     except (OSError, ValueError, HTTPException) as error:
+        # The error's own text may hold the address, which is often a secret.
         raise OSError(f"The webhook failed ({getattr(error, 'code', type(error).__name__)}).") from None

@@ -9,6 +9,8 @@ SECONDS_KNOWN = 10
 
 
 def answers() -> bool:
+    """Try to connect to the broker."""
+    # These take long to import, and most commands never ask.
     import redis
     from kombu import Connection, exceptions
 
@@ -23,10 +25,13 @@ def answers() -> bool:
 
 
 def is_away() -> bool:
-    """An embedded one runs only beside a worker, and is started again at once."""
-    return not (settings.EMBEDDED_BROKER or _answered(time.monotonic() // SECONDS_KNOWN))
+    """Tell whether the broker fails to answer, as found within the last few seconds."""
+    if settings.EMBEDDED_BROKER:  # it runs only beside a worker, and is started again at once
+        return False
+    return not _ask_once_in(time.monotonic() // SECONDS_KNOWN)
 
 
 @lru_cache(1)
-def _answered(moment: float) -> bool:
+def _ask_once_in(period: float) -> bool:
+    """Ask whether the broker answers. `period` only keys the cache, so that the answer expires."""
     return answers()

@@ -28,7 +28,8 @@ class Row:
     cells: list[Cell]
 
 
-def rows_for(days: list[date]) -> list[Row]:
+def build_rows(days: list[date]) -> list[Row]:
+    """Return the calendar's rows for these days."""
     gaps: dict[int, dict[str, list[Gap]]] = defaultdict(lambda: defaultdict(list))
     for gap in gap_days.gaps_around(days[0], days[-1]).defer("route_ids"):
         gaps[gap.origin_id][_name_row(gap)].append(gap)
@@ -38,9 +39,11 @@ def rows_for(days: list[date]) -> list[Row]:
         own = gaps[origin.pk]
         if not (origin.first_line or own):
             continue
-        labels = ", ".join(origin.server.labels.values()) if origin.server else ""
-        rows.append(Row(str(origin), labels, _cells(days, own.pop("", []), _service_of(origin))))
-        series_rows = [Row(name, f"from {origin}", _cells(days, own[name], [])) for name in sorted(own)]
+        labels = ""
+        if origin.server:
+            labels = ", ".join(origin.server.labels.values())
+        rows.append(Row(str(origin), labels, _build_cells(days, own.pop("", []), _find_times_in_service(origin))))
+        series_rows = [Row(name, f"from {origin}", _build_cells(days, own[name], [])) for name in sorted(own)]
         with_gaps = [row for row in series_rows if any(cell.gap for cell in row.cells)]
         rows += with_gaps[:SERIES_ROWS]
     return rows
@@ -53,7 +56,7 @@ def _name_row(gap: Gap) -> str:
     return gap.series
 
 
-def _service_of(origin: Origin) -> list[Span]:
+def _find_times_in_service(origin: Origin) -> list[Span]:
     """Return the times in which a day without a gap is complete."""
     if not (origin.first_line and origin.last_line):
         return []
@@ -63,7 +66,7 @@ def _service_of(origin: Origin) -> list[Span]:
     return periods or [Span(origin.first_line, FOREVER)]
 
 
-def _cells(days: list[date], gaps: list[Gap], service: list[Span]) -> list[Cell]:
+def _build_cells(days: list[date], gaps: list[Gap], service: list[Span]) -> list[Cell]:
     zone = timezone.get_default_timezone()
     by_day: dict[date, Gap] = {}
     # Where two gaps share a day, the one that still needs attention shows.
@@ -77,7 +80,8 @@ def _cells(days: list[date], gaps: list[Gap], service: list[Span]) -> list[Cell]
             cells.append(Cell(day, "complete" if in_service else ""))
         elif by_day[day].out_of_service:
             cells.append(Cell(day, ""))
+        elif span.within(span_of(by_day[day])) == span:
+            cells.append(Cell(day, "missing", by_day[day]))
         else:
-            is_whole = span.within(span_of(by_day[day])) == span
-            cells.append(Cell(day, "missing" if is_whole else "partial", by_day[day]))
+            cells.append(Cell(day, "partial", by_day[day]))
     return cells

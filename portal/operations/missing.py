@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from typing import NamedTuple
 
 from django.conf import settings
 from django.db.models import Sum
@@ -20,7 +21,7 @@ BACKLOG_BYTES = 1 << 20  # a server with more than this waiting to be loaded is 
 
 
 @dataclass
-class Listed:
+class ListedGap:
     """A gap that has cost at least one day, for a list."""
 
     gap: Gap
@@ -32,47 +33,65 @@ class Listed:
             return "out of service"
         if self.gap.note:
             return f"accepted: {self.gap.note}"
-        return "missing" if self.gap.awaited else "before or after the logs"
+        if self.gap.awaited:
+            return "missing"
+        return "before or after the logs"
 
 
-def list_gaps() -> list[Listed]:
-    """Return those that are open and then those that staff have explained, the latest first."""
+def list_gaps() -> list[ListedGap]:
+    """Return the gaps that are open and then those that staff have explained, the latest first."""
     gaps = sorted(days.all_gaps().defer("route_ids").reverse(), key=lambda gap: gap.is_explained)
     listed = []
     for gap in gaps:
-        if lacking := days.first_and_last_day(gap):
-            listed.append(Listed(gap, " to ".join(map(str, sorted(set(lacking))))))
+        ends = days.first_and_last_day(gap)
+        if ends is None:
+            continue
+        first, last = ends
+        if first == last:
+            listed.append(ListedGap(gap, str(first)))
+        else:
+            listed.append(ListedGap(gap, f"{first} to {last}"))
     return listed
 
 
-def notices() -> list[str]:
+def list_notices() -> list[str]:
     """Say which months are short at the start or end of the logs. Nothing has failed there, so it is no trouble."""
-    return [
-        f"There are no logs of {gap} for {describe_days(lacking)}, so that month is incomplete. "
-        f"Load them, or say that there were none (gap {gap.pk})."
-        for gap in days.open_gaps().filter(awaited=False).defer("route_ids")
-        if (lacking := days.days_of(gap))
-    ]
+    notices = []
+    for gap in days.open_gaps().filter(awaited=False).defer("route_ids"):
+        lacking = days.days_of(gap)
+        if lacking:
+            notices.append(
+                f"There are no logs of {gap} for {describe_days(lacking)}, so that month is incomplete. "
+                f"Load them, or say that there were none (gap {gap.pk})."
+            )
+    return notices
 
 
-def overdue_logs() -> Iterator[tuple[str, str]]:
+def find_last_due_day() -> date:
+    """Return the latest day whose logs should all have arrived by now."""
+    return timezone.localdate(timezone.now() - timedelta(hours=settings.GRACE_HOURS)) - timedelta(days=1)
+
+
+def find_overdue_logs() -> Iterator[tuple[str, str]]:
     """Yield a key and a text for each run of days whose logs should have arrived.
 
     A day's log is not overdue before the morning's rotation, nor while its source is still being collected.
     """
-    last_due = timezone.localdate(timezone.now() - timedelta(hours=settings.GRACE_HOURS)) - timedelta(1)
+    last_due = find_last_due_day()
     lacking: dict[str, set[date]] = defaultdict(set)
     examples: dict[str, Gap] = {}
     for gap in days.open_gaps().filter(awaited=True).defer("route_ids"):
-        if overdue := days.days_of(gap, last=last_due):
-            lacking[_subject_of(gap)].update(overdue)
-            examples[_subject_of(gap)] = gap
+        overdue = days.days_of(gap, last=last_due)
+        if overdue:
+            subject = _name_subject(gap)
+            lacking[subject].update(overdue)
+            examples[subject] = gap
     if not lacking:
         return
     arrivals = _Arrivals()
     told = defaultdict(list)
     for key, text in Incident.objects.filter(key__startswith="gap ").values_list("key", "text"):
-        told[key.split(" ", 3)[3]].append((key, text))
+        told[_read_key(key).subject].append((key, text))
     for subject, gap in sorted(examples.items()):
         runs = runs_of_days(sorted(lacking[subject]))
         if arrivals.may_fill(gap.origin, runs[-1][1]):
@@ -93,27 +112,39 @@ def find_gap_ids(keys: list[str]) -> dict[str, int]:
     """Return the id of the first open gap that each of these incidents tells of."""
     by_subject = defaultdict(list)
     for gap in days.open_gaps().filter(awaited=True).defer("route_ids"):
-        by_subject[_subject_of(gap)].append(gap)
+        by_subject[_name_subject(gap)].append(gap)
     ids = {}
     for key in keys:
-        _, first, last, subject = key.split(" ", 3)
+        first, last, subject = _read_key(key)
         for gap in by_subject[subject]:
-            if days.days_of(gap, first=date.fromisoformat(first), last=date.fromisoformat(last)):
+            if days.days_of(gap, first=first, last=last):
                 ids[key] = gap.pk
                 break
     return ids
 
 
 def is_same_gap(key: str, other: str) -> bool:
-    """Whether two incidents are one gap, as it grows by a day or as some of its files arrive."""
+    """Tell whether two incidents are one gap, as it grows by a day or as some of its files arrive."""
     if not (is_gap(key) and is_gap(other)):
         return False
+    ours = _read_key(key)
+    theirs = _read_key(other)
+    return ours.subject == theirs.subject and ours.first <= theirs.last and theirs.first <= ours.last
+
+
+class _GapKey(NamedTuple):
+    first: date
+    last: date
+    subject: str
+
+
+def _read_key(key: str) -> _GapKey:
+    """Read an incident's key, such as `gap 2026-03-01 2026-03-02 web1`."""
     _, first, last, subject = key.split(" ", 3)
-    _, other_first, other_last, other_subject = other.split(" ", 3)
-    return subject == other_subject and first <= other_last and other_first <= last
+    return _GapKey(date.fromisoformat(first), date.fromisoformat(last), subject)
 
 
-def _subject_of(gap: Gap) -> str:
+def _name_subject(gap: Gap) -> str:
     """Return the part of an incident's key that says whose logs are missing."""
     origin = f"(source {gap.origin.source_id or 'none'})"
     if gap.origin.server:
@@ -130,13 +161,15 @@ class _Arrivals:
 
     def __init__(self) -> None:
         loads = origins.Loads()
-        self.collecting: dict[int, datetime | None] = {
-            pk: finished for pk, finished in Source.objects.values_list("pk", "collected") if loads.is_collecting(pk)
-        }
+        self.collecting: dict[int, datetime | None] = {}  # when each such source's last collection ended
+        for source_id, finished in Source.objects.values_list("pk", "collected"):
+            if loads.is_collecting(source_id):
+                self.collecting[source_id] = finished
         waiting = Shipment.objects.filter(feed__problem="").values_list("feed__server").annotate(Sum("size"))
         self.catching_up = {server for server, size in waiting if size > BACKLOG_BYTES}
 
     def may_fill(self, origin: Origin, day: date) -> bool:
+        """Tell whether an origin's log of this day may be among those on their way."""
         if origin.loads or origin.server_id in self.catching_up:
             return True
         # Once a whole collection has passed since the day was overdue, its log is missing however busy the source is.

@@ -63,7 +63,7 @@ def now() -> Status:
         figures=_gather_figures(),
         sources=list(Source.objects.all()),
         runs=list(Run.objects.all()[:RUNS_SHOWN]),
-        notices=missing.notices(),
+        notices=missing.list_notices(),
     )
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from itertools import groupby
 
 from django.conf import settings
-from django.db.models import Q, Sum
+from django.db.models import Q, QuerySet, Sum
 from django.utils import timezone
 
 from ingest.collect.feeds import feed_loader
@@ -17,76 +17,99 @@ from portal.operations import missing
 from reports.models import Edition, StoredReport
 
 FAILURES_BORNE = 3  # in a row, by a source or a mail, before anyone is told
-RUNS_WATCHED = timedelta(1)  # a failed run that nobody repeats stops being news
-LEAST_REJECTS, REJECT_SHARE, REJECT_JUMP = 100, 0.01, 5
-LEAST_FREE = 0.05
+RUNS_WATCHED = timedelta(days=1)  # a failed run that nobody repeats stops being news
+LEAST_REJECTS = 100
+LEAST_REJECT_SHARE = 0.01
+REJECT_JUMP = 5  # times the usual share
+LEAST_FREE_SHARE = 0.05
+ENOUGH_FREE_BYTES = 20e9  # however large the disk is
 LONGEST_WAIT = timedelta(minutes=30)
-Troubles = Iterator[tuple[str, str]]
+Troubles = Iterator[tuple[str, str]]  # the key and the text of each
 
 
 def present() -> dict[str, str]:
-    finders = (missing.overdue_logs, _failures, _feeds, _second_sites, _rejects, disk)
-    return {key: text for find in finders for key, text in find()}
+    """Return the text of each present trouble, by its key."""
+    found: dict[str, str] = {}
+    found.update(missing.find_overdue_logs())
+    found.update(_find_failing_sources())
+    found.update(_find_failed_runs())
+    found.update(_find_failing_schedules())
+    found.update(_find_held_feeds())
+    found.update(_find_second_sites())
+    found.update(_find_jumps_in_rejects())
+    found.update(disk())
+    return found
 
 
-def _failures() -> Troubles:
-    for source in Source.objects.filter(~Q(error=""), Q(failures=0) | Q(failures__gte=FAILURES_BORNE), enabled=True):
+def _find_failing_sources() -> Troubles:
+    # `failures` counts the looks that didn't reach it. An error in a source that was reached won't pass by itself.
+    is_lasting = Q(failures=0) | Q(failures__gte=FAILURES_BORNE)
+    for source in Source.objects.filter(is_lasting, enabled=True).exclude(error=""):
         yield f"source {source.pk}", f"The source {source} fails: {source.error}"
-    latest = (
-        Run.objects.filter(ended__isnull=False)
-        .exclude(subject__startswith="Collect from ")
-        .order_by("subject", "-ended")
-    )
-    for run in latest.distinct("subject"):
-        if run.state != Run.State.FAILED or run.subject.startswith("daybook ingest"):  # whoever ran that was told
-            continue
-        if not run.subject.startswith("Run ") or run.started > timezone.now() - RUNS_WATCHED:
+
+
+def _find_failed_runs() -> Troubles:
+    """Yield the work whose latest run failed."""
+    # A source tells of its own failures, and whoever ran `daybook ingest` was told.
+    ended = Run.objects.filter(ended__isnull=False).exclude(kind__in=[Run.Kind.COLLECT, Run.Kind.INGEST])
+    for run in ended.order_by("subject", "-ended").distinct("subject"):
+        is_old_news = run.kind == Run.Kind.ORDERED and run.started <= timezone.now() - RUNS_WATCHED
+        if run.state == Run.State.FAILED and not is_old_news:
             yield f"run {run.subject}", f"“{run}” failed: {run.error}"
+
+
+def _find_failing_schedules() -> Troubles:
+    """Yield one example of mails that don't go out, and one of reports that can't be made."""
     for edition in Edition.objects.filter(failures__gte=FAILURES_BORNE, schedule__enabled=True).exclude(error="")[:1]:
         yield "mail", f"Scheduled reports don't go out, such as {edition}: {edition.error}"
     for stored in StoredReport.objects.filter(state=StoredReport.State.FAILED, vhost__isnull=False)[:1]:
         yield "reports", f"Scheduled reports fail, such as that on {stored.vhost} for {stored}: {stored.message}"
 
 
-def _feeds() -> Troubles:
-    for server, own in groupby(feed_loader.held().order_by("server_id", "-heard"), lambda feed: feed.server):
-        feed, *others = own
-        more = f" So are those of {len(others):,} more of its logs." * bool(others)
-        yield f"feed {server}", f"Lines from {feed} are held, as {feed.problem}.{more} See “Feeds” in the admin."
-    if (since := feed_loader.waiting_since()) and since < timezone.now() - LONGEST_WAIT:
+def _find_held_feeds() -> Troubles:
+    held = feed_loader.held().order_by("server_id", "-heard")
+    for server, feeds in groupby(held, key=lambda feed: feed.server):
+        feed, *others = feeds
+        text = f"Lines from {feed} are held, as {feed.problem}."
+        if others:
+            text += f" So are those of {len(others):,} more of its logs."
+        yield f"feed {server}", f"{text} See “Feeds” in the admin."
+    since = feed_loader.waiting_since()
+    if since and since < timezone.now() - LONGEST_WAIT:
         yield "feeds", f"Lines that servers sent at {timezone.localtime(since):%F %R} are not loaded yet."
 
 
-def _second_sites() -> Troubles:
+def _find_second_sites() -> Troubles:
     for sites, text in second_sites.describe_open().items():
         advice = "Under “Logs” in the admin, move the lines to the right site, or keep them for both."
         yield f"second site {sites}", f"{text} {advice}"
 
 
-def _rejects() -> Troubles:
-    """A server's logs of the last two days, against those of the month before. A format that changed shows here."""
-    now, logs = timezone.now(), Log.objects.filter(forgotten=False, kind=ACCESS)
-    recent, before = (
-        {
-            server: (rejected, rejected / max(1, hits + rejected))
-            for server, hits, rejected in part.values_list("server__name").annotate(Sum("hits"), Sum("rejected"))
-        }
-        for part in (
-            logs.filter(updated__gt=now - timedelta(2)),
-            logs.filter(updated__range=(now - timedelta(32), now - timedelta(2))),
-        )
-    )
+def _find_jumps_in_rejects() -> Troubles:
+    """Compare each server's logs of the last two days with those of the month before. A changed format shows here."""
+    logs = Log.objects.filter(forgotten=False, kind=ACCESS)
+    lately = timezone.now() - timedelta(days=2)
+    recent = _count_rejects(logs.filter(updated__gt=lately))
+    before = _count_rejects(logs.filter(updated__range=(lately - timedelta(days=30), lately)))
     for server, (rejected, share) in recent.items():
-        usual = before.get(server, (0, 0))[1]
-        if rejected >= LEAST_REJECTS and share >= max(REJECT_SHARE, REJECT_JUMP * usual):
-            whose = f"of {server}" if server else "without a server's name"
-            yield (
-                f"rejects {server}",
-                f"{rejected:,} lines ({share:.1%}, usually {usual:.1%}) of the latest logs {whose} are rejected.",
-            )
+        _, usual = before.get(server, (0, 0))
+        if rejected < LEAST_REJECTS or share < max(LEAST_REJECT_SHARE, REJECT_JUMP * usual):
+            continue
+        whose = f"of {server}" if server else "without a server's name"
+        text = f"{rejected:,} lines ({share:.1%}, usually {usual:.1%}) of the latest logs {whose} are rejected."
+        yield f"rejects {server}", text
+
+
+def _count_rejects(logs: QuerySet[Log]) -> dict[str | None, tuple[int, float]]:
+    """Return the number and the share of rejected lines, by the server's name."""
+    counts = {}
+    for server, hits, rejected in logs.values_list("server__name").annotate(Sum("hits"), Sum("rejected")):
+        counts[server] = rejected, rejected / max(1, hits + rejected)
+    return counts
 
 
 def disk() -> Troubles:
+    """Yield a trouble if the data folder's disk is nearly full."""
     room = shutil.disk_usage(settings.DATA_FOLDER)
-    if room.free < min(LEAST_FREE * room.total, 20e9):
+    if room.free < min(LEAST_FREE_SHARE * room.total, ENOUGH_FREE_BYTES):
         yield "disk", f"The data folder's disk has only {room.free / 1e9:.1f} GB left."

@@ -45,7 +45,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         **_choose_banners(current.troubles_by_key),
         "has_second_sites": bool(second_sites.find_open()),
         "days": days,
-        "calendar": calendar.rows_for(days),
+        "calendar": calendar.build_rows(days),
         "gaps": Paginator(missing.list_gaps(), GAPS_PER_PAGE).get_page(request.GET.get("gaps")),
         "earlier": days[0] - timedelta(days=1),
     }
@@ -73,7 +73,9 @@ def gap(request: HttpRequest, id: int) -> HttpResponse:
     if request.method != "POST":
         return render(request, "operations/gap.html", {"gap": found})
     verdict = request.POST.get("verdict", "")
-    note = "" if verdict else request.POST.get("note", "")
+    note = ""
+    if not verdict:  # the buttons with a verdict send the note's field too
+        note = request.POST.get("note", "")
     chosen = [found]
     if note and "later" in request.POST:
         later = open_gaps().filter(origin=found.origin, series=found.series, start__gt=found.start)
@@ -87,6 +89,7 @@ def gap(request: HttpRequest, id: int) -> HttpResponse:
 @for_staff
 @require_POST
 def retry(request: HttpRequest, id: int) -> HttpResponse:
+    """Order a failed run again."""
     run = get_object_or_404(Run.objects.exclude(steps=[]), pk=id, state=Run.State.FAILED)
     Run.objects.create(
         kind=run.kind, subject=run.subject, steps=run.steps, source=run.source, first=run.first, last=run.last
@@ -99,10 +102,12 @@ def retry(request: HttpRequest, id: int) -> HttpResponse:
 @never_cache
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
+    """Give Prometheus the figures of the status. It needs a staff token."""
     user = tokens.bearer(request.headers.get("Authorization", "").removeprefix("Bearer "))
     if not (user and user.sees_all_reports):
         return HttpResponse("Send a staff token.\n", "text/plain", 401, headers={"WWW-Authenticate": "Bearer"})
-    now, registry = status.now(), CollectorRegistry()
+    now = status.now()
+    registry = CollectorRegistry()
     for figure in [status.Figure("troubles", "Things that are wrong", len(now.troubles)), *now.figures]:
         Gauge(f"daybook_{figure.name}", figure.title, registry=registry).set(figure.value)
     failures = Gauge("daybook_source_failures", "Failures in a row", ["source"], registry=registry)

@@ -20,6 +20,8 @@ RUNS_NAMED = 5
 
 
 class Gap(NamedTuple):
+    """One day of a report that lacks logs."""
+
     server: str  # blank if its logs name none. A source's name is for staff alone.
     day: date
     note: str = ""  # with which staff accepted it
@@ -38,15 +40,19 @@ def of(query: Query) -> list[Gap]:
     """Return a report's gaps, by each vhost's own days."""
     notes: dict[tuple[str, str, date], set[str]] = defaultdict(set)
     for stored, day in _days_lacking(query):
-        server = stored.origin.server.name if stored.origin.server else ""
-        vhost = stored.vhost.name if stored.vhost and len(query.grants) > 1 else ""
+        server = ""
+        if stored.origin.server:
+            server = stored.origin.server.name
+        vhost = ""
+        if stored.vhost and len(query.grants) > 1:
+            vhost = stored.vhost.name
         notes[server, vhost, day].add(stored.note)
-    # A day counts as accepted only if all that it lacks is.
+    # A day counts as accepted only if all that it lacks is: a blank note sorts first.
     return [Gap(server, day, min(notes[server, vhost, day]), vhost) for server, vhost, day in sorted(notes)]
 
 
 def are_awaited(query: Query) -> bool:
-    """Whether logs may yet arrive for a report's days, so that a schedule should wait."""
+    """Tell whether logs may yet arrive for a report's days, so that a schedule should wait."""
     return any(stored.awaited and not stored.note for stored, _day in _days_lacking(query))
 
 
@@ -54,13 +60,15 @@ def days_by_vhost(vhosts: Iterable[Vhost], first: date, last: date) -> dict[int,
     """Return the days from `first` to `last` for which each vhost lacks logs."""
     lacking: dict[int, set[date]] = defaultdict(set)
     for stored, concerned in _gaps_concerning(vhosts, first, last):
-        by_zone = {zone: days.days_of(stored, ZoneInfo(zone), first, last) for zone in {v.zone for v in concerned}}
+        zones = {vhost.zone for vhost in concerned}
+        by_zone = {zone: days.days_of(stored, ZoneInfo(zone), first, last) for zone in zones}
         for vhost in concerned:
             lacking[vhost.pk].update(by_zone[vhost.zone])
     return lacking
 
 
 def _days_lacking(query: Query) -> Iterator[tuple[StoredGap, date]]:
+    """Yield each stored gap with each day that it costs this report, as far as the reader may see that day."""
     grants = {grant.vhost.pk: grant for grant in query.grants}
     for stored, concerned in _gaps_concerning([grant.vhost for grant in query.grants], query.first, query.last):
         views = {(vhost.zone, max(grants[vhost.pk].since, query.first)) for vhost in concerned}
@@ -84,6 +92,7 @@ def _gaps_concerning(vhosts: Iterable[Vhost], first: date, last: date) -> Iterat
 
 
 def in_words(gaps: list[Gap]) -> list[str]:
+    """Return a sentence for each server, vhost and note among a report's gaps."""
     sentences = []
     for (server, vhost, note), own in groupby(gaps, key=lambda gap: (gap.server, gap.vhost, gap.note)):
         words = {"server": server, "site": vhost, "days": describe_days([gap.day for gap in own])}
@@ -119,5 +128,13 @@ def runs_of_days(days: list[date]) -> list[tuple[date, date]]:
 
 def describe_days(days: list[date]) -> str:
     """Name days. Those that follow each other are named by their first and last."""
-    texts = [" – ".join(map(date_format, sorted({first, last}))) for first, last in runs_of_days(days)]
-    return ", ".join(texts[:RUNS_NAMED]) + (_(" and later days") if texts[RUNS_NAMED:] else "")
+    texts = []
+    for first, last in runs_of_days(days):
+        if first == last:
+            texts.append(date_format(first))
+        else:
+            texts.append(f"{date_format(first)} – {date_format(last)}")
+    named = ", ".join(texts[:RUNS_NAMED])
+    if len(texts) > RUNS_NAMED:
+        return named + _(" and later days")
+    return named

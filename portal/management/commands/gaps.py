@@ -19,7 +19,7 @@ class Command(Subcommand):
             "--began",
             dest="out_of_service",
             action="store_true",
-            help="the server or vhost had ended, or began only afterwards, so nothing is missing",
+            help="the logs had ended, or began only afterwards, so nothing is missing",
         )
         verdict.add_argument("--reopen", action="store_true", help="take back what was said")
 
@@ -31,12 +31,15 @@ class Command(Subcommand):
             raise CommandError("The note is empty. Say why the logs are lost, as customers will read it.")
         verdicts.check()
         chosen = days.all_gaps().in_bulk(numbers)
-        if unknown := set(numbers) - chosen.keys():
+        unknown = set(numbers) - chosen.keys()
+        if unknown:
             raise CommandError(f"There is no gap {min(unknown)}. `daybook gaps` lists them.")
         for gap in chosen.values():
             staff_notes.explain_gap(gap, note=accept or "", out_of_service=options["out_of_service"])
         verdicts.check()
-        listed = [each for each in missing.list_gaps() if not numbers or each.gap.pk in numbers]
+        listed = missing.list_gaps()
+        if numbers:
+            listed = [each for each in listed if each.gap.pk in numbers]
         for each in listed:
             self.stdout.write(f"{each.gap.pk:>6}  {each.gap}, {each.days}: {each.state}")
         if not (listed or numbers):

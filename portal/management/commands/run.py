@@ -1,3 +1,4 @@
+from datetime import date
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
@@ -18,15 +19,22 @@ class Command(Subcommand):
         parser.add_argument("--to", dest="last", default="", metavar="DAY", help="default: the same day")
 
     def handle(self, *args: Any, first: str, last: str, **options: Any) -> None:
+        names = " ".join(options["steps"]).replace(",", " ").split()  # `check,split` is taken too
         try:
-            days = [parse_day(text, "day") if text else None for text in (first, last)]
-            run = steps.new_run(",".join(options["steps"]).replace(",", " ").split(), *days)
+            run = steps.new_run(names, _parse_optional_day(first), _parse_optional_day(last))
         except (BadQuery, ValueError) as error:
             raise CommandError(str(error)) from error
         steps.carry_out(run, lambda step: self.stderr.write(f"{step.capitalize()}…", style_func=str))
         alerts.watch()
-        self.stdout.write(
-            ", ".join(f"{name}: {count:,}" for name, count in run.counts.items()) or "There was nothing to do."
-        )
+        if run.counts:
+            self.stdout.write(", ".join(f"{name}: {count:,}" for name, count in run.counts.items()))
+        else:
+            self.stdout.write("There was nothing to do.")
         if run.error:
             raise CommandError(run.error)
+
+
+def _parse_optional_day(text: str) -> date | None:
+    if not text:
+        return None
+    return parse_day(text, "day")

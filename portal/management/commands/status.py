@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from customers.management.base import Subcommand
 from ingest.gaps import verdicts
+from ingest.models import Run, Source
 from portal.operations import status
 
 RUNS_LISTED = 10
@@ -16,23 +17,41 @@ class Command(Subcommand):
     def handle(self, *args: Any, **options: Any) -> None:
         verdicts.check()
         now = status.now()
-        lines = [f"TROUBLE: {trouble}" for trouble in now.troubles]
-        if not lines:
-            lines.append("OK: all is well, but for this note." if now.notices else "OK: all is well.")
-        lines += [f"NOTE: {notice}" for notice in now.notices]
-        lines += ["", *(f"{figure.title:32}{figure!s:>10}" for figure in now.figures), ""]
-        for source in now.sources:
-            reached = (
-                f"last reached {timezone.localtime(source.collected):%F %R}" if source.collected else "never reached"
-            )
-            lines.append(f"Source {source}: {reached if source.enabled else 'disabled'}. {source.error}".strip())
-        for run in now.runs[:RUNS_LISTED]:
-            state = f"{run.doing} {run.percent}%" if run.state == run.State.RUNNING else run.state
-            counts = "".join(f", {name}: {count:,}" for name, count in run.counts.items())
-            took = run.duration.total_seconds()
-            lines.append(
-                f"{timezone.localtime(run.started):%F %R} {run}: {state}, {took:.1f} s{counts}. {run.error}".strip()
-            )
+        lines = _describe_troubles(now)
+        lines.append("")
+        lines += [f"{figure.title:32}{figure!s:>10}" for figure in now.figures]
+        lines.append("")
+        lines += [_describe_source(source) for source in now.sources]
+        lines += [_describe_run(run) for run in now.runs[:RUNS_LISTED]]
         self.stdout.write("\n".join(lines).strip())
         if now.troubles:
             sys.exit(2)
+
+
+def _describe_troubles(now: status.Status) -> list[str]:
+    if now.troubles:
+        lines = [f"TROUBLE: {trouble}" for trouble in now.troubles]
+    elif now.notices:
+        lines = ["OK: all is well, but for this note."]
+    else:
+        lines = ["OK: all is well."]
+    return lines + [f"NOTE: {notice}" for notice in now.notices]
+
+
+def _describe_source(source: Source) -> str:
+    if not source.enabled:
+        state = "disabled"
+    elif source.collected:
+        state = f"last reached {timezone.localtime(source.collected):%F %R}"
+    else:
+        state = "never reached"
+    return f"Source {source}: {state}. {source.error}".strip()
+
+
+def _describe_run(run: Run) -> str:
+    state = run.state
+    if run.state == Run.State.RUNNING:
+        state = f"{run.doing} {run.percent}%"
+    counts = "".join(f", {name}: {count:,}" for name, count in run.counts.items())
+    seconds = run.duration.total_seconds()
+    return f"{timezone.localtime(run.started):%F %R} {run}: {state}, {seconds:.1f} s{counts}. {run.error}".strip()

@@ -33,7 +33,7 @@ def deliver(logs, *days, server="web1", every=600, hours=(0, 24), vhost="a.examp
 
 
 def states(until=6):
-    row = calendar.rows_for([date(2024, 3, day) for day in range(1, until + 1)])[0]
+    row = calendar.build_rows([date(2024, 3, day) for day in range(1, until + 1)])[0]
     return "".join(cell.state[:1] for cell in row.cells)
 
 

@@ -59,8 +59,8 @@ def test_a_failed_run_shows_everywhere_until_a_retry_ends_well(cast, client, log
 
 
 def test_a_run_that_was_cut_off_is_finished_by_another(logs):
-    Run.objects.create(subject="Run check", steps=["check"], state="running", attempts=1)
-    Run.objects.create(subject="daybook ingest x", state="running")
+    Run.objects.create(kind="ordered", subject="Run check", steps=["check"], state="running", attempts=1)
+    Run.objects.create(kind="ingest", subject="daybook ingest x", state="running")
     steps.take_runs()
     assert [(run.state, run.error) for run in Run.objects.all()] == [("failed", "It was cut off."), ("done", "")]
 
