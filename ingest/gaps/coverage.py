@@ -38,6 +38,7 @@ MANY_LINES = 2000
 # Lines come in visits. Where ten visits are to be expected, none comes only once in 22,000 times.
 TELLING_VISITS = 10
 DOUBTFUL_VISITS = 1
+MANY_VISITS = 6  # a day
 LINES_OF_A_LARGE_VISIT = 50
 TELLING_PAUSES = 8  # a silence of so many ordinary pauses is about as rare
 
@@ -140,14 +141,11 @@ class Coverage:
     def _estimate_daily_visits(self, days: set[date]) -> float:
         """Estimate the visits of a day from how much the days' lines differ. The more visits, the less they do."""
         counts = [self._unshared_lines_by_day[day] for day in days if day in self._unshared_lines_by_day]
-        counts += [0 for day in days if day not in self._lines_by_day]
-        if not any(counts):
-            return 0
-        mean = fmean(counts)
-        # One silent day is counted in, so that a few days that are alike by chance prove little.
-        variance = sum((count - mean) ** 2 for count in [*counts, 0]) / len(counts)
-        # An error in a small estimate grows with each day of a long silence, so a visit is taken off.
-        return min(mean, mean**2 / variance) - DOUBTFUL_VISITS
+        silent_days = [day for day in days if day not in self._lines_by_day]
+        visits = _infer_visits(counts)
+        if visits >= MANY_VISITS and len(silent_days) <= len(days) / 4:
+            return visits  # so many visits leave no day silent, so those days are other missing files
+        return _infer_visits(counts + [0] * len(silent_days))
 
     def _find_ordinary_pause(self, days: set[date], judged: Span) -> timedelta | None:
         """Return the median of these days' longest pauses, leaving out the pause that is being judged."""
@@ -260,6 +258,17 @@ class Coverage:
             for day, share in _share_out(span):
                 seconds[day] += span.length.total_seconds() * share
         return seconds
+
+
+def _infer_visits(daily_lines: list[int]) -> float:
+    """Return a low estimate of a day's visits: where they come by chance, mean² / variance is at most their number."""
+    if not any(daily_lines):
+        return 0
+    mean = fmean(daily_lines)
+    # One silent day is counted in, so that a few days that are alike by chance prove little.
+    variance = sum((lines - mean) ** 2 for lines in [*daily_lines, 0]) / len(daily_lines)
+    # An error in a small estimate grows with each day of a long silence, so a visit is taken off.
+    return min(mean, mean**2 / variance) - DOUBTFUL_VISITS
 
 
 def _share_out(span: Span) -> Iterator[tuple[date, float]]:

@@ -114,7 +114,8 @@ class Gap(models.Model):
     """A stretch of time for which an origin's logs are missing: all of them, or one series of files."""
 
     origin = models.ForeignKey(Origin, models.CASCADE, related_name="gaps")
-    series = models.TextField(blank=True, db_default="")  # see `ingest.gaps.series`; blank for all logs
+    # See `ingest.gaps.series`. It is blank if all the origin's logs are missing.
+    series = models.TextField(blank=True, default="", db_default="")
     vhost = models.ForeignKey(Vhost, models.CASCADE, null=True, related_name="+")  # if the series is one vhost's
     has_siblings = models.BooleanField(default=False)  # the origin writes another series for the same vhosts
     start = models.DateTimeField()
@@ -145,7 +146,7 @@ class Explanation(models.Model):
     """What staff said of a gap. It is kept apart, so that it outlasts any number of judgements."""
 
     origin = models.ForeignKey(Origin, models.CASCADE, related_name="explanations")
-    series = models.TextField(blank=True, db_default="")
+    series = models.TextField(blank=True, default="", db_default="")
     # It still holds for its series after the vhost is merged into another.
     vhost = models.ForeignKey(Vhost, models.SET_NULL, null=True, related_name="+")
     start = models.DateTimeField()

@@ -61,6 +61,11 @@ def test_the_busier_a_site_the_fewer_lost_files_it_takes_to_show(daily_visits, l
         assert find_holes(files[:30] + files[30 + lost :]) == [Span(files[29].span.end, files[30 + lost].span.start)]
 
 
+def test_a_lost_file_still_shows_when_more_are_lost_soon_after():
+    files = visit_at_random(1, 25, 6)
+    assert len(find_holes(files[:30] + files[31:38] + files[44:])) == 2
+
+
 def test_a_small_server_whose_every_rotation_arrived_has_no_gap():
     def file(day, first_hour=0.2, last_hour=23.8):
         opened = start_of(day) + ROTATION
