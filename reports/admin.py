@@ -1,3 +1,5 @@
+"""The admin's pages for notes, schedules and their editions."""
+
 from typing import Any
 
 from django import forms
@@ -6,7 +8,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from customers.admin import Audited
-from customers.models import User
+from customers.models import Customer, User
 from reports.engine import filters, query
 from reports.models import Edition, Note, Schedule
 from reports.output.renderers import FORMATS
@@ -31,7 +33,7 @@ class ScheduleForm(forms.ModelForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.fields["recipients"].widget.attrs["class"] = "vLargeTextField"
-        if self.instance.names:
+        if self.instance.names:  # a vhost that was merged since is shown as the one that it went into
             self.initial["vhosts"] = list(editions.vhosts_of(self.instance))
 
     def clean(self) -> dict[str, Any]:
@@ -43,6 +45,13 @@ class ScheduleForm(forms.ModelForm):
             filters.parse(data["filters"].splitlines())
         except query.BadQuery as error:
             raise forms.ValidationError(str(error)) from None
+        self._settle_customer(data)
+        self._check_recipients(data["customer"], data["recipients"])
+        self.instance.names = [vhost.name for vhost in data["vhosts"]]
+        return data
+
+    def _settle_customer(self, data: dict[str, Any]) -> None:
+        """Fill in the customer if all vhosts have the same one, and refuse vhosts of any other."""
         owners = {vhost.customer for vhost in data["vhosts"]}
         if not data["customer"] and len(owners) == 1:
             data["customer"] = next(iter(owners))
@@ -50,13 +59,17 @@ class ScheduleForm(forms.ModelForm):
             raise forms.ValidationError("Pick a customer, or some vhosts.")
         if data["customer"] and owners - {data["customer"]}:
             raise forms.ValidationError({"vhosts": f"Not all of these are vhosts of {data['customer']}."})
-        if not data["customer"] and mailing.staff_among(data["recipients"]) != data["recipients"]:
-            raise forms.ValidationError({"recipients": "Only staff may get vhosts that are not all of one customer."})
-        for user in User.objects.filter(email__in=[address.lower() for address in data["recipients"]]):
-            if data["customer"] and not (user.sees_all_reports or user.memberships.filter(customer=data["customer"])):
-                raise forms.ValidationError({"recipients": f"{user} has a login, and none at {data['customer']}."})
-        self.instance.names = [vhost.name for vhost in data["vhosts"]]
-        return data
+
+    def _check_recipients(self, customer: Customer | None, recipients: list[str]) -> None:
+        """Refuse recipients who would be mailed another customer's data."""
+        if not customer:
+            if mailing.staff_among(recipients) != recipients:
+                message = "Only staff may get vhosts that are not all of one customer."
+                raise forms.ValidationError({"recipients": message})
+            return
+        for user in User.objects.filter(email__in=[address.lower() for address in recipients]):
+            if not (user.sees_all_reports or user.memberships.filter(customer=customer)):
+                raise forms.ValidationError({"recipients": f"{user} has a login, and none at {customer}."})
 
 
 @admin.register(Schedule)
@@ -73,16 +86,21 @@ class ScheduleAdmin(Audited):
         super().save_model(request, obj, form, change)
 
     def describe(self, obj: Schedule) -> str:
+        """Say whose schedule it is and who gets it, for the audit log."""
         return f"of {obj.customer or 'staff'}, to {', '.join(obj.recipients) or 'nobody'}"
 
     @admin.display(description="next due")
     def next_due(self, schedule: Schedule) -> Any:
-        return next(editions.times_due(schedule, schedule.planned_until)) if schedule.enabled else None
+        if not schedule.enabled:
+            return None
+        return next(editions.times_due(schedule, schedule.planned_until))
 
 
 @admin.register(Edition)
 class EditionAdmin(admin.ModelAdmin):
-    list_display = fields = readonly_fields = ("schedule", "first", "last", "state", "deadline", "error")
+    fields = ("schedule", "first", "last", "state", "deadline", "error")
+    list_display = fields
+    readonly_fields = fields
     list_filter = ["state"]
     ordering = ["-pk"]
 

@@ -1,4 +1,15 @@
-"""The JSON API. It takes tokens alone, never a browser's session."""
+"""The JSON API. It takes tokens alone, never a browser's session.
+
+To add a route:
+
+1. Describe what it takes and gives in `reports.output.schemas`.
+2. Write a function here under `@api.get` or the like, with a `url_name`. Routes for staff are in `business.api`.
+   `request.auth` is the token's user: get vhosts from `guard`, and raise BadQuery to refuse.
+3. If it takes other methods than GET, list them in `_METHODS`.
+4. Give it a rule in `tests/portal/test_urls.py`, which fails until then.
+
+A route's function name and docstring are published in the OpenAPI description.
+"""
 
 import logging
 from collections.abc import Callable
@@ -33,6 +44,7 @@ from reports.output.responses import file_response
 
 logger = logging.getLogger(__name__)
 MOST_EVENTS = 1000
+_METHODS = {"figures": ["GET", "POST", "DELETE"]}  # by `url_name`. Every other route takes only GET
 
 
 class TokenAuth(HttpBearer):
@@ -41,7 +53,9 @@ class TokenAuth(HttpBearer):
 
 
 class Docs(Swagger):
-    template_cdn = str(Path(Swagger.template_cdn).with_name("swagger.html"))  # the one that loads our own copies
+    """The interactive documentation, with its scripts served by Daybook rather than by another host."""
+
+    template_cdn = str(Path(Swagger.template_cdn).with_name("swagger.html"))
 
 
 api = NinjaAPI(
@@ -58,9 +72,11 @@ _ERRORS = dict.fromkeys([400, 401, 404, 429, 503], schemas.Error)
 @api.get("/report", url_name="report", summary="A report", response={200: schemas.Report, **_ERRORS}, by_alias=True)
 def get_report(request: Any, asked: Query[schemas.ReportQuery]) -> Any:
     """For one or more vhosts and a range of days. A format other than JSON comes as a file."""
+    grants = guard(request.auth, asked.vhost)
     options = asked.model_dump(include={"sections", "limit", "offset", "sort", "search", "by"})
-    parsed = query.parse(guard(request.auth, asked.vhost), asked.first, asked.last, filters=asked.filter, **options)
-    if (format := renderers.format_named(asked.format)).extension == "json":
+    parsed = query.parse(grants, asked.first, asked.last, filters=asked.filter, **options)
+    format = renderers.format_named(asked.format)
+    if format.extension == "json":
         return api.create_response(request, as_dict(report.run(parsed)), status=200)
     return file_response(renderers.produce(parsed, format), format, format.file_name(parsed))
 
@@ -70,26 +86,30 @@ def get_vhosts(request: Any, page: Query[schemas.Page]) -> dict[str, Any]:
     """Those that the token may read, by name."""
     vhosts = visible_vhosts(request.auth).select_related("customer")
     start = query.parse_count(page.offset or "0", _("offset"), least=0)
-    end, count = start + query.parse_count(page.limit or "1000", _("limit")), vhosts.count()
-    rows = [
-        {"name": v.name, "time_zone": v.zone, "customer": v.customer and v.customer.name} for v in vhosts[start:end]
-    ]
-    return {"vhosts": rows, "count": count, "next_offset": end if end < count else None}
+    end = start + query.parse_count(page.limit or "1000", _("limit"))
+    count = vhosts.count()
+    rows = []
+    for vhost in vhosts[start:end]:
+        customer = vhost.customer.name if vhost.customer else None
+        rows.append({"name": vhost.name, "time_zone": vhost.zone, "customer": customer})
+    return {"vhosts": rows, "count": count, "next_offset": _find_next_offset(end, count)}
 
 
 @api.get("/errors", url_name="errors", summary="Error-log events", response={200: schemas.Events, **_ERRORS})
 def get_errors(request: Any, asked: Query[schemas.EventsQuery]) -> dict[str, Any]:
     """From all servers, the newest first."""
-    search, limit = _error_search(request.auth, asked)
-    events = search.newest(limit + 1, error_query.parse_place(asked.before))
-    next_before = str(events[limit - 1].place) if events[limit:] else None
+    search, limit = _parse_error_search(request.auth, asked)
+    events = search.newest(limit + 1, error_query.parse_place(asked.before))  # one more tells if another page follows
+    next_before = None
+    if len(events) > limit:
+        next_before = str(events[limit - 1].place)
     return {"events": [event.as_dict() for event in events[:limit]], "next_before": next_before}
 
 
 @api.get("/errors/groups", url_name="error-groups", summary="Grouped errors", response={200: schemas.Groups, **_ERRORS})
 def get_error_groups(request: Any, asked: Query[schemas.GroupsQuery]) -> dict[str, Any]:
     """The repeats of each error, the most frequent first."""
-    search, limit = _error_search(request.auth, asked)
+    search, limit = _parse_error_search(request.auth, asked)
     offset = query.parse_count(asked.offset or "0", _("offset"), least=0)
     counted = overview.of(search, limit, offset)
     return {
@@ -97,18 +117,36 @@ def get_error_groups(request: Any, asked: Query[schemas.GroupsQuery]) -> dict[st
         "count": counted.group_count,
         "events": counted.total,
         "steps": [start.replace(tzinfo=search.query.sites.zone) for start in counted.starts[:-1]],
-        "next_offset": offset + limit if offset + limit < counted.group_count else None,
+        "next_offset": _find_next_offset(offset + limit, counted.group_count),
     }
 
 
-def _error_search(user: User, asked: schemas.ErrorQuery) -> tuple[Search, int]:
+def _find_next_offset(end: int, count: int) -> int | None:
+    """Return where the next page begins, or None if the page that ends at `end` is the last."""
+    if end < count:
+        return end
+    return None
+
+
+def _parse_error_search(user: User, asked: schemas.ErrorQuery) -> tuple[Search, int]:
+    """Return the search of the error logs that was asked for, and how many results to give."""
     sites = error_query.Sites.of(user, asked.vhost, unplaced=asked.unplaced)
-    chosen = {"levels": asked.level, "servers": asked.server, "files": asked.file}
-    parsed = error_query.parse(sites, asked.first, asked.last, search=asked.search, group=asked.group, **chosen)
-    return Search(parsed), min(MOST_EVENTS, query.parse_count(asked.limit or "100", _("limit")))
+    parsed = error_query.parse(
+        sites,
+        asked.first,
+        asked.last,
+        search=asked.search,
+        levels=asked.level,
+        servers=asked.server,
+        files=asked.file,
+        group=asked.group,
+    )
+    search = Search(parsed)
+    limit = query.parse_count(asked.limit or "100", _("limit"))
+    return search, min(limit, MOST_EVENTS)
 
 
-def _error(request: HttpRequest, status: int, detail: str) -> HttpResponse:
+def _respond_with_error(request: HttpRequest, status: int, detail: str) -> HttpResponse:
     return api.create_response(request, {"detail": detail}, status=status)
 
 
@@ -116,33 +154,38 @@ def _error(request: HttpRequest, status: int, detail: str) -> HttpResponse:
 @api.exception_handler(ValidationError)
 @api.exception_handler(UnknownParameter)
 @api.exception_handler(UnknownVhost)
-def refuse(request: HttpRequest, error: Any) -> HttpResponse:
-    return _error(request, getattr(error, "status", 400), str(error))
+def refuse_request(request: HttpRequest, error: Any) -> HttpResponse:
+    """Answer a request that can't be met with its exception's message, and its status or else 400."""
+    return _respond_with_error(request, getattr(error, "status", 400), str(error))
 
 
 @api.exception_handler(AuthenticationError)
 def ask_for_token(request: HttpRequest, error: Any) -> HttpResponse:
-    response = _error(request, 401, _("Send a valid token, as “Authorization: Bearer TOKEN”."))
+    response = _respond_with_error(request, 401, _("Send a valid token, as “Authorization: Bearer TOKEN”."))
     response["WWW-Authenticate"] = "Bearer"
     return response
 
 
 @api.exception_handler(Exception)
-def own_up(request: HttpRequest, error: Any) -> HttpResponse:
+def handle_unexpected_error(request: HttpRequest, error: Any) -> HttpResponse:
+    """Answer 503 if the database or the file store is down, and 500 for anything else."""
     if isinstance(error, OperationalError | InterfaceError):
-        return _error(request, 503, _("The database does not answer. Try again in a moment."))
+        return _respond_with_error(request, 503, _("The database does not answer. Try again in a moment."))
     logger.error("The API failed on %r", request.path, exc_info=error)
     if isinstance(in_our_words(error), Unreachable):
-        return _error(request, 503, _("The stored files can't be reached. Try again in a moment."))
-    return _error(request, 500, _("Daybook failed to answer. The server’s log says why."))
+        return _respond_with_error(request, 503, _("The stored files can't be reached. Try again in a moment."))
+    return _respond_with_error(request, 500, _("Daybook failed to answer. The server’s log says why."))
 
 
-def _unknown(request: HttpRequest) -> HttpResponse:
-    return _error(request, 404, _("The API has no such address. See /api/v1/docs."))
+def _answer_unknown_address(request: HttpRequest) -> HttpResponse:
+    return _respond_with_error(request, 404, _("The API has no such address. See /api/v1/docs."))
 
 
-def _public(view: Callable[..., HttpResponse], methods: list[str]) -> Callable[..., HttpResponse]:
-    """Each operation checks its token, so none needs the login that every other view does."""
+def _exempt_from_login(view: Callable[..., HttpResponse], methods: list[str]) -> Callable[..., HttpResponse]:
+    """Let a route past the portal's login and CSRF checks, and answer other methods with a 405 in JSON.
+
+    Each route checks its own token, so none needs those checks.
+    """
 
     @login_not_required
     @never_cache
@@ -151,7 +194,9 @@ def _public(view: Callable[..., HttpResponse], methods: list[str]) -> Callable[.
     def checked(request: HttpRequest, **parts: Any) -> HttpResponse:
         if request.method in methods:
             return view(request, **parts)
-        response = _error(request, 405, _("This address takes only %(methods)s.") % {"methods": ", ".join(methods)})
+        response = _respond_with_error(
+            request, 405, _("This address takes only %(methods)s.") % {"methods": ", ".join(methods)}
+        )
         response["Allow"] = ", ".join(methods)
         return response
 
@@ -159,9 +204,12 @@ def _public(view: Callable[..., HttpResponse], methods: list[str]) -> Callable[.
 
 
 def urls() -> tuple[list[Any], str, str]:
-    patterns, app, namespace = api.urls
-    patterns = [*(each for each in patterns if each.name != "api-root"), re_path("", _unknown, name="api-root")]  # type: ignore[union-attr]
+    """Return the API's addresses for the portal's URL map. An unknown one gets a 404 in JSON."""
+    all_patterns, app, namespace = api.urls
+    patterns = [each for each in all_patterns if each.name != "api-root"]  # type: ignore[union-attr]
+    patterns.append(re_path("", _answer_unknown_address, name="api-root"))  # it matches all that is left
     for pattern in patterns:
         if isinstance(pattern, URLPattern):
-            pattern.callback = _public(pattern.callback, ["GET", *["POST", "DELETE"] * (pattern.name == "figures")])
+            methods = _METHODS.get(pattern.name or "", ["GET"])
+            pattern.callback = _exempt_from_login(pattern.callback, methods)
     return patterns, app, namespace

@@ -18,14 +18,20 @@ from ingest.days import staleness
 
 
 def follow_merge(collector: Any, field: models.Field, rows: Iterable["Note | StoredReport"], using: str) -> None:
-    """A merged vhost's notes and reports go along with its hits. Another customer's don't, and stay with staff."""
+    """Move a deleted vhost's notes or reports to the vhost that it was merged into. This is an `on_delete` handler.
+
+    If that vhost is another customer's, or there is none, they lose their vhost and stay with staff.
+    """
     for row in rows:
-        heirs = Vhost.objects.filter(aliases__name=row.vhost.name, holder=row.vhost.holder) if row.vhost else []
-        collector.add_field_update(field, next(iter(heirs), None), [row])
+        heir = None
+        if row.vhost:
+            heirs = Vhost.objects.filter(aliases__name=row.vhost.name, holder=row.vhost.holder)
+            heir = next(iter(heirs), None)
+        collector.add_field_update(field, heir, [row])
 
 
 class Note(models.Model):
-    """Pinned to a day of a vhost's chart. All who see that day see it."""
+    """A remark pinned to a day of a vhost's chart. Everyone who may see that day sees it."""
 
     vhost = models.ForeignKey(Vhost, follow_merge, null=True, related_name="notes")
     day = models.DateField()
@@ -40,22 +46,31 @@ class Note(models.Model):
 
 
 def follow_hits(collector: Any, field: models.Field, rows: models.QuerySet["BusinessFigure"], using: str) -> None:
-    """A merged vhost's figures go where its hits go: to its heir or, if they were another customer's, to staff."""
+    """Move a deleted vhost's figures to where its hits go. This is an `on_delete` handler.
+
+    They go to the vhost that it was merged into or, if they were another customer's, to the unassigned vhost.
+    """
     for vhost in Vhost.objects.filter(pk__in=rows.values("vhost")):
-        own, heir = rows.filter(vhost=vhost), resolve([vhost.name])[vhost.name]
-        if heir == vhost:
+        own = rows.filter(vhost=vhost)
+        heir = resolve([vhost.name])[vhost.name]
+        if heir == vhost:  # it was not merged, so its figures are deleted with it
             models.CASCADE(collector, field, own, using)
             continue
-        allowed = models.Q(day__gte=vhost.first_visible_day() if vhost.holder in (None, heir.holder) else date.max)
+        if vhost.holder in (None, heir.holder):
+            allowed = models.Q(day__gte=vhost.first_visible_day())
+        else:
+            allowed = models.Q(day__gte=date.max)  # no day
         collector.add_field_update(field, heir, own.filter(allowed))
-        if (withheld := own.exclude(allowed)).exists():
+        withheld = own.exclude(allowed)
+        if withheld.exists():
             collector.add_field_update(field, staleness.unassigned(), withheld)
 
 
 class BusinessFigure(models.Model):
     """One figure of a vhost's day. After a merge there may be several rows of it, which add up."""
 
-    DIGITS, DECIMALS = 15, 6
+    DIGITS = 15  # before the decimal mark
+    DECIMALS = 6
 
     vhost = models.ForeignKey(Vhost, follow_hits, db_index=False, related_name="+")
     day = models.DateField()
@@ -77,6 +92,8 @@ class Upload(models.Model):
 
 
 class Schedule(models.Model):
+    """A report that is made, archived and mailed again for each period."""
+
     class Period(models.TextChoices):
         YESTERDAY = "yesterday"
         LAST_WEEK = "last week"
@@ -98,7 +115,7 @@ class Schedule(models.Model):
         help_text="A vhost that leaves this customer leaves the schedule.",
     )
     vhosts = models.ManyToManyField(Vhost, blank=True, related_name="+", help_text="None for all of the customer's.")
-    # Those of `vhosts`. One that is merged into another leaves that list, and lives on as an alias.
+    # The names of `vhosts`. A vhost that is merged into another drops out of that list, but its name stays an alias.
     names = ArrayField(models.TextField(), default=list, editable=False)
     period = models.CharField(max_length=16, choices=Period, default=Period.YESTERDAY)
     days = models.PositiveSmallIntegerField("N", default=30, validators=[MinValueValidator(1), MaxValueValidator(3660)])
@@ -121,7 +138,7 @@ class Schedule(models.Model):
         models.EmailField(), blank=True, default=list, help_text="Separated by commas. None to only archive it."
     )
     by_owner = models.BooleanField(default=False, editable=False)  # its customer's owners made it, and manage it
-    planned_until = models.DateTimeField(auto_now_add=True)  # each time that it was due before this has its edition
+    planned_until = models.DateTimeField(auto_now_add=True)  # every due time before this has its edition already
 
     def __str__(self) -> str:
         return self.name
@@ -129,13 +146,22 @@ class Schedule(models.Model):
 
 @receiver([pre_save, pre_delete], sender=settings.AUTH_USER_MODEL)
 def _follow_address(instance: User, signal: object, **details: Any) -> None:
-    """A cascade. An address that has lost its login would pass for an outsider's that staff chose."""
+    """Replace a user's address in all schedules when it changes, and remove it when the user is deleted.
+
+    Left behind without its login, it would pass for the address of an outsider whom staff chose to mail.
+    """
     old = User.objects.filter(pk=instance.pk).values_list("email", flat=True).first()
-    new = [instance.email] * (signal is pre_save)
-    for schedule in Schedule.objects.filter(recipients__icontains=old) if old and [old] != new else []:
-        schedule.recipients = [
-            kept for each in schedule.recipients for kept in (new if each.lower() == old else [each])
-        ]
+    is_deleted = signal is not pre_save
+    if not old or (old == instance.email and not is_deleted):
+        return
+    for schedule in Schedule.objects.filter(recipients__icontains=old):
+        recipients = []
+        for address in schedule.recipients:
+            if address.lower() != old:
+                recipients.append(address)
+            elif not is_deleted:
+                recipients.append(instance.email)
+        schedule.recipients = recipients
         schedule.save(update_fields=["recipients"])
 
 
@@ -162,7 +188,9 @@ class Edition(models.Model):
         constraints = [models.UniqueConstraint(fields=["schedule", "first", "last"], name="one_edition_per_period")]
 
     def __str__(self) -> str:
-        return f"{self.schedule}, {self.first}" + (f" to {self.last}" if self.last != self.first else "")
+        if self.first == self.last:
+            return f"{self.schedule}, {self.first}"
+        return f"{self.schedule}, {self.first} to {self.last}"
 
 
 class StoredReport(models.Model):
@@ -178,7 +206,7 @@ class StoredReport(models.Model):
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
-    # Of a scheduled one, which all may read who may read its vhost.
+    # A scheduled report has an edition. Everyone who may read its vhost may read it.
     edition = models.ForeignKey(Edition, models.SET_NULL, null=True, related_name="reports")
     vhost = models.ForeignKey(Vhost, follow_merge, null=True, related_name="+")
     customer = models.ForeignKey(Customer, models.SET_NULL, null=True, related_name="+")  # whose whole export it is

@@ -7,7 +7,7 @@ from typing import Any
 from django.db import connection, transaction
 from psycopg2.extensions import encrypt_password
 
-MARK = "Reads Daybook's reporting views"
+MARK = "Reads Daybook's reporting views"  # the comment on each role that we made. We change no other role
 _GRANTS = [
     "ALTER ROLE {role} LOGIN NOINHERIT CONNECTION LIMIT 10 PASSWORD %(password)s",
     "ALTER ROLE {role} SET default_transaction_read_only = on",
@@ -31,27 +31,30 @@ _REMOVAL = [
 
 
 class BadRole(Exception):
-    """The message is for the operator."""
+    """A role can't be made or dropped under this name. The message is for the operator."""
 
 
 def create(name: str) -> str:
-    """Returns its new password, of which Postgres gets only a hash. A role that exists just changes its password."""
+    """Create a role, or give one that exists a new password, and return the password. Postgres gets only its hash."""
     password = secrets.token_urlsafe(24)
     with transaction.atomic():
-        first = [] if _exists(name) else ["CREATE ROLE {role}"]
+        if not _has_role(name):
+            _run_statements(["CREATE ROLE {role}"], name)
         hashed = encrypt_password(password, name, connection.connection, "scram-sha-256")
-        _run([*first, *_GRANTS], name, password=hashed, mark=MARK)
+        _run_statements(_GRANTS, name, password=hashed, mark=MARK)
     return password
 
 
 def drop(name: str) -> None:
+    """Take a role's rights away, and remove it."""
     with transaction.atomic():
-        if not _exists(name):
+        if not _has_role(name):
             raise BadRole(f"There is no role named {name}.")
-        _run(_REMOVAL, name)
+        _run_statements(_REMOVAL, name)
 
 
-def _exists(name: str) -> bool:
+def _has_role(name: str) -> bool:
+    """Say whether we have made this role. Raise BadRole if the name is invalid, or is some other role's."""
     if not re.fullmatch(r"(?!pg_|public$|none$)[a-z][a-z0-9_]{0,62}", name):
         raise BadRole("Name the role with small letters, digits and _, such as bi_reader.")
     with connection.cursor() as cursor:
@@ -62,8 +65,11 @@ def _exists(name: str) -> bool:
     return bool(found)
 
 
-def _run(statements: list[str], name: str, **values: Any) -> None:
-    names = {"role": name, "database": connection.settings_dict["NAME"].replace("%", "%%")}
+def _run_statements(statements: list[str], name: str, **values: Any) -> None:
+    """Run statements for a role. {role} and {database} become quoted names, and `values` are passed as parameters."""
+    role = connection.ops.quote_name(name)
+    # The driver would take a single % for the start of a parameter.
+    database = connection.ops.quote_name(connection.settings_dict["NAME"].replace("%", "%%"))
     with connection.cursor() as cursor:
         for statement in statements:
-            cursor.execute(statement.format_map({k: connection.ops.quote_name(v) for k, v in names.items()}), values)
+            cursor.execute(statement.format(role=role, database=database), values)

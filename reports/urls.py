@@ -1,3 +1,5 @@
+"""The addresses of the portal's pages for reports. The API has its own, in `reports.api`."""
+
 from django.urls import include, path
 
 from reports.archive import views as archive

@@ -19,6 +19,8 @@ UNKNOWN = 0  # in place of the id of a customer that wasn't recorded. No custome
 
 @dataclass(frozen=True)
 class Share:
+    """The days of one vhost, from `since` up to but not including `before`, that belong to one account."""
+
     vhost: Vhost
     since: date = date.min
     before: date = date.max
@@ -29,16 +31,21 @@ class Share:
 
 @dataclass
 class Account:
+    """One row of the usage report: a customer's days, or days that are no known customer's."""
+
     name: str
     shares: list[Share]
 
     @property
     def zone(self) -> str:
+        """The time zone that all its vhosts have, or else the installation's."""
         zones = {share.vhost.zone for share in self.shares}
-        return zones.pop() if len(zones) == 1 else settings.TIME_ZONE
+        if len(zones) == 1:
+            return zones.pop()
+        return settings.TIME_ZONE
 
 
-def of(first: date, last: date) -> list[Account]:
+def list_accounts(first: date, last: date) -> list[Account]:
     """Return every customer's account, and those of the days that are no known customer's."""
     customers = {customer.pk: customer for customer in Customer.objects.all()}
     vhosts = list(Vhost.objects.all())
@@ -46,21 +53,24 @@ def of(first: date, last: date) -> list[Account]:
     own: dict[int | None, list[Share]] = defaultdict(list)
     unknown: list[Share] = []
     for vhost in vhosts:
-        for customer_id, share in _shares_of(vhost, held[vhost.pk]):
+        for customer_id, share in _cut_into_shares(vhost, held[vhost.pk]):
             if share.since >= share.before or share.before <= first or share.since > last:
                 continue
             if customer_id is None or customer_id in customers:
                 own[customer_id].append(share)
             else:
                 unknown.append(share)
-    accounts = [Account(f"(earlier customer of {shares[0].vhost})", shares) for shares in _busy(unknown, first, last)]
+    accounts = [
+        Account(f"(earlier customer of {shares[0].vhost})", shares)
+        for shares in _group_busy_shares(unknown, first, last)
+    ]
     accounts += [Account(customer.name, own[customer.pk]) for customer in customers.values()]
     if own[None]:
         accounts.append(Account(NO_CUSTOMER, own[None]))
     return accounts
 
 
-def _shares_of(vhost: Vhost, held: list[Holding]) -> Iterator[tuple[int | None, Share]]:
+def _cut_into_shares(vhost: Vhost, held: list[Holding]) -> Iterator[tuple[int | None, Share]]:
     """Cut all of a vhost's days into shares, each with its customer's id: None for nobody, or UNKNOWN."""
     reached = held[0].billed_days()[0] if held else vhost.first_visible_day()
     yield UNKNOWN, Share(vhost, date.min, reached)
@@ -72,7 +82,7 @@ def _shares_of(vhost: Vhost, held: list[Holding]) -> Iterator[tuple[int | None, 
     yield None, Share(vhost, reached, date.max)
 
 
-def _busy(shares: list[Share], first: date, last: date) -> list[list[Share]]:
+def _group_busy_shares(shares: list[Share], first: date, last: date) -> list[list[Share]]:
     """Return the shares that have any traffic in these days, by vhost."""
     lists = DailyList.objects.filter(vhost=OuterRef("vhost"), day=OuterRef("day"))
     days = VhostDay.objects.filter(vhost__in=[share.vhost for share in shares], day__range=(first, last))

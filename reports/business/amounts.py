@@ -11,9 +11,13 @@ from reports.business.sheets import BadFile, Cell, quoted
 from reports.models import BusinessFigure
 
 MARKS = {"point": ".", "comma": ","}
-_STEP, _LIMIT = Decimal(10) ** -BusinessFigure.DECIMALS, 10**BusinessFigure.DIGITS
+_STEP = Decimal(10) ** -BusinessFigure.DECIMALS
+_LIMIT = 10**BusinessFigure.DIGITS
+# A sign like $ or US$, three capitals that may be a code like EUR, or an abbreviation like kr.
 _CURRENCY = re.compile(r"[A-Z]{0,2}[$¢£¥₠-⃀]|(?<![^\W\d])(?:[A-Z]{3}|kr\.?|Fr\.|zł|Kč|Ft|lei|円)(?![^\W\d])")
+# A number is negative in brackets, or with a minus before or after it. Otherwise it matches `plain`.
 _SIGNED = re.compile(r"\((?P<a>.+)\)|- ?(?P<b>.+)|(?P<c>.+?) ?-|\+? ?(?P<plain>.+)")
+# For each decimal mark: digits, perhaps in groups, then perhaps decimals and an exponent. Group 2 is the separator.
 _DIGITS = {
     name: re.compile(
         rf"(?=.?\d)(\d*|[1-9]\d{{0,2}}([{group} '’])(\d{{2,3}}\2)*\d{{3}})(\{MARKS[name]}\d*)?([eE][+-]?\d{{1,2}})?"
@@ -23,71 +27,120 @@ _DIGITS = {
 
 
 def read(entries: list[Entry], mark: str) -> tuple[dict[Cell, Decimal], str]:
-    """The number in each cell that isn't empty, and how they were read."""
-    firsts = {entry.value: entry for entry in reversed(entries) if entry.value != ""}
-    readings = {cell: _readings(firsts[cell]) for cell in dict.fromkeys(e.value for e in entries if e.value != "")}
-    fitting, witness = [mark] if mark else list(MARKS), ""
-    for cell, found in readings.items():
-        if not (left := [each for each in fitting if each in found]):
-            why = f"which {witness} has" if witness else "which “decimal” is set to"
-            problem = f"{quoted(cell)} doesn't go with a decimal {fitting[0]}, {why}. Write all numbers in one way."
-            raise BadFile(firsts[cell].place, problem)
-        if left != fitting:
-            fitting, witness = left, f"{quoted(cell)} ({firsts[cell].place})"
+    """Return the number in each cell that isn't empty, and an example of how they were read.
+
+    `mark` is "point" or "comma", or blank if the file has to show which it uses.
+    """
+    firsts: dict[Cell, Entry] = {}  # the first entry with each value, which messages point to
+    for entry in entries:
+        if entry.value != "":
+            firsts.setdefault(entry.value, entry)
+    readings = {cell: _read_with_each_mark(entry) for cell, entry in firsts.items()}
+    fitting = _find_fitting_marks(readings, firsts, mark)
     unclear = [cell for cell, found in readings.items() if len(set(found.values())) > 1]
     if unclear and len(fitting) > 1:
-        choices = " or ".join(f"{plain(number)} (decimal {name})" for name, number in readings[unclear[0]].items())
-        problem = f"{quoted(unclear[0])} may be {choices}. Set “decimal” to point or comma."
-        raise BadFile(firsts[unclear[0]].place, problem)
+        cell = unclear[0]
+        choices = " or ".join(f"{write_plainly(number)} (decimal {name})" for name, number in readings[cell].items())
+        raise BadFile(firsts[cell].place, f"{quoted(cell)} may be {choices}. Set “decimal” to point or comma.")
     _check_currencies(entries)
-    numbers = {cell: _kept(found[fitting[0]], firsts[cell]) for cell, found in readings.items()}
-    rounded = [cell for cell, number in numbers.items() if number != readings[cell][fitting[0]]]
+    mark = fitting[0]
+    numbers = {cell: _round_for_storing(found[mark], firsts[cell]) for cell, found in readings.items()}
+
+    # The best example is a cell that could have been misread, and the next best one that showed the mark.
     marked = [cell for cell, found in readings.items() if len(found) == 1]
-    shown = dict.fromkeys([*(unclear or marked or list(readings))[:1], *rounded[:1]])
-    return numbers, ", and ".join(f"{quoted(cell)} is {plain(numbers[cell])}" for cell in shown)
+    rounded = [cell for cell, number in numbers.items() if number != readings[cell][mark]]
+    best_first = [*unclear, *marked, *readings]
+    examples = dict.fromkeys(best_first[:1] + rounded[:1])
+    return numbers, ", and ".join(f"{quoted(cell)} is {write_plainly(numbers[cell])}" for cell in examples)
 
 
-def plain(number: Decimal) -> str:
-    return f"{number.normalize() + 0:f}"
+def _find_fitting_marks(readings: dict[Cell, dict[str, Decimal]], firsts: dict[Cell, Entry], mark: str) -> list[str]:
+    """List the decimal marks with which every cell can be read. Raise BadFile if there is none."""
+    fitting = [mark] if mark else list(MARKS)
+    why = "which “decimal” is set to"
+    for cell, found in readings.items():
+        place = firsts[cell].place
+        left = [each for each in fitting if each in found]
+        if not left:
+            problem = f"{quoted(cell)} doesn't go with a decimal {fitting[0]}, {why}. Write all numbers in one way."
+            raise BadFile(place, problem)
+        if left != fitting:
+            fitting = left
+            why = f"which {quoted(cell)} ({place}) has"
+    return fitting
 
 
-def _readings(entry: Entry) -> dict[str, Decimal]:
-    """The number that it is, with each decimal mark that it can be read with."""
+def write_plainly(number: Decimal) -> str:
+    """Write a number without an exponent or trailing zeros."""
+    return f"{number.normalize() + 0:f}"  # adding 0 turns -0 into 0
+
+
+def _read_with_each_mark(entry: Entry) -> dict[str, Decimal]:
+    """Read an entry's value with each decimal mark that fits it. Raise BadFile if it is no number."""
     if isinstance(entry.value, Decimal) and entry.value.is_finite():
         return dict.fromkeys(MARKS, entry.value)
-    text, found = _parted(str(entry.value))[0], {}
-    # A dash alone is an accountant's zero, and after the decimal mark it says that there are no cents.
-    if signed := _SIGNED.fullmatch(re.sub(r"(?:^|(?<=\d[.,]))-+(?=\)?$)", "0", re.sub("[−–—]", "-", text))):
-        digits, sign = signed[signed.lastgroup or 0].strip(), "" if signed["plain"] else "-"
-        for name, mark in MARKS.items():
-            if match := _DIGITS[name].fullmatch(digits):
-                found[name] = Decimal(sign + digits.replace(match[2] or " ", "").replace(mark, "."))
+    text, _currency = _split_off_currency(str(entry.value))
+    found = _parse_number(text)
     if not found:
-        problem = "is a share, and shares don't add up over days" if text.endswith("%") else "is not a number"
+        problem = "is not a number"
+        if text.endswith("%"):
+            problem = "is a share, and shares don't add up over days"
         remedy = "Write a number or leave it empty, or name the column in “ignore”."
         raise BadFile(entry.place, f"{quoted(entry.value)}, for {quoted(entry.figure)}, {problem}. {remedy}")
     return found
 
 
-def _parted(text: str) -> tuple[str, str]:
-    """Without its currency, and that."""
+def _parse_number(text: str) -> dict[str, Decimal]:
+    """Return the number that a text without a currency stands for, by each decimal mark that fits it."""
+    text = re.sub("[−–—]", "-", text)
+    # A dash alone is an accountant's zero, and after the decimal mark it says that there are no cents.
+    text = re.sub(r"(?:^|(?<=\d[.,]))-+(?=\)?$)", "0", text)
+    signed = _SIGNED.fullmatch(text)
+    if not signed:
+        return {}
+    digits = signed[signed.lastgroup or 0].strip()
+    sign = "" if signed["plain"] else "-"
+    found = {}
+    for name, mark in MARKS.items():
+        match = _DIGITS[name].fullmatch(digits)
+        if match:
+            ungrouped = digits.replace(match[2] or " ", "")
+            found[name] = Decimal(sign + ungrouped.replace(mark, "."))
+    return found
+
+
+def _split_off_currency(text: str) -> tuple[str, str]:
+    """Split a text into the amount and its currency, which is blank if it names none."""
     found = _CURRENCY.search(text)
-    if not found or (re.fullmatch("[A-Z]{3}", found[0]) and found[0] not in _codes()):
+    if not found:
         return text, ""
-    before, after = text[: found.start()].strip(), text[found.end() :].strip()
-    return (text, "") if re.search(r"\d", before) and re.search(r"\d", after) else (before + after, found[0])
+    currency = found[0]
+    if re.fullmatch("[A-Z]{3}", currency) and currency not in _list_currency_codes():
+        return text, ""
+    before = text[: found.start()].strip()
+    after = text[found.end() :].strip()
+    if re.search(r"\d", before) and re.search(r"\d", after):  # without it, two numbers would become one
+        return text, ""
+    return before + after, currency
 
 
 def _check_currencies(entries: list[Entry]) -> None:
+    """Raise BadFile if one figure of a vhost is given in two currencies, which can't be added up."""
     seen: dict[tuple[str, str], str] = {}
     for entry in entries:
-        currency = _parted(entry.value)[1] if isinstance(entry.value, str) else ""
-        if currency and (other := seen.setdefault((entry.vhost, entry.figure), currency)) != currency:
+        if not isinstance(entry.value, str):
+            continue
+        _amount, currency = _split_off_currency(entry.value)
+        if not currency:
+            continue
+        other = seen.setdefault((entry.vhost, entry.figure), currency)
+        if other != currency:
             remedy = "Convert them, or make a figure of each currency."
             raise BadFile(entry.place, f"{quoted(entry.figure)} is in {currency} here, and in {other} above. {remedy}")
 
 
-def _kept(number: Decimal, entry: Entry) -> Decimal:
+def _round_for_storing(number: Decimal, entry: Entry) -> Decimal:
+    """Round a number to the decimals that are stored. Raise BadFile if it is too large to store."""
     if not -_LIMIT + 1 <= number <= _LIMIT - 1:
         problem = f"{quoted(entry.value)} has over {BusinessFigure.DIGITS} digits. Give the figure in a larger unit."
         raise BadFile(entry.place, problem)
@@ -95,5 +148,5 @@ def _kept(number: Decimal, entry: Entry) -> Decimal:
 
 
 @cache
-def _codes() -> set[str]:
+def _list_currency_codes() -> set[str]:
     return list_currencies()

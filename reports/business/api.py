@@ -15,6 +15,7 @@ from reports.wording.exceptions import BadQuery
 
 router = Router(tags=["For staff"])
 _ANSWERS = {200: dict[str, Any], **dict.fromkeys([400, 401, 404], schemas.Error)}
+_FORM_WRAPPING = 1000  # about the bytes that a form adds around its file
 _FILE = {"type": "string", "format": "binary"}
 _ROWS = {"rows": [{"day": "2026-03-01", "vhost": "a.example.com", "revenue": 12.5}]}
 _BODIES = {
@@ -46,8 +47,11 @@ class Removal(Schema):
 def get_figures(request: Any, vhost: str = "") -> dict[str, Any]:
     """For their values, ask for a report with the section `business_daily`."""
     _require_staff(request)
-    rows = storing.inventory(BusinessFigure.objects.filter(vhost=guard(request.auth, [vhost])[0].vhost))
-    return {"figures": [{"figure": row["name"], **{n: row[n] for n in ("first", "last", "days")}} for row in rows]}
+    grant = guard(request.auth, [vhost])[0]
+    figures = []
+    for row in storing.take_inventory(BusinessFigure.objects.filter(vhost=grant.vhost)):
+        figures.append({"figure": row["name"], "first": row["first"], "last": row["last"], "days": row["days"]})
+    return {"figures": figures}
 
 
 @router.post(
@@ -61,31 +65,42 @@ def post_figures(request: Any, asked: Query[Sending]) -> dict[str, Any]:
     """JSON rows, or a CSV or XLSX file. All of it is stored or none, in place of those figures on those days."""
     _require_staff(request)
     _check_parameters(request, Sending)
-    sheets.check_size("The request", int(request.headers.get("Content-Length") or 0) - 1000)  # less a form's wrapping
-    if request.content_type != "multipart/form-data":
-        name, data = "The request", request.read(sheets.MOST_BYTES + 1)
-    elif list(request.FILES) == ["file"] and len(request.FILES.getlist("file")) == 1 and not request.POST:
-        name, data = request.FILES["file"].name, request.FILES["file"].read()
-    else:
-        raise BadQuery("Send one file, in the field “file”, and put any options in the address.")
-    return asdict(storing.take(name, data, reading.Options.of(asked.model_dump()), preview=asked.preview))
+    name, data = _read_body(request)
+    options = reading.Options.of(asked.model_dump())
+    return asdict(storing.take(name, data, options, preview=asked.preview))
 
 
 @router.delete("/figures", url_name="figures", summary="Remove figures", response=_ANSWERS)
 def delete_figures(request: Any, asked: Query[Removal]) -> dict[str, Any]:
     _require_staff(request)
     _check_parameters(request, Removal)
-    rows = storing.selected(request.auth, asked.vhost, asked.figure, asked.first, asked.last)
-    return {"removed": rows.count() if asked.preview else rows.delete()[0], "stored": not asked.preview}
+    rows = storing.select_figures(request.auth, asked.vhost, asked.figure, asked.first, asked.last)
+    return {"removed": storing.remove_figures(rows, preview=asked.preview), "stored": not asked.preview}
 
 
 @router.get("/usage", url_name="usage", summary="Each customer's usage in a month", response=_ANSWERS)
 def get_usage(request: Any, month: str = "", search: str = "", format: str = "json") -> Any:
     """`month` is like 2026-03, by default the last one. `search` is part of a name. `format`: json, csv or xlsx."""
     _require_staff(request)
-    first, format = usage.parse_month(month), billing.format_named(format)
+    first = usage.parse_month(month)
+    format = billing.format_named(format)
     found = usage.of(first, usage.accounts_in(first, search))
-    return found.as_dict() if format == "json" else billing.response(found, format)
+    if format == "json":
+        return found.as_dict()
+    return billing.make_response(found, format)
+
+
+def _read_body(request: Any) -> tuple[str, bytes]:
+    """Return the name and bytes of the file that was sent, as the whole body or as the one field of a form."""
+    length = int(request.headers.get("Content-Length") or 0)
+    sheets.check_size("The request", length - _FORM_WRAPPING)
+    if request.content_type != "multipart/form-data":
+        return "The request", request.read(sheets.MOST_BYTES + 1)
+    has_one_file = list(request.FILES) == ["file"] and len(request.FILES.getlist("file")) == 1
+    if not has_one_file or request.POST:
+        raise BadQuery("Send one file, in the field “file”, and put any options in the address.")
+    file = request.FILES["file"]
+    return file.name, file.read()
 
 
 def _require_staff(request: Any) -> None:

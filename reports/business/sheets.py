@@ -17,21 +17,25 @@ from typing import Any, NamedTuple
 from ingest.frames.text import printable
 from reports.wording.exceptions import BadQuery
 
-MOST_BYTES, MOST_UNPACKED_BYTES, MOST_CELLS = 10_000_000, 60_000_000, 1_000_000
+MOST_BYTES = 10_000_000
+MOST_UNPACKED_BYTES = 60_000_000
+MOST_CELLS = 1_000_000
 HEAD_ROWS = 50  # among which the column names must stand
 ENCODINGS = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "macroman")
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-FORMULA = "=…"
+FORMULA = "=…"  # stands in a cell whose formula has no saved result
 Cell = str | Decimal | date  # an empty one is ""
 
 
 class BadFile(BadQuery):
+    """A file can't be read. The message names the place, the problem and what to do."""
+
     def __init__(self, place: object, problem: str) -> None:
         super().__init__(printable(f"{place}: {problem}"))
 
 
 class Unsaid(str):
-    """An empty cell that doesn't even say that there is no value."""
+    """A cell that is absent, such as a key that a JSON row lacks. Unlike an empty cell, it removes no figure."""
 
 
 class Row(NamedTuple):
@@ -41,56 +45,76 @@ class Row(NamedTuple):
 
 @dataclass
 class Sheet:
-    name: str
+    """One sheet of a workbook, or all of a CSV or JSON file."""
+
+    name: str  # blank unless it is a workbook's
     rows: list[Row]  # without the empty ones
     form: str  # how it was read, in words
     epoch: date = date(1899, 12, 30)  # from which its days are numbered
 
 
 def quoted(cell: Cell) -> str:
+    """Put the start of a cell in quotation marks, for a message."""
     return f"“{str(cell)[:60]}”"
 
 
 def check_size(name: str, size: int) -> None:
+    """Raise BadFile if a file of this many bytes is too large."""
     if size > MOST_BYTES:
         raise BadFile(name, f"it is larger than {MOST_BYTES // 10**6} MB. Split it, by month for example.")
 
 
 def read(name: str, data: bytes, encoding: str, is_header: Callable[[Row], bool]) -> list[Sheet]:
-    """The content tells the format, whatever the name."""
+    """Read a file's sheets. Its content tells the format, whatever its name.
+
+    `is_header` recognises a row of column names, by which a CSV file's separator is found.
+    """
     check_size(name, len(data))
     if not data:
         raise BadFile(name, "it is empty. Export it again.")
     if data.startswith(b"PK\x03\x04"):
-        return _workbook(name, data)
+        return _read_workbook(name, data)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise BadFile(name, "it is an old Excel file (.xls), or has a password. Save it as plain XLSX or as CSV.")
     from bs4 import UnicodeDammit  # like openpyxl, slow to import and seldom needed
 
     # A few names are too little text to guess an encoding from, so they are tried in a fixed order.
     decoded = UnicodeDammit(data, user_encodings=[encoding] if encoding else ["utf-8", "windows-1252"])
-    if re.match(r"\s*(?:\{|\[(?![^\W\d]))", text := decoded.unicode_markup or ""):
-        return [_json(name, text)]
-    heads = {
-        separator: list(islice(_lines(name, text, separator, strict=False), HEAD_ROWS)) for separator in _SEPARATORS
-    }
-    # A title may look like column names too, but stands higher.
-    lowest = {
-        each: max((n for n, row in enumerate(rows) if is_header(row)), default=-1) for each, rows in heads.items()
-    }
-    for separator, word in _SEPARATORS.items():
-        if 0 <= lowest[separator] == max(lowest.values()):
-            form = f"CSV with {word}, in {str(decoded.original_encoding).upper()}"
-            return [Sheet("", _limited(_lines(name, text, separator, strict=True), MOST_CELLS), form)]
-    return []
+    text = decoded.unicode_markup or ""
+    if re.match(r"\s*(?:\{|\[(?![^\W\d]))", text):  # a bracket before a letter begins a title, not JSON
+        return [_read_json(name, text)]
+    separator = _find_separator(name, text, is_header)
+    if not separator:
+        return []
+    rows = _collect_rows(_read_csv_rows(name, text, separator, strict=True), MOST_CELLS)
+    form = f"CSV with {_SEPARATORS[separator]}, in {str(decoded.original_encoding).upper()}"
+    return [Sheet("", rows, form)]
 
 
-def _lines(name: str, text: str, separator: str, *, strict: bool) -> Iterator[Row]:
+def _find_separator(name: str, text: str, is_header: Callable[[Row], bool]) -> str:
+    """Return the separator with which a row of column names appears, or a blank if there is none.
+
+    A title may look like column names too, but it stands higher. So the separator with the lowest such row wins.
+    """
+    best = ""
+    lowest = -1
+    for separator in _SEPARATORS:
+        head = islice(_read_csv_rows(name, text, separator, strict=False), HEAD_ROWS)
+        for number, row in enumerate(head):
+            if number > lowest and is_header(row):
+                best = separator
+                lowest = number
+    return best
+
+
+def _read_csv_rows(name: str, text: str, separator: str, *, strict: bool) -> Iterator[Row]:
+    """Yield a CSV text's rows. Where its quotes don't pair up, raise BadFile if `strict`, and else stop."""
     lines = (line.rstrip(" \r\n") + "\n" for line in io.StringIO(text, newline=""))
-    reader, number = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), 1
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    number = 1  # of the line on which the next row begins. A quoted cell may span several
     try:
         for cells in reader:
-            yield Row(f"{name}, line {number}", list(map(_cell, cells)))
+            yield Row(f"{name}, line {number}", list(map(_clean_cell, cells)))
             number = reader.line_num + 1
     except csv.Error as error:
         if strict:
@@ -98,33 +122,38 @@ def _lines(name: str, text: str, separator: str, *, strict: bool) -> Iterator[Ro
             raise BadFile(f"{name}, line {number}", problem) from None
 
 
-def _json(name: str, text: str) -> Sheet:
+def _read_json(name: str, text: str) -> Sheet:
+    """Read a list of objects, alone or under "rows", as a sheet whose column names are their keys."""
     remedy = 'Send {"rows": [{"day": "2026-03-01", "vhost": "a.example.com", "revenue": 12.5}]}.'
     try:
         found = json.loads(text, parse_float=Decimal, parse_int=Decimal, parse_constant=str)
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise BadFile(name, f"it is not JSON ({error}). {remedy}") from None
-    records = found.get("rows") if isinstance(found, dict) and len(found) == 1 else found
+    records = found
+    if isinstance(found, dict) and len(found) == 1:
+        records = found.get("rows")
     if not (isinstance(records, list) and records and all(isinstance(record, dict) for record in records)):
         raise BadFile(name, f"it is not just a list of rows. Put any options in the address. {remedy}")
     keys = list({key: None for record in records for key in record})
     # A key that a row lacks says nothing of that figure, whereas null removes it.
     rows = (
-        Row(f"{name}, row {number}", [_cell(record[key]) if key in record else Unsaid() for key in keys])
+        Row(f"{name}, row {number}", [_clean_cell(record[key]) if key in record else Unsaid() for key in keys])
         for number, record in enumerate(records, 1)
     )
-    return Sheet("", [Row(name, list(map(_cell, keys))), *_limited(rows, MOST_CELLS)], "JSON")
+    return Sheet("", [Row(name, list(map(_clean_cell, keys))), *_collect_rows(rows, MOST_CELLS)], "JSON")
 
 
-def _workbook(name: str, data: bytes) -> list[Sheet]:
+def _read_workbook(name: str, data: bytes) -> list[Sheet]:
+    """Read an XLSX file's visible sheets, with each formula's saved result in its place."""
     try:
         # zipfile unpacks no more of a part than its stated size.
-        if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MOST_UNPACKED_BYTES:
+        parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
+        if sum(part.file_size for part in parts) > MOST_UNPACKED_BYTES:
             raise BadFile(name, f"unpacked, it is larger than {MOST_UNPACKED_BYTES // 10**6} MB. Split it.")
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which hold no figures
-            written = _sheets(name, data, results=False)
+            written = _read_sheets(name, data, results=False)
             if any(FORMULA in row.cells for sheet in written for row in sheet.rows):
-                _put_results(written, _sheets(name, data, results=True))
+                _put_results(written, _read_sheets(name, data, results=True))
             return written
     except BadFile:
         raise
@@ -132,34 +161,46 @@ def _workbook(name: str, data: bytes) -> list[Sheet]:
         raise BadFile(name, "it is damaged, or is no Excel workbook. Save it again, as XLSX or CSV.") from error
 
 
-def _sheets(name: str, data: bytes, *, results: bool) -> list[Sheet]:
+def _read_sheets(name: str, data: bytes, *, results: bool) -> list[Sheet]:
+    """Read the visible sheets. openpyxl gives either the formulas or their `results`, never both at once."""
     import openpyxl
 
     book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=results, keep_links=False)
-    sheets, room = [], MOST_CELLS
-    for sheet in (each for each in book.worksheets if each.sheet_state == "visible"):
+    sheets = []
+    room = MOST_CELLS
+    for sheet in book.worksheets:
+        if sheet.sheet_state != "visible":
+            continue
         sheet.reset_dimensions()  # some programs state them wrongly
         rows = (
-            Row(f"{name}, sheet {quoted(sheet.title)}, row {number}", [_shown(cell, results) for cell in cells])
+            Row(
+                f"{name}, sheet {quoted(sheet.title)}, row {number}",
+                [_convert_workbook_cell(cell, results) for cell in cells],
+            )
             for number, cells in enumerate(sheet.iter_rows(), 1)
         )
-        sheets.append(Sheet(sheet.title, kept := _limited(rows, room, results), "Excel workbook", book.epoch.date()))
+        kept = _collect_rows(rows, room, empty_too=results)  # a row of formulas may have only empty results
+        sheets.append(Sheet(sheet.title, kept, "Excel workbook", book.epoch.date()))
         room -= sum(len(row.cells) for row in kept)
     return sheets
 
 
-def _shown(cell: Any, results: bool) -> Cell:
+def _convert_workbook_cell(cell: Any, results: bool) -> Cell:
+    """Turn one of openpyxl's cells into ours, as the spreadsheet shows it."""
     if cell.data_type == "f":
         return FORMULA
-    if cell.value is None:  # a formula whose result is empty text has another type than one without a result
-        return Unsaid() if results and cell.data_type == "n" else ""
+    if cell.value is None:
+        # A formula without a result has the type "n". One whose result is empty text has another.
+        if results and cell.data_type == "n":
+            return Unsaid()
+        return ""
     if cell.data_type == "n" and cell.number_format.endswith("%"):
         return f"{cell.value * 100:g}%"
-    return _cell(cell.value)
+    return _clean_cell(cell.value)
 
 
 def _put_results(written: list[Sheet], worked_out: list[Sheet]) -> None:
-    """A formula that has no result stays, and is refused where a value should be."""
+    """Replace each formula with its result. One that has none stays, and is refused where a value should be."""
     for sheet, other in zip(written, worked_out, strict=True):
         results = dict(other.rows)
         for row in sheet.rows:
@@ -167,19 +208,24 @@ def _put_results(written: list[Sheet], worked_out: list[Sheet]) -> None:
             row.cells[:] = [cell if isinstance(result, Unsaid) else result for cell, result in pairs]
 
 
-def _cell(value: object) -> Cell:
+def _clean_cell(value: object) -> Cell:
+    """Turn a value into a Decimal, a date, or text without invisible characters and needless spaces."""
     if isinstance(value, Decimal | date):
         return value
     if isinstance(value, int | float) and not isinstance(value, bool):
         return Decimal(f"{value:.15g}")  # all the digits that a spreadsheet shows
-    text = "" if value is None else unicodedata.normalize("NFKC", str(value))
+    if value is None:
+        return ""
+    text = unicodedata.normalize("NFKC", str(value))
     return " ".join(text.replace("\0", "").replace("\ufeff", "").replace("\u200b", "").split())
 
 
-def _limited(rows: Iterator[Row], room: int, empty_too: bool = False) -> list[Row]:
+def _collect_rows(rows: Iterator[Row], room: int, empty_too: bool = False) -> list[Row]:
+    """Collect the rows that aren't empty. Raise BadFile once more than `room` cells have been read."""
     kept = []
     for row in rows:
-        if (room := room - len(row.cells)) < 0:
+        room -= len(row.cells)
+        if room < 0:
             raise BadFile(row.place, f"the file has over {MOST_CELLS:,} cells. Split it, by month for example.")
         if any(cell != "" for cell in row.cells) or (empty_too and row.cells):
             kept.append(row)

@@ -1,6 +1,7 @@
 """Previewing, storing and removing figures."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
@@ -15,15 +16,16 @@ from customers.models import Vhost
 from customers.resolving import resolve
 from ingest import locks
 from reports.business import reading
-from reports.business.amounts import plain
-from reports.business.layout import figure_name
+from reports.business.amounts import write_plainly
+from reports.business.layout import normalise_name
 from reports.business.reading import Options, Reading
 from reports.business.sheets import BadFile, quoted
 from reports.engine.query import parse_day
 from reports.models import BusinessFigure
 from reports.wording.exceptions import BadQuery
 
-CHANGES_SHOWN, OMISSIONS_SHOWN = 20, 20
+CHANGES_SHOWN = 20
+OMISSIONS_SHOWN = 20
 FATES = ("new", "replaced", "unchanged", "removed")
 _REMOVE = """DELETE FROM reports_businessfigure f USING unnest(%s::bigint[], %s::date[], %s::text[]) AS u(v, d, n)
              WHERE (f.vhost_id, f.day, f.name) = (u.v, u.d, u.n)"""
@@ -32,9 +34,14 @@ _ADD = """INSERT INTO reports_businessfigure (vhost_id, day, name, value)
 
 
 class Key(NamedTuple):
+    """What identifies one stored value."""
+
     vhost: int
     day: date
     figure: str
+
+
+Values = dict[Key, Decimal | None]  # None stands for an empty cell
 
 
 @dataclass
@@ -53,48 +60,105 @@ class Outcome:
 
 
 def take(name: str, data: bytes, options: Options, *, preview: bool) -> Outcome:
-    """All of a file or none of it. It replaces each figure that it has, on each vhost-day that it has."""
+    """Store all of a file's figures, or raise BadFile and store none. A preview only says what would change.
+
+    Each value replaces the stored one of its figure, vhost and day. An empty cell removes that.
+    """
     found = reading.read(name, data, options)
     if preview:
-        return _compared(found, options, stored=False)[0]
-    with locks.ledger(), connection.cursor() as cursor:  # neither another upload nor a merge comes between
-        outcome, changed = _compared(found, options, stored=True)
-        rows = [(key.vhost, str(key.day), key.figure, value) for key, value in changed.items()]
-        cursor.execute(_REMOVE, [[row[n] for row in rows] for n in range(3)])
-        cursor.execute(_ADD, [[row[n] for row in rows if row[3] is not None] for n in range(4)])
+        outcome, _changed = _compare_with_stored(found, options, stored=False)
+        return outcome
+    with locks.ledger():  # so that neither another upload nor a merge comes between
+        outcome, changed = _compare_with_stored(found, options, stored=True)
+        _write_changes(changed)
     return outcome
 
 
-def _compared(found: Reading, options: Options, *, stored: bool) -> tuple[Outcome, dict[Key, Decimal | None]]:
-    vhosts = _vhosts(found, options.vhost)
-    given: dict[Key, Decimal | None] = {}
-    for each in found.values:  # the names of one vhost add up, as their traffic does
-        earlier = given.get(key := Key(vhosts[each.vhost].pk, each.day, each.figure))
-        given[key] = each.value if earlier is None else earlier + (each.value or 0)
-    ids, days, figures = map(set, zip(*given, strict=True))
-    kept = BusinessFigure.objects.filter(vhost__in=ids, day__range=(min(days), max(days)), name__in=figures)
-    old = {row[:3]: row[3] for row in kept.values_list("vhost", "day", "name").annotate(total=Sum("value"))}
-    more = len(found.left_out[OMISSIONS_SHOWN:])
-    outcome = Outcome(stored, found.how, found.left_out[:OMISSIONS_SHOWN] + [f"and {more:,} more"] * bool(more))
-    changed, by_figure = {}, defaultdict(list)
+def _write_changes(changed: Values) -> None:
+    added = {key: value for key, value in changed.items() if value is not None}
+    with connection.cursor() as cursor:
+        cursor.execute(_REMOVE, _split_into_arrays(changed))
+        cursor.execute(_ADD, [*_split_into_arrays(added), list(added.values())])
+
+
+def _split_into_arrays(keys: Collection[Key]) -> list[list[Any]]:
+    """Turn keys into an array for each field, so that one statement can take any number of them."""
+    return [[key.vhost for key in keys], [str(key.day) for key in keys], [key.figure for key in keys]]
+
+
+def _compare_with_stored(found: Reading, options: Options, *, stored: bool) -> tuple[Outcome, Values]:
+    """Return what a file does to the stored figures, and those of its values that differ from them."""
+    vhosts = _resolve_vhosts(found, options.vhost)
+    given = _add_up_by_vhost(found, vhosts)
+    old = _read_stored(given)
+    outcome = Outcome(stored, found.how, found.left_out[:OMISSIONS_SHOWN])
+    more = len(found.left_out) - OMISSIONS_SHOWN
+    if more > 0:
+        outcome.left_out.append(f"and {more:,} more")
+
+    changed: Values = {}
+    by_figure = defaultdict(list)
     for key, value in given.items():
         if value is not None:
             by_figure[key.figure].append((key, value))
-        if value != (before := old.get(key)):
+        before = old.get(key)
+        if value != before:
             changed[key] = value
-            outcome.counts["new" if before is None else "removed" if value is None else "replaced"] += 1
-        elif value is not None:
-            outcome.counts["unchanged"] += 1
-    outcome.figures = [_summary(figure, values) for figure, values in sorted(by_figure.items())]
-    named = {vhost.pk: vhost.name for vhost in vhosts.values()}
-    for key in sorted(changed, key=lambda key: (key not in old, key))[:CHANGES_SHOWN]:
-        texts = {"old": old.get(key), "new": changed[key]}
-        change = {"vhost": named[key.vhost], "day": key.day, "figure": key.figure}
-        outcome.changes.append(change | {n: None if value is None else plain(value) for n, value in texts.items()})
+        if value is not None or before is not None:
+            outcome.counts[_name_fate(before, value)] += 1
+    outcome.figures = [_summarise_figure(figure, values) for figure, values in sorted(by_figure.items())]
+    outcome.changes = _describe_first_changes(changed, old, vhosts)
     return outcome, changed
 
 
-def _summary(figure: str, values: list[tuple[Key, Decimal]]) -> dict[str, Any]:
+def _add_up_by_vhost(found: Reading, vhosts: dict[str, Vhost]) -> Values:
+    """Add up the values that are given for several names of one vhost, as their traffic adds up too."""
+    given: Values = {}
+    for each in found.values:
+        key = Key(vhosts[each.vhost].pk, each.day, each.figure)
+        earlier = given.get(key)
+        if earlier is None:
+            given[key] = each.value
+        elif each.value is not None:
+            given[key] = earlier + each.value
+    return given
+
+
+def _read_stored(keys: Collection[Key]) -> Values:
+    """Read the stored values of these keys, and perhaps of others, in one query."""
+    days = {key.day for key in keys}
+    rows = BusinessFigure.objects.filter(
+        vhost__in={key.vhost for key in keys},
+        day__range=(min(days), max(days)),
+        name__in={key.figure for key in keys},
+    )
+    totals = rows.values_list("vhost", "day", "name").annotate(total=Sum("value"))
+    return {Key(vhost, day, figure): total for vhost, day, figure, total in totals}
+
+
+def _name_fate(before: Decimal | None, value: Decimal | None) -> str:
+    if before is None:
+        return "new"
+    if value is None:
+        return "removed"
+    if value == before:
+        return "unchanged"
+    return "replaced"
+
+
+def _describe_first_changes(changed: Values, old: Values, vhosts: dict[str, Vhost]) -> list[dict[str, Any]]:
+    """Describe a few changes for the preview. Those that overwrite a stored value matter most, and come first."""
+    names_by_id = {vhost.pk: vhost.name for vhost in vhosts.values()}
+    changes = []
+    for key in sorted(changed, key=lambda key: (key not in old, key))[:CHANGES_SHOWN]:
+        change: dict[str, Any] = {"vhost": names_by_id[key.vhost], "day": key.day, "figure": key.figure}
+        for side, value in [("old", old.get(key)), ("new", changed[key])]:
+            change[side] = None if value is None else write_plainly(value)
+        changes.append(change)
+    return changes
+
+
+def _summarise_figure(figure: str, values: list[tuple[Key, Decimal]]) -> dict[str, Any]:
     days = [key.day for key, _ in values]
     return {
         "figure": figure,
@@ -102,11 +166,15 @@ def _summary(figure: str, values: list[tuple[Key, Decimal]]) -> dict[str, Any]:
         "first": min(days),
         "last": max(days),
         "values": len(values),
-        "total": plain(sum((value for _, value in values), Decimal())),
+        "total": write_plainly(sum((value for _, value in values), Decimal())),
     }
 
 
-def _vhosts(found: Reading, chosen: str) -> dict[str, Vhost]:
+def _resolve_vhosts(found: Reading, chosen: str) -> dict[str, Vhost]:
+    """Find the vhost of each name in the file. `chosen` is the option "vhost".
+
+    Raise BadFile for an unknown name, or if the figures might go to the wrong vhost, whose customer would see them.
+    """
     values = found.values
     vhosts = resolve(filter(names.is_valid, {names.normalise(chosen), *(each.vhost for each in values)}))
     for name, other in resolve(filter(names.is_valid, found.hosts_left_out)).items():
@@ -123,16 +191,28 @@ def _vhosts(found: Reading, chosen: str) -> dict[str, Vhost]:
     return vhosts
 
 
-def selected(reader: Reader, vhost: str, figure: str, first: str, last: str) -> QuerySet[BusinessFigure]:
-    """Those to remove. A blank figure stands for all."""
+def select_figures(reader: Reader, vhost: str, figure: str, first: str, last: str) -> QuerySet[BusinessFigure]:
+    """Select the stored values that someone asks to remove. A blank figure stands for all."""
     if not vhost:
         raise BadQuery("Name the vhost whose figures are to go.")
-    days = parse_day(first, "first day (from)"), parse_day(last, "last day (to)")
-    rows = BusinessFigure.objects.filter(vhost=guard(reader, [vhost])[0].vhost, day__range=days)
-    return rows.filter(name=figure_name(figure.replace("\0", ""))) if figure.strip() else rows
+    first_day = parse_day(first, "first day (from)")
+    last_day = parse_day(last, "last day (to)")
+    grant = guard(reader, [vhost])[0]
+    rows = BusinessFigure.objects.filter(vhost=grant.vhost, day__range=(first_day, last_day))
+    if figure.strip():
+        rows = rows.filter(name=normalise_name(figure.replace("\0", "")))  # Postgres refuses a NUL
+    return rows
 
 
-def inventory(rows: QuerySet[BusinessFigure]) -> QuerySet[Any]:
-    """What there is of each vhost's figures."""
+def remove_figures(rows: QuerySet[BusinessFigure], *, preview: bool = False) -> int:
+    """Delete these values, and return how many they were. A preview only counts them."""
+    if preview:
+        return rows.count()
+    count, _by_model = rows.delete()
+    return count
+
+
+def take_inventory(rows: QuerySet[BusinessFigure]) -> QuerySet[Any]:
+    """Sum up each vhost's figures among these rows: the first and last day, how many days, and the total."""
     facts = {"first": Min("day"), "last": Max("day"), "days": Count("day", distinct=True), "total": Sum("value")}
     return rows.values("vhost__name", "name").annotate(**facts).order_by("vhost__name", "name")

@@ -29,20 +29,32 @@ BASIS = (
     "vhosts. It counts people and bots. Excluded traffic is not in it, nor in “requests”."
 )
 COUNTS = ("requests", "excluded_requests", "people_bytes", "bot_bytes", "excluded_bytes", "total_bytes")
+# The columns that count the days with something missing, and what a row's status says if it has any.
 _LACKS = {"gap_days": "missing logs", "pending_days": "being processed", "frozen_days": "late lines not counted"}
 COLUMNS = ("customer", "month", "vhosts", *COUNTS, "p95_bits_per_second", "buckets", "time_zone", *_LACKS, "status")
 _SHARES = "unnest(%s::int[], %s::bigint[], %s::date[], %s::date[]) AS a(account, vhost_id, first, last)"
 _TOTALS = f"""
 SELECT account, 'all', sum(requests), sum(bytes)
 FROM {_SHARES} JOIN ingest_dailysummary USING (vhost_id) WHERE day BETWEEN first AND last GROUP BY 1"""
+# A packed list has a line for each key, with its requests and bytes in the second and third fields.
 _LISTS = rf"""
 SELECT account, dimension, sum(split_part(line, E'\t', 2)::int8), sum(split_part(line, E'\t', 3)::numeric)
 FROM {_SHARES} JOIN ingest_dailylist USING (vhost_id), string_to_table(rtrim(rows, E'\n'), E'\n') line
 WHERE dimension IN ('bot_kinds', 'excluded') AND day BETWEEN first AND last GROUP BY 1, 2"""
 
 
+# What the requests and bytes in each kind of row from those statements are counted as.
+_SUM_NAMES = {
+    "all": ("requests", "all_bytes"),
+    "bot_kinds": ("bot_requests", "bot_bytes"),
+    "excluded": ("excluded_requests", "excluded_bytes"),
+}
+
+
 @dataclass
 class Usage:
+    """A month's usage: a row for each account, and notes on what the numbers lack and mean."""
+
     first: date
     rows: list[dict[str, Any]]  # with COLUMNS
     notes: list[str]
@@ -52,84 +64,131 @@ class Usage:
 
 
 def parse_month(text: str) -> date:
-    """Its first day. By default, of the last month that has ended."""
+    """Read a month like 2026-03, and return its first day. Blank stands for the last month that has ended."""
     if not text:
         return month_start(timezone.localdate(), -1)
-    if not (found := re.fullmatch(r"((?:19[7-9]|2[0-9][0-9])[0-9])-(0?[1-9]|1[0-2])", text.strip())):
+    found = re.fullmatch(r"((?:19[7-9]|2[0-9][0-9])[0-9])-(0?[1-9]|1[0-2])", text.strip())  # from 1970 to 2999
+    if not found:
         raise BadQuery(f"The month, “{text}”, is not one. Write it as year-month, like 2026-03.")
     return date(int(found[1]), int(found[2]), 1)
 
 
 def accounts_in(first: date, search: str = "") -> list[Account]:
-    return [each for each in accounts.of(first, month_end(first)) if search.strip().lower() in each.name.lower()]
+    """List the accounts of the month that begins on `first`, if their names contain `search`."""
+    search = search.strip().lower()
+    return [account for account in accounts.list_accounts(first, month_end(first)) if search in account.name.lower()]
 
 
 def of(first: date, billed: list[Account]) -> Usage:
-    last, now = month_end(first), timezone.now()
-    windows = [bandwidth.window(account.zone, first, last, now) for account in billed]
+    """Count these accounts' usage in the month that begins on `first`."""
+    last = month_end(first)
+    now = timezone.now()
+    windows = [bandwidth.find_buckets(account.zone, first, last, now) for account in billed]
     with snapshot():
-        sums, lacking = _sums(billed, first, last), _lacking(billed, first, last)
-        rates = bandwidth.percentiles(billed, windows, first, last)
-        grants = [Grant(vhost, date.min) for vhost in {share.vhost for each in billed for share in each.shares}]
-        notes = shortfalls.of(Query(grants, first, last)).notes() if grants else []
+        sums = _sum_traffic(billed, first, last)
+        lacking = _find_lacking_days(billed, first, last)
+        rates = bandwidth.find_percentiles(billed, windows, first, last)
+        notes = _describe_shortfalls(billed, first, last)
+
     rows = []
     for number, account in enumerate(billed):
-        own = sums[number]
-        own["people_bytes"] = own["all_bytes"] - own["bot_bytes"]
-        own["total_bytes"] = own["all_bytes"] + own["excluded_bytes"]
-        days = {
-            lack: {day for s in account.shares for day in lacking[lack, s.vhost.pk] if s.covers(day)} for lack in _LACKS
-        }
-        status = ["month not over"] * _is_running(account, last, now) + [_LACKS[lack] for lack in days if days[lack]]
-        values = [
-            account.name,
-            f"{first:%Y-%m}",
-            len({share.vhost for share in account.shares}),
-            *(own[name] for name in COUNTS),
-        ]
-        values += [round(rates[number], 3), len(windows[number]), account.zone, *map(len, days.values())]
-        rows.append(dict(zip(COLUMNS, [*values, "; ".join(status) or "complete"], strict=True)))
-    return Usage(first, rows, [*_cautions(billed, first, last, now), *notes, BASIS])
+        lacking_counts = _count_lacking_days(account, lacking)
+        rows.append(
+            {
+                "customer": account.name,
+                "month": f"{first:%Y-%m}",
+                "vhosts": len({share.vhost for share in account.shares}),
+                **{name: sums[number][name] for name in COUNTS},
+                "p95_bits_per_second": round(rates[number], 3),
+                "buckets": len(windows[number]),
+                "time_zone": account.zone,
+                **lacking_counts,
+                "status": _describe_status(lacking_counts, is_running=_is_running(account, last, now)),
+            }
+        )
+    return Usage(first, rows, [*_list_cautions(billed, first, last, now), *notes, BASIS])
+
+
+def _describe_shortfalls(billed: list[Account], first: date, last: date) -> list[str]:
+    """Return the notes that a report on all the accounts' vhosts would have."""
+    vhosts = {share.vhost for account in billed for share in account.shares}
+    if not vhosts:
+        return []
+    grants = [Grant(vhost, date.min) for vhost in vhosts]
+    return shortfalls.of(Query(grants, first, last)).notes()
+
+
+def _count_lacking_days(account: Account, lacking: dict[tuple[str, int], set[date]]) -> dict[str, int]:
+    """Count an account's own days of each kind in _LACKS."""
+    counts = {}
+    for lack in _LACKS:
+        days: set[date] = set()
+        for share in account.shares:
+            days.update(day for day in lacking[lack, share.vhost.pk] if share.covers(day))
+        counts[lack] = len(days)
+    return counts
+
+
+def _describe_status(lacking_counts: dict[str, int], *, is_running: bool) -> str:
+    reasons = []
+    if is_running:
+        reasons.append("month not over")
+    for lack, words in _LACKS.items():
+        if lacking_counts[lack]:
+            reasons.append(words)
+    return "; ".join(reasons) or "complete"
 
 
 def _is_running(account: Account, last: date, now: datetime) -> bool:
+    """Say whether the day `last` has yet to end in any of the account's time zones."""
     zones = {account.zone, *(share.vhost.zone for share in account.shares)}
     return any(now.astimezone(ZoneInfo(zone)).date() <= last for zone in zones)
 
 
-def _cautions(billed: list[Account], first: date, last: date, now: datetime) -> Iterator[str]:
+def _list_cautions(billed: list[Account], first: date, last: date, now: datetime) -> Iterator[str]:
     if any(_is_running(account, last, now) for account in billed):
         yield "The month is not over. Its percentile is over the buckets that have ended."
     if any(share.before <= last or share.since > first for account in billed for share in account.shares):
         yield "A vhost has changed customer. Each of its days is in the row of the customer who had it then."
 
 
-def _sums(billed: list[Account], first: date, last: date) -> dict[int, Counter[str]]:
-    shares = [
-        (number, share.vhost.pk, max(first, share.since), min(last, share.before - timedelta(1)))
-        for number, account in enumerate(billed)
-        for share in account.shares
-    ]
+def _sum_traffic(billed: list[Account], first: date, last: date) -> dict[int, Counter[str]]:
+    """Add up each account's COUNTS, by its position in `billed`."""
+    # The statements take the shares as four arrays.
+    numbers = []
+    vhost_ids = []
+    first_days = []
+    last_days = []
+    for number, account in enumerate(billed):
+        for share in account.shares:
+            numbers.append(number)
+            vhost_ids.append(share.vhost.pk)
+            first_days.append(max(first, share.since))
+            last_days.append(min(last, share.before - timedelta(1)))
+
     sums: dict[int, Counter[str]] = defaultdict(Counter)
-    names = {"all": ("requests", "all_bytes"), "bot_kinds": ("bot_requests", "bot_bytes")}
     with connection.cursor() as cursor:
         for statement in (_TOTALS, _LISTS):
-            cursor.execute(statement, [[share[n] for share in shares] for n in range(4)])
-            for number, kind, *decimals in cursor.fetchall():
-                amounts = map(int, decimals)  # bytes may need more than 64 bits
-                sums[number].update(
-                    dict(zip(names.get(kind, ("excluded_requests", "excluded_bytes")), amounts, strict=True))
-                )
+            cursor.execute(statement, [numbers, vhost_ids, first_days, last_days])
+            for number, kind, requests, size in cursor.fetchall():
+                requests_name, bytes_name = _SUM_NAMES[kind]
+                # They come as decimals, since bytes may need more than 64 bits.
+                sums[number][requests_name] += int(requests)
+                sums[number][bytes_name] += int(size)
+    for own in sums.values():
+        own["people_bytes"] = own["all_bytes"] - own["bot_bytes"]
+        own["total_bytes"] = own["all_bytes"] + own["excluded_bytes"]
     return sums
 
 
-def _lacking(billed: list[Account], first: date, last: date) -> dict[tuple[str, int], set[date]]:
-    """The days of each kind in _LACKS, by vhost."""
+def _find_lacking_days(billed: list[Account], first: date, last: date) -> dict[tuple[str, int], set[date]]:
+    """Find the days of each kind in _LACKS, by that kind and the vhost's id."""
     zones = {share.vhost.pk: ZoneInfo(share.vhost.zone) for account in billed for share in account.shares}
     days = defaultdict(set)
     odd = VhostDay.objects.filter(STALE | Q(frozen=True), vhost__in=zones, day__range=(first, last))
     for vhost, day, frozen in odd.values_list("vhost", "day", "frozen"):
-        days["frozen_days" if frozen else "pending_days", vhost].add(day)
+        lack = "frozen_days" if frozen else "pending_days"
+        days[lack, vhost].add(day)
     vhosts = {share.vhost for account in billed for share in account.shares}
     for vhost, missing in gaps.days_by_vhost(vhosts, first, last).items():
         days["gap_days", vhost] = missing

@@ -30,39 +30,46 @@ UPLOADS_WAIT = timedelta(days=1)
 
 @for_staff
 def figures(request: HttpRequest) -> HttpResponse:
+    """Show the stored figures, and take a file for its preview."""
     context: dict[str, Any] = {"search": request.GET.get("q", "").strip().lower().replace("\0", "")}
     if request.method == "POST":
         try:
-            return redirect(_held(request))
+            return redirect(_hold_upload(request))
         except BadQuery as error:
             context["error"] = error
-    stored = storing.inventory(BusinessFigure.objects.filter(vhost__name__contains=context["search"]))
-    context |= {"page": Paginator(stored, PAGE_ROWS).get_page(request.GET.get("page")), "most": sheets.MOST_BYTES}
-    return _page(request, "figures", context)
+    stored = storing.take_inventory(BusinessFigure.objects.filter(vhost__name__contains=context["search"]))
+    context["page"] = Paginator(stored, PAGE_ROWS).get_page(request.GET.get("page"))
+    context["most"] = sheets.MOST_BYTES
+    return _render_page(request, "figures", context)
 
 
-def _held(request: HttpRequest) -> str:
-    """Keeps the file until it is confirmed, and returns the address of its preview."""
-    if not (file := request.FILES.get("file")):
+def _hold_upload(request: HttpRequest) -> str:
+    """Keep the uploaded file until it is confirmed, and return the address of its preview."""
+    file = request.FILES.get("file")
+    if not file:
         raise BadQuery("Choose a CSV or XLSX file.")
     sheets.check_size(str(file.name), file.size or 0)
     Upload.objects.filter(created__lt=timezone.now() - UPLOADS_WAIT).delete()
     upload = Upload.objects.create(author=cast(User, request.user), name=str(file.name), data=file.read())
-    return f"{reverse('figures-preview', args=[upload.pk])}?{urlencode({'vhost': request.POST.get('vhost', '')})}"
+    return reverse("figures-preview", args=[upload.pk]) + "?" + urlencode({"vhost": request.POST.get("vhost", "")})
 
 
 @for_staff
 def preview(request: HttpRequest, id: UUID) -> HttpResponse:
-    """The options are in the address, so that a POST stores just what the page showed."""
+    """Show what an uploaded file would change, and store it on a POST.
+
+    The options are in the address, so that a POST stores just what the page showed.
+    """
     upload = get_object_or_404(Upload, pk=id, author=request.user)
     context: dict[str, Any] = {"upload": upload, "orders": days.ORDERS, "choices": reading.CHOICES}
     try:
-        context["options"] = options = Options.of(request.GET)
+        options = Options.of(request.GET)
+        context["options"] = options
         outcome = storing.take(upload.name, bytes(upload.data), options, preview=request.method != "POST")
     except BadQuery as error:
-        return _page(request, "preview", context | {"error": error})
+        return _render_page(request, "preview", context | {"error": error})
     if not outcome.stored:
-        return _page(request, "preview", context | asdict(outcome))
+        return _render_page(request, "preview", context | asdict(outcome))
     messages.info(request, f"{upload.name} is stored: {outcome.in_words()}.")
     upload.delete()
     return redirect("figures")
@@ -70,46 +77,53 @@ def preview(request: HttpRequest, id: UUID) -> HttpResponse:
 
 @for_staff
 def remove(request: HttpRequest) -> HttpResponse:
+    """Show which figures would be removed, and remove them on a POST."""
     asked = {name: request.GET.get(name, "") for name in ("vhost", "figure", "from", "to")}
     try:
-        rows = storing.selected(cast(User, request.user), *asked.values())
+        rows = storing.select_figures(
+            cast(User, request.user), asked["vhost"], asked["figure"], asked["from"], asked["to"]
+        )
     except (BadQuery, UnknownVhost) as error:
-        return _page(request, "remove", {"asked": asked, "error": error})
+        return _render_page(request, "remove", {"asked": asked, "error": error})
     if request.method != "POST":
-        return _page(request, "remove", {"asked": asked, "rows": storing.inventory(rows)})
-    messages.info(request, f"Values removed from {asked['vhost']}: {rows.delete()[0]:,}.")
+        return _render_page(request, "remove", {"asked": asked, "rows": storing.take_inventory(rows)})
+    count = storing.remove_figures(rows)
+    messages.info(request, f"Values removed from {asked['vhost']}: {count:,}.")
     return redirect("figures")
 
 
 @for_staff
 @require_safe
 def monthly_usage(request: HttpRequest) -> HttpResponseBase:
+    """Show a page of the customers' usage in a month, or download all of it if a format is named."""
     search = request.GET.get("q", "")
     try:
         first = usage.parse_month(request.GET.get("month", ""))
         format = billing.format_named(request.GET["format"]) if "format" in request.GET else ""
     except BadQuery as error:
-        return _page(request, "usage", {"error": error})
+        return _render_page(request, "usage", {"error": error})
     accounts = usage.accounts_in(first, search)
     if format:
-        return billing.response(usage.of(first, accounts), format)
+        return billing.make_response(usage.of(first, accounts), format)
     page = Paginator(accounts, PAGE_ROWS).get_page(request.GET.get("page"))
     found = usage.of(first, list(page))
+    next_month = month_start(first, 1)
     context = {
         "month": first,
         "earlier": month_start(first, -1),
-        "later": month_start(first, 1) if month_start(first, 1) <= timezone.localdate() else None,
+        "later": next_month if next_month <= timezone.localdate() else None,
         "search": search,
         "page": page,
         "rows": [row | {"p95": units.bit_rate(row["p95_bits_per_second"])} for row in found.rows],
-        "cautions": found.notes[:-1],
+        "cautions": found.notes[:-1],  # the last is the basis, which stands under the table
         "basis": usage.BASIS,
     }
-    return _page(request, "usage", context)
+    return _render_page(request, "usage", context)
 
 
-def _page(request: HttpRequest, name: str, context: dict[str, Any]) -> HttpResponse:
-    return render(request, f"business/{name}.html", context, status=400 if "error" in context else 200)
+def _render_page(request: HttpRequest, name: str, context: dict[str, Any]) -> HttpResponse:
+    status = 400 if "error" in context else 200
+    return render(request, f"business/{name}.html", context, status=status)
 
 
 urlpatterns = [

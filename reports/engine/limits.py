@@ -18,34 +18,42 @@ from ingest import locks
 from reports.wording import units
 from reports.wording.exceptions import BadQuery, Busy
 
-RUNNING, ADMITTED = 2, 5  # heavy reports of one reader, on all web servers. Those between the two wait their turn
+RUNNING = 2  # heavy reports of one reader that run at once, on all web servers together
+ADMITTED = 5  # those that run or wait for their turn. Any more are refused
 LONGEST_WAIT = 20  # seconds
-HEAVY_BYTES = 16 << 20
+HEAVY_BYTES = 16 << 20  # a report that holds more than this is heavy
 ROW_BYTES = 1000  # about what a row takes on its way into a file
 
 
 @dataclass
 class Allowance:
+    """The time that one request or job may take, and the memory and turns that it holds."""
+
     seconds: float
-    reader: Callable[[], str] | None = None  # who takes turns
+    reader: Callable[[], str] | None = None  # names the reader. Without it, no turns are taken
     begun: float = field(default_factory=time.monotonic)
-    held: dict[object, int] = field(default_factory=dict)
-    turns: list[str] = field(default_factory=list)
+    held: dict[object, int] = field(default_factory=dict)  # bytes, by what holds them
+    turns: list[str] = field(default_factory=list)  # locks: first the admission, then the turn to run
 
     def take_turn(self) -> None:
-        """Turns are locks in Postgres, so those of a process that has died are free again."""
+        """Wait until this reader may run another heavy report, or raise Busy.
+
+        Turns are locks in Postgres, so those of a process that has died are free again.
+        """
         if self.reader is None or self.turns:
             return
-        reader, give_up = self.reader(), time.monotonic() + LONGEST_WAIT
-        if self._take(f"admit {reader}", ADMITTED):
+        reader = self.reader()
+        give_up = time.monotonic() + LONGEST_WAIT
+        if self._take_one_lock(f"admit {reader}", ADMITTED):
             while time.monotonic() < give_up:
-                if self._take(f"run {reader}", RUNNING):
+                if self._take_one_lock(f"run {reader}", RUNNING):
                     return
                 time.sleep(0.05)
         self.close()
         raise Busy(_("Several of your reports are being counted. Try again when one of them is done."))
 
-    def _take(self, name: str, count: int) -> bool:
+    def _take_one_lock(self, name: str, count: int) -> bool:
+        """Take any free one of `count` numbered locks, and say whether there was one."""
         for number in range(count):
             turn = locks.of_turn(name, number)
             if locks.acquire(turn, wait=False):
@@ -54,6 +62,7 @@ class Allowance:
         return False
 
     def close(self) -> None:
+        """Give back the turns that this allowance holds."""
         locks.release(*self.turns)
         self.turns = []
 
@@ -63,6 +72,7 @@ _current: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
 
 @contextmanager
 def within(allowance: Allowance) -> Iterator[None]:
+    """Make `check` and `heavy` charge this allowance inside the block."""
     token = _current.set(allowance)
     try:
         yield
@@ -71,40 +81,47 @@ def within(allowance: Allowance) -> Iterator[None]:
 
 
 def heavy() -> None:
-    """Call this before work that may take long."""
-    if allowance := _current.get():
+    """Wait for the reader's turn, or raise Busy. Call this before work that may take long."""
+    allowance = _current.get()
+    if allowance:
         allowance.take_turn()
 
 
 def check(what: object = None, size: float = 0) -> None:
-    """Call this between steps, with the bytes that the report now holds of something."""
-    if not (allowance := _current.get()):
+    """Raise BadQuery if the report has taken too much time or memory.
+
+    Call this between steps. `size` is the bytes that the report now holds of `what`, in place of its earlier size.
+    """
+    allowance = _current.get()
+    if not allowance:
         return
     allowance.held[what] = int(size)
-    if (total := sum(list(allowance.held.values()))) > settings.REPORT_BYTES:
+    total = sum(list(allowance.held.values()))  # a copy, as other threads may add to it
+    if total > settings.REPORT_BYTES:
         message = _("This report needs over %(size)s of memory. Shorten the range, or ask for fewer sites or rows.")
         raise BadQuery(message % {"size": units.size(settings.REPORT_BYTES)})
     if time.monotonic() - allowance.begun > allowance.seconds:
         message = _(
             "This report took over %(seconds)s seconds, and was stopped. Shorten the range, or pick fewer sites."
         )
-        advice = _("One that is kept in the report archive may take longer.") if allowance.reader else ""
-        raise BadQuery(f"{message % {'seconds': f'{allowance.seconds:g}'}} {advice}".strip())
+        message %= {"seconds": f"{allowance.seconds:g}"}
+        if allowance.reader:
+            message += " " + _("One that is kept in the report archive may take longer.")
+        raise BadQuery(message)
     if total > HEAVY_BYTES:
         allowance.take_turn()
 
 
 def per_request(get_response: Callable[[HttpRequest], HttpResponseBase]) -> Callable[[HttpRequest], HttpResponseBase]:
-    """The middleware."""
+    """Give each web request an allowance. This is a Django middleware."""
 
     def bounded(request: HttpRequest) -> HttpResponseBase:
-        allowance = Allowance(settings.REPORT_SECONDS, lambda: _reader(request))
+        allowance = Allowance(settings.REPORT_SECONDS, lambda: _name_reader(request))
         with ExitStack() as stack, within(allowance):
             stack.callback(allowance.close)
             response = get_response(request)
-            if allowance.turns and isinstance(
-                response, StreamingHttpResponse
-            ):  # a slow download counts, but need hold up no other
+            if allowance.turns and isinstance(response, StreamingHttpResponse):
+                # A slow download gives back its turn to run at once, and stays admitted until it is closed.
                 locks.release(allowance.turns.pop())
                 response.streaming_content = _Closing(iter(response), stack.pop_all().close)
         if response.status_code == Busy.status:
@@ -116,6 +133,8 @@ def per_request(get_response: Callable[[HttpRequest], HttpResponseBase]) -> Call
 
 @dataclass
 class _Closing:
+    """A response's blocks, with a `close` that Django calls when the download has ended."""
+
     blocks: Iterator[bytes]
     close: Callable[[], None]
 
@@ -123,7 +142,10 @@ class _Closing:
         return self.blocks
 
 
-def _reader(request: HttpRequest) -> str:
-    if link := guards.link_of(request):
+def _name_reader(request: HttpRequest) -> str:
+    """Name whose turns a request takes. All share links to one vhost count as one reader."""
+    link = guards.link_of(request)
+    if link:
         return f"links to {link.vhost_id}"
-    return str(getattr(request, "auth", request.user).pk)
+    user = getattr(request, "auth", request.user)  # the API puts a token's user in `auth`
+    return str(user.pk)

@@ -16,12 +16,15 @@ from reports.engine.sources import Stored
 from reports.wording.periods import month_end
 
 FEWEST_REQUESTS = 100_000  # of a vhost's month: the lists of a smaller one are quick to add up anyway
-FEWEST_BYTES, MOST_BYTES = 500_000, 200_000_000  # of a month's daily lists of one dimension
+# A dimension is merged if the size of its daily lists in the month lies between these.
+FEWEST_BYTES = 500_000
+MOST_BYTES = 200_000_000
 
 
 def merge_ended() -> int:
-    """Says how many vhosts' months it merged. Reports are the same before and after."""
+    """Merge the months that have ended, and return how many vhost-months that was. No report changes by it."""
     with locks.held(locks.Job.MERGE_MONTHS):
+        # Two days on, a month has ended in every time zone.
         ended = (timezone.localdate() - timedelta(2)).replace(day=1)
         days = VhostDay.objects.filter(UNMERGED, day__lt=ended).annotate(month=TruncMonth("day"))
         vhosts = defaultdict(list)
@@ -31,16 +34,18 @@ def merge_ended() -> int:
 
 
 def _merge_month(month: date, vhost_ids: list[int]) -> int:
+    """Merge one month of the large vhosts, and return how many. The small ones are only marked as done."""
     within = Q(day__range=(month, month_end(month)))
     with locks.ledger():
         sizes = DailySummary.objects.filter(within, vhost__in=vhost_ids).values("vhost").annotate(n=Sum("requests"))
         large = [each["vhost"] for each in sizes if each["n"] >= FEWEST_REQUESTS]
         small = VhostDay.objects.filter(within, UNMERGED, vhost__in=set(vhost_ids) - set(large))
         small.update(merged=F("summarised"))
-    return sum(_merge(vhost_id, month, within & Q(vhost=vhost_id)) for vhost_id in large)
+    return sum(_merge_vhost_month(vhost_id, month, within & Q(vhost=vhost_id)) for vhost_id in large)
 
 
-def _merge(vhost_id: int, month: date, vhost_days: Q) -> bool:
+def _merge_vhost_month(vhost_id: int, month: date, vhost_days: Q) -> bool:
+    """Store a vhost's merged lists. Return False, storing none, if a day is stale or changes meanwhile."""
     days = VhostDay.objects.filter(vhost_days)
     state = days.order_by("day").values_list("generation", "summarised")
     with snapshot():
@@ -48,21 +53,23 @@ def _merge(vhost_id: int, month: date, vhost_days: Q) -> bool:
         if any(generation > summarised for generation, summarised in before):
             return False
         count = DailySummary.objects.filter(vhost_days).count()
-        lists = [
-            MonthlyList(vhost_id=vhost_id, day=month, days=count, dimension=name, rows=packed.decode())
-            for name in _long_lists(vhost_days)
-            for _, packed in packing.pack_lists(name, Stored(vhost_days).rows(name).with_columns(unit=0))
-        ]
+        lists = []
+        for name in _long_lists(vhost_days):
+            rows = Stored(vhost_days).rows(name).with_columns(unit=0)
+            for _unit, packed in packing.pack_lists(name, rows):
+                merged = MonthlyList(vhost_id=vhost_id, day=month, days=count, dimension=name, rows=packed.decode())
+                lists.append(merged)
     with locks.ledger():
         if list(state.all()) != before:
             return False
         MonthlyList.objects.filter(vhost_days).delete()
-        MonthlyList.objects.bulk_create(lists, 1)
+        MonthlyList.objects.bulk_create(lists, batch_size=1)  # each may be very large
         days.update(merged=F("summarised"))
     return True
 
 
 def _long_lists(vhost_days: Q) -> list[str]:
+    """Name the dimensions whose daily lists are long enough to be worth merging, and not too long for it."""
     lists = DailyList.objects.filter(vhost_days, dimension__in=LISTINGS).values("dimension")
     sizes = lists.annotate(size=Sum(Func("rows", function="octet_length", output_field=BigIntegerField())))
     return list(sizes.filter(size__range=(FEWEST_BYTES, MOST_BYTES)).values_list("dimension", flat=True))

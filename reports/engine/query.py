@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
@@ -23,6 +24,8 @@ ORDERS = (*MEASURES, "mean_ms", "total_ms", "count", "users", "mean", "p50", "p7
 
 @dataclass(frozen=True)
 class Query:
+    """The vhosts, days, sections and filters of one report. Making one raises BadQuery if it can't be answered."""
+
     grants: list[Grant]
     first: date
     last: date
@@ -45,19 +48,25 @@ class Query:
         if not self.grants:
             raise BadQuery(_("Name at least one site (vhost)."))
         if self.last < self.first:
-            raise BadQuery(
-                _("The range ends (%(last)s) before it begins (%(first)s). Swap the two days.")
-                % {"first": self.first, "last": self.last}
-            )
-        if self.grants[0].public and (
-            any(DIMENSIONS[each.dimension].private for each in self.filters) or any(k.private for k in self.kinds())
-        ):
+            message = _("The range ends (%(last)s) before it begins (%(first)s). Swap the two days.")
+            raise BadQuery(message % {"first": self.first, "last": self.last})
+        if self.grants[0].public and self._asks_for_private_data():
             raise BadQuery(_("A shared dashboard does not show that."))
-        hosts = [each.value for each in self.filters if each.dimension == "host" and each.operator.startswith("=")]
-        if any(re.fullmatch(r"[0-9a-f.:]+(/(?!24$|48$)[0-9]+)?", host) for host in hosts) and any(
-            g.vhost.masked for g in self.grants
-        ):
+        if self._filters_on_unmasked_address() and any(grant.vhost.masked for grant in self.grants):
             raise BadQuery(_("This site’s addresses are masked. Filter on a /24 or /48, like host=192.0.2.0/24."))
+
+    def _asks_for_private_data(self) -> bool:
+        if any(DIMENSIONS[each.dimension].private for each in self.filters):
+            return True
+        return any(kind.private for kind in self.kinds())
+
+    def _filters_on_unmasked_address(self) -> bool:
+        """Say whether a filter picks an address or a network that masked logs, with their /24 and /48, don't have."""
+        for each in self.filters:
+            picks_a_host = each.dimension == "host" and each.operator.startswith("=")
+            if picks_a_host and re.fullmatch(r"[0-9a-f.:]+(/(?!24$|48$)[0-9]+)?", each.value):
+                return True
+        return False
 
     @property
     def days(self) -> int:
@@ -65,29 +74,39 @@ class Query:
 
     @property
     def last_ended(self) -> date:
-        today = min(vhost.today() for vhost in {grant.vhost.zone: grant.vhost for grant in self.grants}.values())
+        """The last day of the range that is over in the time zones of all its vhosts."""
+        one_per_zone = {grant.vhost.zone: grant.vhost for grant in self.grants}
+        today = min(vhost.today() for vhost in one_per_zone.values())
         return min(self.last, today - timedelta(1))
 
     def kinds(self) -> list[Kind]:
-        breakdown = [lists.breakdown(tuple(DIMENSIONS[name] for name in self.by))] if self.by else []
-        return [*breakdown, *(SECTIONS[name] for name in dict.fromkeys(self.sections + self.extra))]
+        """List the kinds of section that must be counted, each once, with the breakdown first."""
+        kinds = []
+        if self.by:
+            kinds.append(lists.make_breakdown(tuple(DIMENSIONS[name] for name in self.by)))
+        for name in dict.fromkeys(self.sections + self.extra):
+            kinds.append(SECTIONS[name])
+        return kinds
 
     def period_before(self) -> "Query | None":
+        """Return this query for as many days just before it, or None at the start of the calendar."""
         if self.first.toordinal() <= self.days:
             return None
         return replace(self, first=self.first - timedelta(self.days), last=self.first - timedelta(1))
 
     def year_before(self) -> "Query | None":
+        """Return this query for the same days a year earlier, or None at the start of the calendar."""
         if self.first.year == date.min.year:
             return None
         return replace(self, first=self.first - relativedelta(years=1), last=self.last - relativedelta(years=1))
 
     def vhost_days(self) -> Q:
+        """Make the condition that keeps a table with `vhost` and `day` to what this query covers."""
         return granted_days(self.grants) & Q(day__range=(self.first, self.last))
 
 
 def granted_days(grants: list[Grant]) -> Q:
-    """The condition that keeps a table of vhost-days to what the guard granted."""
+    """Make the condition that keeps a table with `vhost` and `day` to what the guard granted."""
     allowed = Q(vhost__in=[grant.vhost.pk for grant in grants if grant.since == date.min])
     for grant in grants:
         if grant.since != date.min:
@@ -108,15 +127,21 @@ def parse(
     offset: str = "",
     search: str = "",
 ) -> Query:
+    """Make a query of the texts that a command, a form or the API was given. Raise BadQuery if one is wrong."""
     dimensions = parse_breakdown(by)
+    first_day, last_day = parse_range(first, last)
+    section_names = parse_sections(sections)
+    if not section_names and not dimensions:
+        section_names = USUAL
     return Query(
         grants,
-        *parse_range(first, last),
-        parse_sections(sections) or (() if dimensions else USUAL),
-        parse_count(limit, _("limit")) if limit else DEFAULT_LIMIT,
-        parse_count(offset, _("offset"), least=0) if offset else 0,
-        parse_order(sort),
-        search.strip(),
+        first_day,
+        last_day,
+        sections=section_names,
+        limit=parse_count(limit or str(DEFAULT_LIMIT), _("limit")),
+        offset=parse_count(offset or "0", _("offset"), least=0),
+        order=parse_order(sort),
+        search=search.strip(),
         filters=filtering.parse(filters),
         by=dimensions,
     )
@@ -127,39 +152,50 @@ def parse_range(first: str, last: str) -> tuple[date, date]:
 
 
 def parse_day(text: str, what: str) -> date:
+    """Read a day like 2026-03-01. `what` names it in the message of a refusal."""
     if not text:
         raise BadQuery(_("The %(what)s is missing. Write it like 2026-03-01.") % {"what": what})
-    try:
-        return date(*map(int, re.findall(r"^(\d{4})-(\d\d?)-(\d\d?)$", text.strip())[0]))
-    except (ValueError, IndexError):
-        message = _("The %(what)s, “%(text)s”, is not a date. Write it as year-month-day, like 2026-03-01.")
-        raise BadQuery(message % {"what": what, "text": text}) from None
+    found = re.fullmatch(r"(\d{4})-(\d\d?)-(\d\d?)", text.strip())
+    if found:
+        year, month, day = map(int, found.groups())
+        with suppress(ValueError):  # the calendar has no such day
+            return date(year, month, day)
+    message = _("The %(what)s, “%(text)s”, is not a date. Write it as year-month-day, like 2026-03-01.")
+    raise BadQuery(message % {"what": what, "text": text})
 
 
 def parse_sections(lists: Iterable[str]) -> tuple[str, ...]:
+    """Read comma-separated lists of sections. "all" stands for every section."""
     names = names_in(lists)
     for name in names:
         if name not in (*SECTIONS, "all"):
             message = _("There is no section “%(name)s”. Choose from: all, %(choices)s.")
             raise BadQuery(message % {"name": name, "choices": ", ".join(SECTIONS)})
-    return tuple(SECTIONS if "all" in names else dict.fromkeys(names))
+    if "all" in names:
+        return tuple(SECTIONS)
+    return tuple(dict.fromkeys(names))
 
 
 def parse_breakdown(lists: Iterable[str]) -> tuple[str, ...]:
-    names = tuple(dict.fromkeys(filtering.dimension_named(name).name for name in names_in(lists)))
+    """Read the one or two dimensions to break a report down by, and return their own names."""
+    dimensions = [filtering.dimension_named(name) for name in names_in(lists)]
+    names = tuple(dict.fromkeys(dimension.name for dimension in dimensions))
     if len(names) > 2:
         raise BadQuery(_("A breakdown is by one or two dimensions. Filter on the others."))
     return names
 
 
 def parse_order(text: str) -> str:
-    if (order := text.strip().lower()) not in ("", *ORDERS):
+    """Read the column to sort lists by. Blank leaves each list in its usual order."""
+    order = text.strip().lower()
+    if order and order not in ORDERS:
         message = _("Lists can't be sorted by “%(name)s”. Choose from: %(choices)s.")
         raise BadQuery(message % {"name": text, "choices": ", ".join(ORDERS)})
     return order
 
 
 def parse_count(text: str, what: str, least: int = 1) -> int:
+    """Read a whole number of at least `least`. `what` names it in the message of a refusal."""
     if not re.fullmatch(r"[0-9]{1,9}", text.strip()) or int(text) < least:
         message = _("The %(what)s, “%(text)s”, must be a whole number from %(least)s to 999999999.")
         raise BadQuery(message % {"what": what, "text": text, "least": least})
@@ -167,4 +203,10 @@ def parse_count(text: str, what: str, least: int = 1) -> int:
 
 
 def names_in(lists: Iterable[str]) -> list[str]:
-    return [name.strip().lower() for each in lists for name in each.split(",") if name.strip()]
+    """Split comma-separated lists into names in small letters: ["a, B", "c"] gives ["a", "b", "c"]."""
+    names = []
+    for text in lists:
+        for name in text.split(","):
+            if name.strip():
+                names.append(name.strip().lower())
+    return names

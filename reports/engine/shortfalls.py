@@ -1,5 +1,6 @@
 """What a report lacks, so that it can say so."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -19,6 +20,7 @@ from reports.engine.gaps import Gap
 from reports.engine.query import Query
 from reports.wording.units import number
 
+# The facts that not every log records, in words.
 _FACTS = {
     "address": gettext_lazy("addresses, by which hosts and visitors are told apart"),
     "agent": gettext_lazy("user agents"),
@@ -41,6 +43,8 @@ _IN_EVERY_LINE = ("address", "agent", "referrer", "bytes", "response_ms", "serve
 
 @dataclass
 class Shortfalls:
+    """All the reasons why a report's numbers may not be the whole truth."""
+
     gaps: list[Gap] = field(default_factory=list)
     frozen_days: list[date] = field(default_factory=list)
     pending_days: list[date] = field(default_factory=list)
@@ -54,11 +58,13 @@ class Shortfalls:
     unlogged: list[str] = field(default_factory=list)  # in words
 
     def notes(self) -> list[str]:
+        """Put each shortfall into a sentence for the report's reader."""
         notes = gaps.in_words(self.gaps)
         if self.frozen_days:
             text = _("Late lines or changed settings could not be applied to %(days)s, whose logs are no longer kept.")
             notes.append(text % {"days": gaps.describe_days(self.frozen_days)})
-        if days := len(self.pending_days):
+        if self.pending_days:
+            days = len(self.pending_days)
             text = ngettext(
                 "New lines for %(day)s are still being processed, so its figures may change.",
                 "New lines for %(count)s days, from %(day)s on, are still being processed, "
@@ -68,13 +74,13 @@ class Shortfalls:
             notes.append(text % {"count": number(days), "day": date_format(self.pending_days[0])})
         for server in self.held_servers:
             notes.append(_("Some lines that %(server)s sent could not be loaded yet.") % {"server": server})
-        if lines := self.rejected_lines:
+        if self.rejected_lines:
             text = ngettext(
                 "%(count)s line in the logs that cover this period could not be read, and is not counted.",
                 "%(count)s lines in the logs that cover this period could not be read, and are not counted.",
-                lines,
+                self.rejected_lines,
             )
-            notes.append(text % {"count": number(lines)})
+            notes.append(text % {"count": number(self.rejected_lines)})
         if self.rejected_in_shared_logs:
             notes.append(
                 _(
@@ -82,20 +88,20 @@ class Shortfalls:
                     "They may be another site’s."
                 )
             )
-        if measures := self.rejected_measures:
+        if self.rejected_measures:
             text = ngettext(
                 "%(count)s measure in the timing beacons was bad, and is not counted.",
                 "%(count)s measures in the timing beacons were bad, and are not counted.",
-                measures,
+                self.rejected_measures,
             )
-            notes.append(text % {"count": number(measures)})
-        if requests := self.excluded_requests:
+            notes.append(text % {"count": number(self.rejected_measures)})
+        if self.excluded_requests:
             text = ngettext(
                 "%(count)s request is left out by the rules set for this site.",
                 "%(count)s requests are left out by the rules set for this site.",
-                requests,
+                self.excluded_requests,
             )
-            notes.append(text % {"count": number(requests)})
+            notes.append(text % {"count": number(self.excluded_requests)})
         for title in self.cut_sections:
             text = _("“%(section)s” has more rows on some days than are kept. The rarest are added up as “(other)”.")
             notes.append(text % {"section": title})
@@ -104,10 +110,16 @@ class Shortfalls:
         return notes + self.unlogged
 
 
-def unlogged(fact: str, logged: dict[str, int]) -> tuple[str, bool]:
-    """What there is to say if requests lack a fact, and whether they all do. `logged` counts those that have each."""
-    total, having = logged.get("time", 0), logged.get(fact, 0)
-    if not fact or having == total or (having and fact not in _IN_EVERY_LINE):
+def describe_unlogged(fact: str, logged: dict[str, int]) -> tuple[str, bool]:
+    """Return a note if requests lack a fact, and say whether they all do.
+
+    `logged` counts the requests that have each fact.
+    """
+    total = logged.get("time", 0)  # every request has a time
+    having = logged.get(fact, 0)
+    if not fact or having == total:
+        return "", False
+    if having and fact not in _IN_EVERY_LINE:  # it is normal that only some requests have, say, a user name
         return "", False
     words = {"facts": _FACTS[fact], "count": number(total - having), "total": number(total)}
     if having:
@@ -116,34 +128,45 @@ def unlogged(fact: str, logged: dict[str, int]) -> tuple[str, bool]:
 
 
 def of(query: Query) -> Shortfalls:
+    """Find what the ledger knows to be missing from a query's days. `report.run` adds the rest."""
     odd = VhostDay.objects.filter(query.vhost_days(), STALE | Q(frozen=True)).order_by("day").distinct()
     days = list(odd.values_list("day", "frozen"))
     rejected_lines, rejected_in_shared_logs = _count_rejected_lines(query)
     return Shortfalls(
-        gaps.of(query),
-        [day for day, frozen in days if frozen],
-        [day for day, frozen in days if not frozen],
-        _held_servers(query),
-        rejected_lines,
-        rejected_in_shared_logs,
+        gaps=gaps.of(query),
+        frozen_days=[day for day, frozen in days if frozen],
+        pending_days=[day for day, frozen in days if not frozen],
+        held_servers=_find_held_servers(query),
+        rejected_lines=rejected_lines,
+        rejected_in_shared_logs=rejected_in_shared_logs,
         hidden_before={grant.vhost.name: grant.since for grant in query.grants if grant.since > query.first},
     )
 
 
-def _held_servers(query: Query) -> list[str]:
-    """Held lines have no vhost or time yet. They go by their server's other logs, and by when they arrived."""
-    feeds = feed_loader.held().filter(log__isnull=True) | feed_loader.held().filter(
-        log__forgotten=False, log__kind=ACCESS
-    )
+def _find_held_servers(query: Query) -> list[str]:
+    """Name the servers that sent lines which can't be loaded yet, and which may belong in this report.
+
+    Held lines have no vhost or time yet. So they go by their server's other logs, and by when they arrived.
+    """
+    without_log = feed_loader.held().filter(log__isnull=True)
+    of_access_logs = feed_loader.held().filter(log__forgotten=False, log__kind=ACCESS)
     start, end = offsets.find_bounds(settings.TIME_ZONE, query.first, query.last)
-    feeds = feeds.filter(shipments__arrived__lt=end + timedelta(1))
-    if not (servers := set(feeds.filter(heard__gte=start).values_list("server__name", "vhost"))):
+    feeds = (without_log | of_access_logs).filter(shipments__arrived__lt=end + timedelta(1))
+    senders = set(feeds.filter(heard__gte=start).values_list("server__name", "vhost"))
+    if not senders:
         return []
+
     routes = Route.objects.filter(vhost__in=[grant.vhost for grant in query.grants])
-    names = set(routes.values_list("name", flat=True)) | {grant.vhost.name for grant in query.grants}
-    serving = Log.objects.filter(server__name__in=[name for name, _ in servers], route_ids__overlap=routes.values("pk"))
-    usual = set(serving.values_list("server__name", flat=True))
-    return sorted({server for server, vhost in servers if (vhost in names if vhost else server in usual)})
+    own_names = set(routes.values_list("name", flat=True)) | {grant.vhost.name for grant in query.grants}
+    server_names = [server for server, _vhost in senders]
+    own_logs = Log.objects.filter(server__name__in=server_names, route_ids__overlap=routes.values("pk"))
+    usual_servers = set(own_logs.values_list("server__name", flat=True))
+    found = set()
+    for server, vhost in senders:
+        is_own = vhost in own_names if vhost else server in usual_servers
+        if is_own:
+            found.add(server)
+    return sorted(found)
 
 
 def _count_rejected_lines(query: Query) -> tuple[int, bool]:
@@ -152,7 +175,7 @@ def _count_rejected_lines(query: Query) -> tuple[int, bool]:
     A log's count tells of all the traffic in it. So a customer gets it only for a log that holds nothing but the
     report's vhosts, from a time when they were that customer's.
     """
-    logs = _logs_with_rejected_lines(query)
+    logs = _find_logs_with_rejected_lines(query)
     if all(grant.staff for grant in query.grants):
         return logs.aggregate(lines=Sum("rejected", default=0))["lines"], False
     rows: list[tuple[Any, ...]] = list(logs.values_list("rejected", "route_ids", "first_time", "last_time"))
@@ -160,7 +183,8 @@ def _count_rejected_lines(query: Query) -> tuple[int, bool]:
         return 0, False
 
     own_times = _find_own_times(query)
-    count, has_others = 0, False
+    count = 0
+    has_others = False
     for rejected, route_ids, first_time, last_time in rows:
         spans = [own_times.get(route) for route in route_ids]
         if all(span and span[0] <= first_time and last_time < span[1] for span in spans):
@@ -184,11 +208,17 @@ def _find_own_times(query: Query) -> dict[int, tuple[datetime, datetime]]:
     return own_times
 
 
-def _logs_with_rejected_lines(query: Query) -> QuerySet[Log]:
-    """A rejected line has no vhost or time of its own, so it goes by those of its log."""
+def _find_logs_with_rejected_lines(query: Query) -> QuerySet[Log]:
+    """Find the logs with rejected lines that cover the query's vhosts and days.
+
+    A rejected line has no vhost or time of its own, so it goes by those of its log.
+    """
     covering = Q(pk__in=[])
-    for zone, since in {(grant.vhost.zone, grant.since) for grant in query.grants if grant.since <= query.last}:
-        vhosts = [grant.vhost for grant in query.grants if (grant.vhost.zone, grant.since) == (zone, since)]
+    with_same_bounds = defaultdict(list)
+    for grant in query.grants:
+        if grant.since <= query.last:
+            with_same_bounds[grant.vhost.zone, grant.since].append(grant.vhost)
+    for (zone, since), vhosts in with_same_bounds.items():
         start, end = offsets.find_bounds(zone, max(query.first, since), query.last)
         covering |= Q(
             last_time__gte=start,

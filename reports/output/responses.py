@@ -8,7 +8,10 @@ from reports.output.renderers import Format
 
 
 def file_response(file: IO[bytes], format: Format, name: str) -> FileResponse:
-    """A web page opens in the browser, cut off from the portal and its session. All else is saved."""
+    """Send a report's file. A web page opens in the browser, and every other format is downloaded.
+
+    The sandbox cuts such a page off from the portal and its session.
+    """
     response = FileResponse(file, as_attachment=format.extension != "html", filename=name)
     response.block_size = 1 << 18
     response["Content-Type"] = format.content_type

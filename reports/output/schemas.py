@@ -1,4 +1,8 @@
-"""What the API takes and gives, for its OpenAPI description. `reports.engine.query` reads the texts."""
+"""What the API takes and gives, for its OpenAPI description.
+
+Most parameters are plain texts here, so that `reports.engine.query` reads and refuses them as it does for the command.
+The classes' names and docstrings are published in the description, so changing one changes the API's documentation.
+"""
 
 from datetime import date, datetime
 

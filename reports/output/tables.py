@@ -10,6 +10,8 @@ from reports.wording import units
 
 @dataclass
 class Cell:
+    """One number of a table, written in its unit."""
+
     text: str
     sorted: bool
     shade: int = 0
@@ -18,6 +20,8 @@ class Cell:
 
 @dataclass
 class Line:
+    """One row of a table: the labels of its keys, and its numbers."""
+
     row: Row
     labels: list[str]
     cells: list[Cell]
@@ -29,6 +33,8 @@ class Line:
 
 @dataclass
 class Table:
+    """A section as headings and lines, ready for a template or a renderer."""
+
     headings: list[str]  # of the keys
     columns: Sequence[str]
     titles: list[str]  # of the columns
@@ -36,34 +42,46 @@ class Table:
 
 
 def table(section: Section, columns: Sequence[str] = (), rows: list[Row] | None = None) -> Table:
-    """By default, the section's usual columns and the one that it is sorted by, and all its rows."""
-    order = "visits" if (section.kind.columns, section.order) == (("visits",), "requests") else section.order  # equal
-    columns = columns or list(dict.fromkeys(filter(None, [*section.kind.columns, order])))
-    rows = section.as_read() if rows is None else rows
-    barred = order if order in columns else columns[0]
-    top = max((abs(row[barred] or 0) for row in rows), default=0) or 1
-    lines = [
-        Line(
-            row,
-            section.labels(row),
-            [_cell(row, column, column == order, _measure(section, row)) for column in columns],
-            round(100 * abs(row[barred] or 0) / top, 1),
-            row.get("depth", 0),
-        )
-        for row in rows
-    ]
-    return Table(section.kind.headings, columns, [str(units.COLUMNS[column].title) for column in columns], lines)
+    """Lay out a section. By default it gets all its rows, its usual columns and the one that it is sorted by."""
+    order = section.order
+    if section.kind.columns == ("visits",) and order == "requests":
+        order = "visits"  # a list of visits counts one request for each, so the two are equal
+    if not columns:
+        columns = list(section.kind.columns)
+        if order and order not in columns:
+            columns.append(order)
+    if rows is None:
+        rows = section.as_read()
+
+    bar_column = order if order in columns else columns[0]
+    sizes = [abs(row[bar_column] or 0) for row in rows]
+    largest = max(sizes, default=0) or 1
+    lines = []
+    for row, size in zip(rows, sizes, strict=True):
+        measure = _find_measure(section, row)
+        cells = [_make_cell(row, column, column == order, measure) for column in columns]
+        bar = round(100 * size / largest, 1)
+        lines.append(Line(row, section.labels(row), cells, bar, row.get("depth", 0)))
+    titles = [str(units.COLUMNS[column].title) for column in columns]
+    return Table(section.kind.headings, columns, titles, lines)
 
 
-def _measure(section: Section, row: Row) -> str:
-    return dict(zip(section.kind.parts, section.keys(row), strict=False)).get("measure", "")
+def _find_measure(section: Section, row: Row) -> str:
+    """Name the timing that a row is about, such as LCP. It is blank in other sections."""
+    keys = dict(zip(section.kind.parts, section.keys(row), strict=False))
+    return keys.get("measure", "")
 
 
-def _cell(row: Row, column: str, is_sorted: bool, measure: str) -> Cell:
-    """Those who came back are shown as a share."""
-    value, text = row[column], units.amount(row[column], units.written_as(column, measure))
-    if column.startswith("after_") and value is not None:
+def _make_cell(row: Row, column: str, is_sorted: bool, measure: str) -> Cell:
+    """Write one number of a row. Counts of those who came back are shown as shares."""
+    value = row[column]
+    text = units.amount(value, units.written_as(column, measure))
+    if value is None:
+        return Cell(text, is_sorted)
+    if column.startswith("after_"):
         return Cell(units.percent(100 * value / row["visitors"]), is_sorted, shade(value, row["visitors"]))
-    if column.startswith("returning_") and value is not None and (everyone := row[column.removeprefix("returning_")]):
-        text = f"{text} ({units.percent(100 * value / everyone)})"
+    if column.startswith("returning_"):
+        everyone = row[column.removeprefix("returning_")]
+        if everyone:
+            text = f"{text} ({units.percent(100 * value / everyone)})"
     return Cell(text, is_sorted)

@@ -1,4 +1,4 @@
-"""`reports.wording.units`, for templates."""
+"""Template filters that write numbers as `reports.wording.units` does."""
 
 from django import template
 

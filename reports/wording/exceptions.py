@@ -1,21 +1,23 @@
-"""How a report is refused."""
+"""The exceptions with which a report is refused. Each carries its HTTP status."""
 
 from django.utils.translation import gettext as _
 
 
 class BadQuery(Exception):
-    """The message is for whoever asked."""
+    """A report can't be made as it was asked for. The message is for whoever asked."""
 
     status = 400
 
 
 class Busy(BadQuery):
-    """It would be made if it were asked for again in a moment."""
+    """The reader has too many reports running. The same query may succeed in a moment."""
 
     status = 429
 
 
 class ForStaff(BadQuery):
+    """A customer asked for the raw or error logs of a site whose addresses are masked."""
+
     status = 403
 
     def __init__(self, site: str) -> None:

@@ -1,4 +1,4 @@
-"""Keys as people read them."""
+"""The labels that people read in place of stored keys, such as "Germany" for "DE"."""
 
 from http import HTTPStatus
 
@@ -9,6 +9,7 @@ from django.utils.translation import gettext_lazy as _
 
 from ingest.frames.special_keys import BOTS, DIRECT, NONE, NOT_LOGGED, OTHER, SCANNERS, UNKNOWN
 
+# The labels of special keys. A dimension's own labels, below, take precedence.
 _ANYWHERE = {
     DIRECT: _("Direct or unknown"),
     BOTS: _("Bots"),
@@ -50,45 +51,52 @@ _BY_DIMENSION = {
     },
     "all": {"all": _("All")},
 }
-RELABELLED = {*_BY_DIMENSION, "status", "hour", "hour_of_week", "country", "region", "city"} - {
-    "failure",
-    "linked_from",
-}
-_PHRASES = {str(status.value): status.phrase for status in HTTPStatus}
+# The dimensions in which an ordinary key, and not only a special one, may have a label. A search looks at these labels.
+RELABELLED = {*_BY_DIMENSION, "status", "hour", "hour_of_week", "country", "region", "city"}
+RELABELLED -= {"failure", "linked_from"}
+_STATUS_PHRASES = {str(status.value): status.phrase for status in HTTPStatus}
 
 
 def of_key(key: str, dimension: str) -> str:
-    """`dimension` may also name a section whose keys are of no dimension."""
-    if label := _BY_DIMENSION.get(dimension, {}).get(key) or _ANYWHERE.get(key):
+    """Return the label of a key, or the key itself if it has none.
+
+    `dimension` may also name a section whose keys are of no dimension.
+    """
+    label = _BY_DIMENSION.get(dimension, {}).get(key) or _ANYWHERE.get(key)
+    if label:
         return str(label)
     match dimension:
-        case "status" if key in _PHRASES:
-            return f"{key} {_PHRASES[key]}"
+        case "status" if key in _STATUS_PHRASES:
+            return f"{key} {_STATUS_PHRASES[key]}"
         case "hour" if key.isdigit():
             return f"{key}:00"
         case "hour_of_week":
-            return f"{of_key(key[0], 'weekday')} {key[2:]}:00"
+            weekday, hour = key[0], key[2:]  # the key is like "1-09"
+            return f"{of_key(weekday, 'weekday')} {hour}:00"
         case "country" | "region" | "city":
             place, comma, code = key.rpartition(", ")
-            return f"{place}{comma}{country(code)}"
+            return f"{place}{comma}{name_country(code)}"
     return key
 
 
-def keys_by_label(dimension: str) -> dict[str, str]:
-    """Of the keys that stand for no logged text, by their labels in small letters."""
-    known = {**{key: _ANYWHERE[key] for key in (DIRECT, BOTS, SCANNERS, UNKNOWN)}, **_BY_DIMENSION.get(dimension, {})}
+def find_keys_by_label(dimension: str) -> dict[str, str]:
+    """Map a dimension's labels, in small letters, back to their keys, so that a filter may name either."""
+    known = {key: _ANYWHERE[key] for key in (DIRECT, BOTS, SCANNERS, UNKNOWN)}
+    known.update(_BY_DIMENSION.get(dimension, {}))
     return {str(label).lower(): key for key, label in known.items()}
 
 
-def country(code: str) -> str:
-    return countries().get(code, code)
+def name_country(code: str) -> str:
+    """Return a country's name in the active language, or the code if it names no country."""
+    return get_country_names().get(code, code)
 
 
-def countries() -> dict[str, str]:
-    return _locale().territories  # type: ignore[return-value]
+def get_country_names() -> dict[str, str]:
+    """Return the names of all countries in the active language, by their codes."""
+    return _get_locale().territories  # type: ignore[return-value]
 
 
-def _locale() -> Locale:
+def _get_locale() -> Locale:
     try:
         return Locale((get_language() or "en").partition("-")[0])
     except UnknownLocaleError:

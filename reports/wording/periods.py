@@ -15,22 +15,27 @@ Range = tuple[date, date]
 
 @dataclass(frozen=True)
 class Preset:
+    """A period that the date picker offers, with the key that picks it."""
+
     title: str | Promise
     shortcut: str
     days: Callable[[date, Range], Range]  # from today, and the first and last days that have data
 
 
 def month_start(day: date, months_on: int = 0) -> date:
+    """Return the first day of this day's month, or of a month that many later. `months_on` may be negative."""
     year, month = divmod(day.year * 12 + day.month - 1 + months_on, 12)
     return date(year, month + 1, 1)
 
 
 def month_end(day: date, months_on: int = 0) -> date:
+    """Return the last day of this day's month, or of a month that many later."""
     start = month_start(day, months_on)
     return start.replace(day=monthrange(start.year, start.month)[1])
 
 
 def last_days(count: int, until: date) -> Range:
+    """Return the range of `count` days whose last day is `until`."""
     return until - timedelta(count - 1), until
 
 
@@ -49,7 +54,10 @@ PRESETS = {
 
 
 def stepped(first: date, last: date, direction: int, *, by_months: bool = False) -> Range | None:
-    """The range next door: whole months step by months. None at the ends of the calendar."""
+    """Return the range just after (direction 1) or before (-1) this one, or None at the ends of the calendar.
+
+    A range of whole months steps by months, although they differ in length.
+    """
     try:
         if by_months or (first, last) == (month_start(first), month_end(last)):
             months = (last.year - first.year) * 12 + last.month - first.month + 1
@@ -61,7 +69,11 @@ def stepped(first: date, last: date, direction: int, *, by_months: bool = False)
 
 
 def describe(first: date, last: date) -> str:
+    """Put a range of days into words. Within one year, the year is written only once."""
     if first == last:
         return date_format(first, gettext("D j M Y"))
-    start = date_format(first, gettext("j M") if first.year == last.year else gettext("j M Y"))
-    return f"{start} – {date_format(last, gettext('j M Y'))}"
+    with_year = gettext("j M Y")
+    start_format = with_year
+    if first.year == last.year:
+        start_format = gettext("j M")
+    return f"{date_format(first, start_format)} – {date_format(last, with_year)}"

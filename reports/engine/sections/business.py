@@ -28,25 +28,33 @@ GROUP BY 1, 2
 """
 
 
-def _kind(name: str, title: str, heading: str, period_length: int) -> Kind:
+def _make_kind(name: str, title: str, heading: str, period_length: int) -> Kind:
+    """Declare a section that adds up the figures by period.
+
+    A period is named by the first `period_length` characters of its days, like 2026-03. With 0, it is the whole range.
+    """
+
     def rows(material: Material) -> pl.DataFrame:
         days = BusinessFigure.objects.filter(material.vhost_days).values_list("vhost", "day", "name")
         inner, parameters = days.annotate(total=Sum("value")).query.sql_with_params()
         with connection.cursor() as cursor:
             cursor.execute(_ROWS.format(inner), [period_length, *parameters])
             found = pl.DataFrame(cursor.fetchall(), schema=_COLUMNS, orient="row").sort("period", "figure")
-        if material.source is not material.stored:
+        if material.source is not material.stored:  # the traffic is filtered, but the figures can't be
             found = found.with_columns(pl.lit(None, _COLUMNS[column]).alias(column) for column in _OF_TRAFFIC)
         if not period_length:
             return found.drop("period").rename({"figure": "key"})
         return found.select(pl.format("{} | {}", "period", "figure").alias("key"), pl.all())
 
+    columns = ["value", "days", "per_1000_pages", "per_1000_visits"]
+    if name == "business_daily":
+        columns.remove("days")
     return Kind(
         name,
         title,
         rows,
         heading=heading,
-        columns=("value", *["days"] * (name != "business_daily"), "per_1000_pages", "per_1000_visits"),
+        columns=tuple(columns),
         order="",
         confidential=True,
         filtered_note=_("Business figures belong to a whole site and can't be filtered, so their ratios are left out."),
@@ -54,8 +62,8 @@ def _kind(name: str, title: str, heading: str, period_length: int) -> Kind:
 
 
 KINDS = [
-    _kind("business", _("Business figures"), _("Figure"), 0),
-    _kind("business_daily", _("Business figures by day"), _("Day and figure"), 10),
-    _kind("business_monthly", _("Business figures by month"), _("Month and figure"), 7),
-    _kind("business_yearly", _("Business figures by year"), _("Year and figure"), 4),
+    _make_kind("business", _("Business figures"), _("Figure"), 0),
+    _make_kind("business_daily", _("Business figures by day"), _("Day and figure"), 10),
+    _make_kind("business_monthly", _("Business figures by month"), _("Month and figure"), 7),
+    _make_kind("business_yearly", _("Business figures by year"), _("Year and figure"), 4),
 ]

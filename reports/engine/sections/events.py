@@ -13,48 +13,65 @@ from reports.engine.sections.kind import Kind, Material
 from reports.engine.sources import SectionData
 
 _ACTIONS = LISTINGS["event_actions"]
-_KNOWN = ~col("user").is_in([NONE, OTHER])
+_HAS_USER = ~col("user").is_in([NONE, OTHER])
 
 
-def _with_users(source: SectionData, name: str, *, by_day: bool = False) -> pl.DataFrame:
+def _read_with_users(source: SectionData, name: str, *, by_day: bool = False) -> pl.DataFrame:
+    """Read a list of events, and move the last part of each key into the column `user`."""
     pieces = col("key").str.split(SEPARATOR).list
     key = pieces.head(len(LISTINGS[name].by) - 1).list.join(SEPARATOR)
     return source.rows(name, by_day=by_day).with_columns(key=key, user=pieces.last())
 
 
-def _kind(name: str, title: str, listing: str = "", key: pl.Expr | None = None, *, by_day: bool = False) -> Kind:
+def _make_kind(name: str, title: str, listing: str = "", key: pl.Expr | None = None, *, by_day: bool = False) -> Kind:
+    """Declare a section that counts events and their distinct users.
+
+    It reads the stored list of its own name, or `listing`. Its rows have that list's keys, or are grouped by `key`.
+    """
     stored = LISTINGS[listing or name]
+    parts: tuple[str, ...] = ()
+    order = ""
+    if key is None:
+        key = col("key")
+        parts = tuple(dimension.name for dimension in stored.by[:-1])  # the last is the user
+        order = "count"
+    elif by_day:
+        parts = ("day",)
 
     def rows(material: Material) -> pl.DataFrame:
-        found = _with_users(material.source, stored.name, by_day=by_day)
-        users, cut = col("user").filter(_KNOWN).n_unique().cast(pl.Int64), (col("user") == OTHER).any()
-        groups = found.group_by(key=col("key") if key is None else key)
-        return groups.agg(col("count").sum(), users=users, cut=cut).sort("key")
+        found = _read_with_users(material.source, stored.name, by_day=by_day)
+        users = col("user").filter(_HAS_USER).n_unique().cast(pl.Int64)
+        cut = (col("user") == OTHER).any()
+        return found.group_by(key=key).agg(col("count").sum(), users=users, cut=cut).sort("key")
 
-    parts = tuple(dimension.name for dimension in stored.by[:-1]) if key is None else ("day",) * by_day
-    order = "count" * (key is None)
-    return Kind(name, title, rows, parts, "", ("count", "users"), order, "event", listing=stored, by_day=by_day)
+    columns = ("count", "users")
+    return Kind(name, title, rows, parts, columns=columns, order=order, needs="event", listing=stored, by_day=by_day)
 
 
-def _retention(material: Material) -> pl.DataFrame:
-    before = (material.day_before() or (None,))[0]
-    days = [_with_users(source, _ACTIONS.name, by_day=True) for source in (material.source, before) if source]
-    users = pl.concat(days).filter(_KNOWN).select("day", id="user")
-    return retention.returning(material, days[0], {"users": users}).with_columns(cut=OTHER in days[0]["user"])
+def _count_returning_users(material: Material) -> pl.DataFrame:
+    """Count each day's users, and those of them who were there the day before."""
+    day_before = material.day_before()
+    events = _read_with_users(material.source, _ACTIONS.name, by_day=True)
+    parts = [events]
+    if day_before:
+        parts.append(_read_with_users(day_before.source, _ACTIONS.name, by_day=True))
+    users = pl.concat(parts).filter(_HAS_USER).select("day", id="user")
+    rows = retention.count_returning(material, events, {"users": users})
+    return rows.with_columns(cut=OTHER in events["user"])
 
 
 KINDS = [
-    replace(_kind("events", _("Events"), _ACTIONS.name, pl.lit("all")), heading=_("Events")),
-    _kind("events_daily", _("Events by day"), _ACTIONS.name, col("day").dt.strftime("%F"), by_day=True),
-    _kind("event_actions", _("Events by action")),
-    _kind("event_platforms", _("Events by platform")),
-    _kind("event_devices", _("Events by device")),
-    _kind("event_values", _("Events by value")),
-    _kind("event_countries", _("Events by country")),
-    _kind("event_cities", _("Events by city")),
+    replace(_make_kind("events", _("Events"), _ACTIONS.name, pl.lit("all")), heading=_("Events")),
+    _make_kind("events_daily", _("Events by day"), _ACTIONS.name, col("day").dt.strftime("%F"), by_day=True),
+    _make_kind("event_actions", _("Events by action")),
+    _make_kind("event_platforms", _("Events by platform")),
+    _make_kind("event_devices", _("Events by device")),
+    _make_kind("event_values", _("Events by value")),
+    _make_kind("event_countries", _("Events by country")),
+    _make_kind("event_cities", _("Events by city")),
     replace(
-        _kind("event_retention", _("Users from the day before"), _ACTIONS.name, col("day"), by_day=True),
-        rows=_retention,
+        _make_kind("event_retention", _("Users from the day before"), _ACTIONS.name, col("day"), by_day=True),
+        rows=_count_returning_users,
         columns=("users", "returning_users"),
     ),
 ]

@@ -11,26 +11,38 @@ from django.utils.translation import gettext as _
 from ingest.counting.dimensions import DIMENSIONS, Listing
 from reports.engine.sources import SectionData
 
-PLAIN = ("requests", "pages", "visits", "bytes")
+PLAIN = ("requests", "pages", "visits", "bytes")  # the columns of most sections
+
+
+@dataclass(frozen=True)
+class DayBefore:
+    """The numbers of the day before a report's range, which tell who came back on its first day."""
+
+    source: SectionData  # with the report's filters
+    stored: SectionData  # never filtered
 
 
 @dataclass(frozen=True)
 class Material:
-    source: SectionData
+    """All that a section may make its rows from."""
+
+    source: SectionData  # with the report's filters
     stored: SectionData  # never filtered
-    day_before: Callable[[], tuple[SectionData, SectionData] | None]  # likewise, both
+    day_before: Callable[[], DayBefore | None]  # a function, as few sections need it
     first: date
-    last: date  # of its days that have ended
-    vhosts: dict[int, str]
+    last: date  # the last of the report's days that has ended
+    vhosts: dict[int, str]  # names by id
     vhost_days: Q
     measure: str = ""  # the only one of the timings that is wanted
 
 
 @dataclass(frozen=True)
 class Kind:
+    """The declaration of one section: how its rows are made, and how they are shown."""
+
     name: str
     title: str
-    # `key`, numbers, and perhaps `cut`, if a row lacks what was too much to keep
+    # Makes all rows, with `key` and numbers. A further column `cut` may flag rows that lack what was too much to keep.
     rows: Callable[[Material], pl.DataFrame]
     parts: tuple[str, ...] = ()  # the dimensions that its keys are of
     heading: str = ""  # of its keys, if they are of no dimension
@@ -49,13 +61,18 @@ class Kind:
 
     @property
     def private(self) -> bool:
-        """No share link shows it."""
+        """Whether share links must not show this section."""
         return self.confidential or any(DIMENSIONS[name].private for name in self.parts if name in DIMENSIONS)
 
     @property
     def headings(self) -> list[str]:
-        return (
-            [_("Range") if name == "range" else _(DIMENSIONS[name].title) for name in self.parts]
-            if not self.heading
-            else [_(self.heading)]
-        )
+        """The titles of the columns that hold a row's keys."""
+        if self.heading:
+            return [_(self.heading)]
+        headings = []
+        for name in self.parts:
+            if name == "range":  # of a timing's distribution. It is no dimension
+                headings.append(_("Range"))
+            else:
+                headings.append(_(DIMENSIONS[name].title))
+        return headings

@@ -18,24 +18,33 @@ RATINGS = ("good", "fair", "poor")
 Finish = Callable[[pl.DataFrame], pl.DataFrame]
 
 
-def _statistics(buckets: pl.DataFrame) -> pl.DataFrame:
+def _find_statistics(buckets: pl.DataFrame) -> pl.DataFrame:
+    """Work out the count, mean and percentiles of each key from the buckets of its histogram."""
     mean = (col("microseconds").sum() / col("count").sum() / 1000).round(3)
     rows = buckets.sort("ms").group_by("key").agg(col("count").sum(), mean=mean, **scales.percentiles(PERCENTS))
     return rows.with_columns(col(STATISTICS[2:]).round(3))
 
 
-def _vitals(buckets: pl.DataFrame) -> pl.DataFrame:
-    """The limits are edges of buckets, so the shares are exact."""
+def _rate_vitals(buckets: pl.DataFrame) -> pl.DataFrame:
+    """Work out each Web Vital's statistics, and its shares of good, fair and poor values.
+
+    The limits between the ratings are edges of buckets, so the shares are exact.
+    """
     buckets = buckets.filter(col("key").is_in(list(scales.VITALS)))
-    good, fair = (col("key").replace_strict({name: tops[n] for name, tops in scales.VITALS.items()}) for n in (0, 1))
-    rating = (col("ms") > good).cast(pl.Int8) + (col("ms") > fair).cast(pl.Int8)
-    shares = buckets.with_columns(rating=rating).group_by("key")
-    percents = {name: 100 * col("count").filter(rating=n).sum() / col("count").sum() for n, name in enumerate(RATINGS)}
-    rows = _statistics(buckets).join(shares.agg(**percents), on="key").with_columns(col(RATINGS).round(2))
+    good_up_to = col("key").replace_strict({name: tops[0] for name, tops in scales.VITALS.items()})
+    fair_up_to = col("key").replace_strict({name: tops[1] for name, tops in scales.VITALS.items()})
+    # The number of limits that a bucket is over is its place in RATINGS.
+    rating = (col("ms") > good_up_to).cast(pl.Int8) + (col("ms") > fair_up_to).cast(pl.Int8)
+    percents = {}
+    for number, name in enumerate(RATINGS):
+        percents[name] = 100 * col("count").filter(rating=number).sum() / col("count").sum()
+    shares = buckets.with_columns(rating=rating).group_by("key").agg(**percents)
+    rows = _find_statistics(buckets).join(shares, on="key").with_columns(col(RATINGS).round(2))
     return rows.sort(col("key").cast(pl.Enum(list(scales.VITALS))))
 
 
-def _distribution(buckets: pl.DataFrame) -> pl.DataFrame:
+def _sum_by_range(buckets: pl.DataFrame) -> pl.DataFrame:
+    """Add up each measure's buckets into a few ranges of time, each with its share."""
     ranges = scales.TIMINGS.coded(buckets["ms"])
     rows = buckets.with_columns(range=ranges.texts(), rank=ranges.codes).group_by("key", "rank", "range")
     found = rows.agg(col("count").sum()).sort("key", "rank")
@@ -43,41 +52,52 @@ def _distribution(buckets: pl.DataFrame) -> pl.DataFrame:
     return found.select((col("key") + SEPARATOR + col("range")).alias("key"), "count", share=share)
 
 
-def _kind(name: str, title: str, listing: str = "", finish: Finish = _statistics, *, by_day: bool = False) -> Kind:
+def _make_kind(
+    name: str, title: str, listing: str = "", finish: Finish = _find_statistics, *, by_day: bool = False
+) -> Kind:
+    """Declare a section whose rows `finish` makes from the histograms in the list of its own name, or in `listing`."""
     stored = LISTINGS[listing or name]
-    parts = (*["day"] * by_day, *(dimension.name for dimension in stored.by), "measure")
+    parts = (*(dimension.name for dimension in stored.by), "measure")
+    if by_day:
+        parts = ("day", *parts)
 
     def rows(material: Material) -> pl.DataFrame:
-        found, pieces = material.source.rows(stored.name, by_day=by_day), col("key").str.split(SEPARATOR)
+        found = material.source.rows(stored.name, by_day=by_day)
+        # A stored key holds the list's dimensions, then the measure, and last the bucket.
+        pieces = col("key").str.split(SEPARATOR)
         if material.measure:
             found = found.filter(pieces.list.get(-2) == material.measure)
         key = pieces.list.head(len(stored.by) + 1).list.join(SEPARATOR)
+        if by_day:
+            key = pl.format("{}{}{}", "day", pl.lit(SEPARATOR), key)
         # The mean of a bucket is within 1% of all in it, and is exact if they are equal.
-        buckets = found.with_columns(
-            key=pl.format("{}{}{}", "day", pl.lit(SEPARATOR), key) if by_day else key,
-            ms=col("microseconds") / col("count") / 1000,
-        )
+        buckets = found.with_columns(key=key, ms=col("microseconds") / col("count") / 1000)
         done = finish(buckets).with_columns(cut=col("key").str.split(SEPARATOR).list.contains(OTHER))
-        return done.sort("key") if by_day else done
+        if by_day:
+            return done.sort("key")
+        return done
 
-    order = "" if by_day or finish is not _statistics else "count"
-    return Kind(name, title, rows, parts, "", STATISTICS, order, "timed_page", listing=stored, by_day=by_day)
+    has_own_order = by_day or finish is not _find_statistics
+    order = "" if has_own_order else "count"
+    return Kind(
+        name, title, rows, parts, columns=STATISTICS, order=order, needs="timed_page", listing=stored, by_day=by_day
+    )
 
 
 KINDS = [
-    _kind("timings", _("Timings")),
-    replace(_kind("web_vitals", _("Web Vitals"), "timings", _vitals), columns=("p75", *RATINGS, "count")),
+    _make_kind("timings", _("Timings")),
+    replace(_make_kind("web_vitals", _("Web Vitals"), "timings", _rate_vitals), columns=("p75", *RATINGS, "count")),
     replace(
-        _kind("timing_distribution", _("Distribution of timings"), "timings", _distribution),
+        _make_kind("timing_distribution", _("Distribution of timings"), "timings", _sum_by_range),
         parts=("measure", "range"),
         columns=("count", "share"),
     ),
-    _kind("timings_daily", _("Timings by day"), "timings", by_day=True),
-    replace(_kind("timings_hourly", _("Timings by hour"), by_day=True), most_days=31),
-    replace(_kind("timings_by_minute", _("Timings by minute"), by_day=True), most_days=2),
-    _kind("timings_by_page", _("Timings by page")),
-    _kind("timings_by_browser", _("Timings by browser")),
-    _kind("timings_by_device", _("Timings by device")),
-    _kind("timings_by_country", _("Timings by country")),
-    _kind("timings_by_server", _("Timings by server")),
+    _make_kind("timings_daily", _("Timings by day"), "timings", by_day=True),
+    replace(_make_kind("timings_hourly", _("Timings by hour"), by_day=True), most_days=31),
+    replace(_make_kind("timings_by_minute", _("Timings by minute"), by_day=True), most_days=2),
+    _make_kind("timings_by_page", _("Timings by page")),
+    _make_kind("timings_by_browser", _("Timings by browser")),
+    _make_kind("timings_by_device", _("Timings by device")),
+    _make_kind("timings_by_country", _("Timings by country")),
+    _make_kind("timings_by_server", _("Timings by server")),
 ]

@@ -1,3 +1,5 @@
+"""`daybook figures`: storing and removing business figures."""
+
 import json
 import sys
 from dataclasses import asdict
@@ -16,7 +18,8 @@ class Command(Subcommand):
     help = "Store the daily business figures of a CSV, XLSX or JSON file, or remove some."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        add, what = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
+        add = parser.add_argument
+        what = parser.add_mutually_exclusive_group(required=True)
         what.add_argument("file", nargs="?", metavar="FILE", help="or - for standard input")
         what.add_argument("--remove", action="store_true", help="needs --vhost, --from and --to")
         add("--preview", action="store_true", help="only say what would change")
@@ -32,29 +35,42 @@ class Command(Subcommand):
         add("--to", dest="last", default="", metavar="DAY")
 
     def handle(self, *args: Any, file: str | None, preview: bool, **options: Any) -> None:
-        removal = [options[name] for name in ("figure", "first", "last")]
-        if file and any(removal):
+        if file and (options["figure"] or options["first"] or options["last"]):
             raise CommandError("--figure, --from and --to go with --remove. A file is stored whole.")
         try:
             if file is None:
-                rows = storing.selected(Operator(), options["vhost"], *removal)
-                count = rows.count() if preview else rows.delete()[0]
-                result, lines = {"removed": count, "stored": not preview}, [f"{count:,} removed."]
+                result, lines = _remove_figures(options, preview=preview)
             else:
-                with sys.stdin.buffer if file == "-" else Path(file).open("rb") as opened:
-                    data = opened.read(sheets.MOST_BYTES + 1)
-                outcome = storing.take(file, data, reading.Options.of(options), preview=preview)
-                result, lines = asdict(outcome), _described(outcome)
+                outcome = storing.take(file, _read_file(file), reading.Options.of(options), preview=preview)
+                result = asdict(outcome)
+                lines = _describe_outcome(outcome)
         except (BadQuery, UnknownVhost) as error:
             raise CommandError(str(error)) from error
-        lines += ["This was a preview: nothing has changed."] * preview
-        self.stdout.write(json.dumps(result, default=str) if options["json"] else "\n".join(lines))
+        if preview:
+            lines.append("This was a preview: nothing has changed.")
+        if options["json"]:
+            self.stdout.write(json.dumps(result, default=str))
+        else:
+            self.stdout.write("\n".join(lines))
 
 
-def _described(outcome: storing.Outcome) -> list[str]:
-    return [
-        *(f"{what.capitalize()}: {how}" for what, how in outcome.read_as.items() if how),
-        *(f"Left out: {what}" for what in outcome.left_out),
-        *("{figure}: {total} in all, from {first} to {last}".format_map(each) for each in outcome.figures),
-        f"{outcome.in_words()}.",
-    ]
+def _remove_figures(options: dict[str, Any], *, preview: bool) -> tuple[dict[str, Any], list[str]]:
+    """Remove the chosen figures, or only count them. Return the result for JSON, and as lines of text."""
+    rows = storing.select_figures(Operator(), options["vhost"], options["figure"], options["first"], options["last"])
+    count = storing.remove_figures(rows, preview=preview)
+    return {"removed": count, "stored": not preview}, [f"{count:,} removed."]
+
+
+def _read_file(name: str) -> bytes:
+    """Read a file, or standard input for "-". One byte past the limit is enough to refuse it."""
+    file = sys.stdin.buffer if name == "-" else Path(name).open("rb")  # noqa: SIM115
+    with file:
+        return file.read(sheets.MOST_BYTES + 1)
+
+
+def _describe_outcome(outcome: storing.Outcome) -> list[str]:
+    lines = [f"{what.capitalize()}: {how}" for what, how in outcome.read_as.items() if how]
+    lines += [f"Left out: {what}" for what in outcome.left_out]
+    lines += ["{figure}: {total} in all, from {first} to {last}".format_map(each) for each in outcome.figures]
+    lines.append(f"{outcome.in_words()}.")
+    return lines

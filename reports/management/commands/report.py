@@ -1,8 +1,10 @@
+"""`daybook report`: printing or saving a report."""
+
 import shutil
 import sys
 from io import TextIOWrapper
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from django.core.management import CommandError, CommandParser
 
@@ -54,38 +56,50 @@ class Command(Subcommand):
                 by=options["by"],
                 sort=options["sort"],
             )
-            format = renderers.format_named(options["format"] or _format_of(output))
+            format = renderers.format_named(options["format"] or _guess_format(output))
             if not (output or format.is_text) and self.stdout.isatty():
                 raise CommandError("This format is not for a terminal. Add --output FILE.")
             verdicts.check()  # no worker may be running to do these
             summarise_stale(asked.vhost_days())
             made = renderers.produce(asked, format)
         except UnknownVhost as error:
-            raise CommandError(f"{printable(str(error))} {_known_vhosts()}") from error
+            raise CommandError(f"{printable(str(error))} {_describe_known_vhosts()}") from error
         except query.BadQuery as error:
             raise CommandError(printable(str(error))) from error
-        for note in gaps.in_words(gaps.of(asked)) if format.of_detail else []:
-            self.stderr.write(note)
+        if format.of_detail:  # such a file has no place for notes
+            for note in gaps.in_words(gaps.of(asked)):
+                self.stderr.write(note)
         audit.record(None, audit.EXPORT, f"{format.file_name(asked)} by daybook report")
         with made:
-            if output:
-                with output.open("wb") as file:
-                    shutil.copyfileobj(made, file)
-            elif format.is_text and not format.streams:
-                text = TextIOWrapper(made, encoding="utf-8", newline="")
-                while part := text.read(1 << 20):
-                    self.stdout.write(part, ending="")
-            else:
-                shutil.copyfileobj(made, sys.stdout.buffer)
+            self._write_out(made, format, output)
+
+    def _write_out(self, made: IO[bytes], format: renderers.Format, output: Path | None) -> None:
+        if output:
+            with output.open("wb") as file:
+                shutil.copyfileobj(made, file)
+        elif format.is_text and not format.streams:  # a log's own lines need not be valid UTF-8
+            text = TextIOWrapper(made, encoding="utf-8", newline="")
+            while part := text.read(1 << 20):
+                self.stdout.write(part, ending="")
+        else:
+            shutil.copyfileobj(made, sys.stdout.buffer)
 
 
-def _format_of(output: Path | None) -> str:
-    ending = output.suffix.lower().removeprefix(".") if output else ""
-    return next((name for name, format in renderers.FORMATS.items() if format.extension == ending), "text")
+def _guess_format(output: Path | None) -> str:
+    """Name the format that a file's ending stands for, or else "text"."""
+    if output:
+        ending = output.suffix.lower().removeprefix(".")
+        for name, format in renderers.FORMATS.items():
+            if format.extension == ending:
+                return name
+    return "text"
 
 
-def _known_vhosts() -> str:
+def _describe_known_vhosts() -> str:
     names = list(visible_vhosts(Operator()).values_list("name", flat=True)[: VHOSTS_LISTED + 1])
     if not names:
         return "No logs are loaded yet: run `daybook ingest PATH`."
-    return f"The vhosts are {', '.join(names[:VHOSTS_LISTED])}{' and more' if names[VHOSTS_LISTED:] else ''}."
+    listed = ", ".join(names[:VHOSTS_LISTED])
+    if len(names) > VHOSTS_LISTED:
+        listed += " and more"
+    return f"The vhosts are {listed}."

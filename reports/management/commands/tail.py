@@ -1,3 +1,5 @@
+"""`daybook tail`: printing and following the error logs."""
+
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -35,22 +37,36 @@ class Command(Subcommand):
         add("--to", dest="last", default="", metavar="TIME")
 
     def handle(self, *args: Any, vhost: list[str], first: str, last: str, **options: Any) -> None:
-        def ask() -> query.ErrorQuery:
+        def make_query() -> query.ErrorQuery:
             sites = query.Sites.of(Operator(), vhost, unplaced=options["unplaced"])
-            chosen = {f"{name}s": options[name] for name in ("level", "server", "file")}
-            return query.parse(sites, first, last, search=options["search"], **chosen)
+            return query.parse(
+                sites,
+                first,
+                last,
+                search=options["search"],
+                levels=options["level"],
+                servers=options["server"],
+                files=options["file"],
+            )
 
         name_routes.reconcile()  # no worker may be running to do it
         try:
             count = parse_count(options["lines"], "number of events", least=0)
-            follower = Follower(ask) if options["follow"] else None
-            search = follower.beginning if follower else Search(ask())
-            self._print(map(str, reversed(search.newest(count) if count else [])))
-            while follower:
+            if not options["follow"]:
+                self._print_newest(Search(make_query()), count)
+                return
+            follower = Follower(make_query)
+            self._print_newest(follower.beginning, count)
+            while True:
                 time.sleep(SECONDS_BETWEEN_LOOKS)
                 self._print(follower.news())
         except (UnknownVhost, BadQuery) as error:
             raise CommandError(printable(str(error))) from error
+
+    def _print_newest(self, search: Search, count: int) -> None:
+        if count:
+            oldest_first = reversed(search.newest(count))
+            self._print(map(str, oldest_first))
 
     def _print(self, texts: Iterable[str]) -> None:
         for text in texts:

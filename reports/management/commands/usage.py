@@ -1,3 +1,5 @@
+"""`daybook usage`: each customer's usage in a month, for billing."""
+
 import sys
 from pathlib import Path
 from typing import Any
@@ -24,9 +26,11 @@ class Command(Subcommand):
         add("--output", type=Path, metavar="FILE", help="write here, not to standard output")
 
     def handle(self, *args: Any, month: str, search: str, format: str, output: Path | None, **options: Any) -> None:
+        if not format and output:
+            format = output.suffix.removeprefix(".")
         try:
             first = usage.parse_month(month)
-            format = billing.format_named(format or (output and output.suffix[1:]) or "csv")
+            format = billing.format_named(format or "csv")
         except BadQuery as error:
             raise CommandError(str(error)) from error
         if format == "xlsx" and not output and self.stdout.isatty():
@@ -36,7 +40,7 @@ class Command(Subcommand):
         found = usage.of(first, usage.accounts_in(first, search))
         data = billing.WRITERS[format](found)
         for note in found.notes:
-            self.stderr.write(note, str)
+            self.stderr.write(note, style_func=str)  # not in the colour of errors
         if output:
             output.write_bytes(data)
         elif format == "xlsx":

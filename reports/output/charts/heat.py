@@ -11,7 +11,9 @@ from reports.wording import labels, units
 
 
 @dataclass
-class Cell:
+class HeatCell:
+    """One hour of the week in the heat map."""
+
     weekday: str
     hour: str
     text: str
@@ -19,17 +21,19 @@ class Cell:
     link: str = ""
 
 
-def heat(rows: list[Row], measure: str) -> list[tuple[str, list[Cell]]]:
-    """Each weekday's name and its 24 cells."""
+def heat(rows: list[Row], measure: str) -> list[tuple[str, list[HeatCell]]]:
+    """Lay out the rows of `hour_of_week` as each weekday's name and its 24 cells."""
     values = {row["key"]: row[measure] for row in rows}
     top = max([1, *values.values()])
 
-    def cell(weekday: str, hour: str) -> Cell:
-        value = values.get(key := f"{weekday}-{hour}", 0)
+    def make_cell(weekday: str, hour: str) -> HeatCell:
+        key = f"{weekday}-{hour}"
+        value = values.get(key, 0)
         text = f"{labels.of_key(key, 'hour_of_week')}: {units.amount(value, measure)}"
-        return Cell(weekday, hour, text, math.ceil(SHADES * value / top))
+        return HeatCell(weekday, hour, text, math.ceil(SHADES * value / top))
 
-    return [
-        (str(name), [cell(str(number + 1), f"{hour:02}") for hour in range(24)])
-        for number, name in WEEKDAYS_ABBR.items()
-    ]
+    days = []
+    for number, name in WEEKDAYS_ABBR.items():
+        weekday = str(number + 1)  # Django counts from 0, and keys from 1
+        days.append((str(name), [make_cell(weekday, f"{hour:02}") for hour in range(24)]))
+    return days

@@ -19,6 +19,8 @@ MOST_CITIES = 60
 
 @dataclass
 class Spot:
+    """A country, with its outline and shade, or a city, with its position and radius."""
+
     text: str
     link: str
     outline: str = ""
@@ -37,28 +39,43 @@ class World:
 def world(
     countries: list[Row], cities: list[Row], measure: str, link: Callable[[str, str], str] = lambda name, key: ""
 ) -> World:
-    def spot(name: str, key: str, value: int) -> Spot:
-        return Spot(f"{labels.of_key(key, name)}: {units.amount(value, measure)}", link(name, key) if value else "")
+    """Lay out the map. `link` gives the address that a place leads to, from its dimension and key."""
 
-    values = {row["key"]: row[measure] for row in countries if row["key"] in _outlines()}
-    lands, top = [], max(values.values(), default=0)
-    for code, outline in _outlines().items():
-        lands.append(land := spot("country", code, values.get(code, 0)))
-        land.outline, land.shade = outline, shade(values.get(code, 0), top)
+    def make_spot(dimension: str, key: str, value: int) -> Spot:
+        text = f"{labels.of_key(key, dimension)}: {units.amount(value, measure)}"
+        return Spot(text, link(dimension, key) if value else "")
+
+    values = {row["key"]: row[measure] for row in countries if row["key"] in _read_outlines()}
+    top_country = max(values.values(), default=0)
+    lands = []
+    for code, outline in _read_outlines().items():
+        value = values.get(code, 0)
+        land = make_spot("country", code, value)
+        land.outline = outline
+        land.shade = shade(value, top_country)
+        lands.append(land)
+
     placed = [row for row in cities if row["latitude"] is not None and row[measure]][:MOST_CITIES]
-    dots, top = [], max((row[measure] for row in placed), default=0)
+    top_city = max((row[measure] for row in placed), default=0)
+    dots = []
     for row in placed:
-        dots.append(dot := spot("city", row["key"], row[measure]))
-        dot.x, dot.y = round(row["longitude"] * 10), round(row["latitude"] * -10)
-        dot.radius = round(8 + 20 * math.sqrt(row[measure] / top))
+        dot = make_spot("city", row["key"], row[measure])
+        # The map's unit is a tenth of a degree, and its y runs south.
+        dot.x = round(row["longitude"] * 10)
+        dot.y = round(row["latitude"] * -10)
+        dot.radius = round(8 + 20 * math.sqrt(row[measure] / top_city))
+        dots.append(dot)
     return World(lands, dots)
 
 
 def shade(value: float, top: float) -> int:
-    """From 0, for nothing at all, to SHADES. By the square root, as a few rows have most of the traffic."""
-    return math.ceil(SHADES * math.sqrt(value / top)) if value else 0
+    """Pick a shade from 0, for nothing at all, to SHADES. It goes by the square root, as few rows have most traffic."""
+    if not value:
+        return 0
+    return math.ceil(SHADES * math.sqrt(value / top))
 
 
 @cache
-def _outlines() -> dict[str, str]:
+def _read_outlines() -> dict[str, str]:
+    """Read each country's SVG path, by its code."""
     return dict(json.loads(Path(__file__).with_name("world.json").read_text()))

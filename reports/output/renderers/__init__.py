@@ -1,4 +1,12 @@
-"""The forms that a report can take. Each is written from a `Report`, but for the requests themselves."""
+"""The output formats of a report, and `produce`, which makes the file in any of them.
+
+To add a format:
+
+1. Write a function `write(report, file)` in a module here. It writes a `Report` to a binary file, as `text.write` does.
+2. Add a `Format` that names it to `FORMATS` below.
+
+The command, the API, the report form and schedules then offer it.
+"""
 
 import pkgutil
 import tempfile
@@ -17,13 +25,15 @@ from reports.wording.exceptions import BadQuery
 
 @dataclass(frozen=True)
 class Format:
+    """One output format: what it is called, and which function writes it."""
+
     title: str | Promise
     extension: str
     content_type: str
     writer: str  # as module:function, imported when needed: a command that prints text starts sooner
     extra: tuple[str, ...] = ()  # sections that it needs in whole, whether or not they are shown
-    of_detail: bool = False  # its writer takes the query
-    streams: bool = False  # its writer returns a file that is made as it is read
+    of_detail: bool = False  # it lists single requests, so its writer takes (query, file, progress)
+    streams: bool = False  # its writer takes only the query, and returns a file that is made as it is read
     is_export: bool = False  # it holds all that Daybook has of the sites, whatever the days
 
     @property
@@ -31,24 +41,32 @@ class Format:
         return self.content_type.startswith(("text/", "application/json"))
 
     def file_name(self, query: Query) -> str:
-        sites = query.grants[0].vhost.name if len(query.grants) == 1 else f"{len(query.grants)}-sites"
+        """Name the file after the query's sites and days."""
+        sites = query.grants[0].vhost.name
+        if len(query.grants) > 1:
+            sites = f"{len(query.grants)}-sites"
         if self.is_export:
             return f"{sites}-export.zip"
-        kind = "-requests" + "-incomplete" * bool(gaps.of(query)) if self.of_detail else ""  # it has no place for notes
-        return f"{sites}-{query.first}-{query.last}{kind}.{self.extension}"
+        name = f"{sites}-{query.first}-{query.last}"
+        if self.of_detail:
+            name += "-requests"
+            if gaps.of(query):  # such a file has no place for notes
+                name += "-incomplete"
+        return f"{name}.{self.extension}"
 
 
 _XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
-_PLAIN, _CSV = "text/plain; charset=utf-8", "text/csv; charset=utf-8"
+_PLAIN = "text/plain; charset=utf-8"
+_CSV = "text/csv; charset=utf-8"
 FORMATS = {
-    "html": Format(_("Web page (HTML)"), "html", "text/html; charset=utf-8", f"{__name__}.documents:html"),
-    "pdf": Format("PDF", "pdf", "application/pdf", f"{__name__}.documents:pdf"),
+    "html": Format(_("Web page (HTML)"), "html", "text/html; charset=utf-8", f"{__name__}.documents:write_html"),
+    "pdf": Format("PDF", "pdf", "application/pdf", f"{__name__}.documents:write_pdf"),
     "xlsx": Format(_("Excel workbook (XLSX)"), "xlsx", _XLSX, f"{__name__}.workbook:write"),
     "csv": Format("CSV", "csv", _CSV, f"{__name__}.data:write_csv"),
     "json": Format("JSON", "json", "application/json", f"{__name__}.data:write_json"),
     "text": Format(_("Plain text"), "txt", _PLAIN, f"{__name__}.text:write"),
     "analog": Format(
-        _("Analog’s COMPUTER layout"), "dat", _PLAIN, f"{__name__}.analog:write", ("status", "five_minutes")
+        _("Analog’s COMPUTER layout"), "dat", _PLAIN, f"{__name__}.analog:write", extra=("status", "five_minutes")
     ),
     "detail-csv": Format(_("Every request, as CSV"), "csv", _CSV, f"{__name__}.detail:write_csv", of_detail=True),
     "detail-parquet": Format(
@@ -56,8 +74,7 @@ FORMATS = {
         "parquet",
         "application/vnd.apache.parquet",
         f"{__name__}.detail:write_parquet",
-        (),
-        True,
+        of_detail=True,
     ),
     "log": Format(
         _("The log’s own lines"), "log", "text/plain", f"{__name__}.raw:opened", of_detail=True, streams=True
@@ -67,15 +84,17 @@ _OTHER_NAMES = {"raw": "log", "computer": "analog", "txt": "text", "parquet": "d
 
 
 def format_named(text: str) -> Format:
+    """Find a format by its name or by another name that people use for it, or raise BadQuery."""
     name = text.strip().lower()
-    if found := FORMATS.get(_OTHER_NAMES.get(name, name)):
-        return found
+    name = _OTHER_NAMES.get(name, name)
+    if name in FORMATS:
+        return FORMATS[name]
     message = gettext("There is no format “%(name)s”. Choose from: %(choices)s.")
     raise BadQuery(message % {"name": text, "choices": ", ".join(FORMATS)})
 
 
 def produce(query: Query, format: Format, progress: Progress | None = None) -> IO[bytes]:
-    """The finished report, in a temporary file that goes when it is closed."""
+    """Make the report in this format, and return it as an open file that is deleted when it is closed."""
     limits.heavy()
     write = pkgutil.resolve_name(format.writer)
     if format.streams:
@@ -85,8 +104,10 @@ def produce(query: Query, format: Format, progress: Progress | None = None) -> I
         if format.of_detail:
             write(query, file, progress)
         else:
-            mapped = ("countries",) * ("countries" in query.sections)  # a map shows them all, whatever the limit
-            write(report.run(replace(query, extra=format.extra + mapped), progress), file)
+            extra = format.extra
+            if "countries" in query.sections:  # a map shows them all, whatever the limit
+                extra += ("countries",)
+            write(report.run(replace(query, extra=extra), progress), file)
         file.seek(0)
     except BaseException:
         file.close()

@@ -13,7 +13,7 @@ from ingest.enrich import scales
 from ingest.frames.special_keys import BOTS, NONE, UNKNOWN
 from reports.engine.report import Report, Row, Section
 from reports.output.renderers import words
-from reports.output.renderers.data import no_formula
+from reports.output.renderers.data import escape_formula
 from reports.wording import labels
 
 Fields = list[object]
@@ -22,51 +22,60 @@ _SIZES = ["0", "1B-  10B", "11B- 100B", "101B-  1kB", "1kB- 10kB", "10kB-100kB",
 _SIZES += ["10MB-100MB", "100MB-  1GB", ">  1GB"]
 _NAMES = {NONE: "[none]", UNKNOWN: "[unknown]", BOTS: "[robots]"}
 _SORT_LETTERS = {"requests": "r", "pages": "p", "bytes": "b"}
+_ALWAYS_GIVEN = ("SR", "PR", "BT")  # the other counts of the general summary are left out when they are zero
 
 
-def _numbers(key: str) -> Fields:
+def _split_numbers(key: str) -> Fields:
+    """Split a key like "2026-03-01 14:05" into its numbers, which Analog writes as separate fields."""
     return list(re.findall(r"[0-9]+", key))
 
 
-def _monday(week: str) -> Fields:
-    return _numbers(date.fromisoformat(week).isoformat())
+def _name_monday(week: str) -> Fields:
+    return _split_numbers(date.fromisoformat(week).isoformat())
 
 
-def _weekday(key: str) -> Fields:
-    return [_WEEKDAYS[int(key[0]) - 1], *_numbers(key)[1:]]
+def _name_weekday(key: str) -> Fields:
+    """Turn a key like "1" or "1-09" into the weekday's name and any hour."""
+    return [_WEEKDAYS[int(key[0]) - 1], *_split_numbers(key)[1:]]
 
 
-def _size(key: str) -> Fields:
+def _name_size(key: str) -> Fields:
     return [_SIZES[list(scales.SIZES.steps).index(key)].rjust(11)]
 
 
-def _seconds(key: str) -> Fields:
+def _name_seconds(key: str) -> Fields:
     top = scales.RESPONSE_TIMES.steps[key] / 1000
-    return [f"<= {top:g}" if top <= 60 else "> 60"]
+    if top > 60:
+        return ["> 60"]
+    return [f"<= {top:g}"]
 
 
 @dataclass(frozen=True)
 class Layout:
-    letter: str
-    columns: str  # Analog's own by default, less the date of the last request
-    name: Callable[[str], Fields] = lambda key: [_NAMES.get(key, key)]
-    busiest: bool = False
+    """How one of our sections is written as one of Analog's reports."""
+
+    letter: str  # Analog's code for the report
+    # Analog's default columns, less the date of the last request.
+    # R requests, P pages, b share of bytes, N rank, l depth
+    columns: str
+    name: Callable[[str], Fields] = lambda key: [_NAMES.get(key, key)]  # turns a key into the fields that end its line
+    busiest: bool = False  # a last line names the busiest time
 
 
 LAYOUTS = {
-    "yearly": Layout("1", "RP", _numbers, busiest=True),
-    "quarterly": Layout("Q", "RP", _numbers, busiest=True),
-    "monthly": Layout("m", "RP", _numbers, busiest=True),
-    "weekly": Layout("W", "RP", _monday, busiest=True),
-    "daily": Layout("D", "RP", _numbers, busiest=True),
-    "weekday": Layout("d", "RP", _weekday),
-    "hourly": Layout("H", "RP", lambda key: _numbers(key)[:4], busiest=True),
-    "hour_of_week": Layout("w", "RP", _weekday),
-    "hour_of_day": Layout("h", "RP", _numbers),
-    "quarter_hourly": Layout("4", "RP", _numbers, busiest=True),
-    "quarter_hour_of_day": Layout("6", "RP", _numbers),
-    "five_minutes": Layout("5", "RP", _numbers, busiest=True),
-    "five_minutes_of_day": Layout("7", "RP", _numbers),
+    "yearly": Layout("1", "RP", _split_numbers, busiest=True),
+    "quarterly": Layout("Q", "RP", _split_numbers, busiest=True),
+    "monthly": Layout("m", "RP", _split_numbers, busiest=True),
+    "weekly": Layout("W", "RP", _name_monday, busiest=True),
+    "daily": Layout("D", "RP", _split_numbers, busiest=True),
+    "weekday": Layout("d", "RP", _name_weekday),
+    "hourly": Layout("H", "RP", lambda key: _split_numbers(key)[:4], busiest=True),
+    "hour_of_week": Layout("w", "RP", _name_weekday),
+    "hour_of_day": Layout("h", "RP", _split_numbers),
+    "quarter_hourly": Layout("4", "RP", _split_numbers, busiest=True),
+    "quarter_hour_of_day": Layout("6", "RP", _split_numbers),
+    "five_minutes": Layout("5", "RP", _split_numbers, busiest=True),
+    "five_minutes_of_day": Layout("7", "RP", _split_numbers),
     "countries": Layout("o", "lRb", lambda key: [_NAMES.get(key, f".{key.lower()}")]),
     "networks": Layout("Z", "lRb"),
     "hosts": Layout("S", "Rb"),
@@ -79,8 +88,8 @@ LAYOUTS = {
     "systems": Layout("p", "lNRP"),
     "vhosts": Layout("v", "Rb"),
     "status": Layout("c", "R", lambda key: [labels.of_key(key, "status")]),
-    "response_time_ranges": Layout("P", "R", _seconds),
-    "sizes": Layout("z", "Rb", _size),
+    "response_time_ranges": Layout("P", "R", _name_seconds),
+    "sizes": Layout("z", "Rb", _name_size),
     "file_types": Layout("t", "lRb", lambda key: ["[no extension]" if key == NONE else key]),
     "directories": Layout("i", "lRb", lambda key: ["[root directory]" if key == "/" else key]),
     "redirects": Layout("E", "lR"),
@@ -90,52 +99,64 @@ LAYOUTS = {
 
 
 def write(report: Report, file: IO[bytes]) -> None:
-    lines = [["x", *fields] for fields in _general(report)]
+    """Write the general summary and then each section, as lines of tab-separated fields."""
+    lines: list[Fields] = [["x", *fields] for fields in _list_summary_lines(report)]
     for name, layout in LAYOUTS.items():
-        if (section := report.sections.get(name)) and section.rows:
-            lines += [[layout.letter, *fields] for fields in _section(report, section, layout)]
-    file.write("".join("\t".join(str(no_formula(each)) for each in fields) + "\n" for fields in lines).encode())
+        section = report.sections.get(name)
+        if section and section.rows:
+            lines += [[layout.letter, *fields] for fields in _list_section_lines(report, section, layout)]
+    for fields in lines:
+        text = "\t".join(str(escape_formula(each)) for each in fields)
+        file.write(f"{text}\n".encode())
 
 
-def _general(report: Report) -> Iterator[Fields]:
-    totals, times = report.totals, report.extra["five_minutes"].rows
+def _list_summary_lines(report: Report) -> Iterator[Fields]:
+    """Yield the lines of Analog's general summary, each beginning with its two-letter code."""
 
-    def answered(pattern: str) -> int:
+    def count_by_status(pattern: str) -> int:
         return sum(row["requests"] for row in report.extra["status"].rows if re.match(pattern, row["key"]))
 
     yield ["VE", f"Daybook {version('daybook')}"]
     yield ["HN", words.title(report)]
-    yield ["PS", *_numbers(f"{timezone.localtime():%F %R}")]
+    yield ["PS", *_split_numbers(f"{timezone.localtime():%F %R}")]  # when the report was made
+    times = report.extra["five_minutes"].rows
     if times:
-        yield from (["FR", *_numbers(times[0]["key"])], ["LR", *_numbers(times[-1]["key"])])
-    yield from (["GP", *_numbers(str(gap.day)), gap.server] for gap in report.shortfalls.gaps)
+        yield ["FR", *_split_numbers(times[0]["key"])]  # the first request
+        yield ["LR", *_split_numbers(times[-1]["key"])]  # the last request
+    for gap in report.shortfalls.gaps:
+        yield ["GP", *_split_numbers(str(gap.day)), gap.server]
     counts = {
-        "SR": answered("2|304"),
-        "PR": totals["pages"],
-        "FL": answered("[4-9]"),
-        "RR": answered("3(?!04)"),
-        "NC": answered("-"),
-        "NF": report.sections["paths"].count if "paths" in report.sections else 0,
-        "NH": totals["hosts"],
+        "SR": count_by_status("2|304"),  # successful
+        "PR": report.totals["pages"],
+        "FL": count_by_status("[4-9]"),  # failed
+        "RR": count_by_status("3(?!04)"),  # redirected
+        "NC": count_by_status("-"),  # without a status code
+        "NF": report.sections["paths"].count if "paths" in report.sections else 0,  # distinct files
+        "NH": report.totals["hosts"],
         "CL": report.shortfalls.rejected_lines,
         "UL": report.shortfalls.excluded_requests,
-        "BT": totals["bytes"],
+        "BT": report.totals["bytes"],
     }
-    yield from ([code, count] for code, count in counts.items() if count or code in ("SR", "PR", "BT"))
+    for code, count in counts.items():
+        if count or code in _ALWAYS_GIVEN:
+            yield [code, count]
 
 
-def _section(report: Report, section: Section, layout: Layout) -> Iterator[Fields]:
-    query, kind, rows = report.query, section.kind, section.as_read()
+def _list_section_lines(report: Report, section: Section, layout: Layout) -> Iterator[Fields]:
+    """Yield the lines of one section, without its letter."""
+    query = report.query
+    rows = section.as_read()
     if section.order:
-        yield ["*f", f"-{query.limit}R", _SORT_LETTERS.get(section.order, "r")]
-    elif keys := kind.axis(query.first, query.last) if kind.axis else []:  # Analog lists quiet times too
-        found = {row["key"]: row for row in rows}
-        keys = [key for key in keys if not layout.busiest or rows[0]["key"] <= key <= rows[-1]["key"]]
-        rows = [found.get(key, {"key": key, "requests": 0, "pages": 0}) for key in keys]
+        yield ["*f", f"-{query.limit}R", _SORT_LETTERS.get(section.order, "r")]  # its limit and its order
+    elif section.kind.axis:
+        rows = _add_quiet_times(rows, section.kind.axis(query.first, query.last), layout)
     for rank, row in enumerate(rows, 1):
-        if row.get("depth") == 0 and row["key"] == "/":  # there, the root holds only what is in no directory
-            tops = [other for other in rows if other["depth"] == 1]
-            if section.count > len(rows) or not (row := _less(row, tops))["requests"]:
+        if row.get("depth") == 0 and row["key"] == "/":
+            # Analog's root holds only what is in no directory. That can't be worked out from a list that was cut.
+            if section.count > len(rows):
+                continue
+            row = _subtract_rows(row, [other for other in rows if other["depth"] == 1])
+            if not row["requests"]:
                 continue
         share = 100 * row.get("bytes", 0) / (report.totals["bytes"] or 1)
         values = {"l": row.get("depth") or 1, "N": rank, "R": row["requests"], "P": row["pages"], "b": f"{share:.3f}"}
@@ -145,5 +166,18 @@ def _section(report: Report, section: Section, layout: Layout) -> Iterator[Field
         yield ["*BT", "P", top["pages"], *layout.name(top["key"])]
 
 
-def _less(row: Row, others: list[Row]) -> Row:
-    return row | {name: row[name] - sum(other[name] for other in others) for name in ("requests", "pages", "bytes")}
+def _add_quiet_times(rows: list[Row], keys: list[str], layout: Layout) -> list[Row]:
+    """Add a row of zeros for each of these keys that has none, as Analog lists quiet times too."""
+    if not keys:
+        return rows
+    if layout.busiest:  # these reports run only from the first request to the last
+        keys = [key for key in keys if rows[0]["key"] <= key <= rows[-1]["key"]]
+    found = {row["key"]: row for row in rows}
+    return [found.get(key, {"key": key, "requests": 0, "pages": 0}) for key in keys]
+
+
+def _subtract_rows(row: Row, others: list[Row]) -> Row:
+    rest = dict(row)
+    for name in ("requests", "pages", "bytes"):
+        rest[name] -= sum(other[name] for other in others)
+    return rest

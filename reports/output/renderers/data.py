@@ -13,7 +13,10 @@ FORMULA = r"^\s*(?:[=+@]|-.)"  # what a spreadsheet would run; a lone - is just 
 
 
 def as_dict(report: Report) -> dict[str, Any]:
-    query, shortfalls, sections = report.query, report.shortfalls, report.sections
+    """Return the report as the JSON of the API and the command. `schemas.Report` describes it."""
+    query = report.query
+    shortfalls = report.shortfalls
+    sections = report.sections
     return {
         "vhosts": [grant.vhost.name for grant in query.grants],
         "from": query.first.isoformat(),
@@ -23,9 +26,7 @@ def as_dict(report: Report) -> dict[str, Any]:
         "totals": {name: report.totals[name] for name in TOTALS},
         "sections": {name: section.rows for name, section in sections.items()},
         "row_counts": {name: section.count for name, section in sections.items()},
-        "next_offset": query.offset + query.limit
-        if any(section.order and section.count > query.offset + query.limit for section in sections.values())
-        else None,
+        "next_offset": _find_next_offset(report),
         "unavailable": [name for name, section in sections.items() if section.unavailable],
         "section_notes": {name: section.note for name, section in sections.items() if section.note},
         "gaps": [gap.as_dict() for gap in shortfalls.gaps],
@@ -39,28 +40,48 @@ def as_dict(report: Report) -> dict[str, Any]:
     }
 
 
+def _find_next_offset(report: Report) -> int | None:
+    """Return where the next page begins, or None if no list has more rows."""
+    end = report.query.offset + report.query.limit
+    if any(section.order and section.count > end for section in report.sections.values()):
+        return end
+    return None
+
+
 def write_json(report: Report, file: IO[bytes]) -> None:
     file.write(json.dumps(as_dict(report)).encode() + b"\n")
 
 
 def write_csv(report: Report, file: IO[bytes]) -> None:
-    """One table: the totals, then each section's rows, then the notes."""
+    """Write one table: the totals, then each section's rows, then the notes."""
     rows = [{"section": "totals", **{name: report.totals[name] for name in TOTALS}}]
-    rows += [{"section": name, **flat(row)} for name, section in report.sections.items() for row in section.rows]
-    notes = [*words.scope(report)[1:], *report.shortfalls.notes()]
-    notes += [f"{name}: {section.note}" for name, section in report.sections.items() if section.note]
+    notes = [*words.describe_filters(report), *report.shortfalls.notes()]
+    for name, section in report.sections.items():
+        rows += [{"section": name, **_flatten_parts(row)} for row in section.rows]
+        if section.note:
+            notes.append(f"{name}: {section.note}")
     rows += [{"section": "notes", "key": note} for note in notes]
+
+    columns = dict.fromkeys(["section", "key", *TOTALS])  # a dict keeps each once, in the order of first use
+    for row in rows:
+        columns.update(dict.fromkeys(row))
     out = io.StringIO()
-    writer = csv.DictWriter(out, dict.fromkeys(["section", "key", *TOTALS, *(name for row in rows for name in row)]))
+    writer = csv.DictWriter(out, columns)
     writer.writeheader()
-    writer.writerows({name: no_formula(value) for name, value in row.items()} for row in rows)
+    for row in rows:
+        writer.writerow({name: escape_formula(value) for name, value in row.items()})
     file.write(out.getvalue().encode())
 
 
-def flat(row: Row) -> Row:
-    """With a column for each part of its key."""
-    return {name: value for name, value in row.items() if name != "parts"} | dict(row.get("parts", {}))
+def _flatten_parts(row: Row) -> Row:
+    """Give each part of a row's key a column of its own."""
+    flat = dict(row)
+    flat.update(flat.pop("parts", {}))
+    return flat
 
 
-def no_formula(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
+def escape_formula(value: Any) -> Any:
+    """Put an apostrophe before a text that a spreadsheet would run. Logs hold whatever strangers send."""
+    if isinstance(value, str) and re.match(FORMULA, value):
+        return f"'{value}"
+    return value

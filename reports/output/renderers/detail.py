@@ -28,53 +28,79 @@ from reports.engine.query import Query
 from reports.engine.sources import Progress
 from reports.output.renderers.data import FORMULA
 
-AS_LOGGED = "user method target protocol status bytes referrer agent response_ms tls cache content_type".split()  # noqa: SIM905
-AS_LOGGED += ["page_load", "timed_page", "measures"]
+AS_LOGGED = (
+    "user",
+    "method",
+    "target",
+    "protocol",
+    "status",
+    "bytes",
+    "referrer",
+    "agent",
+    "response_ms",
+    "tls",
+    "cache",
+    "content_type",
+    "page_load",
+    "timed_page",
+    "measures",
+)
 UNDERSTOOD = ("path", "country", "region", "city", "browser", "system", "device", "bot")
 
 
 def write_parquet(query: Query, file: IO[bytes], progress: Progress | None) -> None:
-    with _requests(query, progress, for_spreadsheets=False) as rows:
+    with _gather_requests(query, progress, for_spreadsheets=False) as rows:
         rows.sink_parquet(file, metadata={"daybook_requests": "1"})
 
 
 def write_csv(query: Query, file: IO[bytes], progress: Progress | None) -> None:
-    with _requests(query, progress, for_spreadsheets=True) as rows:
+    with _gather_requests(query, progress, for_spreadsheets=True) as rows:
         rows.sink_csv(file, datetime_format="%FT%T%.fZ")
 
 
 @contextmanager
-def _requests(query: Query, progress: Progress | None, *, for_spreadsheets: bool) -> Iterator[pl.LazyFrame]:
-    """A batch at a time goes to disk, so that any number of rows takes the same memory."""
+def _gather_requests(query: Query, progress: Progress | None, *, for_spreadsheets: bool) -> Iterator[pl.LazyFrame]:
+    """Give all requests of the query as a lazy frame, which can be read inside the block.
+
+    A batch at a time goes to disk, so that any number of rows takes the same memory.
+    """
     sources.settle_ledger()
     with report.snapshot():
-        plans = sources.plans_for(query.vhost_days()) or [
-            Plan([Unit(0, "", date(2000, 1, 1), 0, Rules())])
-        ]  # for the columns
+        plans = sources.plan_reading(query.vhost_days())
+    if not plans:  # an empty day stands in, so that the file still has its columns
+        plans = [Plan([Unit(0, "", date(2000, 1, 1), 0, Rules())])]
     with scratch.folder() as folder:
         parts: list[Path] = []
         for done, plan in enumerate(plans, 1):
-            for frame in large_days.frames(data_store(), plan, [*Wanted().facts(plan.setting), "page_load"]):
+            facts = [*Wanted().facts(plan.setting), "page_load"]
+            for frame in large_days.frames(data_store(), plan, facts):
                 limits.check()
-                rows = pl.concat(_rows(frame, plan.setting, query)).sort("time", "vhost", maintain_order=True)
+                rows = pl.concat(_select_requests(frame, plan.setting, query)).sort(
+                    "time", "vhost", maintain_order=True
+                )
                 if for_spreadsheets:
                     rows = rows.with_columns(map(all_printable, rows.select(col(pl.String))))
                     rows = rows.with_columns(col(pl.String).str.replace(FORMULA, "'${0}"))
-                parts.append(folder / f"{len(parts)}.parquet")
-                rows.write_parquet(parts[-1], compression="lz4", statistics=False)
+                part = folder / f"{len(parts)}.parquet"
+                rows.write_parquet(part, compression="lz4", statistics=False)
+                parts.append(part)
             if progress:
                 progress(done, len(plans))
         yield pl.scan_parquet(parts, glob=False)
 
 
-def _rows(frame: pl.DataFrame, setting: Setting, query: Query) -> Iterator[pl.DataFrame]:
+def _select_requests(frame: pl.DataFrame, setting: Setting, query: Query) -> Iterator[pl.DataFrame]:
+    """Yield the requests in a frame of detail that count and that match the query's filters."""
     for hits, _excluded in counted(frame, setting):
         hits, found = filters.matching(hits, conditions(query.filters), decided=True, pages_only=False)
-        rows = _described(hits).with_columns(is_bot=hits.bot, is_page=hits.page, is_visit=hits.visit_flags(found))
-        yield rows if found is None else rows.filter(found)
+        rows = _describe_hits(hits).with_columns(is_bot=hits.bot, is_page=hits.page, is_visit=hits.visit_flags(found))
+        if found is not None:
+            rows = rows.filter(found)
+        yield rows
 
 
-def _described(hits: Hits) -> pl.DataFrame:
+def _describe_hits(hits: Hits) -> pl.DataFrame:
+    """Make a row of each hit, with the secrets in its addresses hidden."""
     columns = Columns.of(hits)
 
     def texts(*names: str) -> list[pl.Series]:
@@ -83,6 +109,10 @@ def _described(hits: Hits) -> pl.DataFrame:
     who = texts("day", "vhost", "server", "host")
     rows = pl.DataFrame([hits.fact("time"), *who, *map(hits.fact, AS_LOGGED), *texts(*UNDERSTOOD)])
     rows = rows.with_columns(pl.selectors.categorical().cast(pl.String))
-    hidden: dict[str, Callable[[pl.Series], pl.Series]] = {"referrer": referrers.without_secrets}
-    hidden |= dict.fromkeys(["target", "timed_page"], parameters.without_secrets)
+    hidden: dict[str, Callable[[pl.Series], pl.Series]] = {
+        "referrer": referrers.without_secrets,
+        "target": parameters.without_secrets,
+        "timed_page": parameters.without_secrets,
+    }
+    # Encoding first means that each distinct value is looked at only once.
     return rows.with_columns(encode(rows[name]).meaning(hide).texts().alias(name) for name, hide in hidden.items())

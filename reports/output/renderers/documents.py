@@ -12,10 +12,10 @@ from django.template.loader import render_to_string
 from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
-from reports.engine.report import Report, Section
+from reports.engine.report import Report, Row, Section
 from reports.output import tables
 from reports.output.charts import heat, series, world
-from reports.output.charts.heat import Cell
+from reports.output.charts.heat import HeatCell
 from reports.output.charts.world import World
 from reports.output.renderers import words
 from reports.wording import units
@@ -29,90 +29,123 @@ STYLES = ("daybook/base.css", "daybook/report.css")
 
 @dataclass
 class Chapter:
+    """One section as a document shows it: a table, and perhaps a chart, a heat map or a map."""
+
     name: str
     title: str
     remark: str
     table: tables.Table
     chart: series.Chart | None = None
-    heat: list[tuple[str, list[Cell]]] | None = None
+    heat: list[tuple[str, list[HeatCell]]] | None = None
     world: World | None = None
 
 
-def html(report: Report, file: IO[bytes]) -> None:
+def write_html(report: Report, file: IO[bytes]) -> None:
     styles = "".join(Path(str(finders.find(name))).read_text() for name in STYLES)
-    context = {**_front(report), "chapters": _chapters(report), "styles": styles}
+    context = {**_gather_front_matter(report), "chapters": _make_chapters(report), "styles": styles}
     file.write(render_to_string("report/file.html", context).encode())
 
 
-def pdf(report: Report, file: IO[bytes]) -> None:
-    """Log text reaches the template as JSON data, never as its source."""
-    chapters = _chapters(report)
+def write_pdf(report: Report, file: IO[bytes]) -> None:
+    """Typeset the report. Log text reaches the template as JSON data, never as its source, so none can run."""
+    chapters = _make_chapters(report)
     if sum(len(chapter.table.lines) for chapter in chapters) > MOST_PDF_ROWS:
         message = _("A PDF holds up to %(count)s rows. Lower the row limit, or take another format.")
         raise BadQuery(message % {"count": units.number(MOST_PDF_ROWS)})
-    data = {**_front(report), "chapters": list(map(_for_typst, chapters))}
+    data = {**_gather_front_matter(report), "chapters": list(map(_convert_for_typst, chapters))}
     template = Path(__file__).with_name("report.typ").read_bytes()
     file.write(typst.compile(template, sys_inputs={"report": json.dumps(data)}))
 
 
-def _front(report: Report) -> dict[str, Any]:
+def _gather_front_matter(report: Report) -> dict[str, Any]:
+    """Gather what stands before the chapters, and in the footer."""
     figures = [(str(units.COLUMNS[name].title), units.amount(report.totals[name], name)) for name in units.HEADLINE]
     return {
         "title": words.title(report),
         "scope": words.scope(report),
         "notes": report.shortfalls.notes(),
         "figures": figures,
-        "credit": words.credit(report),
+        "credit": words.name_credit(report),
         "firm": settings.FIRM_NAME,
         "credit_link": words.DB_IP,
         "language": (get_language() or "en")[:2],
     }
 
 
-def _chapters(report: Report) -> list[Chapter]:
-    return [_chapter(report, name, section) for name, section in report.sections.items()]
+def _make_chapters(report: Report) -> list[Chapter]:
+    return [_make_chapter(report, name, section) for name, section in report.sections.items()]
 
 
-def _chapter(report: Report, name: str, section: Section) -> Chapter:
-    rows, remark = section.as_read(), words.remark(section, len(section.rows))
+def _make_chapter(report: Report, name: str, section: Section) -> Chapter:
     measure = "pages" if report.totals["pages"] else "requests"
-    if (section.kind.axis or section.kind.by_day) and len(rows) > MOST_TIMES:
-        busy = measure if section.kind.axis else section.kind.columns[0]
-        rows = sorted(rows, key=lambda row: -row[busy])[: report.query.limit]
-        text = _("The busiest %(shown)s of %(count)s rows. Spreadsheets and JSON hold them all.")
-        remark = text % {"shown": units.number(len(rows)), "count": units.number(section.count)}
-    chapter = Chapter(name, section.title, remark, tables.table(section, rows=[] if name == "hour_of_week" else rows))
+    measure_title = str(units.COLUMNS[measure].title)
+    rows, remark = _pick_rows(report, section, measure)
+    if name == "hour_of_week":  # the heat map takes the place of the table's rows
+        chapter = Chapter(name, section.title, remark, tables.table(section, rows=[]))
+        if rows:
+            chapter.heat = heat.heat(section.rows, measure)
+            chapter.remark = measure_title
+        return chapter
+
+    chapter = Chapter(name, section.title, remark, tables.table(section, rows=rows))
     if not rows:
         return chapter
-    if name == "hour_of_week":
-        chapter.heat, chapter.remark = heat.heat(section.rows, measure), str(units.COLUMNS[measure].title)
-    elif section.kind.axis and len(points := series.points_of(section, report.query, measure)) > 1:
-        chapter.chart = series.laid_out(str(units.COLUMNS[measure].title), points, measure, columns=True)
+    if section.kind.axis:
+        points = series.points_of(section, report.query, measure)
+        if len(points) > 1:
+            chapter.chart = series.laid_out(measure_title, points, measure, columns=True)
     elif name == "countries":
         cities = report.sections["cities"].rows if "cities" in report.sections else []
         chapter.world = world.world(report.extra[name].rows, cities, section.order)
     return chapter
 
 
-def _for_typst(chapter: Chapter) -> dict[str, Any]:
-    def short(label: str) -> str:
-        return label if len(label) <= LONGEST_PDF_KEY else label[:LONGEST_PDF_KEY] + "…"
+def _pick_rows(report: Report, section: Section, measure: str) -> tuple[list[Row], str]:
+    """Return the rows to show, and the remark under them. Of a long section by time, only the busiest are shown."""
+    rows = section.as_read()
+    is_by_time = section.kind.axis or section.kind.by_day
+    if not is_by_time or len(rows) <= MOST_TIMES:
+        return rows, words.describe_missing_rows(section, len(rows))
+    if not section.kind.axis:  # timings and events have measures of their own
+        measure = section.kind.columns[0]
+    busiest = sorted(rows, key=lambda row: -row[measure])[: report.query.limit]
+    text = _("The busiest %(shown)s of %(count)s rows. Spreadsheets and JSON hold them all.")
+    return busiest, text % {"shown": units.number(len(busiest)), "count": units.number(section.count)}
 
-    table, chart = chapter.table, chapter.chart
-    return {
+
+def _convert_for_typst(chapter: Chapter) -> dict[str, Any]:
+    """Turn a chapter into the plain data that report.typ reads."""
+    lines = []
+    for line in chapter.table.lines:
+        labels = [_shorten_label(label) for label in line.labels]
+        lines.append([labels, [cell.text for cell in line.cells], line.bar, line.depth])
+    data: dict[str, Any] = {
         "title": chapter.title,
         "remark": chapter.remark,
-        "headings": table.headings,
-        "titles": table.titles,
-        "lines": [[list(map(short, e.labels)), [cell.text for cell in e.cells], e.bar, e.depth] for e in table.lines],
-        "chart": chart
-        and {
+        "headings": chapter.table.headings,
+        "titles": chapter.table.titles,
+        "lines": lines,
+        "chart": None,
+        "heat": None,
+        "world": None,
+    }
+    chart = chapter.chart
+    if chart:
+        data["chart"] = {
             "title": chart.title,
             "grid": chart.grid,
             "points": [[point.x, point.y] for point in chart.points],
             "ticks": [[point.x, point.label] for point in chart.ticks()],
-            "column": chart.width * chart.columns,
-        },
-        "heat": chapter.heat and [[day, [cell.shade for cell in cells]] for day, cells in chapter.heat],
-        "world": chapter.world and render_to_string("report/world.html", {"world": chapter.world}).strip(),
-    }
+            "column": chart.width if chart.columns else 0,  # without a width, it is drawn as a line
+        }
+    if chapter.heat:
+        data["heat"] = [[day, [cell.shade for cell in cells]] for day, cells in chapter.heat]
+    if chapter.world:
+        data["world"] = render_to_string("report/world.html", {"world": chapter.world}).strip()
+    return data
+
+
+def _shorten_label(label: str) -> str:
+    if len(label) > LONGEST_PDF_KEY:
+        return label[:LONGEST_PDF_KEY] + "…"
+    return label

@@ -15,6 +15,7 @@
 #show heading: set block(above: 2em, below: .9em)
 #show heading: set text(size: 11pt)
 
+// Positions are percentages of the plot, from its top left corner. A chart without a column width is drawn as a line.
 #let chart(it) = block(breakable: false, inset: (left: 12mm, bottom: 6mm), {
   block(below: 3mm, aside(it.title))
   box(width: 100%, height: 36mm, {
@@ -35,6 +36,7 @@
   })
 })
 
+// The hours of the week: a row for each day, whose shades run from 0 to 5.
 #let heat(days) = block(breakable: false, grid(
   columns: (auto, ..(1fr,) * 24), gutter: 1.5pt, align: horizon,
   [], ..range(24).map(hour => align(center, aside(str(hour)))),
@@ -44,6 +46,7 @@
   )).flatten(),
 ))
 
+// A section's table. The first label of each row is drawn over a bar, and indented by its depth in a tree.
 #let rows(it) = table(
   columns: (..(1fr,) * it.headings.len(), ..(auto,) * it.titles.len()),
   align: (x, y) => if x < it.headings.len() { left } else { right },
@@ -58,6 +61,7 @@
   )).flatten(),
 )
 
+// The document itself: the heading, notes and headline figures, and then the chapters.
 #aside(report.firm)
 #v(-.6em)
 #text(size: 17pt, weight: "bold", breakable(report.title))

@@ -4,47 +4,65 @@ from typing import IO
 
 from django.utils.translation import gettext as _
 
-from reports.engine.report import BETWEEN_PARTS, TOTALS, Report, Section
+from reports.engine.report import TOTALS, Report, Section
+from reports.engine.section_rows import BETWEEN_PARTS
 from reports.output import tables
 from reports.output.renderers import words
 from reports.wording import units
 
 
 def write(report: Report, file: IO[bytes]) -> None:
-    parts = [[words.title(report), *words.scope(report)], report.shortfalls.notes(), _totals(report)]
+    """Write the heading, notes, totals and tables, with a blank line between them."""
+    paragraphs = [[words.title(report), *words.scope(report)], report.shortfalls.notes(), _list_totals(report)]
     if not report.totals["requests"]:
-        parts.append(
-            [_("No request matches.") if report.query.filters else _("There were no requests in this period.")]
-        )
-    if (
-        report.totals["requests"]
-        or report.shortfalls.excluded_requests
-        or any(s.rows for s in report.sections.values())
-    ):
-        parts += map(_table, report.sections.values())
-        parts.append([f"{credit} ({words.DB_IP})"] if (credit := words.credit(report)) else [])
-    file.write(("\n\n".join("\n".join(lines) for lines in parts if lines) + "\n").encode())
+        if report.query.filters:
+            paragraphs.append([_("No request matches.")])
+        else:
+            paragraphs.append([_("There were no requests in this period.")])
+    has_rows = any(section.rows for section in report.sections.values())
+    if report.totals["requests"] or report.shortfalls.excluded_requests or has_rows:
+        for section in report.sections.values():
+            paragraphs.append(_lay_out_section(section))
+        credit = words.name_credit(report)
+        if credit:
+            paragraphs.append([f"{credit} ({words.DB_IP})"])
+    text = "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+    file.write(f"{text}\n".encode())
 
 
-def _totals(report: Report) -> list[str]:
+def _list_totals(report: Report) -> list[str]:
     totals = {name: report.totals[name] for name in units.COLUMNS if name in TOTALS}
     width = max(len(units.number(total)) for total in totals.values())
-    return [
-        f"{units.COLUMNS[name].title!s:<14}{units.number(total):>{width}}"
-        + (f" {_('bytes')} ({units.size(total)})" if name == "bytes" else "")
-        for name, total in totals.items()
-    ]
+    lines = []
+    for name, total in totals.items():
+        line = str(units.COLUMNS[name].title).ljust(14) + units.number(total).rjust(width)
+        if name == "bytes":
+            line += f" {_('bytes')} ({units.size(total)})"
+        lines.append(line)
+    return lines
 
 
-def _table(section: Section) -> list[str]:
+def _lay_out_section(section: Section) -> list[str]:
     table = tables.table(section)
-    cells = [table.titles, *([cell.text for cell in line.cells] for line in table.lines)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = [section.title]
+    if table.lines:
+        lines += _align_table(table)
+    remark = words.describe_missing_rows(section, len(table.lines))
+    if remark:
+        lines.append(f"  {remark}")
+    return lines
+
+
+def _align_table(table: tables.Table) -> list[str]:
+    """Write a table's titles and rows, with the numbers aligned right and the keys after them."""
+    numbers = [table.titles]
     keys = [BETWEEN_PARTS.join(table.headings) if len(table.headings) > 1 else ""]
-    keys += ["  " * line.depth + BETWEEN_PARTS.join(line.labels) for line in table.lines]
-    lines = [
-        "  ".join(["", *(cell.rjust(width) for cell, width in zip(row, widths, strict=True)), key]).rstrip()
-        for row, key in zip(cells, keys, strict=True)
-    ]
-    remark = words.remark(section, len(table.lines))
-    return [section.title, *(lines if table.lines else []), *([f"  {remark}"] if remark else [])]
+    for line in table.lines:
+        numbers.append([cell.text for cell in line.cells])
+        keys.append("  " * line.depth + BETWEEN_PARTS.join(line.labels))
+    widths = [max(map(len, column)) for column in zip(*numbers, strict=True)]
+    lines = []
+    for row, key in zip(numbers, keys, strict=True):
+        aligned = [text.rjust(width) for text, width in zip(row, widths, strict=True)]
+        lines.append("  ".join(["", *aligned, key]).rstrip())
+    return lines

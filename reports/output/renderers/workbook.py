@@ -19,41 +19,68 @@ def write(report: Report, file: IO[bytes]) -> None:
         message = _("A sheet holds up to %(count)s rows. Lower the row limit, or take CSV.")
         raise BadQuery(message % {"count": units.number(MOST_ROWS)})
     with xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
-        styles = {"bold": {"bold": True}, "whole": {"num_format": "#,##0"}}
-        styles = {name: book.add_format(style) for name, style in styles.items()}
-        head = [[words.title(report)], *([line] for line in [*words.scope(report), *report.shortfalls.notes()]), []]
-        totals = [[_title(name), report.totals[name]] for name in units.COLUMNS if name in TOTALS]
-        credit = [[], [f"{credit} ({words.DB_IP})"]] if (credit := words.credit(report)) else []
-        _fill(book.add_worksheet("totals"), [*head, *totals, *credit], 1, styles)
+        styles = {"bold": book.add_format({"bold": True}), "whole": book.add_format({"num_format": "#,##0"})}
+        _fill_sheet(book.add_worksheet("totals"), _list_totals_rows(report), 1, styles)
         for name, section in report.sections.items():
             sheet = book.add_worksheet(name)
             sheet.freeze_panes(1, 0)
-            _fill(sheet, _rows(section), len(section.kind.headings), styles)
+            _fill_sheet(sheet, _list_section_rows(section), len(section.kind.headings), styles)
 
 
-def _rows(section: Section) -> list[list[Any]]:
+def _list_totals_rows(report: Report) -> list[list[Any]]:
+    heading = [words.title(report), *words.scope(report), *report.shortfalls.notes()]
+    rows: list[list[Any]] = [[line] for line in heading]
+    rows.append([])
+    for name in units.COLUMNS:
+        if name in TOTALS:
+            rows.append([_name_column(name), report.totals[name]])
+    credit = words.name_credit(report)
+    if credit:
+        rows += [[], [f"{credit} ({words.DB_IP})"]]
+    return rows
+
+
+def _list_section_rows(section: Section) -> list[list[Any]]:
+    remark = words.describe_missing_rows(section, len(section.rows))
     if not section.rows:
-        return [[section.title], [words.remark(section, 0)]]
+        return [[section.title], [remark]]
     columns = [name for name in section.rows[0] if name not in ("key", "parts")]
-    rows = [[*section.keys(row), *(row[name] for name in columns)] for row in section.rows]
-    remark = words.remark(section, len(rows))
-    return [[*section.kind.headings, *map(_title, columns)], *rows, *([[], [remark]] if remark else [])]
+    rows: list[list[Any]] = [[*section.kind.headings, *map(_name_column, columns)]]
+    for row in section.rows:
+        rows.append(section.keys(row) + [row[name] for name in columns])
+    if remark:
+        rows += [[], [remark]]
+    return rows
 
 
-def _title(column: str) -> str:
-    title = _TITLES.get(column) or (str(units.COLUMNS[column].title) if column in units.COLUMNS else "")
-    unit = " (ms)" if column in units.COLUMNS and units.COLUMNS[column].written is units.milliseconds else ""
-    return title + unit or column.replace("_", " ").capitalize()
+def _name_column(column: str) -> str:
+    """Return a column's title. It names the unit, since the cells hold bare numbers."""
+    if column in _TITLES:
+        return _TITLES[column]
+    if column not in units.COLUMNS:
+        return column.replace("_", " ").capitalize()
+    known = units.COLUMNS[column]
+    if known.written is units.milliseconds:
+        return f"{known.title} (ms)"
+    return str(known.title)
 
 
-def _fill(sheet: Any, rows: list[list[Any]], keys: int, styles: dict[str, Any]) -> None:
-    """Text is written as text. The plain `write` would make formulas and links of it."""
+def _fill_sheet(sheet: Any, rows: list[list[Any]], keys: int, styles: dict[str, Any]) -> None:
+    """Write rows to a sheet, the first in bold. The first `keys` columns hold text, and are made wider."""
     sheet.set_column(0, keys - 1, 50 if keys == 1 else 35)
     sheet.set_column(keys, keys + 12, 16)
     for y, row in enumerate(rows):
         for x, value in enumerate(row):
             if isinstance(value, str):
-                # In this mode XlsxWriter takes text between <r> and </r> for its own markup.
-                sheet.write_string(y, x, value + " " * value.endswith("</r>"), None if y else styles["bold"])
+                write_text(sheet, y, x, value, styles["bold"] if y == 0 else None)
+            elif isinstance(value, int):
+                sheet.write_number(y, x, value, styles["whole"])
             elif value is not None:
-                sheet.write_number(y, x, value, styles["whole"] if isinstance(value, int) else None)
+                sheet.write_number(y, x, value)
+
+
+def write_text(sheet: Any, y: int, x: int, text: str, style: Any = None) -> None:
+    """Write a text as text. The sheet's plain `write` would make a formula or a link of some."""
+    if text.endswith("</r>"):  # XlsxWriter takes text between <r> and </r> for its own markup
+        text += " "
+    sheet.write_string(y, x, text, style)
