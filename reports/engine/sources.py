@@ -14,7 +14,6 @@ from django.db.models import Q
 from django.utils.translation import gettext as _
 from polars import col
 
-from ingest import locks
 from ingest.counting import packing
 from ingest.counting.dimensions import LISTINGS, MEASURES
 from ingest.counting.summariser import TOTALS, Summaries, Wanted, summarise
@@ -218,8 +217,7 @@ def settle_ledger() -> None:
     Call this before opening the snapshot in which the detail is read.
     """
     if not overlaps.are_settled():
-        with locks.ledger():
-            overlaps.settle()
+        overlaps.settle()
 
 
 def plan_reading(vhost_days: Q, *, narrow: bool = False) -> list[Plan]:

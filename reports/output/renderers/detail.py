@@ -45,6 +45,8 @@ AS_LOGGED = (
     "timed_page",
     "measures",
 )
+# These are the last columns, because programs may read the others by their places.
+OF_THE_BACKEND = ("backend", "upstream_ms")
 UNDERSTOOD = ("path", "country", "region", "city", "browser", "system", "device", "bot")
 
 
@@ -72,7 +74,7 @@ def _gather_requests(query: Query, progress: Progress | None, *, for_spreadsheet
     with scratch.folder() as folder:
         parts: list[Path] = []
         for done, plan in enumerate(plans, 1):
-            facts = [*Wanted().facts(plan.setting), "page_load"]
+            facts = [*Wanted().facts(plan.setting), "page_load", *OF_THE_BACKEND]
             for frame in large_days.frames(data_store(), plan, facts):
                 limits.check()
                 rows = pl.concat(_select_requests(frame, plan.setting, query)).sort(
@@ -94,6 +96,8 @@ def _select_requests(frame: pl.DataFrame, setting: Setting, query: Query) -> Ite
     for hits, _excluded in counted(frame, setting):
         hits, found = filters.matching(hits, conditions(query.filters), decided=True, pages_only=False)
         rows = _describe_hits(hits).with_columns(is_bot=hits.bot, is_page=hits.page, is_visit=hits.visit_flags(found))
+        rows = rows.with_columns(hits.fact(name) for name in OF_THE_BACKEND)
+        rows = rows.with_columns(col("backend").cast(pl.String))  # so that it is made safe for spreadsheets too
         if found is not None:
             rows = rows.filter(found)
         yield rows

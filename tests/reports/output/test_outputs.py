@@ -159,3 +159,14 @@ def test_the_api_gives_each_format_as_a_file(cast, client):
 def test_the_output_files_name_picks_its_format(cast, tmp_path):
     call_command("report", "--vhost", "a.example", *DAYS, "--output", tmp_path / "March.PDF")
     assert (tmp_path / "March.PDF").read_bytes().startswith(b"%PDF")
+
+
+def test_the_detail_ends_with_the_backend_and_its_time(made, logs):
+    format = '$remote_addr [$time_local] "$request" $status $upstream_addr $upstream_response_time'
+    lines = [
+        '192.0.2.7 [12/Mar/2024:10:00:05 +0000] "GET / HTTP/1.1" 200 10.0.0.5:8080 0.250\n',
+        '192.0.2.7 [12/Mar/2024:10:00:06 +0000] "GET /cached HTTP/1.1" 200 - -\n',
+    ]
+    logs.load(logs.write("a.log", *lines), format=format)
+    rows = csv.reader(io.StringIO(made("detail-csv").decode()))
+    assert [row[-2:] for row in rows] == [["backend", "upstream_ms"], ["10.0.0.5:8080", "250.0"], ["", ""]]
