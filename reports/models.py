@@ -217,7 +217,7 @@ class StoredReport(models.Model):
     vhosts = models.JSONField(help_text="Each name, with the first day of it that the report may cover.")
     first = models.DateField()
     last = models.DateField()
-    options = models.JSONField(default=dict, help_text="As `reports.engine.query.parse` takes them.")
+    options = models.JSONField(default=dict, help_text="As `reports.query.parse` takes them.")
     format = models.CharField(max_length=32)
     state = models.CharField(max_length=16, choices=State, default=State.WAITING, db_index=True)
     attempts = models.PositiveSmallIntegerField(default=0)

@@ -52,7 +52,7 @@ class Given(NamedTuple):
 
 
 @dataclass
-class Reading:
+class FileReading:
     """The values in a file, and what the preview says of how they were found."""
 
     values: list[Given]
@@ -61,7 +61,7 @@ class Reading:
     hosts_left_out: dict[str, str]  # texts in those rows and columns that may be host names, with their places
 
 
-def read(name: str, data: bytes, options: Options) -> Reading:
+def read(name: str, data: bytes, options: Options) -> FileReading:
     """Read the daily figures in a file. Raise BadFile, naming the place, for anything that would need a guess."""
     tables: list[tuple[Sheet, FigureTable]] = []
     left_out = []
@@ -77,7 +77,7 @@ def read(name: str, data: bytes, options: Options) -> Reading:
 
     ignored = set(map(layout.normalise_name, options.ignore.split(",")))
     entries = []
-    hosts_left_out = {}
+    hosts_left_out: dict[str, str] = {}
     for sheet, table in tables:
         for entry in table.read_entries(options.vhost, ignored):
             day = days.convert_serial(entry.day, sheet.epoch)
@@ -90,7 +90,7 @@ def read(name: str, data: bytes, options: Options) -> Reading:
     if len({entry.figure for entry in entries}) > MOST_NAMES:
         raise BadFile(name, f"it names over {MOST_NAMES} figures. Check its column names, or split it.")
     values, how = _read_values(entries, options)
-    return Reading(values, {"file": first_sheet.form, **how}, left_out, hosts_left_out)
+    return FileReading(values, {"file": first_sheet.form, **how}, left_out, hosts_left_out)
 
 
 def _read_chosen_sheets(name: str, data: bytes, options: Options) -> list[Sheet]:

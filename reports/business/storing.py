@@ -18,7 +18,7 @@ from ingest import locks
 from reports.business import reading
 from reports.business.amounts import write_plainly
 from reports.business.layout import normalise_name
-from reports.business.reading import Options, Reading
+from reports.business.reading import FileReading, Options
 from reports.business.sheets import BadFile, quoted
 from reports.engine.query import parse_day
 from reports.models import BusinessFigure
@@ -86,7 +86,7 @@ def _split_into_arrays(keys: Collection[Key]) -> list[list[Any]]:
     return [[key.vhost for key in keys], [str(key.day) for key in keys], [key.figure for key in keys]]
 
 
-def _compare_with_stored(found: Reading, options: Options, *, stored: bool) -> tuple[Outcome, Values]:
+def _compare_with_stored(found: FileReading, options: Options, *, stored: bool) -> tuple[Outcome, Values]:
     """Return what a file does to the stored figures, and those of its values that differ from them."""
     vhosts = _resolve_vhosts(found, options.vhost)
     given = _add_up_by_vhost(found, vhosts)
@@ -111,7 +111,7 @@ def _compare_with_stored(found: Reading, options: Options, *, stored: bool) -> t
     return outcome, changed
 
 
-def _add_up_by_vhost(found: Reading, vhosts: dict[str, Vhost]) -> Values:
+def _add_up_by_vhost(found: FileReading, vhosts: dict[str, Vhost]) -> Values:
     """Add up the values that are given for several names of one vhost, as their traffic adds up too."""
     given: Values = {}
     for each in found.values:
@@ -170,7 +170,7 @@ def _summarise_figure(figure: str, values: list[tuple[Key, Decimal]]) -> dict[st
     }
 
 
-def _resolve_vhosts(found: Reading, chosen: str) -> dict[str, Vhost]:
+def _resolve_vhosts(found: FileReading, chosen: str) -> dict[str, Vhost]:
     """Find the vhost of each name in the file. `chosen` is the option "vhost".
 
     Raise BadFile for an unknown name, or if the figures might go to the wrong vhost, whose customer would see them.

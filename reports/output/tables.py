@@ -9,7 +9,7 @@ from reports.wording import units
 
 
 @dataclass
-class Cell:
+class TableCell:
     """One number of a table, written in its unit."""
 
     text: str
@@ -24,7 +24,7 @@ class Line:
 
     row: Row
     labels: list[str]
-    cells: list[Cell]
+    cells: list[TableCell]
     bar: float  # its length, in percent
     depth: int
     link: str = ""
@@ -72,16 +72,16 @@ def _find_measure(section: Section, row: Row) -> str:
     return keys.get("measure", "")
 
 
-def _make_cell(row: Row, column: str, is_sorted: bool, measure: str) -> Cell:
+def _make_cell(row: Row, column: str, is_sorted: bool, measure: str) -> TableCell:
     """Write one number of a row. Counts of those who came back are shown as shares."""
     value = row[column]
     text = units.amount(value, units.written_as(column, measure))
     if value is None:
-        return Cell(text, is_sorted)
+        return TableCell(text, is_sorted)
     if column.startswith("after_"):
-        return Cell(units.percent(100 * value / row["visitors"]), is_sorted, shade(value, row["visitors"]))
+        return TableCell(units.percent(100 * value / row["visitors"]), is_sorted, shade(value, row["visitors"]))
     if column.startswith("returning_"):
         everyone = row[column.removeprefix("returning_")]
         if everyone:
             text = f"{text} ({units.percent(100 * value / everyone)})"
-    return Cell(text, is_sorted)
+    return TableCell(text, is_sorted)

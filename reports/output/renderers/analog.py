@@ -51,7 +51,7 @@ def _name_seconds(key: str) -> Fields:
 
 
 @dataclass(frozen=True)
-class Layout:
+class AnalogLayout:
     """How one of our sections is written as one of Analog's reports."""
 
     letter: str  # Analog's code for the report
@@ -63,38 +63,38 @@ class Layout:
 
 
 LAYOUTS = {
-    "yearly": Layout("1", "RP", _split_numbers, busiest=True),
-    "quarterly": Layout("Q", "RP", _split_numbers, busiest=True),
-    "monthly": Layout("m", "RP", _split_numbers, busiest=True),
-    "weekly": Layout("W", "RP", _name_monday, busiest=True),
-    "daily": Layout("D", "RP", _split_numbers, busiest=True),
-    "weekday": Layout("d", "RP", _name_weekday),
-    "hourly": Layout("H", "RP", lambda key: _split_numbers(key)[:4], busiest=True),
-    "hour_of_week": Layout("w", "RP", _name_weekday),
-    "hour_of_day": Layout("h", "RP", _split_numbers),
-    "quarter_hourly": Layout("4", "RP", _split_numbers, busiest=True),
-    "quarter_hour_of_day": Layout("6", "RP", _split_numbers),
-    "five_minutes": Layout("5", "RP", _split_numbers, busiest=True),
-    "five_minutes_of_day": Layout("7", "RP", _split_numbers),
-    "countries": Layout("o", "lRb", lambda key: [_NAMES.get(key, f".{key.lower()}")]),
-    "networks": Layout("Z", "lRb"),
-    "hosts": Layout("S", "Rb"),
-    "users": Layout("u", "Rb"),
-    "referrers": Layout("f", "lR"),
-    "referrer_sites": Layout("s", "lR", lambda key: [f"http://{key}/"]),
-    "search_terms": Layout("N", "R"),
-    "site_searches": Layout("Y", "R"),
-    "browsers": Layout("b", "lNRP"),
-    "systems": Layout("p", "lNRP"),
-    "vhosts": Layout("v", "Rb"),
-    "status": Layout("c", "R", lambda key: [labels.of_key(key, "status")]),
-    "response_time_ranges": Layout("P", "R", _name_seconds),
-    "sizes": Layout("z", "Rb", _name_size),
-    "file_types": Layout("t", "lRb", lambda key: ["[no extension]" if key == NONE else key]),
-    "directories": Layout("i", "lRb", lambda key: ["[root directory]" if key == "/" else key]),
-    "redirects": Layout("E", "lR"),
-    "failures": Layout("I", "lR"),
-    "paths": Layout("r", "lRb"),
+    "yearly": AnalogLayout("1", "RP", _split_numbers, busiest=True),
+    "quarterly": AnalogLayout("Q", "RP", _split_numbers, busiest=True),
+    "monthly": AnalogLayout("m", "RP", _split_numbers, busiest=True),
+    "weekly": AnalogLayout("W", "RP", _name_monday, busiest=True),
+    "daily": AnalogLayout("D", "RP", _split_numbers, busiest=True),
+    "weekday": AnalogLayout("d", "RP", _name_weekday),
+    "hourly": AnalogLayout("H", "RP", lambda key: _split_numbers(key)[:4], busiest=True),
+    "hour_of_week": AnalogLayout("w", "RP", _name_weekday),
+    "hour_of_day": AnalogLayout("h", "RP", _split_numbers),
+    "quarter_hourly": AnalogLayout("4", "RP", _split_numbers, busiest=True),
+    "quarter_hour_of_day": AnalogLayout("6", "RP", _split_numbers),
+    "five_minutes": AnalogLayout("5", "RP", _split_numbers, busiest=True),
+    "five_minutes_of_day": AnalogLayout("7", "RP", _split_numbers),
+    "countries": AnalogLayout("o", "lRb", lambda key: [_NAMES.get(key, f".{key.lower()}")]),
+    "networks": AnalogLayout("Z", "lRb"),
+    "hosts": AnalogLayout("S", "Rb"),
+    "users": AnalogLayout("u", "Rb"),
+    "referrers": AnalogLayout("f", "lR"),
+    "referrer_sites": AnalogLayout("s", "lR", lambda key: [f"http://{key}/"]),
+    "search_terms": AnalogLayout("N", "R"),
+    "site_searches": AnalogLayout("Y", "R"),
+    "browsers": AnalogLayout("b", "lNRP"),
+    "systems": AnalogLayout("p", "lNRP"),
+    "vhosts": AnalogLayout("v", "Rb"),
+    "status": AnalogLayout("c", "R", lambda key: [labels.of_key(key, "status")]),
+    "response_time_ranges": AnalogLayout("P", "R", _name_seconds),
+    "sizes": AnalogLayout("z", "Rb", _name_size),
+    "file_types": AnalogLayout("t", "lRb", lambda key: ["[no extension]" if key == NONE else key]),
+    "directories": AnalogLayout("i", "lRb", lambda key: ["[root directory]" if key == "/" else key]),
+    "redirects": AnalogLayout("E", "lR"),
+    "failures": AnalogLayout("I", "lR"),
+    "paths": AnalogLayout("r", "lRb"),
 }
 
 
@@ -142,7 +142,7 @@ def _list_summary_lines(report: Report) -> Iterator[Fields]:
             yield [code, count]
 
 
-def _list_section_lines(report: Report, section: Section, layout: Layout) -> Iterator[Fields]:
+def _list_section_lines(report: Report, section: Section, layout: AnalogLayout) -> Iterator[Fields]:
     """Yield the lines of one section, without its letter."""
     query = report.query
     rows = section.as_read()
@@ -166,7 +166,7 @@ def _list_section_lines(report: Report, section: Section, layout: Layout) -> Ite
         yield ["*BT", "P", top["pages"], *layout.name(top["key"])]
 
 
-def _add_quiet_times(rows: list[Row], keys: list[str], layout: Layout) -> list[Row]:
+def _add_quiet_times(rows: list[Row], keys: list[str], layout: AnalogLayout) -> list[Row]:
     """Add a row of zeros for each of these keys that has none, as Analog lists quiet times too."""
     if not keys:
         return rows
