@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from datetime import datetime
+from typing import Any
 
 from django.db.models import F, Min, Q, QuerySet, Value
 from django.db.models.functions import Least
@@ -17,7 +18,8 @@ from ingest.models.servers import EVER, Origin
 def origin_of(server_id: int | None, source_id: int | None) -> Origin:
     """Return the origin of logs with this server and source, and store it if it is new."""
     server_id, source_id = key_of(server_id, source_id)
-    origin, _ = Origin.objects.get_or_create(server_id=server_id, source_id=source_id)
+    fields: dict[str, Any] = {"server_id": server_id, "source_id": source_id}  # Django's stubs take no None here
+    origin, _ = Origin.objects.get_or_create(**fields)
     return origin
 
 
