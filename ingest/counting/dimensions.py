@@ -200,6 +200,8 @@ _GROUPS = {
                            section="cache", plural=_("Cache statuses"), needs="cache"),
         "content_type": Dimension(_("Content type"), _fact("content_type", few=False),
                                   section="content_types", plural=_("Content types"), needs="content_type"),
+        # Stored summaries don't count the requests that have a backend, so it has no `needs`.
+        "backend": Dimension(_("Backend"), _fact("backend", few=False), blank=NONE, private=True),
         "server": Dimension(_("Server"), Base("server", few=True),
                             section="servers", plural=_("Servers"), needs="server"),
         "label": Dimension(_("Label"), _LABELS, section="labels", plural=_("Labels"), needs="labels", several=True),
