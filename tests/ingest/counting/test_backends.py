@@ -2,7 +2,6 @@
 
 import pytest
 
-
 pytestmark = pytest.mark.lists("paths")
 
 FORMAT = '$remote_addr [$time_local] "$request" $status $body_bytes_sent $upstream_addr $upstream_response_time'
