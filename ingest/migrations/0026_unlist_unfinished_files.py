@@ -5,23 +5,24 @@ unlisted. No row lists such a key yet, and no later version writes under one.
 """
 
 import hashlib
+from typing import Any
 
 from django.db import migrations
 
 
-def name_after(*past):
+def name_after(*past: object) -> str:
     return hashlib.sha256(repr(past).encode()).hexdigest()[:32]
 
 
-def detail_key(name):
+def detail_key(name: str) -> str:
     return f"detail/{name[:2]}/{name}.parquet"
 
 
-def event_keys(name):
+def event_keys(name: str) -> str:
     return f"errors/{name[:2]}/{name}-*"
 
 
-def unlist_unfinished_files(apps, schema_editor):
+def unlist_unfinished_files(apps: Any, schema_editor: Any) -> None:
     DetailFile = apps.get_model("ingest", "DetailFile")
     EventFile = apps.get_model("ingest", "EventFile")
     Tombstone = apps.get_model("ingest", "Tombstone")

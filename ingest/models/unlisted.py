@@ -18,7 +18,7 @@ class Unlisted(models.Model):
     @classmethod
     def add(cls, *patterns: str) -> None:
         """Let files go. Call this in the transaction that stops listing them."""
-        cls.objects.bulk_create(cls(pattern=pattern) for pattern in patterns)
+        Unlisted.objects.bulk_create(Unlisted(pattern=pattern) for pattern in patterns)
 
     @classmethod
     def reserve(cls, *patterns: str) -> None:

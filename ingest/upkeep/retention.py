@@ -112,11 +112,11 @@ def _prune_detail(file: DetailFile) -> bool:
 
 def _prune_raw(segments: QuerySet[Segment]) -> None:
     """Let the segments' archive files go, and with them the split lines of their days."""
-    rows = list(segments.values_list("pk", "log_id", "key", named=True))
+    rows = list(segments.values_list("pk", "log", "key"))
     if not rows:
         return
-    Unlisted.add(*(row.key for row in rows))
-    Segment.objects.filter(pk__in=[row.pk for row in rows]).update(key="")
-    Log.objects.filter(pk__in={row.log_id for row in rows}).update(pruned_until=F("last_time"))
+    Unlisted.add(*(key for _pk, _log_id, key in rows))
+    Segment.objects.filter(pk__in=[pk for pk, _log_id, _key in rows]).update(key="")
+    Log.objects.filter(pk__in={log_id for _pk, log_id, _key in rows}).update(pruned_until=F("last_time"))
     last_day_gone = raw_lines.last_pruned_day(Log.objects.all())
     raw_lines.drop(RawPiece.objects.filter(day__lte=last_day_gone))
