@@ -51,11 +51,12 @@ class Grant:
 
     @property
     def raw(self) -> bool:
-        """Whether it covers the vhost's own lines and its error log, whose addresses can't be masked."""
+        """Whether the grant covers the vhost's own lines and its error log, whose addresses can't be masked."""
         return self.staff or not (self.public or self.vhost.masked)
 
 
 def visible_vhosts(reader: Reader) -> QuerySet[Vhost]:
+    """Return the vhosts of which this reader may read any day."""
     if not reader.is_active:
         return Vhost.objects.none()
     if isinstance(reader, Operator) or reader.sees_all_reports:
@@ -74,30 +75,38 @@ def visible_vhosts(reader: Reader) -> QuerySet[Vhost]:
 
 
 def guard(reader: Reader, asked: Iterable[str]) -> list[Grant]:
-    """A grant for each vhost asked for, by its name or an alias. One unknown name refuses them all."""
-    wanted = {name: names.normalise(name) for name in asked}
-    valid = [name for name in wanted.values() if names.is_valid(name)]
+    """Return a grant for each vhost that is asked for, by its name or an alias.
+
+    Raise UnknownVhost if any of them is missing or forbidden.
+    """
+    names_by_spelling = {spelling: names.normalise(spelling) for spelling in asked}
+    valid_names = [name for name in names_by_spelling.values() if names.is_valid(name)]
     visible = visible_vhosts(reader)
-    found = {vhost.name: vhost for vhost in visible.filter(name__in=valid)}
-    if others := set(valid) - set(found):
-        aliases = Alias.objects.filter(name__in=others, vhost__in=visible).select_related("vhost")
-        found |= {alias.name: alias.vhost for alias in aliases}
-    for spelling, name in wanted.items():
+    found = {vhost.name: vhost for vhost in visible.filter(name__in=valid_names)}
+    other_names = set(valid_names) - set(found)
+    if other_names:
+        for alias in Alias.objects.filter(name__in=other_names, vhost__in=visible).select_related("vhost"):
+            found[alias.name] = alias.vhost
+
+    vhosts = []
+    for spelling, name in names_by_spelling.items():
         if name not in found:
             raise UnknownVhost(spelling)
-    return [_grant(reader, vhost) for vhost in dict.fromkeys(found[name] for name in wanted.values())]
+        vhosts.append(found[name])
+    return [_make_grant(reader, vhost) for vhost in dict.fromkeys(vhosts)]  # two names may mean one vhost
 
 
 def grants_of(reader: Reader, containing: str = "") -> list[Grant]:
-    """All that a person may read, by name."""
-    return [_grant(reader, vhost) for vhost in visible_vhosts(reader).filter(name__contains=containing)]
+    """Return a grant for each vhost that the reader may read, and whose name contains this text."""
+    return [_make_grant(reader, vhost) for vhost in visible_vhosts(reader).filter(name__contains=containing)]
 
 
 def customers_grant(vhost: Vhost) -> Grant:
+    """Return the grant that the vhost's own customer has."""
     return Grant(vhost, vhost.first_visible_day())
 
 
-def _grant(reader: Reader, vhost: Vhost) -> Grant:
+def _make_grant(reader: Reader, vhost: Vhost) -> Grant:
     if reader.sees_all_reports:
         return Grant(vhost, date.min, staff=True)
     return Grant(vhost, vhost.first_visible_day(), public=isinstance(reader, ShareLink))

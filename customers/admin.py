@@ -20,9 +20,10 @@ from customers.models import Customer, Invitation, Membership, ShareLink, Token,
 
 
 class Audited(admin.ModelAdmin):
-    """Its changes are changes of access. The audit log gets each, with how things stand after it."""
+    """An admin page whose changes are changes of access. The audit log gets each, with how things then stand."""
 
     def describe(self, obj: Any) -> str:
+        """Say for the audit log what access the object gives now."""
         return ""
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -43,16 +44,23 @@ class Audited(admin.ModelAdmin):
             self._record(request, "Deleted", obj, "")
         return super().log_deletions(request, queryset)
 
-    def _record(self, request: HttpRequest, verb: str, obj: Any, more: str) -> None:
-        audit.record(request, audit.ACCESS, f"{verb} the {self.opts.verbose_name} {obj}{': ' * bool(more)}{more}")
+    def _record(self, request: HttpRequest, verb: str, obj: Any, details: str) -> None:
+        text = f"{verb} the {self.opts.verbose_name} {obj}"
+        if details:
+            text += f": {details}"
+        audit.record(request, audit.ACCESS, text)
 
 
 class MembershipForm(forms.ModelForm):
+    """For memberships and invitations. To list vhosts limits the person to those."""
+
     def clean(self) -> dict[str, Any]:
         values = self.cleaned_data
-        if vhosts := values.get("vhosts"):
+        vhosts = values.get("vhosts")
+        if vhosts:
             values["limited"] = True
-            if strangers := [vhost.name for vhost in vhosts if vhost.customer != values.get("customer")]:
+            strangers = [vhost.name for vhost in vhosts if vhost.customer != values.get("customer")]
+            if strangers:
                 self.add_error("vhosts", f"Give {', '.join(strangers)} to this customer first.")
         super().clean()
         return values
@@ -91,13 +99,17 @@ class CustomerAdmin(Audited):
         return reverse("team", args=[customer.pk])
 
     def describe(self, obj: Customer) -> str:
-        team = (f"{each.user} as {people.describe(each)}" for each in obj.memberships.all())
-        return "; ".join(["active" if obj.is_active else "not active", *team])
+        facts = ["active" if obj.is_active else "not active"]
+        for membership in obj.memberships.all():
+            facts.append(f"{membership.user} as {people.describe(membership)}")
+        return "; ".join(facts)
 
     @admin.display(description="vhosts", ordering="vhost_count")
     def vhost_list(self, customer: Any) -> str:
+        if not customer.pk:
+            return "0"
         address = reverse("admin:customers_vhost_changelist", query={"customer__id__exact": customer.pk})
-        return format_html('<a href="{}">{}</a>', address, customer.vhost_count) if customer.pk else "0"
+        return format_html('<a href="{}">{}</a>', address, customer.vhost_count)
 
 
 @admin.register(User)
@@ -117,8 +129,9 @@ class UserAdmin(Audited, auth_admin.UserAdmin):
 
     def describe(self, obj: User) -> str:
         flags = [name for name in ("is_active", "sees_all_reports", "is_staff", "is_superuser") if getattr(obj, name)]
-        access = [*flags, *map(str, obj.groups.all()), *map(people.describe, obj.memberships.all())]
-        return "; ".join(access) or "without access"
+        groups = [str(group) for group in obj.groups.all()]
+        teams = [people.describe(membership) for membership in obj.memberships.all()]
+        return "; ".join(flags + groups + teams) or "without access"
 
     @admin.action(
         description="Remove second factors and single sign-on links of selected users", permissions=["change"]
@@ -142,7 +155,7 @@ class GroupAdmin(Audited, auth_admin.GroupAdmin):
 
 @admin.register(Invitation)
 class InvitationAdmin(Audited):
-    """Deleting one withdraws it."""
+    """Adding an invitation mails it, and deleting one withdraws it."""
 
     form = MembershipForm
     fields = ["email", "customer", "role", "vhosts"]
@@ -162,7 +175,7 @@ class InvitationAdmin(Audited):
         invitations.invite(request, obj, form.cleaned_data["vhosts"])
 
     def log_addition(self, request: HttpRequest, obj: Any, message: Any) -> Any:
-        """`invite` has done so."""
+        """Record nothing, as `invitations.invite` has written the audit log's entry."""
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> HttpResponse:
         return redirect("admin:customers_invitation_changelist")
@@ -170,7 +183,7 @@ class InvitationAdmin(Audited):
 
 @admin.register(ShareLink)
 class ShareLinkAdmin(Audited):
-    """Deleting one revokes it. They are made on their customers' pages."""
+    """Deleting a link revokes it. Links are made on their customers' pages."""
 
     list_display = fields = ("vhost", "name", "customer", "author", "created", "expires", "ended")
     list_select_related = ["vhost", "customer", "author"]

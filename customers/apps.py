@@ -10,18 +10,19 @@ class CustomersConfig(AppConfig):
         from django.contrib.auth import signals as auth
 
         from customers import lapsing
-        from customers.audit import ACCESS, LOGIN, on
+        from customers.audit import ACCESS, LOGIN, make_receiver
 
         lapsing.follow_changes()
-        for signal, receiver in {
-            auth.user_logged_in: on(LOGIN, "Logged in"),
-            auth.user_logged_out: on(LOGIN, "Logged out"),
-            auth.user_login_failed: on(LOGIN, "Failed to log in"),
-            mfa.authentication_failed: on(LOGIN, "Gave a wrong second factor"),
-            account.password_changed: on(ACCESS, "Changed their password"),
-            account.password_reset: on(ACCESS, "Reset their password"),
-            mfa.authenticator_added: on(ACCESS, "Added a second factor"),
-            mfa.authenticator_removed: on(ACCESS, "Removed a second factor"),
-            mfa.authenticator_reset: on(ACCESS, "Renewed their recovery codes"),
-        }.items():
-            signal.connect(receiver, weak=False)
+        audited_signals = {
+            auth.user_logged_in: (LOGIN, "Logged in"),
+            auth.user_logged_out: (LOGIN, "Logged out"),
+            auth.user_login_failed: (LOGIN, "Failed to log in"),
+            mfa.authentication_failed: (LOGIN, "Gave a wrong second factor"),
+            account.password_changed: (ACCESS, "Changed their password"),
+            account.password_reset: (ACCESS, "Reset their password"),
+            mfa.authenticator_added: (ACCESS, "Added a second factor"),
+            mfa.authenticator_removed: (ACCESS, "Removed a second factor"),
+            mfa.authenticator_reset: (ACCESS, "Renewed their recovery codes"),
+        }
+        for signal, (kind, text) in audited_signals.items():
+            signal.connect(make_receiver(kind, text), weak=False)  # nothing else holds the receiver

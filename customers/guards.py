@@ -23,36 +23,53 @@ from customers.models import Customer, ShareLink, User
 View = Callable[..., HttpResponseBase]
 V = TypeVar("V", bound=View)
 VIEWING_AS = "viewing_as"  # in the session: a customer's id
+# The names of the pages that staff may open while they still lack a required second factor.
 _BEFORE_A_SECOND_FACTOR = {"mfa_activate_totp", "account_reauthenticate", "account_logout", "logo"}
+# The names of the pages that take a POST while staff view the portal as a customer.
 _POSTS_WHILE_VIEWING = {"view-as", "stop-viewing", "account_logout", "new-report"}
 
 
 class AccessRefused(PermissionDenied):
-    """Its message is for whoever asked."""
+    """A request is refused, with a message that whoever sent it may read."""
 
 
 def reader_of(request: HttpRequest) -> Reader:
-    """What to give the guard: the person, the customer that they view the portal as, or the link that was opened."""
-    if "reader" not in vars(request):
-        user = cast(User, request.user)
-        viewed = request.session.get(VIEWING_AS) if getattr(user, "sees_all_reports", False) else None
-        customer = Customer.objects.filter(pk=viewed).first() if viewed else None
-        vars(request)["reader"] = AsCustomer(customer) if customer else user
+    """Return who is reading: the person, the customer that they view the portal as, or the link that was opened."""
+    if "reader" not in vars(request):  # it is worked out once, and kept on the request
+        vars(request)["reader"] = _find_reader(request)
     return cast(Reader, vars(request)["reader"])
 
 
+def _find_reader(request: HttpRequest) -> Reader:
+    user = cast(User, request.user)
+    if not getattr(user, "sees_all_reports", False):  # an anonymous user has no such field
+        return user
+    viewed_id = request.session.get(VIEWING_AS)
+    if viewed_id:
+        customer = Customer.objects.filter(pk=viewed_id).first()
+        if customer:
+            return AsCustomer(customer)
+    return user
+
+
 def link_of(request: HttpRequest) -> ShareLink | None:
-    return link if isinstance(link := vars(request).get("reader"), ShareLink) else None
+    """Return the share link through which the request came, if it came through one."""
+    reader = vars(request).get("reader")
+    if isinstance(reader, ShareLink):
+        return reader
+    return None
 
 
 def managed_by(request: HttpRequest) -> Any:
-    """The customers whose team pages this reader has."""
-    if isinstance(reader := reader_of(request), AsCustomer):
+    """Return the customers whose team pages this reader may use."""
+    reader = reader_of(request)
+    if isinstance(reader, AsCustomer):
         return Customer.objects.filter(pk=reader.customer.pk)
     return cast(User, reader).managed_customers(as_admin=may_use_the_admin(request))
 
 
 def context(request: HttpRequest) -> dict[str, Any]:
+    """Give every template the reader and its rights. Each is worked out only if the template asks for it."""
     return {
         "reader": SimpleLazyObject(lambda: reader_of(request)),
         "shared": bool(link_of(request)),
@@ -62,15 +79,20 @@ def context(request: HttpRequest) -> dict[str, Any]:
 
 
 def may_use_the_admin(request: HttpRequest) -> bool:
+    """Say whether the reader may use the admin, and comes from a network that is allowed to."""
     if not getattr(reader_of(request), "is_staff", False):
         return False
     if not settings.ADMIN_NETWORKS:
         return True
     address = audit.address_of(request)
-    return bool(address) and any(ipaddress.ip_address(address) in network for network in settings.ADMIN_NETWORKS)
+    if not address:
+        return False
+    return any(ipaddress.ip_address(address) in network for network in settings.ADMIN_NETWORKS)
 
 
 def _only_if(allowed: Callable[[HttpRequest], bool]) -> Callable[[View], View]:
+    """Make a decorator that answers 404 to the requests that aren't allowed."""
+
     def decorator(view: View) -> View:
         @never_cache
         @wraps(view)
@@ -89,13 +111,13 @@ for_superusers = _only_if(lambda request: may_use_the_admin(request) and cast(Us
 
 
 def shareable(view: V) -> V:
-    """A share link opens only the views that are marked so."""
+    """Mark a view as one that a share link may open. It opens no others."""
     view.shareable = True  # type: ignore[attr-defined]
     return view
 
 
 class Gate(LoginRequiredMiddleware):
-    """Every view needs a login, unless it opts out."""
+    """The middleware that makes every view need a login, unless the view opts out."""
 
     def process_view(self, request: HttpRequest, view: Any, *rest: Any) -> Any:
         if link_of(request):
@@ -104,7 +126,9 @@ class Gate(LoginRequiredMiddleware):
             return None
         match = request.resolver_match
         assert match
-        if not (is_admin := match.route.startswith("admin/")) and not getattr(view, "login_required", True):
+        is_admin = match.route.startswith("admin/")
+        # The admin's own login page opts out, but staff must use ours, with its second factor.
+        if not is_admin and not getattr(view, "login_required", True):
             return None
         if not request.user.is_authenticated:
             return self.handle_no_permission(request, lambda: None)  # type: ignore[arg-type,return-value]
@@ -115,7 +139,7 @@ class Gate(LoginRequiredMiddleware):
             return redirect("mfa_activate_totp")
         if is_admin and not may_use_the_admin(request):
             raise Http404
-        changes = request.method not in ("GET", "HEAD") and match.url_name not in _POSTS_WHILE_VIEWING
-        if changes and isinstance(reader_of(request), AsCustomer):
+        changes_something = request.method not in ("GET", "HEAD") and match.url_name not in _POSTS_WHILE_VIEWING
+        if changes_something and isinstance(reader_of(request), AsCustomer):
             raise AccessRefused(_("Nothing can be changed while you view the portal as a customer."))
         return None

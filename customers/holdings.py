@@ -21,18 +21,28 @@ class Holding:
 
     def billed_days(self) -> tuple[date, date]:
         """Return the first day that begins in this time, and the first that begins after it."""
-        first = self.vhost.first_day_from(self.start) if self.start else date.min
-        return first, self.vhost.first_day_from(self.end) if self.end else date.max
+        first, after = date.min, date.max
+        if self.start:
+            first = self.vhost.first_day_from(self.start)
+        if self.end:
+            after = self.vhost.first_day_from(self.end)
+        return first, after
 
     def whole_days(self) -> tuple[date, date]:
         """Return the first and last days that lie wholly in this time."""
-        last = self.vhost.day_at(self.end) - timedelta(1) if self.end else date.max
-        return self.billed_days()[0], last
+        first, _ = self.billed_days()
+        if self.end is None:
+            return first, date.max
+        return first, self.vhost.day_at(self.end) - timedelta(1)
 
     def touched_days(self) -> tuple[date, date]:
         """Return the first and last days that have any of this time. After a change of zone, they may be shared."""
-        first = self.vhost.day_at(self.start) if self.start else date.min
-        return first, self.vhost.day_at(self.end - timedelta.resolution) if self.end else date.max
+        first, last = date.min, date.max
+        if self.start:
+            first = self.vhost.day_at(self.start)
+        if self.end:
+            last = self.vhost.day_at(self.end - timedelta.resolution)
+        return first, last
 
 
 def find_by_vhost(vhosts: Iterable[Vhost]) -> dict[int, list[Holding]]:
@@ -45,22 +55,25 @@ def find_by_vhost(vhosts: Iterable[Vhost]) -> dict[int, list[Holding]]:
     found = {}
     for pk, vhost in by_id.items():
         own = recorded[pk]
-        has_ended = own and own[-1].customer_id == vhost.holder
+        # The latest customer's time is on the vhost itself, until a tenure records its end.
+        has_ended = bool(own) and own[-1].customer_id == vhost.holder
         if vhost.customer_id or (vhost.holder and not has_ended):
             own.append(Holding(vhost, vhost.customer_id or vhost.holder, vhost.held_since(), None))
-        found[pk] = _without_overlaps(own)
+        found[pk] = _remove_overlaps(own)
     return found
 
 
-def _without_overlaps(holdings: list[Holding]) -> list[Holding]:
-    """A later customer's time outranks an earlier one's: that is how staff transfer days."""
+def _remove_overlaps(holdings: list[Holding]) -> list[Holding]:
+    """Cut each holding short where a later one begins. That is how staff transfer days to a later customer."""
     kept: list[Holding] = []
     for holding in reversed(holdings):
         end = holding.end
         if kept:
-            if kept[-1].start is None:
+            next_start = kept[-1].start
+            if next_start is None:  # that customer has all the earlier days
                 break
-            end = min(end or kept[-1].start, kept[-1].start)
+            if end is None or end > next_start:
+                end = next_start
         if holding.start is None or end is None or holding.start < end:
             kept.append(Holding(holding.vhost, holding.customer_id, holding.start, end))
     return kept[::-1]
@@ -70,4 +83,7 @@ def find_of_customers(customer_ids: Collection[int]) -> list[Holding]:
     """Find the present and earlier holdings of these customers, by the vhost's name and then by time."""
     earlier = Tenure.objects.filter(customer__in=customer_ids).values("vhost")
     vhosts = Vhost.objects.filter(Q(customer__in=customer_ids) | Q(holder__in=customer_ids) | Q(pk__in=earlier))
-    return [each for own in find_by_vhost(vhosts).values() for each in own if each.customer_id in customer_ids]
+    found: list[Holding] = []
+    for own in find_by_vhost(vhosts).values():
+        found.extend(holding for holding in own if holding.customer_id in customer_ids)
+    return found

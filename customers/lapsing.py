@@ -55,11 +55,11 @@ def one_change() -> Iterator[None]:
     """
     waiting: list[Q] = []
     with transaction.atomic():
-        outer = _postponed.set(waiting)
+        reset_token = _postponed.set(waiting)
         try:
             yield
         finally:
-            _postponed.reset(outer)
+            _postponed.reset(reset_token)
         for affected in waiting:
             end_lapsed(affected)
 
@@ -77,7 +77,8 @@ def follow_changes() -> None:
 
 
 def _follow_user(instance: User, created: bool, update_fields: frozenset[str] | None, **details: Any) -> None:
-    if not created and update_fields != frozenset(["last_login"]):
+    only_logged_in = update_fields == frozenset(["last_login"])
+    if not created and not only_logged_in:
         end_lapsed(Q(author=instance.pk))
 
 
@@ -98,5 +99,6 @@ def _follow_vhost(instance: Vhost, created: bool, **details: Any) -> None:
 
 
 def _follow_permissions(action: str = "deleted", **details: Any) -> None:
+    """Look at all that staff have made, once anyone has lost a permission or a group."""
     if action in ("deleted", "post_remove", "post_clear"):
         end_lapsed(Q(author__is_staff=True))

@@ -16,12 +16,13 @@ _sender = ThreadPoolExecutor(1)
 
 
 def deliver(message: EmailMessage) -> None:
+    """Send a mail. Raise an OSError whose message is fit to be shown, if that fails."""
     with explained():
         message.send()
 
 
 def deliver_later(message: EmailMessage, what: str) -> None:
-    """A failure goes to the log alone."""
+    """Send a mail in the background. A failure is only logged, with `what` as the mail's name."""
 
     def attempt() -> None:
         try:
@@ -33,7 +34,10 @@ def deliver_later(message: EmailMessage, what: str) -> None:
 
 
 def deliver_to_each(message: EmailMessage, addresses: list[str]) -> Iterator[tuple[str, str]]:
-    """Each address, and why it failed if it did. One mail to them all would hide that some were refused."""
+    """Send each address a mail of its own, as one mail to all would hide that some were refused.
+
+    Yield each address with the reason why its mail failed, which is blank if it didn't.
+    """
     for address in dict.fromkeys(addresses):
         own = copy(message)
         own.to = [address]
@@ -46,7 +50,10 @@ def deliver_to_each(message: EmailMessage, addresses: list[str]) -> Iterator[tup
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Raises an OSError that quotes nothing of the server's answer but its code, since that may repeat the login."""
+    """Turn a failure to send into an OSError that is fit to be shown.
+
+    It quotes only the code of the server's answer, since the rest may repeat the login.
+    """
     if not settings.MAIL_IS_SET:
         raise OSError("No mail server is set. Set EMAIL_URL.")
     try:
@@ -58,5 +65,7 @@ def explained() -> Iterator[None]:
 
 
 def public_address(request: HttpRequest, path: str) -> str:
-    """For a link that is followed from elsewhere."""
-    return settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
+    """Return the full address of a path, for a link that is followed from outside the portal."""
+    if settings.PUBLIC_URL:
+        return settings.PUBLIC_URL + path
+    return request.build_absolute_uri(path)

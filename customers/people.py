@@ -16,10 +16,12 @@ def new_password() -> str:
 
 
 def find(email: str) -> User | None:
+    """Find the login with this address, in whatever case it is written."""
     return User.objects.filter(email__iexact=email).first()
 
 
 def add_staff(email: str, password: str, *, admin: bool = True) -> User:
+    """Let a person read every report and, with `admin`, do all in the admin. An existing login keeps its password."""
     user = find_or_create(email, password)
     user.sees_all_reports = True
     if admin:
@@ -30,26 +32,29 @@ def add_staff(email: str, password: str, *, admin: bool = True) -> User:
 
 @transaction.atomic
 def add_customer(name: str, vhost_names: Sequence[str]) -> tuple[Customer, list[Vhost]]:
-    """Either may exist already."""
+    """Give these vhosts to the customer of this name. The customer and the vhosts are created if they are new."""
     customer = Customer.objects.filter(name__iexact=name).first() or Customer(name=name)
     customer.full_clean()
     customer.save()
-    return customer, [_claim(each, customer) for each in vhost_names]
+    return customer, [_claim_vhost(each, customer) for each in vhost_names]
 
 
 @transaction.atomic
 def add_member(email: str, password: str, customer_name: str, vhost_names: Sequence[str] = ()) -> Membership:
-    """A customer's first person is its owner. A later one who is given vhosts sees only those."""
+    """Put a person on a customer's team, and give the customer these vhosts.
+
+    A customer's first person is its owner. A later one who is given vhosts sees only those.
+    """
     customer, vhosts = add_customer(customer_name, vhost_names)
     # Its people can read these days from now on, so a change of customer is a move, however soon it comes.
     Vhost.objects.filter(pk__in=[vhost.pk for vhost in vhosts]).update(given_at=None)
-    first = not customer.memberships.exists()
+    is_first = not customer.memberships.exists()
     membership, _ = Membership.objects.get_or_create(
         user=find_or_create(email, password),
         customer=customer,
         defaults={
-            "role": Role.OWNER if first else Role.TEAMMATE,
-            "limited": bool(vhosts) and not first,
+            "role": Role.OWNER if is_first else Role.TEAMMATE,
+            "limited": bool(vhosts) and not is_first,
         },
     )
     if membership.limited:
@@ -58,11 +63,14 @@ def add_member(email: str, password: str, customer_name: str, vhost_names: Seque
 
 
 def describe(access: Membership | Invitation) -> str:
-    """For the audit log."""
+    """Say for the audit log what access a membership or an invitation gives."""
     if access.customer is None:
         return "staff"
-    vhosts = f", only {', '.join(map(str, access.vhosts.all())) or 'no vhost'}" if access.limited else ""
-    return f"{access.role} at {access.customer}{vhosts}"
+    text = f"{access.role} at {access.customer}"
+    if access.limited:
+        listed = ", ".join(vhost.name for vhost in access.vhosts.all())
+        text += f", only {listed or 'no vhost'}"
+    return text
 
 
 def find_or_create(email: str, password: str) -> User:
@@ -70,11 +78,12 @@ def find_or_create(email: str, password: str) -> User:
     return find(email) or User.objects.create_user(email, password)
 
 
-def _claim(spelling: str, customer: Customer) -> Vhost:
+def _claim_vhost(spelling: str, customer: Customer) -> Vhost:
+    """Give the customer the vhost of this name or alias. Raise ValidationError if another customer has it."""
     name = names.normalise(spelling)
-    vhost = (
-        Vhost.objects.filter(aliases__name=name).first() or Vhost.objects.filter(name=name).first() or Vhost(name=name)
-    )
+    vhost = Vhost.objects.filter(aliases__name=name).first()
+    if vhost is None:
+        vhost = Vhost.objects.filter(name=name).first() or Vhost(name=name)
     if vhost.customer not in (None, customer):
         raise ValidationError(f"{vhost} belongs to {vhost.customer}. Move it in the admin, if you mean to.")
     vhost.customer = customer

@@ -10,21 +10,26 @@ from customers.models import Secret, Token, User
 
 
 def issue(user: User, name: str = "", expires: datetime | None = None) -> str:
+    """Make an API token for a person, and return its secret."""
     return save_with_secret(Token(user=user, name=name, expires=expires), "daybook")
 
 
 def bearer(secret: str) -> User | None:
+    """Find the person whom this API token lets in, and note that it was used today."""
     token = Token.objects.filter(digest=digest(secret)).select_related("user").first()
     if token is None or token.has_expired or not token.user.has_access():
         return None
-    if token.used != (today := timezone.localdate()):
+    today = timezone.localdate()
+    if token.used != today:
         Token.objects.filter(pk=token.pk).update(used=today)
     return token.user
 
 
 def save_with_secret(row: Secret, prefix: str) -> str:
+    """Save a row with the hash of a new secret, and return the secret."""
     secret = new_secret(prefix)
-    row.digest, row.ending = digest(secret), secret[-4:]
+    row.digest = digest(secret)
+    row.ending = secret[-4:]
     row.save()
     return secret
 
@@ -34,5 +39,5 @@ def new_secret(prefix: str) -> str:
 
 
 def digest(secret: str) -> str:
-    """A fast hash is enough: 256 random bits can't be guessed from it."""
+    """Hash a secret. A fast hash is enough, as 256 random bits can't be guessed from it."""
     return hashlib.sha256(secret.encode()).hexdigest()

@@ -51,10 +51,14 @@ class RunAdmin(admin.ModelAdmin):
     search_fields = ["subject", "error"]
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **options: Any) -> Any:
-        return super().get_form(request, obj, change, **options, **({} if obj else {"form": RunForm}))
+        if obj is None:  # to add a run is to order one
+            options["form"] = RunForm
+        return super().get_form(request, obj, change, **options)
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return self.list_display if obj else ["steps", "first", "last"]
+        if obj is None:
+            return ["steps", "first", "last"]
+        return self.list_display
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
@@ -64,21 +68,22 @@ class EraseForm(forms.Form):
     word = forms.RegexField("(?i)^erase$", label="Type “erase” to confirm")
 
 
-def _all_days_of(user: User, vhosts: QuerySet[Vhost]) -> Query:
+def _query_all_days(user: User, vhosts: QuerySet[Vhost]) -> Query:
     return Query(guard(user, list(map(str, vhosts))), date(1970, 1, 1), date.max)
 
 
 @transaction.atomic
 def _order_export(user: User, customer: Customer) -> None:
-    if not (vhosts := exports.vhosts_of(customer)):
+    vhosts = exports.vhosts_of(customer)
+    if not vhosts:
         raise BadQuery(f"{customer} has never had a vhost. `daybook export` writes out its people.")
-    stored = making.order(user, _all_days_of(user, vhosts), {}, "customer-export")
+    stored = making.order(user, _query_all_days(user, vhosts), {}, "customer-export")
     stored.customer = customer
     stored.save(update_fields=["customer"])
 
 
-class Leaving(admin.ModelAdmin):
-    """For vhosts and for customers."""
+class LeavingActions(admin.ModelAdmin):
+    """Adds the actions that export and erase, to the lists of both vhosts and customers."""
 
     def has_export_permission(self, request: HttpRequest) -> bool:
         return cast(User, request.user).sees_all_reports
@@ -91,9 +96,10 @@ class Leaving(admin.ModelAdmin):
         user = cast(User, request.user)
         try:
             if chosen.model is Vhost:
-                making.order(user, _all_days_of(user, chosen), {}, "vhost-export")
+                making.order(user, _query_all_days(user, chosen), {}, "vhost-export")
             else:
-                if warning := unknown_owners.write_warning():
+                warning = unknown_owners.write_warning()
+                if warning:
                     messages.warning(request, warning)
                 for customer in chosen:
                     _order_export(user, customer)
@@ -105,11 +111,15 @@ class Leaving(admin.ModelAdmin):
 
     @admin.action(description="Erase selected %(verbose_name_plural)s for good", permissions=["erase"])
     def erase(self, request: HttpRequest, chosen: QuerySet) -> HttpResponse | None:
-        vhosts, customers = chosen, Customer.objects.none()
+        vhosts = Vhost.objects.none()
+        customers = Customer.objects.none()
         if chosen.model is Customer:
-            vhosts, customers = Vhost.objects.none(), chosen
+            customers = chosen
+        else:
+            vhosts = chosen
         extent = leaving.find_extent(vhosts, customers)
-        stays, listed = leaving.what_stays(extent, customers), leaving.list_extent(extent)
+        stays = leaving.what_stays(extent, customers)
+        listed = leaving.list_extent(extent)
         named = ", ".join([*map(str, customers), *listed])
 
         def apply(word: str) -> str:
@@ -124,14 +134,15 @@ class Leaving(admin.ModelAdmin):
         return confirm(request, chosen, title, f"{leaving.WHAT_GOES}{people}\n{stays}", apply, EraseForm)
 
 
+# The apps that register these know nothing of reports, so the actions are added here.
 admin.site.unregister([Customer, Vhost])
 
 
 @admin.register(Customer)
-class LeavingCustomerAdmin(Leaving, CustomerAdmin):
+class LeavingCustomerAdmin(LeavingActions, CustomerAdmin):
     actions = ["export", "erase"]
 
 
 @admin.register(Vhost)
-class LeavingVhostAdmin(Leaving, VhostAdmin):
+class LeavingVhostAdmin(LeavingActions, VhostAdmin):
     actions = [*VhostAdmin.actions, "export", "erase"]

@@ -44,9 +44,13 @@ def find_extent(vhosts: QuerySet[Vhost], customers: QuerySet[Customer]) -> Exten
         else:
             extent.holdings += own
     extent.tenures = list(Tenure.objects.filter(customer__in=customer_ids, vhost=None))
+
+    # The pruned days that stayed under an absorbed name go with those of its heir.
     remains = _find_absorbed()
-    extent.vhosts += [each for vhost in extent.vhosts for each in remains[vhost] if each not in extent.vhosts]
-    extent.holdings += [replace(holding, vhost=each) for holding in extent.holdings for each in remains[holding.vhost]]
+    for vhost in list(extent.vhosts):
+        extent.vhosts += [absorbed for absorbed in remains[vhost] if absorbed not in extent.vhosts]
+    for holding in list(extent.holdings):
+        extent.holdings += [replace(holding, vhost=absorbed) for absorbed in remains[holding.vhost]]
     return extent
 
 
@@ -109,9 +113,10 @@ def what_stays(extent: Extent, customers: QuerySet[Customer]) -> str:
 
 
 def erase(vhosts: QuerySet[Vhost], customers: QuerySet[Customer]) -> None:
-    """The customers go with their days of every vhost, and with the people who have no other access."""
+    """Erase vhosts in whole, and customers with their days of every vhost and their people who have no other access."""
     with locks.ledger():
         name_routes.reconcile()
+        # The caller's query may filter by something that the erasure is about to delete.
         customers = Customer.objects.filter(pk__in=list(customers.values_list("pk", flat=True)))
         extent = find_extent(vhosts, customers)
         _delete_reports_of(extent.vhosts)
@@ -126,6 +131,7 @@ def erase(vhosts: QuerySet[Vhost], customers: QuerySet[Customer]) -> None:
 
 
 def _delete_reports_of(vhosts: list[Vhost]) -> None:
+    """Delete the stored reports that cover any of these vhosts, their notes, and the mails about them alone."""
     names = [*map(str, vhosts), *map(str, Alias.objects.filter(vhost__in=vhosts))]
     for stored in StoredReport.objects.filter(Q(vhosts__has_any_keys=names) | Q(vhost__in=vhosts)):
         making.delete(stored)
@@ -135,8 +141,9 @@ def _delete_reports_of(vhosts: list[Vhost]) -> None:
 
 def _delete_reports_in(holding: Holding) -> None:
     """Delete the notes, figures and stored reports that have any of a holding's days."""
-    vhost, (first, last) = holding.vhost, holding.touched_days()
-    _delete_stored([vhost.name, *map(str, vhost.aliases.all())], first, last)
+    vhost = holding.vhost
+    first, last = holding.touched_days()
+    _delete_stored_reports([vhost.name, *map(str, vhost.aliases.all())], first, last)
     for model in (Note, BusinessFigure):
         model.objects.filter(vhost=vhost, day__range=(first, last)).delete()
 
@@ -145,10 +152,11 @@ def _delete_withheld_reports(tenures: list[Tenure]) -> None:
     """Delete the stored reports that were made of these names' time, before or after they left their vhosts."""
     for tenure in tenures:
         first = tenure.start.date() if tenure.start else date.min
-        _delete_stored([tenure.name, UNASSIGNED], first, tenure.end.date())
+        _delete_stored_reports([tenure.name, UNASSIGNED], first, tenure.end.date())
 
 
-def _delete_stored(names: list[str], first: date, last: date) -> None:
+def _delete_stored_reports(names: list[str], first: date, last: date) -> None:
+    """Delete the stored reports that cover any of these names on any of these days."""
     for stored in StoredReport.objects.filter(vhosts__has_any_keys=names, last__gte=first):
         begins = min(day for name, day in stored.vhosts.items() if name in names)
         if date.fromisoformat(begins) <= last:
@@ -156,6 +164,7 @@ def _delete_stored(names: list[str], first: date, last: date) -> None:
 
 
 def _delete_customers(customers: QuerySet[Customer]) -> None:
+    """Delete customers, and their present and former people who have no other access."""
     for vhost in Vhost.objects.filter(customer__in=customers):  # it stays for other customers' days
         vhost.customer = None
         vhost.save()

@@ -1,7 +1,7 @@
 """How django-allauth behaves here: nobody signs up, and a login lasts only while its person has access."""
 
 import logging
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 from allauth.account.adapter import DefaultAccountAdapter
@@ -16,6 +16,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from customers import audit, mail, people
+from customers.models import User
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ class Accounts(DefaultAccountAdapter):  # type: ignore[misc]
     def add_message(
         self, request: HttpRequest, level: int, message_template: str = "", *rest: Any, **more: Any
     ) -> None:
+        """Leave out allauth's messages about logging in and out, which say nothing new."""
         if not message_template.endswith(("logged_in.txt", "logged_out.txt", "account_connected.txt")):
             super().add_message(request, level, message_template, *rest, **more)
 
@@ -47,7 +49,7 @@ class Accounts(DefaultAccountAdapter):  # type: ignore[misc]
         return mail.public_address(self.request, urlsplit(super().get_reset_password_from_key_url(key)).path)
 
     def send_password_reset_mail(self, user: Any, email: str, context: dict[str, Any]) -> None:
-        """Neither the page nor its delay may tell whether the address has a login."""
+        """Send the mail in the background, so that the page's delay doesn't tell whether the address has a login."""
         if user.has_access():
             facts = context | {"firm": settings.FIRM_NAME}
             message = self.render_mail("account/email/password_reset_key", user.email, facts)
@@ -57,17 +59,13 @@ class Accounts(DefaultAccountAdapter):  # type: ignore[misc]
 
 class SingleSignOn(DefaultSocialAccountAdapter):  # type: ignore[misc]
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
-        """The provider only says who someone is. They must have a login of that address already."""
+        """Let in only someone who has a login already. The provider merely says whose address they have."""
         claimed = [each.email for each in sociallogin.email_addresses if each.verified or settings.OIDC_TRUSTS_EMAIL]
-        user = people.find(claimed[0]) if claimed else None
-        # An address that has passed to another person at the provider opens nothing.
-        is_anothers = user and user.socialaccount_set.exclude(uid=sociallogin.account.uid).exists()  # type: ignore[attr-defined]
-        if not (user and user.has_access()) or is_anothers or (sociallogin.is_existing and sociallogin.user != user):
-            who = next((each.email for each in sociallogin.email_addresses), sociallogin.account.uid)
-            why = "it has no login here" if claimed else "the provider gave no verified address"
-            audit.record(request, audit.LOGIN, f"Failed to log in through the provider: {why}", who)
-            messages.error(request, _("That account has no login here. Ask for an invitation."))
-            raise ImmediateHttpResponse(redirect("account_login"))
+        if not claimed:
+            _refuse_login(request, sociallogin, "the provider gave no verified address")
+        user = people.find(claimed[0])
+        if user is None or not _may_log_in_as(user, sociallogin):
+            _refuse_login(request, sociallogin, "it has no login here")
         if not sociallogin.is_existing:
             sociallogin.connect(request, user)
 
@@ -75,3 +73,21 @@ class SingleSignOn(DefaultSocialAccountAdapter):  # type: ignore[misc]
         logger.warning("A login through the provider failed: %r", more.get("exception") or more.get("error"))
         messages.error(request, _("The login through %(name)s failed.") % {"name": settings.OIDC_NAME})
         raise ImmediateHttpResponse(redirect("account_login"))
+
+
+def _may_log_in_as(user: User, sociallogin: Any) -> bool:
+    # An address that has passed to another person at the provider opens nothing.
+    if user.socialaccount_set.exclude(uid=sociallogin.account.uid).exists():  # type: ignore[attr-defined]
+        return False
+    if sociallogin.is_existing and sociallogin.user != user:
+        return False
+    return user.has_access()
+
+
+def _refuse_login(request: HttpRequest, sociallogin: Any, why: str) -> NoReturn:
+    who = sociallogin.account.uid
+    if sociallogin.email_addresses:
+        who = sociallogin.email_addresses[0].email
+    audit.record(request, audit.LOGIN, f"Failed to log in through the provider: {why}", who)
+    messages.error(request, _("That account has no login here. Ask for an invitation."))
+    raise ImmediateHttpResponse(redirect("account_login"))

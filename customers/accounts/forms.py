@@ -39,22 +39,33 @@ class UnlockForm(forms.Form):
 
 
 class SecretForm(forms.Form):
+    """Asks what an API token or a share link is for, and when it expires."""
+
     name = forms.CharField(label=_("What it is for"), max_length=100, required=False)
     days = forms.TypedChoiceField(
         label=_("It expires"),
         coerce=int,
         initial=90,
-        choices=[(1, _("In a day")), (7, _("In 7 days")), (30, _("In 30 days")), (90, _("In 90 days")),
-                 (365, _("In a year")), (0, _("Never"))],
-    )  # fmt: skip
+        choices=[
+            (1, _("In a day")),
+            (7, _("In 7 days")),
+            (30, _("In 30 days")),
+            (90, _("In 90 days")),
+            (365, _("In a year")),
+            (0, _("Never")),
+        ],
+    )
 
     @property
     def expires(self) -> datetime | None:
-        return timezone.now() + timedelta(days) if (days := self.cleaned_data["days"]) else None
+        days = self.cleaned_data["days"]
+        if not days:
+            return None
+        return timezone.now() + timedelta(days)
 
 
 class OfCustomer(forms.Form):
-    """Its choices of vhosts are one customer's."""
+    """A form that offers only one customer's vhosts as choices."""
 
     def __init__(self, customer: Customer, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -83,7 +94,10 @@ class LinkForm(OfCustomer, SecretForm):
 
 
 class AccessForm(OfCustomer):
-    ALL, SOME = "all", "some"
+    """Asks what a person on a team may do."""
+
+    ALL = "all"
+    SOME = "some"
 
     access = forms.ChoiceField(
         label=_("May"),
@@ -106,7 +120,9 @@ class AccessForm(OfCustomer):
     def terms(self) -> dict[str, Any]:
         """The fields that a membership and an invitation share."""
         access = self.cleaned_data["access"]
-        return {"role": Role.OWNER if access == Role.OWNER else Role.TEAMMATE, "limited": access == self.SOME}
+        if access == Role.OWNER:
+            return {"role": Role.OWNER, "limited": False}
+        return {"role": Role.TEAMMATE, "limited": access == self.SOME}
 
 
 class InvitationForm(AccessForm):

@@ -25,12 +25,18 @@ from customers.models import Invitation, Membership, Role, User, Vhost
 
 
 def invite(request: HttpRequest, invitation: Invitation, vhosts: Iterable[Vhost] = ()) -> None:
-    """It replaces an earlier one. Whoever has the link can take the address, so only superusers are ever shown it."""
-    invitation.email, invitation.expires = invitation.email.lower(), timezone.now() + Invitation.LASTS
+    """Save an invitation in place of any earlier one, and mail its link.
+
+    Whoever has the link can take the address. So if the mail fails, only a superuser is shown the link.
+    """
+    invitation.email = invitation.email.lower()
+    invitation.expires = timezone.now() + Invitation.LASTS
     invitation.author_id = int(str(request.user.pk))
     Invitation.objects.filter(email=invitation.email, customer=invitation.customer).delete()
-    link = mail.public_address(request, reverse("invitation", args=[tokens.save_with_secret(invitation, "invitation")]))
+    secret = tokens.save_with_secret(invitation, "invitation")
     invitation.vhosts.set(vhosts)
+
+    link = mail.public_address(request, reverse("invitation", args=[secret]))
     text = render_to_string("mail/invitation.txt", {"invitation": invitation, "link": link, "firm": settings.FIRM_NAME})
     subject = _("Your invitation to %(firm)s") % {"firm": settings.FIRM_NAME}
     try:
@@ -50,19 +56,26 @@ def invite(request: HttpRequest, invitation: Invitation, vhosts: Iterable[Vhost]
 @sensitive_post_parameters()
 @transaction.atomic
 def accept(request: HttpRequest, secret: str) -> HttpResponse:
-    """Someone who has a login keeps its password and second factor, and logs in with them."""
+    """Show an invitation, and let its person accept it. An existing login keeps its password and second factor."""
     invitation = Invitation.objects.select_for_update().filter(digest=tokens.digest(secret)).first()
     if invitation is None or not invitation.is_active:
         if invitation:  # it was refused once, so it must never work again
             lapsing.end_lapsed(Q(digest=invitation.digest))
         message = _("This invitation is used, withdrawn or too old. Ask for a new one.")
         return render(request, "404.html", {"message": message}, status=404)
+
     known = people.find(invitation.email)
-    answers = request.POST if request.method == "POST" else None
-    form = None if known else NewPasswordForm(answers, initial={"email": invitation.email})
+    form = None  # only a new person chooses a password
+    if not known:
+        answers = request.POST if request.method == "POST" else None
+        form = NewPasswordForm(answers, initial={"email": invitation.email})
     if request.method != "POST" or (form and not form.is_valid()):
         return render(request, "account/invitation.html", {"invitation": invitation, "form": form})
-    user = known or User.objects.create_user(invitation.email, form.cleaned_data["password"] if form else None)
+
+    password = None
+    if form:
+        password = form.cleaned_data["password"]
+    user = known or User.objects.create_user(invitation.email, password)
     _admit(user, invitation)
     audit.record(request, audit.ACCESS, f"Accepted an invitation as {people.describe(invitation)}", user)
     invitation.delete()
@@ -75,10 +88,13 @@ def accept(request: HttpRequest, secret: str) -> HttpResponse:
 
 
 def _admit(user: User, invitation: Invitation) -> None:
+    """Give the person the access that the invitation offers. An existing membership stays as it is."""
     if invitation.customer is None:
         people.add_staff(user.email, "", admin=False)
         return
-    terms = {"role": Role.TEAMMATE if invitation.limited else invitation.role, "limited": invitation.limited}
+    terms = {"role": invitation.role, "limited": invitation.limited}
+    if invitation.limited:  # an owner sees every vhost
+        terms["role"] = Role.TEAMMATE
     membership, is_new = Membership.objects.get_or_create(user=user, customer=invitation.customer, defaults=terms)
     if is_new:
         membership.vhosts.set(invitation.own_vhosts())

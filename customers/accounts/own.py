@@ -18,12 +18,16 @@ MOST_TOKENS = 50
 
 @never_cache
 def account(request: HttpRequest) -> HttpResponse:
-    user, form, secret = cast(User, request.user), SecretForm(request.POST or None), ""
+    """Show a person's own page, and make them an API token when its form is sent."""
+    user = cast(User, request.user)
+    form = SecretForm(request.POST or None)
+    secret = ""
     if form.is_valid() and user.tokens.count() >= MOST_TOKENS:
         form.add_error(None, _("You have %(count)s tokens. Revoke one first.") % {"count": MOST_TOKENS})
     if form.is_valid():
         secret = tokens.issue(user, form.cleaned_data["name"], form.expires)
-        audit.record(request, audit.ACCESS, f"Made the API token {user.tokens.get(digest=tokens.digest(secret))}")
+        token = user.tokens.get(digest=tokens.digest(secret))
+        audit.record(request, audit.ACCESS, f"Made the API token {token}")
         form = SecretForm()
     context = {"form": form, "secret": secret, "tokens": user.tokens.order_by("-pk"), "two": is_mfa_enabled(user)}
     return render(request, "account/own.html", context)

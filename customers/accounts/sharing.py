@@ -28,15 +28,20 @@ _UNLOCKED = "unlocked_links"  # in the session
 @sensitive_post_parameters()
 @for_owners
 def links(request: HttpRequest, customer: Customer) -> HttpResponse:
-    form, address = LinkForm(customer, request.POST or None), ""
+    """List a customer's share links, and make one when the form is sent. Its address is shown just this once."""
+    form = LinkForm(customer, request.POST or None)
+    address = ""
     made = customer.links.filter(vhost__customer=customer).select_related("vhost", "author").order_by("-pk")
     if form.is_valid() and made.count() >= MOST_LINKS:
         form.add_error(None, _("There are %(count)s links. Revoke one first.") % {"count": MOST_LINKS})
     if form.is_valid():
         data = form.cleaned_data
         link = ShareLink(customer=customer, vhost=data["vhost"], name=data["name"], expires=form.expires)
-        link.author_id, link.password = int(str(request.user.pk)), data["password"] and make_password(data["password"])
-        address = mail.public_address(request, f"/share/{tokens.save_with_secret(link, 'link')}/")
+        link.author_id = int(str(request.user.pk))
+        if data["password"]:
+            link.password = make_password(data["password"])
+        secret = tokens.save_with_secret(link, "link")
+        address = mail.public_address(request, f"/share/{secret}/")
         audit.record(request, audit.ACCESS, f"Made the share link {link}")
         form = LinkForm(customer)
     return render(request, "team/links.html", {"customer": customer, "form": form, "links": made, "secret": address})
@@ -52,23 +57,34 @@ def revoke(request: HttpRequest, customer: Customer, id: int) -> HttpResponse:
 
 
 def below_links(get_response: Callable[[HttpRequest], HttpResponseBase]) -> Callable[[HttpRequest], HttpResponseBase]:
-    """A middleware that mounts the portal at /share/SECRET/, with the link as its reader. See `guards.shareable`."""
+    """Make the middleware that mounts the portal at /share/SECRET/, with the link as its reader.
+
+    A link opens only the views that are marked with `guards.shareable`.
+    """
 
     def mounting(request: HttpRequest) -> HttpResponseBase:
-        if not (found := _BELOW_A_LINK.fullmatch(request.path_info)):
+        found = _BELOW_A_LINK.fullmatch(request.path_info)
+        if not found:
             return get_response(request)
+        secret, path = found.groups()
         request.user = AnonymousUser()
-        link = ShareLink.objects.filter(digest=tokens.digest(found[1])).select_related().first()
+        link = ShareLink.objects.filter(digest=tokens.digest(secret)).select_related().first()
         if link is None or not link.is_active:
             if link and not link.ended:  # it was refused once, so it must never work again
                 lapsing.end_lapsed(Q(digest=link.digest))
             return render(request, "404.html", {"message": _("This link is wrong, or has ended.")}, status=404)
-        if not found[2]:
+        if not path:
             return redirect(f"{request.path}/")
-        is_locked = link.password and link.pk not in request.session.get(_UNLOCKED, []) and found[2] != reverse("logo")
-        request.path_info, vars(request)["reader"] = reverse("unlock") if is_locked else found[2], link
+
+        is_locked = link.password and link.pk not in request.session.get(_UNLOCKED, [])
+        if is_locked and path != reverse("logo"):  # the page that asks for the password shows the logo
+            path = reverse("unlock")
+        request.path_info = path
+        vars(request)["reader"] = link
+
+        # With this prefix, every address that the pages make stays below the link.
         outer = get_script_prefix()
-        set_script_prefix(f"/share/{found[1]}/")
+        set_script_prefix(f"/share/{secret}/")
         try:
             return get_response(request)
         finally:
@@ -81,8 +97,9 @@ def below_links(get_response: Callable[[HttpRequest], HttpResponseBase]) -> Call
 @never_cache
 @sensitive_post_parameters()
 def unlock(request: HttpRequest) -> HttpResponse:
-    """It stands in for every page of a link until its password is given."""
-    if not ((link := guards.link_of(request)) and link.password):
+    """Ask for a link's password. This stands in for every page of the link until the password is given."""
+    link = guards.link_of(request)
+    if link is None or not link.password:
         raise Http404
     form = UnlockForm(request.POST or None)
     if form.is_valid():

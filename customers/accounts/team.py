@@ -20,7 +20,7 @@ from customers.models import Customer, Invitation, Membership, Role
 
 
 def for_owners(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """Hands the view the customer that its URL names."""
+    """Hand the view the customer that its URL names, or answer 404 if the reader doesn't manage that customer."""
 
     @never_cache
     @wraps(view)
@@ -32,6 +32,7 @@ def for_owners(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]
 
 @for_owners
 def team(request: HttpRequest, customer: Customer) -> HttpResponse:
+    """List a customer's people and invitations, and invite someone when the form is sent."""
     form = InvitationForm(customer, request.POST or None)
     if form.is_valid() and not (request.user.is_staff or ratelimit.consume(request, action="invite")):
         form.add_error(None, _("You have sent many invitations. Try again in an hour."))
@@ -41,31 +42,51 @@ def team(request: HttpRequest, customer: Customer) -> HttpResponse:
         return redirect("team", customer.pk)
     members = customer.memberships.select_related("user").prefetch_related("vhosts").order_by("user__email")
     waiting = customer.invitations.select_related("author").prefetch_related("vhosts").order_by("email")
-    context = {"members": members, "invitations": [(each, each.is_active) for each in waiting]}
-    return render(request, "team/people.html", {"customer": customer, "form": form, **context})
+    context = {
+        "customer": customer,
+        "form": form,
+        "members": members,
+        "invitations": [(invitation, invitation.is_active) for invitation in waiting],
+    }
+    return render(request, "team/people.html", context)
 
 
 @for_owners
 @transaction.atomic
 def member(request: HttpRequest, customer: Customer, id: int) -> HttpResponse:
+    """Show what one person on a team may do, and change that or remove the person."""
     Customer.objects.select_for_update().get(pk=customer.pk)  # or two owners could remove each other
-    found = get_object_or_404(customer.memberships, pk=id)
-    access = AccessForm.SOME if found.limited else found.role if found.role == Role.OWNER else AccessForm.ALL
-    form = AccessForm(customer, request.POST or None, initial={"access": access, "vhosts": found.vhosts.all()})
+    membership = get_object_or_404(customer.memberships, pk=id)
+    initial = {"access": _find_access_choice(membership), "vhosts": membership.vhosts.all()}
+    form = AccessForm(customer, request.POST or None, initial=initial)
     removing = "remove" in request.POST
-    if removing or form.is_valid():
-        if _is_last_owner(found) and (removing or form.terms["role"] != Role.OWNER) and not request.user.is_staff:
-            messages.error(request, _("The team needs an owner. Make someone else one first."))
-        elif removing:
-            audit.record(request, audit.ACCESS, f"Removed {found}")
-            found.delete()
-        else:
-            found.role, found.limited = form.terms["role"], form.terms["limited"]
-            found.save()
-            found.vhosts.set(form.cleaned_data["vhosts"])
-            audit.record(request, audit.ACCESS, f"Made {found.user} {people.describe(found)}")
-        return redirect("team", customer.pk) if guards.managed_by(request).contains(customer) else redirect("dashboard")
-    return render(request, "team/member.html", {"customer": customer, "member": found, "form": form})
+    if not removing and not form.is_valid():
+        return render(request, "team/member.html", {"customer": customer, "member": membership, "form": form})
+
+    stays_owner = not removing and form.terms["role"] == Role.OWNER
+    if _is_last_owner(membership) and not stays_owner and not request.user.is_staff:
+        messages.error(request, _("The team needs an owner. Make someone else one first."))
+    elif removing:
+        audit.record(request, audit.ACCESS, f"Removed {membership}")
+        membership.delete()
+    else:
+        membership.role = form.terms["role"]
+        membership.limited = form.terms["limited"]
+        membership.save()
+        membership.vhosts.set(form.cleaned_data["vhosts"])
+        audit.record(request, audit.ACCESS, f"Made {membership.user} {people.describe(membership)}")
+
+    if guards.managed_by(request).contains(customer):
+        return redirect("team", customer.pk)
+    return redirect("dashboard")  # they have given up their own right to manage the team
+
+
+def _find_access_choice(membership: Membership) -> str:
+    if membership.limited:
+        return AccessForm.SOME
+    if membership.role == Role.OWNER:
+        return membership.role
+    return AccessForm.ALL
 
 
 @require_POST
@@ -77,6 +98,6 @@ def withdraw(request: HttpRequest, customer: Customer, id: int) -> HttpResponse:
     return redirect("team", customer.pk)
 
 
-def _is_last_owner(found: Membership) -> bool:
-    owners = found.customer.memberships.filter(role=Role.OWNER, limited=False, user__is_active=True)
-    return list(owners) == [found]
+def _is_last_owner(membership: Membership) -> bool:
+    owners = membership.customer.memberships.filter(role=Role.OWNER, limited=False, user__is_active=True)
+    return list(owners) == [membership]

@@ -7,7 +7,7 @@ from django.core.management import BaseCommand, CommandError
 
 
 class Subcommand(BaseCommand):
-    """Starts quickly, keeps Django's options out of its help, and reports errors in Daybook's name."""
+    """A command that starts quickly, hides Django's options from its help, and reports errors in Daybook's name."""
 
     requires_system_checks = []
     suppressed_base_arguments = {

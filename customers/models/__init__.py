@@ -2,8 +2,9 @@
 
 from customers.models.audit import AuditEntry
 from customers.models.people import Invitation, Membership, Role, Secret, ShareLink, Token, User
+from customers.models.rules import EventPath, Rule
 from customers.models.tenures import Affiliation, Tenure
-from customers.models.vhosts import Alias, Customer, EventPath, HostNameField, Rule, Vhost, zone_choices
+from customers.models.vhosts import Alias, Customer, HostNameField, Vhost, zone_choices
 
 __all__ = [
     "Affiliation",

@@ -21,7 +21,7 @@ class UserManager(BaseUserManager["User"]):
         return self.get(email__iexact=username)
 
     def with_access(self) -> models.QuerySet["User"]:
-        """All those of whom `User.has_access` is true."""
+        """Return all the people of whom `User.has_access` is true."""
         members = Membership.objects.filter(customer__is_active=True).values("user")
         of_the_firm = models.Q(sees_all_reports=True) | models.Q(is_staff=True)
         return self.filter(of_the_firm | models.Q(pk__in=members), is_active=True)
@@ -58,10 +58,12 @@ class User(AbstractBaseUser, PermissionsMixin):
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         self.email = self.email.lower()  # as allauth looks for it
-        self.ended_logins += not self.is_active
+        if not self.is_active:
+            self.ended_logins += 1
         super().save(*args, **kwargs)
 
     def _get_session_auth_hash(self, secret: str | None = None) -> str:
+        """Make the hash that a session must match. Raising `ended_logins` changes it, and so ends every session."""
         return salted_hmac("session", f"{self.password} {self.ended_logins}", secret, algorithm="sha256").hexdigest()
 
     @property
@@ -69,11 +71,13 @@ class User(AbstractBaseUser, PermissionsMixin):
         return self.sees_all_reports or self.is_staff
 
     def has_access(self) -> bool:
-        """Without it, no login and no token works."""
-        return self.is_active and (self.is_of_the_firm or self.memberships.filter(customer__is_active=True).exists())
+        """Say whether the person is active, and is staff or on an active customer's team. Logins and tokens need it."""
+        if not self.is_active:
+            return False
+        return self.is_of_the_firm or self.memberships.filter(customer__is_active=True).exists()
 
     def managed_customers(self, *, as_admin: bool = True) -> models.QuerySet[Customer]:
-        """Those whose people, links and mails are this person's to change."""
+        """Return the customers whose people, links and mails this person may change."""
         if as_admin and self.is_staff and self.has_perm("customers.change_membership"):
             return Customer.objects.all()
         owned = self.memberships.filter(role=Role.OWNER, limited=False, user__is_active=True)
@@ -89,6 +93,8 @@ class Role(models.TextChoices):
 
 
 class Membership(models.Model):
+    """A person's place on a customer's team."""
+
     user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
     customer = models.ForeignKey(Customer, models.CASCADE, related_name="memberships")
     role = models.CharField(max_length=16, choices=Role, default=Role.TEAMMATE)
@@ -103,12 +109,12 @@ class Membership(models.Model):
         return f"{self.user} at {self.customer}"
 
     def own_vhosts(self) -> list[Vhost]:
-        """The listed vhosts, without those that have left the customer."""
+        """Return the listed vhosts, without those that have left the customer."""
         return [vhost for vhost in self.vhosts.all() if vhost.customer_id == self.customer_id]
 
 
 class Secret(models.Model):
-    """It is shown once, and only its hash is kept."""
+    """A row that stands for a secret. The secret is shown once, and only its hash is kept."""
 
     digest = models.CharField(max_length=64, unique=True, editable=False)
     ending = models.CharField("ends with", max_length=4, editable=False)
@@ -120,11 +126,11 @@ class Secret(models.Model):
 
     @property
     def has_expired(self) -> bool:
-        return bool(self.expires and self.expires <= timezone.now())
+        return self.expires is not None and self.expires <= timezone.now()
 
 
 class Token(Secret):
-    """For the API."""
+    """A person's secret for the API."""
 
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100, blank=True)
@@ -135,7 +141,10 @@ class Token(Secret):
 
 
 class Invitation(Secret):
-    """To a customer's team or, without a customer, to the staff. It ends once its author may not invite."""
+    """An invitation to a customer's team or, without a customer, to the staff.
+
+    It ends once its author may no longer invite.
+    """
 
     LASTS = timedelta(7)
 
@@ -158,7 +167,7 @@ class Invitation(Secret):
         return f"{self.email} to {self.customer or 'the staff'}"
 
     def own_vhosts(self) -> list[Vhost]:
-        """The listed vhosts, without those that have left the customer."""
+        """Return the listed vhosts, without those that have left the customer."""
         return [vhost for vhost in self.vhosts.all() if vhost.customer_id == self.customer_id]
 
     @property
@@ -174,7 +183,10 @@ class Invitation(Secret):
 
 
 class ShareLink(Secret):
-    """One vhost's dashboard, without a login. It ends once its author no longer manages the vhost's customer."""
+    """A link that shows one vhost's dashboard without a login.
+
+    It ends once its author no longer manages the vhost's customer.
+    """
 
     vhost = models.ForeignKey(Vhost, models.CASCADE, related_name="+")
     customer = models.ForeignKey(Customer, models.CASCADE, related_name="links")
@@ -183,7 +195,7 @@ class ShareLink(Secret):
     password = models.CharField(max_length=128, blank=True)  # hashed
     ended = models.BooleanField(default=False, editable=False)  # see `customers.lapsing`
 
-    sees_all_reports = False
+    sees_all_reports = False  # a link is a reader too. See `customers.access`
 
     def __str__(self) -> str:
         return f"{self.vhost}: {self.name} …{self.ending}".replace("  ", " ")
@@ -201,7 +213,7 @@ class ShareLink(Secret):
 
 @receiver(post_delete, sender=Membership)
 def _follow_membership(instance: Membership, **details: Any) -> None:
-    """A cascade. All this has stopped working with the membership, and a later one must not revive it."""
+    """End the links, invitations and sessions that rested on a deleted membership, so that no new one revives them."""
     for model in (ShareLink, Invitation):
         model.objects.filter(author=instance.user_id, customer=instance.customer_id).delete()
     user = User.objects.filter(pk=instance.user_id)

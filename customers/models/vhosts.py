@@ -1,7 +1,5 @@
-"""Customers, their vhosts, and how each is counted."""
+"""Customers, their vhosts, and the vhosts' aliases."""
 
-import ipaddress
-import re
 from datetime import date, datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -20,9 +18,12 @@ def zone_choices() -> list[tuple[str, str]]:
 
 
 class HostNameField(models.CharField):
+    """A host name, which is stored in its one normal spelling. An alias may also be a wildcard."""
+
     def clean(self, value: Any, model_instance: models.Model | None) -> Any:
         name = names.normalise(str(value))
-        if not (names.is_valid(name) or (isinstance(model_instance, Alias) and names.is_wildcard(name))):
+        is_wildcard_alias = isinstance(model_instance, Alias) and names.is_wildcard(name)
+        if not (names.is_valid(name) or is_wildcard_alias):
             raise ValidationError(f"“{value}” is not a host name. Write it like shop.example.com.")
         return super().clean(name, model_instance)
 
@@ -104,7 +105,9 @@ class Vhost(models.Model):
     def show_from(self, moment: datetime | None) -> None:
         """Let the customer see the time from this moment on, or all of it."""
         self.visible_at = moment
-        self.visible_from = self.first_day_from(moment) if moment else None
+        self.visible_from = None
+        if moment:
+            self.visible_from = self.first_day_from(moment)
 
     def held_since(self) -> datetime | None:
         """Return when the latest customer's time began, or None if it has all the earlier days."""
@@ -122,7 +125,9 @@ class Vhost(models.Model):
     def first_day_from(self, moment: datetime) -> date:
         """Return the first of its days that begins at this moment or later."""
         day = self.day_at(moment)
-        return day if self.start_of(day) >= moment else day + timedelta(1)
+        if self.start_of(day) < moment:
+            return day + timedelta(1)
+        return day
 
     def day_at(self, moment: datetime) -> date:
         return moment.astimezone(ZoneInfo(self.zone)).date()
@@ -145,7 +150,10 @@ class Vhost(models.Model):
         alias = Alias.objects.filter(name=self.name).exclude(vhost=self.pk).first()
         if alias and self.name != stored_name:
             raise ValidationError({"name": f"{self.name} is already an alias of {alias.vhost}."})
-        refuse_overlaps([(name, self) for name in [self.name, *map(str, self.aliases.all() if self.pk else [])]])
+        own_names = [self.name]
+        if self.pk:
+            own_names.extend(alias.name for alias in self.aliases.all())
+        refuse_overlaps([(name, self) for name in own_names])
 
 
 def settle(vhosts: list[Vhost]) -> None:
@@ -203,7 +211,7 @@ class Alias(models.Model):
         return self.name
 
     def clean(self) -> None:
-        """An alias swallows a vhost of its name that was merely discovered, but none that is in use."""
+        """Refuse the name of a vhost that is in use. An alias absorbs only a vhost that was merely discovered."""
         if self.name == names.UNASSIGNED:
             raise ValidationError({"name": f"“{names.UNASSIGNED}” is reserved."})
         # A form sends its unchanged aliases too. One may be the name of a vhost that kept its pruned days, or the
@@ -211,7 +219,7 @@ class Alias(models.Model):
         if self.pk and Alias.objects.filter(pk=self.pk, name=self.name, vhost=self.vhost_id).exists():
             return
         in_use = models.Q(holder__isnull=False) | models.Q(aliases__isnull=False) | models.Q(pk=self.vhost_id)
-        vhost = getattr(self, "vhost", None)
+        vhost = getattr(self, "vhost", None)  # a form may not have set it yet
         if vhost and self.name == vhost.name:
             raise ValidationError({"name": f"{self.name} is this vhost's own name."})
         if Vhost.objects.filter(in_use, name=self.name).exists():
@@ -223,87 +231,27 @@ class Alias(models.Model):
 
 
 def refuse_overlaps(own_names: list[tuple[str, Vhost]]) -> None:
-    """No name may fit the vhosts of two customers. Give names, each with its vhost as that is to be."""
+    """Raise ValidationError if a logged name could fit both one of these names and another customer's.
+
+    Give each name with its vhost, as that is about to be saved.
+    """
+    # Here and below, each name has its customer's id and its vhost's name.
     ours = {name: (vhost.customer_id, vhost.name) for name, vhost in own_names if vhost.customer_id}
-    others = Vhost.objects.exclude(customer=None).exclude(pk__in={vhost.pk for _, vhost in own_names} - {None})
+    own_ids = {vhost.pk for _, vhost in own_names if vhost.pk}
+    others = Vhost.objects.exclude(customer=None).exclude(pk__in=own_ids)
     rows = list(Alias.objects.filter(vhost__in=others).values_list("name", "vhost__customer", "vhost__name"))
-    rows += others.values_list("name", "customer", "name") if any("*" in name for name in ours) else []
-    owners = {name: (customer, vhost) for name, customer, vhost in rows} | ours
-    for pair in names.overlapping((name for name in owners if "*" in name), owners):
-        own, other = pair if pair[0] in ours else reversed(pair)
-        if own in ours and owners[own][0] != owners[other][0]:
-            raise ValidationError(f"{own} overlaps {other}, a name of another customer's vhost {owners[other][1]}.")
+    if any("*" in name for name in ours):  # only a wildcard can overlap a vhost's own name
+        rows += others.values_list("name", "customer", "name")
+    owners = {name: (customer_id, vhost_name) for name, customer_id, vhost_name in rows}
+    owners.update(ours)
 
-
-class Rule(models.Model):
-    """How a vhost's hits are counted. Rules apply in the order in which they were added."""
-
-    class Kind(models.TextChoices):
-        EXCLUDE_CLIENT = "exclude client", "Exclude clients in network"
-        EXCLUDE_PATH = "exclude path", "Exclude paths like"
-        EXCLUDE_AGENT = "exclude agent", "Exclude agents like"
-        REWRITE = "rewrite", "Rewrite paths like"
-        KEEP_PARAMETER = "keep parameter", "Keep query parameter"
-        SEARCH_PARAMETER = "search parameter", "Take search terms from query parameter"
-        TRUST_PROXY = "trust proxy", "Trust proxies in network"
-        PAGE = "page", "Count as pages paths like"
-        NOT_PAGE = "not page", "Don't count as pages paths like"
-
-    vhost = models.ForeignKey(
-        Vhost, models.CASCADE, null=True, blank=True, related_name="rules", help_text="Blank for every vhost."
-    )
-    kind = models.CharField(max_length=32, choices=Kind)
-    pattern = models.CharField(
-        max_length=500, help_text="A network such as 192.0.2.0/24, a parameter's name, or text in which * is anything."
-    )
-    replacement = models.CharField(
-        max_length=500, blank=True, help_text="For a rewrite. $1 is what the first * stood for."
-    )
-
-    class Meta:
-        ordering = ["pk"]
-
-    def __str__(self) -> str:
-        return f"{self.get_kind_display()} {self.pattern}"
-
-    def clean(self) -> None:
-        if bool(self.replacement) != (self.kind == self.Kind.REWRITE):
-            raise ValidationError({"replacement": "A rewrite needs a replacement, and no other rule takes one."})
-        if any(int(n) > self.pattern.count("*") for n in re.findall(r"\$([0-9])", self.replacement)):
-            raise ValidationError({"replacement": "It names a * that the pattern doesn't have."})
-        if not (self.pattern + self.replacement).isprintable():
-            raise ValidationError("Write control characters percent-encoded, like %09.")
-        if self.kind in (self.Kind.EXCLUDE_CLIENT, self.Kind.TRUST_PROXY):
-            try:
-                self.pattern = str(ipaddress.ip_network(self.pattern, strict=False))
-            except ValueError:
-                raise ValidationError({"pattern": "Write an address or a network, like 192.0.2.0/24."}) from None
-        elif "paths" in self.get_kind_display() and (self.pattern[:1] not in "/*" or "?" in self.pattern):
-            raise ValidationError({"pattern": "A path begins with / or *, and has no query."})
-
-
-class EventPath(models.Model):
-    """Where a vhost's apps and pages report actions, and what they call each parameter."""
-
-    vhost = models.OneToOneField(Vhost, models.CASCADE, related_name="event_path")
-    path = models.CharField(max_length=500, help_text="Such as /e. A * stands for any text.")
-    action = models.CharField("parameter of the action", max_length=64, default="action", blank=True)
-    platform = models.CharField("of the platform", max_length=64, default="platform", blank=True)
-    device = models.CharField("of the device", max_length=64, default="device", blank=True)
-    user = models.CharField("of the user's id", max_length=64, default="user_id", blank=True)
-    values = models.CharField("of values", max_length=500, default="v1, v2", blank=True, help_text="Up to 10.")
-
-    def __str__(self) -> str:
-        return self.path
-
-    def value_names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(re.findall(r"[^\s,;]+", self.values)))
-
-    def clean(self) -> None:
-        if self.path[:1] not in "/*" or "?" in self.path or not self.path.isprintable():
-            raise ValidationError({"path": "A path begins with / or *, and has no query."})
-        if len(self.value_names()) > 10:
-            raise ValidationError({"values": "Name up to 10 parameters."})
-        for name in (self.action, self.platform, self.device, self.user, *self.value_names()):
-            if not name.isprintable() or re.search(r"[\s&=?#]", name):
-                raise ValidationError(f"“{name}” is no parameter's name. Write just the name, like user_id.")
+    wildcards = [name for name in owners if "*" in name]
+    for own, other in names.overlapping(wildcards, owners):
+        if own not in ours:
+            own, other = other, own
+        if own not in ours:
+            continue
+        own_customer_id, _ = owners[own]
+        other_customer_id, other_vhost = owners[other]
+        if own_customer_id != other_customer_id:
+            raise ValidationError(f"{own} overlaps {other}, a name of another customer's vhost {other_vhost}.")

@@ -1,7 +1,6 @@
 """Admin pages for vhosts. A change makes days stale at once, and the worker's next sweep rebuilds them."""
 
 from datetime import date
-from itertools import product
 from typing import Any
 
 from django import forms
@@ -12,6 +11,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils.http import urlencode
 from django.utils.text import Truncator
@@ -104,7 +104,10 @@ class VhostForm(forms.ModelForm):
             self.fields["visible_from"].show_hidden_initial = True
 
     def clean_visible_from(self) -> date | None:
-        """A form that is sent twice still has the date from before the move. That must not transfer the days."""
+        """Keep the stored date unless staff changed the one that they were shown.
+
+        A form that is sent twice still has the date from before the move, and must not transfer the days.
+        """
         shown = self.data.get(self.add_initial_prefix("visible_from"))
         if shown is not None and "visible_from" not in self.changed_data:
             return self.instance.visible_from  # type: ignore[no-any-return]
@@ -150,11 +153,13 @@ class VhostAdmin(Audited):
         return "; ".join(listed) or "None"
 
     def has_delete_permission(self, request: HttpRequest, obj: Vhost | None = None) -> bool:
-        """A vhost that has hits would only be discovered again, without the record of whose they were."""
-        return obj is not None and not obj.routes.exists() and super().has_delete_permission(request, obj)
+        """Refuse to delete a vhost that has hits. It would be discovered again, with no record of whose they were."""
+        if obj is None or obj.routes.exists():
+            return False
+        return super().has_delete_permission(request, obj)
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        """Some aliases turn out to be impossible only when they are applied. Nothing is saved then."""
+        """Save nothing, and say why, if an alias turns out to be impossible only when it is applied."""
         try:
             return super().changeform_view(request, *args, **kwargs)
         except ValidationError as error:
@@ -172,8 +177,12 @@ class VhostAdmin(Audited):
             _tell_of_days_left_behind(request, form.instance)
 
     def describe(self, obj: Vhost) -> str:
-        since = f", visible from {obj.visible_from}" if obj.visible_from else ""
-        return f"of {obj.customer or 'no customer'}{since}{', masked' * obj.masked}"
+        text = f"of {obj.customer or 'no customer'}"
+        if obj.visible_from:
+            text += f", visible from {obj.visible_from}"
+        if obj.masked:
+            text += ", masked"
+        return text
 
     @admin.action(description="Give selected vhosts to a customer", permissions=["change"])
     def assign(self, request: HttpRequest, vhosts: QuerySet[Vhost]) -> HttpResponse | None:
@@ -207,17 +216,21 @@ class VhostAdmin(Audited):
 
     @admin.action(description="Mask the addresses of selected vhosts", permissions=["change"])
     def mask(self, request: HttpRequest, vhosts: QuerySet[Vhost]) -> HttpResponse | None:
+        def apply() -> str:
+            return _change_all(request, vhosts, "Masked", masked=True)
+
         text = "Their customers lose their raw logs, their error logs, and the reports that are in the archive now."
-        return confirm(
-            request, vhosts, "Mask addresses", text, lambda: _change_all(request, vhosts, "Masked", masked=True)
-        )
+        return confirm(request, vhosts, "Mask addresses", text, apply)
 
     @admin.action(description="Merge selected vhosts into another", permissions=["change"])
     def merge(self, request: HttpRequest, vhosts: QuerySet[Vhost]) -> HttpResponse | None:
         def apply(into: Vhost, transfer: bool) -> str:
             merged = ", ".join(map(str, vhosts))
             merge_vhosts.merge(list(vhosts), into, transfer=transfer)
-            self.log_change(request, into, f"Merged {merged} into it{', with all their days' * transfer}.")
+            done = f"Merged {merged} into it"
+            if transfer:
+                done += ", with all their days"
+            self.log_change(request, into, f"{done}.")
             return f"Merged into {into}. Its days are being rebuilt."
 
         text = "These vhosts become aliases of the one that you pick, and take on its rules. Nothing is reloaded."
@@ -234,20 +247,23 @@ class VhostAdmin(Audited):
 
 
 def _change_all(request: HttpRequest, chosen: QuerySet[Vhost], done: str, **fields: Any) -> str:
+    """Set fields of many vhosts, and return the message for staff. `done` begins it and the audit log's entry."""
     vhosts = list(Vhost.objects.filter(pk__in=chosen.values("pk")))
-    for vhost, (name, value) in product(vhosts, fields.items()):
-        setattr(vhost, name, value)
+    for vhost in vhosts:
+        for name, value in fields.items():
+            setattr(vhost, name, value)
     with transaction.atomic():
         assigning.save_all(vhosts)
         name_routes.reconcile()
     if "customer" in fields:
         _tell_of_hidden_days(request, vhosts)
     audit.record(request, audit.ACCESS, f"{done}: {', '.join(map(str, vhosts))}")
-    return f"{done}: {len(vhosts):,} vhost{'s' * (len(vhosts) != 1)}."
+    return f"{done}: {len(vhosts):,} vhost{pluralize(len(vhosts))}."
 
 
 def _tell_of_hidden_days(request: HttpRequest, vhosts: list[Vhost]) -> None:
-    if hidden := [vhost.name for vhost in vhosts if vhost.customer_id and vhost.first_visible_day() > vhost.today()]:
+    hidden = [vhost.name for vhost in vhosts if vhost.customer_id and vhost.first_visible_day() > vhost.today()]
+    if hidden:
         messages.info(
             request,
             f"The days up to today stay the earlier customer's, for {Truncator(', '.join(hidden)).words(10)}. "
@@ -256,8 +272,10 @@ def _tell_of_hidden_days(request: HttpRequest, vhosts: list[Vhost]) -> None:
 
 
 def _tell_of_days_left_behind(request: HttpRequest, heir: Vhost) -> None:
+    """Warn staff if a vhost that this one has absorbed keeps pruned days under its old name."""
     remains = list(sealed_days.with_sealed_history(Vhost.objects.filter(routes=None)).values_list("name", flat=True))
-    if absorbed := sorted(name for name, home in resolve(remains).items() if home == heir and name != heir.name):
+    absorbed = sorted(name for name, home in resolve(remains).items() if home == heir and name != heir.name)
+    if absorbed:
         messages.warning(
             request,
             f"Some days of {Truncator(', '.join(absorbed)).words(10)} can't be added to {heir}, as their logs are no "

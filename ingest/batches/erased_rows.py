@@ -21,7 +21,7 @@ from ingest.formats.errors.event_sites import FOLDER, NAMELESS
 from ingest.formats.times import FIRST, LAST
 from ingest.models import DocumentRoot, Log, Tombstone
 
-_KEPT = ("log", "line", "cut_at", "time", "piece")
+_KEPT = ("log", "line", "cut_at", "time", "piece")  # the columns that an erased hit keeps
 Span = tuple[datetime, datetime]  # its end is not included
 
 
@@ -33,7 +33,7 @@ def erased_spans(wanted: Iterable[str], among: Q | None = None) -> dict[str, lis
     if not stones:
         return {}
     spans: dict[str, list[Span]] = defaultdict(list)
-    for stone, name in _fit(set(stones), set(wanted)):
+    for stone, name in _match_tombstones(set(stones), set(wanted)):
         spans[name] += stones[stone]
     return dict(spans)
 
@@ -41,30 +41,33 @@ def erased_spans(wanted: Iterable[str], among: Q | None = None) -> dict[str, lis
 def tombstone_names(wanted: set[str]) -> set[str]:
     """Return the names of the tombstones that cover any of these names."""
     stones = set(Tombstone.objects.values_list("name", flat=True))
-    return {stone for stone, _ in _fit(stones, wanted)}
+    return {stone for stone, _ in _match_tombstones(stones, wanted)}
 
 
-def _fit(stones: set[str], wanted: set[str]) -> list[tuple[str, str]]:
+def _match_tombstones(stones: set[str], wanted: set[str]) -> list[tuple[str, str]]:
     """Pair the names of tombstones with the names and folders that they cover."""
     pairs = [(name, name) for name in wanted & stones]
-    pairs += _fit_wildcards([name for name in stones if "*" in name], wanted)
+    pairs += _match_wildcards([name for name in stones if "*" in name], wanted)
     folders = [name for name in stones if name.startswith(FOLDER)]
-    pairs += [(root, name) for name in wanted if name.startswith(FOLDER) for root in folders if name.startswith(root)]
+    for name in wanted:
+        if name.startswith(FOLDER):
+            pairs += [(root, name) for root in folders if name.startswith(root)]
     return pairs
 
 
-def _fit_wildcards(wildcards: list[str], wanted: set[str]) -> list[tuple[str, str]]:
+def _match_wildcards(wildcards: list[str], wanted: set[str]) -> list[tuple[str, str]]:
     """Pair erased wildcards with the names that they cover. A wildcard yields to any other vhost that staff keep."""
     if not wildcards:
         return []
     pairs = list(names.overlapping(wildcards, wanted - {names.DEFAULT}))
     homes = resolve(name for _, name in pairs)
     owners = dict(Alias.objects.filter(name__in=wildcards).values_list("name", "vhost"))
-    return [
-        (wildcard, name)
-        for wildcard, name in pairs
-        if name not in homes or homes[name].discovered or homes[name].pk == owners.get(wildcard)
-    ]
+    covering = []
+    for wildcard, name in pairs:
+        home = homes.get(name)
+        if home is None or home.discovered or home.pk == owners.get(wildcard):
+            covering.append((wildcard, name))
+    return covering
 
 
 def ends(wanted: Iterable[str]) -> dict[str, datetime]:
@@ -73,11 +76,15 @@ def ends(wanted: Iterable[str]) -> dict[str, datetime]:
 
 
 def applied(hits: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame:
-    return hits if (blank := of_hits(hits, logs)) is None else blank
+    """Return the hits, with the erased ones emptied."""
+    emptied = of_hits(hits, logs)
+    if emptied is None:
+        return hits
+    return emptied
 
 
 def of_hits(hits: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
-    """None if there is nothing to erase."""
+    """Return the hits with the erased ones emptied, or None if none is erased."""
     if hits.is_empty() or not Tombstone.objects.exists():
         return None
     states = [LogState(log.pk, log.size, log.vhost, log.vhost_outranks) for log in logs]
@@ -96,27 +103,36 @@ def of_hits(hits: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
 
 
 def of_events(events: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
-    """An event goes by its file's path, its own name, a document root, and last by the vhost given to its log."""
+    """Return the events with the erased ones emptied, or None if none is erased.
+
+    An event goes by its file's path, its own name, a document root, and last by the vhost given to its log.
+    """
     if events.is_empty() or not Tombstone.objects.exists():
         return None
-    site, states = col("site"), [LogState(log.pk, log.size, log.vhost, log.vhost_outranks) for log in logs]
+    site = col("site")
+    states = [LogState(log.pk, log.size, log.vhost, log.vhost_outranks) for log in logs]
     roots = [f"{FOLDER}{path}/" for path in DocumentRoot.objects.exclude(vhost=None).values_list("path", flat=True)]
     is_nameless = site.is_in(NAMELESS) | (site.str.starts_with(FOLDER) & ~site.str.contains_any([*roots, "\n"]))
     named = events.with_columns(vhost=pl.when(~is_nameless).then(site))
-    own_site = pl.when(~col("log").is_in([state.id for state in states if state.vhost_outranks])).then(site)
-    if not (erased := covered(named, detail.logged_name(states, "")) | covered(events, own_site)).any():
+    outranking_logs = [state.id for state in states if state.vhost_outranks]
+    own_site = pl.when(~col("log").is_in(outranking_logs)).then(site)
+    erased = covered(named, detail.logged_name(states, "")) | covered(events, own_site)
+    if not erased.any():
         return None
     empty = {"site": names.ERASED, "level": "", "pattern": "", "text": "", "group": 0}
-    return events.with_columns(pl.when(erased).then(pl.lit(v)).otherwise(name).alias(name) for name, v in empty.items())
+    columns = [pl.when(erased).then(pl.lit(value)).otherwise(name).alias(name) for name, value in empty.items()]
+    return events.with_columns(columns)
 
 
 def covered(rows: pl.DataFrame, name: pl.Expr, among: Q | None = None) -> pl.Series:
     """Say of each row whether a tombstone, `among` some or all, covers its name at its `time`."""
-    logged, times = rows.with_columns(name=name)["name"], rows["time"]
+    logged = rows.with_columns(name=name)["name"]
+    times = rows["time"]
     spans = erased_spans(logged.unique().drop_nulls(), among)
     erased = pl.repeat(False, rows.height, eager=True)
     # Each round tests one span of every name. Few names have a second.
-    for number in range(max(map(len, spans.values()), default=0)):
+    rounds = max(map(len, spans.values()), default=0)
+    for number in range(rounds):
         starts = {key: own[number][0] for key, own in spans.items() if number < len(own)}
         untils = {key: own[number][1] for key, own in spans.items() if number < len(own)}
         since = logged.replace_strict(starts, default=None, return_dtype=times.dtype)

@@ -20,13 +20,19 @@ from ingest.zones.calendars import UTC_CALENDAR, Calendar
 
 @dataclass(frozen=True)
 class Move:
+    """A logged name that is about to go to another vhost."""
+
     route: Route  # still with its old vhost
     to: Vhost
     unassigned: Vhost | None  # given if any of its hits are or will be withheld
 
     @property
     def vhosts(self) -> set[Vhost]:
-        return {self.route.vhost, self.to, self.unassigned or self.to}
+        """The vhosts whose summaries the move changes."""
+        vhosts = {self.route.vhost, self.to}
+        if self.unassigned:
+            vhosts.add(self.unassigned)
+        return vhosts
 
 
 def seal(moves: list[Move], *, strict: bool = False) -> None:
@@ -35,34 +41,37 @@ def seal(moves: list[Move], *, strict: bool = False) -> None:
     Call this under `locks.ledger`, before the routes change. With `strict`, raise ValidationError if a vhost is being
     absorbed whose sealed days end at another hour than its heir's, as the hits in between would not count once.
     """
-    lost_files = _lost_files() if moves else []
+    if not moves:
+        return
+    lost_files = _find_lost_files()
     if not lost_files:
         return
     vhosts = {vhost for move in moves for vhost in move.vhosts}
     calendars = load_calendars([vhost.pk for vhost in vhosts])
-    lost = _lost_days(vhosts, lost_files)
+    lost = _find_lost_days(vhosts, lost_files)
     sealed: dict[int, set[date]] = defaultdict(set)
     for vhost_id, day in SealedDay.objects.filter(vhost__in=vhosts).values_list("vhost", "day"):
         sealed[vhost_id].add(day)
-    busy = _days_by_route({move.route.pk for move in moves}, Portion.objects.all())
+    busy = _find_days_by_route({move.route.pk for move in moves}, Portion.objects.all())
 
     new: set[tuple[int, date]] = set()
     for move in moves:
-        own = busy[move.route.pk]
+        own = busy[move.route.pk]  # the days in UTC on which the name has hits
         lost_utc_days = set().union(*(lost[vhost.pk] for vhost in move.vhosts))
         sealed_days = set().union(*(sealed[vhost.pk] for vhost in move.vhosts))
-        days = {}
+        days: dict[Vhost, set[date]] = defaultdict(set)
         for vhost in move.vhosts:
-            days[vhost] = {
-                day
-                for day in local_days(calendars[vhost.pk], own)
-                if day in sealed_days or not lost_utc_days.isdisjoint(calendars[vhost.pk].find_utc_days(day))
-            }
-            new.update((vhost.pk, day) for day in days[vhost])
+            calendar = calendars[vhost.pk]
+            for day in local_days(calendar, own):
+                if day in sealed_days or not lost_utc_days.isdisjoint(calendar.find_utc_days(day)):
+                    days[vhost].add(day)
+                    new.add((vhost.pk, day))
         old = move.route.vhost
-        if strict and old.holder is None and not move.unassigned:
-            kept_by_old = _hours_within(calendars[old.pk], days[old], own)
-            if kept_by_old != _hours_within(calendars[move.to.pk], days[move.to], own):
+        is_absorbed = old.holder is None and not move.unassigned
+        if strict and is_absorbed:
+            kept_by_old = _find_edges(calendars[old.pk], days[old], own)
+            closed_in_heir = _find_edges(calendars[move.to.pk], days[move.to], own)
+            if kept_by_old != closed_in_heir:
                 raise ValidationError(
                     f"{old} and {move.to} have had different time zones, and some of their logs are no longer kept. "
                     f"Joining them would miscount requests. Give {old} to the customer as a vhost of its own."
@@ -71,7 +80,7 @@ def seal(moves: list[Move], *, strict: bool = False) -> None:
     SealedDay.objects.bulk_create(rows, 5000, ignore_conflicts=True)
 
 
-def _hours_within(calendar: Calendar, days: set[date], utc_days: set[date]) -> set[int]:
+def _find_edges(calendar: Calendar, days: set[date], utc_days: set[date]) -> set[int]:
     """Return the instants at which the time that is on both these days and these days in UTC begins and ends."""
     edges: set[int] = set()
     for day in days:
@@ -88,7 +97,7 @@ def with_sealed_history(vhosts: QuerySet[Vhost]) -> QuerySet[Vhost]:
     return vhosts.filter(Exists(SealedDay.objects.filter(Exists(lists), vhost=OuterRef("pk"))))
 
 
-def _lost_files() -> list[int]:
+def _find_lost_files() -> list[int]:
     """Find the pruned detail files that the archive can't bring back."""
     pruned_logs = set(Log.objects.filter(pruned_until__isnull=False).values_list("pk", flat=True))
     if not pruned_logs:
@@ -97,14 +106,14 @@ def _lost_files() -> list[int]:
     return [pk for pk, log_ids in files if not pruned_logs.isdisjoint(log_ids)]
 
 
-def _lost_days(vhosts: set[Vhost], lost_files: list[int]) -> dict[int, set[date]]:
+def _find_lost_days(vhosts: set[Vhost], lost_files: list[int]) -> dict[int, set[date]]:
     """Find for each vhost the days, in UTC, on which it has hits in the lost files."""
     unassigned_id = next((vhost.pk for vhost in vhosts if vhost.name == names.UNASSIGNED), None)
     wanted = Q(vhost__in=vhosts)
     if unassigned_id:
         wanted |= Q(since__isnull=False)
     routes = list(Route.objects.filter(wanted))
-    by_route = _days_by_route({route.pk for route in routes}, Portion.objects.filter(file__in=lost_files))
+    by_route = _find_days_by_route({route.pk for route in routes}, Portion.objects.filter(file__in=lost_files))
     lost: dict[int, set[date]] = defaultdict(set)
     for route in routes:
         lost[route.vhost_id] |= by_route[route.pk]
@@ -113,7 +122,8 @@ def _lost_days(vhosts: set[Vhost], lost_files: list[int]) -> dict[int, set[date]
     return lost
 
 
-def _days_by_route(route_ids: set[int], portions: QuerySet[Portion]) -> dict[int, set[date]]:
+def _find_days_by_route(route_ids: set[int], portions: QuerySet[Portion]) -> dict[int, set[date]]:
+    """Find the days, in UTC, on which these portions hold hits of each of these routes."""
     days: dict[int, set[date]] = defaultdict(set)
     for day, own in portions.values_list("day", "route_ids").iterator():
         for route_id in route_ids.intersection(own):

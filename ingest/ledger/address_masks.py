@@ -15,15 +15,17 @@ _MASKS = {"hosts": clients.masked, "networks": clients.masked, EXCLUDED: exclusi
 
 
 def mask_stored(vhost_ids: Collection[int]) -> None:
-    """Call this under `locks.ledger`, once their days are stale."""
+    """Mask the addresses in these vhosts' stored lists. Call this under `locks.ledger`, once their days are stale."""
     # No summary that was begun without the mask can commit now.
     VhostDay.objects.filter(STALE, vhost__in=vhost_ids).update(summarised=F("generation") - 1)
     MonthlyList.objects.filter(vhost__in=vhost_ids).delete()
     for stored in DailyList.objects.filter(vhost__in=vhost_ids, dimension__in=_MASKS).iterator(100):
         rows = packing.unpack_lists(stored.dimension, [stored.rows], MEASURES)
-        if not (keys := _MASKS[stored.dimension](rows["key"])).equals(rows["key"]):
+        keys = _MASKS[stored.dimension](rows["key"])
+        if not keys.equals(rows["key"]):
             rows = rows.group_by(key=keys).agg(col(MEASURES).sum()).with_columns(unit=0)
-            stored.rows = next(packing.pack_lists(stored.dimension, rows))[1].decode()
+            _, packed = next(packing.pack_lists(stored.dimension, rows))
+            stored.rows = packed.decode()
             stored.save(update_fields=["rows"])
             # The addresses are gone, so taking the mask off again doesn't make this day whole.
             MissedChange.objects.filter(vhost=stored.vhost_id, day=stored.day).delete()

@@ -45,6 +45,7 @@ class ErasedNames:
         self.stones = [(name, since or FIRST, until or LAST) for name, since, until in rows]
 
     def between(self, first: datetime, last: datetime) -> tuple[str, ...]:
+        """Return the names that are erased at any moment from `first` to `last`."""
         return tuple(name for name, since, until in self.stones if since <= last and first < until)
 
     def during(self, log: Log) -> tuple[str, ...]:
@@ -52,9 +53,11 @@ class ErasedNames:
 
 
 @lru_cache(maxsize=16)
-def _pattern_of(erased: tuple[str, ...], *, in_urls: bool = True) -> re.Pattern[str]:
+def _compile_names(erased: tuple[str, ...], *, in_urls: bool = True) -> re.Pattern[str]:
     """Match any of these names, wildcards and folders, but not as a part of a longer name."""
-    before = r"(?<![\w.-])" if in_urls else r"(?<![\w.-])(?<!//)"
+    before = r"(?<![\w.-])"
+    if not in_urls:  # such as another site's referrer
+        before += "(?<!//)"
     choices = []
     for name in erased:
         if name.startswith(FOLDER):
@@ -62,7 +65,7 @@ def _pattern_of(erased: tuple[str, ...], *, in_urls: bool = True) -> re.Pattern[
         elif name != names.DEFAULT:
             spelling = re.escape(name).replace(r"\*", r"[\w.-]*")
             choices.append(rf"{before}{spelling}(?![\w-]|\.\w)")
-    return re.compile("|".join(choices) or "(?!)", re.IGNORECASE)
+    return re.compile("|".join(choices) or "(?!)", re.IGNORECASE)  # (?!) matches nothing
 
 
 def is_hidden(log: Log) -> bool:
@@ -82,14 +85,17 @@ def hide(log: Log) -> None:
 def hide_if_erased(logs: Iterable[Log]) -> None:
     """Hide the logs that are an erased site's or quote one, and keep hidden those that were. The caller saves them."""
     erased = ErasedNames()
-    for log in logs if erased.stones else []:
+    if not erased.stones:
+        return
+    for log in logs:
         if is_hidden(log) or _quotes_erased(log, erased.during(log)):
             hide(log)
 
 
 def _quotes_erased(log: Log, erased: tuple[str, ...]) -> bool:
+    """Say whether a log's vhost, first bytes or headers have one of these erased names."""
     quoted = (bytes(log.lead) + b"\n" + bytes(log.headers)).decode(errors="replace")
-    return bool(_pattern_of(erased).search(f"{log.vhost}\n{quoted}"))
+    return bool(_compile_names(erased).search(f"{log.vhost}\n{quoted}"))
 
 
 def headers_of(log: Log) -> bytes:
@@ -98,19 +104,20 @@ def headers_of(log: Log) -> bytes:
     if not headers.startswith(_PLACEHOLDER):
         return headers
     open_count = headers.count(b"\n") - 1
-    lines = _last_lines(log, open_count + DATED_LINE_WITHIN)
+    lines = _read_last_lines(log, open_count + DATED_LINE_WITHIN)
     if len(lines) < open_count:  # they are pruned, and so are their events
         return b""
-    earlier, open_lines = lines[: len(lines) - open_count], lines[len(lines) - open_count :]
+    first_open = len(lines) - open_count
+    earlier, open_lines = lines[:first_open], lines[first_open:]
     digest = headers.removeprefix(_PLACEHOLDER).rstrip(b"\n")
     dated_line = next((line for line in reversed(earlier) if _digest(line) == digest), b"")
     return b"\n".join([dated_line, *open_lines, b""])
 
 
-def _last_lines(log: Log, count: int) -> list[bytes]:
+def _read_last_lines(log: Log, count: int) -> list[bytes]:
     """Read up to so many of a log's last whole lines from the archive."""
     lines: list[bytes] = []
-    for data in _read(log.segments.filter(unterminated=False).order_by("-start")):
+    for data in _read_segments(log.segments.filter(unterminated=False).order_by("-start")):
         lines = data.rsplit(b"\n", count + 1)[:-1] + lines
         if len(lines) > count:
             break
@@ -119,15 +126,17 @@ def _last_lines(log: Log, count: int) -> list[bytes]:
 
 def beginning_of(log: Log) -> bytes:
     """Read a hidden log's first whole lines from the archive, which its feed may not keep."""
+    if not is_hidden(log):
+        return b""
     start = b""
-    for data in _read(log.segments.order_by("start")) if is_hidden(log) else []:
+    for data in _read_segments(log.segments.order_by("start")):
         start += data[:BEGINNING_BYTES]
         if len(start) >= BEGINNING_BYTES:
             break
     return start[: start.rfind(b"\n", 0, BEGINNING_BYTES) + 1]
 
 
-def _read(segments: QuerySet[Segment]) -> Iterator[bytes]:
+def _read_segments(segments: QuerySet[Segment]) -> Iterator[bytes]:
     """Yield the bytes of segments, up to the first that the archive no longer has."""
     with suppress(FileNotFoundError, zstd.ZstdError):
         for key in segments.values_list("key", flat=True):
@@ -145,22 +154,24 @@ def allowed_rejects(rejects: Iterable[RejectedLine]) -> list[RejectedLine]:
 
     Nobody can be sure whose a rejected line is. So in a hidden log, only those stay that name another vhost.
     """
-    rejects, erased = list(rejects), ErasedNames()
+    rejects = list(rejects)
+    erased = ErasedNames()
     if not (rejects and erased.stones):
         return rejects
     mentioned = [set(_HOST_NAME.findall(line.text.lower())) for line in rejects]
-    living = resolve(set().union(*mentioned)).keys()
+    living_names = resolve(set().union(*mentioned)).keys()
     by_log: dict[int, list[tuple[RejectedLine, set[str]]]] = defaultdict(list)
     for line, host_names in zip(rejects, mentioned, strict=True):
         by_log[line.log_id].append((line, host_names))
     allowed = []
     for own in by_log.values():
-        log = own[0][0].log
-        pattern = _pattern_of(erased.during(log))
+        first_line, _ = own[0]
+        log = first_line.log
+        pattern = _compile_names(erased.during(log))
         for line, host_names in own:
             if pattern.search(f"{log.vhost}\n{line.text}"):
                 continue
-            if not is_hidden(log) or host_names & living:
+            if not is_hidden(log) or host_names & living_names:
                 allowed.append(line)
     return allowed
 
@@ -185,24 +196,28 @@ def clean_feed(feed: Feed, start: int = 0) -> None:
         lines = data.split(b"\n")
         # A line that can't be read has no time, so it goes by when it arrived.
         now_erased = erased.between(shipment.arrived, shipment.arrived)
-        for number in _erased_lines(feed, data, _pattern_of(now_erased, in_urls=False)):
+        for number in _find_erased_lines(feed, data, _compile_names(now_erased, in_urls=False)):
             lines[number] = b""
-        if (cleaned := b"\n".join(lines)) != data:
+        cleaned = b"\n".join(lines)
+        if cleaned != data:
             Shipment.objects.filter(pk=shipment.pk).update(packed=zstd.compress(cleaned, 1))
 
 
-def _erased_lines(feed: Feed, data: bytes, pattern: re.Pattern[str]) -> Iterator[int]:
+def _find_erased_lines(feed: Feed, data: bytes, pattern: re.Pattern[str]) -> Iterator[int]:
     """Yield the indexes of the erased lines: by name and time if a line is a request, else by the names in it."""
     texts = formats.split_lines([data])
     feed_vhost = names.normalise(feed.vhost)
-    verdicts: list[bool | None] = [None] * len(texts)
+    verdicts: list[bool | None] = [None] * len(texts)  # None for a line that isn't read as a request
     layout = None
     with suppress(ValueError):  # a wrong format or zone may be why the feed is held
         zone = feed.zone if feed.zone in names.zones() else ""
         layout = formats.detect(data[:BLOCK_BYTES], feed.format, formats.Zones(zone, settings.TIME_ZONE))
     if layout and layout.format.kind != ERROR and not layout.format.refusal:
         rows = layout.parse(texts.to_frame().with_columns(file=0, written=timezone.localdate()))
-        name = pl.lit(feed_vhost) if feed.vhost_outranks else col("vhost").fill_null(feed_vhost)
+        if feed.vhost_outranks:
+            name = pl.lit(feed_vhost)
+        else:
+            name = col("vhost").fill_null(feed_vhost)
         is_erased = pl.when(col("reason").is_null()).then(erased_rows.covered(rows, name))
         verdicts = rows.select(is_erased).to_series().to_list()
     for number, (text, verdict) in enumerate(zip(texts, verdicts, strict=True)):
@@ -240,7 +255,7 @@ def drop_everywhere(holding: QuerySet[Log]) -> None:
     for feed in Feed.objects.exclude(beginning=b"").select_related("log").iterator(100):
         if not feed.log:
             Feed.objects.filter(pk=feed.pk).update(beginning=b"")
-        elif _pattern_of(erased.during(feed.log)).search(bytes(feed.beginning).decode(errors="replace")):
+        elif _compile_names(erased.during(feed.log)).search(bytes(feed.beginning).decode(errors="replace")):
             drop_from_logs([feed.log])
     for feed in Feed.objects.exclude(problem="").defer("beginning"):
         clean_feed(feed)

@@ -9,6 +9,7 @@ from ingest.models import Log, Portion, Server
 
 
 def relabel(log: Log, labels: dict[str, str]) -> None:
+    """Give a log these labels, and make its days stale."""
     with locks.ledger():
         log.refresh_from_db()
         log.labels = labels
@@ -17,7 +18,7 @@ def relabel(log: Log, labels: dict[str, str]) -> None:
 
 
 def reconcile() -> None:
-    """For servers' own labels, however those were changed."""
+    """Make stale the days of each server whose own labels have changed, however they were changed."""
     for server in Server.objects.exclude(labels=F("applied_labels")):
         with locks.ledger():
             logs = Log.objects.filter(server=server)

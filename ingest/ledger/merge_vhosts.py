@@ -13,12 +13,16 @@ from ingest.models import DocumentRoot, Log, Route
 
 
 def keep_old_name(vhost: Vhost, old_name: str) -> None:
-    """Lines logged under the old name, past and future, stay with the renamed vhost."""
+    """Make a renamed vhost's old name an alias, so that the lines under that name, past and future, stay with it."""
     vhost.aliases.filter(name=vhost.name).delete()
     Alias.objects.get_or_create(name=old_name, defaults={"vhost": vhost})
 
 
 def merge(vhosts: list[Vhost], into: Vhost, *, transfer: bool = False) -> None:
+    """Make vhosts aliases of another, or raise ValidationError if that would lose days.
+
+    With `transfer`, the days that were another customer's go along too.
+    """
     others = [vhost for vhost in vhosts if vhost != into]
     if not others:
         raise ValidationError("Pick another vhost to merge into.")
@@ -31,14 +35,16 @@ def merge(vhosts: list[Vhost], into: Vhost, *, transfer: bool = False) -> None:
         if pruned_logs.exists() or sealed_days.with_sealed_history(moved).exists():
             raise ValidationError("Some of their logs are no longer kept, so merging would lose those days.")
         for root in DocumentRoot.objects.filter(vhost__in=others).select_related("vhost"):
-            since = None if transfer else withheld_hits.withheld_until(root.since, cast(Vhost, root.vhost), into)
+            since = None
+            if not transfer:
+                since = withheld_hits.withheld_until(root.since, cast(Vhost, root.vhost), into)
             DocumentRoot.objects.filter(pk=root.pk).update(vhost=into, first_vhost=into.pk, since=since)
         Alias.objects.filter(vhost__in=others).update(vhost=into)
         Alias.objects.bulk_create(Alias(vhost=into, name=vhost.name) for vhost in others)
         if transfer:  # what else hangs on their days, such as figures, then follows too
             moved.update(holder=into.holder, visible_from=None, visible_at=None)
         name_routes.reconcile()
-        if moved.exists():
+        if moved.exists():  # `reconcile` has deleted those whose days could all move
             raise ValidationError(f"Some logs of {into} are no longer kept, so merging would lose those days.")
         into.clean()  # its new aliases may overlap another customer's names
         if transfer:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import datetime
 
 from django.conf import settings
@@ -23,63 +24,81 @@ from ingest.models import DailyList, DailySummary, Log, Portion, Route
 
 
 def rules_of(vhosts: Iterable[Vhost]) -> dict[int, Rules]:
-    """A vhost's own rules come before those for every vhost."""
+    """Load all that each vhost's summaries depend on. A vhost's own rules come before those for every vhost."""
     by_id = {vhost.pk: vhost for vhost in vhosts}
-    aliases, rules = defaultdict(list), defaultdict(list)
+    aliases = defaultdict(list)
     for vhost_id, name in Alias.objects.filter(vhost__in=by_id).values_list("vhost", "name"):
         aliases[vhost_id].append(name)
+    rules = defaultdict(list)  # those for every vhost are under None
     for rule in StoredRule.objects.filter(Q(vhost__in=by_id) | Q(vhost=None)):
         rules[rule.vhost_id].append(Rule(rule.kind, rule.pattern, rule.replacement))
     events = {
         each.vhost_id: Events(each.path, each.action, each.platform, each.device, each.user, each.value_names())
         for each in EventPath.objects.filter(vhost__in=by_id)
     }
+
     databases = settings.PLACES_MMDB, settings.ASN_MMDB
-    return {
-        pk: Rules(
-            (vhost.name, *aliases[pk]),
-            Counting((*rules[pk], *rules[None]), vhost.strict_bots, *databases, events.get(pk), vhost.masked),
-        )
-        for pk, vhost in by_id.items()
-    }
+    loaded = {}
+    for pk, vhost in by_id.items():
+        counting = Counting((*rules[pk], *rules[None]), vhost.strict_bots, *databases, events.get(pk), vhost.masked)
+        loaded[pk] = Rules((vhost.name, *aliases[pk]), counting)
+    return loaded
+
+
+def _hash_rules(vhosts: Iterable[Vhost]) -> dict[int, str]:
+    return {pk: rules.digest() for pk, rules in rules_of(vhosts).items()}
 
 
 class Router:
     """Gives names their routes during one load, and discovers vhosts up to that load's cap."""
 
     def __init__(self) -> None:
-        self.discovered = 0
-        self.turned_away = 0
+        self.discovered = 0  # vhosts
+        self.turned_away = 0  # names past the cap
         self.erased = 0  # hits
 
     def routes_for(self, wanted: Iterable[str]) -> dict[str, int]:
-        """The id of each name's. A scanner can send thousands of names, too many for the ORM."""
+        """Return the id of each name's route, and make those that are missing."""
+        wanted = list(wanted)
+        # A scanner can send thousands of names, too many for the ORM.
         with connection.cursor() as cursor:
-            cursor.execute(
-                "SELECT name, id FROM ingest_route WHERE name = ANY(%s::text[])",
-                [array_literal(wanted := list(wanted))],
-            )
+            cursor.execute("SELECT name, id FROM ingest_route WHERE name = ANY(%s::text[])", [array_literal(wanted)])
             routes = dict(cursor.fetchall())
-            if new := [name for name in wanted if name not in routes]:
-                vhosts = self.vhosts_for(new)
-                digests = {pk: rules.digest() for pk, rules in rules_of(vhosts.values()).items()}
+            new_names = [name for name in wanted if name not in routes]
+            if new_names:
+                vhosts = self.vhosts_for(new_names)
+                digests = _hash_rules(vhosts.values())
+                vhost_ids = [vhost.pk for vhost in vhosts.values()]
                 cursor.execute(
                     """INSERT INTO ingest_route (name, vhost_id, rules)
                        SELECT * FROM unnest(%s::text[], %s::bigint[], %s::text[]) RETURNING name, id""",
-                    [list(vhosts), [v.pk for v in vhosts.values()], [digests[v.pk] for v in vhosts.values()]],
+                    [list(vhosts), vhost_ids, [digests[pk] for pk in vhost_ids]],
                 )
                 routes |= dict(cursor.fetchall())
         return routes
 
     def vhosts_for(self, wanted: list[str]) -> dict[str, Vhost]:
+        """Find each name's vhost. An unknown name gets a new vhost or, past the cap, goes to “unassigned”."""
         vhosts = resolve(wanted)
         unknown = [name for name in wanted if name not in vhosts]
         room = max(0, settings.MAX_NEW_VHOSTS - self.discovered)
-        Vhost.objects.bulk_create([Vhost(name=name, discovered=True) for name in unknown[:room]], ignore_conflicts=True)
-        vhosts |= resolve(unknown[:room])
-        self.discovered += len(unknown[:room])
-        self.turned_away += len(unknown[room:])
-        return vhosts | dict.fromkeys(unknown[room:], unassigned()) if unknown[room:] else vhosts
+        admitted, turned_away = unknown[:room], unknown[room:]
+        Vhost.objects.bulk_create([Vhost(name=name, discovered=True) for name in admitted], ignore_conflicts=True)
+        vhosts |= resolve(admitted)
+        if turned_away:
+            vhosts |= dict.fromkeys(turned_away, unassigned())
+        self.discovered += len(admitted)
+        self.turned_away += len(turned_away)
+        return vhosts
+
+
+@dataclass(frozen=True)
+class _Change:
+    """A route that is out of date, with the vhost and the hash of rules that it is to have."""
+
+    route: Route
+    vhost: Vhost
+    digest: str
 
 
 def reconcile(*, strict: bool = False) -> None:
@@ -89,36 +108,65 @@ def reconcile(*, strict: bool = False) -> None:
     """
     with locks.ledger():
         tombstones.lift()
-        everyone = Vhost.objects.in_bulk()
+        vhosts = Vhost.objects.in_bulk()
         routes = list(Route.objects.values_list("pk", "name", "vhost", "rules"))
-        homes = resolve([*(name for _, name, _, _ in routes), *(vhost.name for vhost in everyone.values())])
-        orphans = [name for _, name, old, _ in routes if name not in homes and everyone[old].name != names.UNASSIGNED]
-        homes |= Router().vhosts_for(orphans) if orphans else {}
-        for _, name, old, _ in routes:  # a name takes its mask along
-            if everyone[old].masked and not (home := homes.get(name, everyone[old])).masked:
-                Vhost.objects.filter(pk=home.pk).update(masked=True, masked_at=timezone.now())
-                return reconcile(strict=strict)
-        digests = {pk: rules.digest() for pk, rules in rules_of([*everyone.values(), *homes.values()]).items()}
+        old_homes = {name: vhosts[vhost_id] for _, name, vhost_id, _ in routes}
+        homes = _find_homes(old_homes, vhosts.values())
+        if _pass_on_a_mask(old_homes, homes):
+            reconcile(strict=strict)  # the vhosts that were read above are out of date
+            return
+
+        digests = _hash_rules([*vhosts.values(), *homes.values()])
         reclaimed = withheld_hits.routes_to_reclaim()
-        changes = {}
-        for pk, name, old, digest in routes:
-            vhost = homes.get(name, everyone[old])
-            if (vhost.pk, digests[vhost.pk]) != (old, digest) or pk in reclaimed:
-                changes[pk] = vhost, digests[vhost.pk]
-        if changes:
-            changed = Route.objects.filter(pk__in=changes).select_related()
-            with undone_changes.watch({(route.vhost_id, changes[route.pk][0].pk) for route in changed}):
-                _apply([(route, *changes[route.pk]) for route in changed], reclaimed, strict)
-            address_masks.mask_stored({vhost.pk for vhost, _ in changes.values() if vhost.masked})
-        visible_days.reconcile(list(everyone.values()))
+        outdated = {}
+        for route_id, name, old_vhost_id, old_digest in routes:
+            home = homes.get(name, old_homes[name])
+            if home.pk != old_vhost_id or digests[home.pk] != old_digest or route_id in reclaimed:
+                outdated[route_id] = home
+        if outdated:
+            changes = []
+            for route in Route.objects.filter(pk__in=outdated).select_related():
+                home = outdated[route.pk]
+                changes.append(_Change(route, home, digests[home.pk]))
+            with undone_changes.watch({(change.route.vhost_id, change.vhost.pk) for change in changes}):
+                _apply(changes, reclaimed, strict)
+            address_masks.mask_stored({home.pk for home in outdated.values() if home.masked})
+        visible_days.reconcile(list(vhosts.values()))
+
         # A vhost whose name has become another's alias has been merged into that one.
-        if merged := [pk for pk, vhost in everyone.items() if homes.get(vhost.name, vhost) != vhost]:
+        merged = [pk for pk, vhost in vhosts.items() if homes.get(vhost.name, vhost) != vhost]
+        if merged:
             _delete_merged(Vhost.objects.filter(pk__in=merged))
-    return None
 
 
-def _apply(changes: list[tuple[Route, Vhost, str]], reclaimed: set[int], strict: bool) -> None:
-    moves = [(route, vhost) for route, vhost, _ in changes if vhost != route.vhost or route.pk in reclaimed]
+def _find_homes(old_homes: dict[str, Vhost], vhosts: Iterable[Vhost]) -> dict[str, Vhost]:
+    """Find the vhost that each logged name, and each vhost's own name, belongs to now.
+
+    A name that has lost its vhost is discovered anew. One that was turned away to “unassigned” is left out.
+    """
+    homes = resolve([*old_homes, *(vhost.name for vhost in vhosts)])
+    orphans = [name for name, old in old_homes.items() if name not in homes and old.name != names.UNASSIGNED]
+    if orphans:
+        homes |= Router().vhosts_for(orphans)
+    return homes
+
+
+def _pass_on_a_mask(old_homes: dict[str, Vhost], homes: dict[str, Vhost]) -> bool:
+    """Mask the first unmasked vhost that gets a name from a masked one. Say whether there was such a vhost."""
+    for name, old in old_homes.items():
+        home = homes.get(name, old)
+        if old.masked and not home.masked:
+            Vhost.objects.filter(pk=home.pk).update(masked=True, masked_at=timezone.now())
+            return True
+    return False
+
+
+def _apply(changes: list[_Change], reclaimed: set[int], strict: bool) -> None:
+    """Save the changes of routes, and make their days stale in both their old and their new vhosts."""
+    moves = []
+    for change in changes:
+        if change.vhost != change.route.vhost or change.route.pk in reclaimed:
+            moves.append((change.route, change.vhost))
     if moves:
         arrivals = withheld_hits.record_moves(moves)
         _release([(route, vhost, arrivals[route.pk].since) for route, vhost in moves], strict=strict)
@@ -126,16 +174,17 @@ def _apply(changes: list[tuple[Route, Vhost, str]], reclaimed: set[int], strict:
             route.since = arrivals[route.pk].since
             route.given_at = arrivals[route.pk].given_at
         _compare_again([route for route, _ in moves])
-    for route, vhost, digest in changes:
-        route.vhost, route.rules = vhost, digest
-    Route.objects.bulk_update(
-        [route for route, _, _ in changes], ["vhost", "rules", "since", "given_at"], batch_size=500
-    )
-    staleness.make_days_stale([route.pk for route, _, _ in changes], Portion.objects.all())
+
+    for change in changes:
+        change.route.vhost = change.vhost
+        change.route.rules = change.digest
+    routes = [change.route for change in changes]
+    Route.objects.bulk_update(routes, ["vhost", "rules", "since", "given_at"], batch_size=500)
+    staleness.make_days_stale([route.pk for route in routes], Portion.objects.all())
 
 
 def _compare_again(moved: list[Route]) -> None:
-    """Two logs can hold the same traffic under two names, which shows once those are one site's."""
+    """Have these names' logs compared again. Two logs may hold the same traffic under names that are now one site's."""
     logged = [route.name for route in moved]
     of_errors = Q(kind=ERROR) & (Q(vhost__in=logged) | Q(sites__overlap=logged))
     Log.objects.filter(Q(route_ids__overlap=[route.pk for route in moved]) | of_errors).reconsider()
@@ -144,8 +193,13 @@ def _compare_again(moved: list[Route]) -> None:
 def _release(moves: list[tuple[Route, Vhost, datetime | None]], *, strict: bool = False) -> None:
     """Have the old vhosts give up these routes' hits where they can. Each route has its new vhost and `since`."""
     withheld = {route.pk for route, _, since in moves if route.since or since}
-    holding = unassigned() if withheld else None
-    to_seal = [sealed_days.Move(route, to, holding if route.pk in withheld else None) for route, to, _ in moves]
+    unassigned_vhost = unassigned() if withheld else None  # the call makes that vhost, if it is missing
+    to_seal = []
+    for route, to, _ in moves:
+        if route.pk in withheld:
+            to_seal.append(sealed_days.Move(route, to, unassigned_vhost))
+        else:
+            to_seal.append(sealed_days.Move(route, to, None))
     sealed_days.seal(to_seal, strict=strict)
     staleness.make_days_stale([route.pk for route, _, _ in moves], Portion.objects.all())
 

@@ -19,14 +19,16 @@ from ingest.models import Log, Route, Tombstone, data_store
 logger = logging.getLogger(__name__)
 
 _KINDS_OF_NOTE = ("erased", "forgotten", "renamed")
-# Of the notes. One with a `since` has a version of its own, as a reader that ignored that would erase too much.
-WHOLE_VERSION, SPAN_VERSION = 1, 2
+# The versions of an erased name's note.
+# One with a `since` has a version of its own, as a reader that ignored that would erase too much.
+WHOLE_VERSION = 1
+SPAN_VERSION = 2
 
 
 def note(notes: dict[str, bytes]) -> None:
-    """In the archive and its copy. What fails is left to `note_missing`."""
+    """Write notes, by their keys, to the archive and its copy. `note_missing` makes up for a failure later."""
     try:
-        for place in _places():
+        for place in _list_archives():
             for key, text in notes.items():
                 place.write(key, [text])
     except OSError as error:
@@ -34,26 +36,32 @@ def note(notes: dict[str, bytes]) -> None:
 
 
 def note_in_archive(stones: list[Tombstone]) -> None:
-    """So that they hold when the archive is all that is left."""
-    note(_of_erased(stones))
+    """Write these tombstones to the archive, so that they hold when the archive is all that is left."""
+    note(_make_notes_of_erased(stones))
 
 
 def note_missing() -> None:
+    """Write the notes that the archive or its copy lacks."""
     notes = all_notes()
-    for place in _places() if notes else []:
-        for key in notes.keys() - place.keys(*(f"{archive.FOLDER}/{kind}/*" for kind in _KINDS_OF_NOTE)):
+    if not notes:
+        return
+    patterns = [f"{archive.FOLDER}/{kind}/*" for kind in _KINDS_OF_NOTE]
+    for place in _list_archives():
+        for key in notes.keys() - place.keys(*patterns):
             place.write(key, [notes[key]])
 
 
 def all_notes() -> dict[str, bytes]:
+    """Make the notes of all erased names, forgotten logs and renamed logs, by their keys in the archive."""
     forgotten = Log.objects.filter(forgotten=True).only("head")
     renamed = (
         Log.objects.filter(renamed=True).select_related("server").only("head", "vhost", "vhost_outranks", "server")
     )
-    return _of_erased(Tombstone.objects.all()) | of_forgotten(forgotten) | of_renamed(renamed)
+    return _make_notes_of_erased(Tombstone.objects.all()) | of_forgotten(forgotten) | of_renamed(renamed)
 
 
 def of_renamed(logs: Iterable[Log]) -> dict[str, bytes]:
+    """Make the notes that give these logs' corrected servers and vhosts."""
     notes = {}
     for log in logs:
         names = {"server": str(log.server or ""), "vhost": log.vhost, "vhost_outranks": log.vhost_outranks}
@@ -62,36 +70,46 @@ def of_renamed(logs: Iterable[Log]) -> dict[str, bytes]:
 
 
 def of_forgotten(logs: Iterable[Log]) -> dict[str, bytes]:
+    """Make the notes that mark these logs as forgotten. Each is an empty file."""
     return {archive.tombstone_key(log.pk, log.head): b"" for log in logs}
 
 
-def _of_erased(stones: Iterable[Tombstone]) -> dict[str, bytes]:
+def _make_notes_of_erased(stones: Iterable[Tombstone]) -> dict[str, bytes]:
     notes = {}
     for stone in stones:
-        facts = {"name": stone.name, "erased": str(stone.erased), "until": stone.until and str(stone.until)}
-        identity, version = f"{stone.name} {stone.erased}", WHOLE_VERSION
+        facts = {"name": stone.name, "erased": str(stone.erased), "until": None}
+        if stone.until:
+            facts["until"] = str(stone.until)
+        identity = f"{stone.name} {stone.erased}"
+        version = WHOLE_VERSION
         if stone.since:
             facts["since"] = str(stone.since.astimezone(UTC))
-            identity, version = f"{identity} {facts['since']}", SPAN_VERSION
+            identity += f" {facts['since']}"
+            version = SPAN_VERSION
         name = hashlib.sha256(identity.encode()).hexdigest()
         notes[f"{archive.FOLDER}/erased/{name}.v{version}"] = json.dumps(facts).encode()
     return notes
 
 
-def _places() -> list[Store | Location]:
-    return [data_store(), *([place_at(settings.ARCHIVE_COPY)] if settings.ARCHIVE_COPY else [])]
+def _list_archives() -> list[Store | Location]:
+    if settings.ARCHIVE_COPY:
+        return [data_store(), place_at(settings.ARCHIVE_COPY)]
+    return [data_store()]
 
 
 def adopt_notes(folder: Path) -> None:
+    """Store the tombstones that another archive's folder has notes of."""
     paths = [path for version in (WHOLE_VERSION, SPAN_VERSION) for path in folder.rglob(f"erased/*.v{version}")]
-    for facts in (json.loads(path.read_bytes()) for path in paths):
-        stone = Tombstone.objects.get_or_create(**{"since": None, **facts}, scrubbed=True)[0]
+    for path in paths:
+        facts = json.loads(path.read_bytes())
+        facts.setdefault("since", None)
+        stone, _ = Tombstone.objects.get_or_create(**facts, scrubbed=True)
         stone.refresh_from_db()  # its times were given as text
         note_in_archive([stone])
 
 
 def lift() -> None:
-    """A name that staff have given to a vhost again counts from now on.
+    """End the tombstones of the names that staff have given to a vhost again. These count from now on.
 
     If the vhost stayed, for its other customers' days, its names count again once it has a customer.
     """

@@ -51,10 +51,13 @@ class UncheckedErrorLog(models.Model):
 
 
 class DocumentRoot(models.Model):
-    """One that is removed or changed stays without a vhost, as a record that its folder was in use."""
+    """A folder whose files' errors are one vhost's.
+
+    A root that is removed or changed stays without a vhost, as a record that its folder was in use.
+    """
 
     vhost = models.ForeignKey(Vhost, models.SET_NULL, null=True, related_name="document_roots")
-    first_vhost = models.BigIntegerField(editable=False)
+    first_vhost = models.BigIntegerField(editable=False)  # the id of the vhost that it was added to
     path = models.CharField(
         max_length=500, help_text="Errors about files below this folder are this vhost's, such as /var/www/shop."
     )
@@ -75,21 +78,24 @@ class DocumentRoot(models.Model):
             if stored:
                 DocumentRoot.objects.bulk_create([DocumentRoot(first_vhost=stored.first_vhost, path=stored.path)])
             self.first_vhost = self.vhost_id or 0
-            if self._overlapping().exclude(first_vhost=self.first_vhost).exists():
+            if self._find_overlapping().exclude(first_vhost=self.first_vhost).exists():
                 self.since = timezone.now()
         super().save(*args, **kwargs)
 
     def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
+        """Take the root from its vhost, and keep its row."""
         return DocumentRoot.objects.filter(pk=self.pk).update(vhost=None), {}
 
     def clean(self) -> None:
-        """A visitor to the outer of two nested roots could name any file in the inner one."""
+        """Refuse a path that overlaps another vhost's: a visitor to the outer one could name any file in the inner."""
         self.path = posixpath.normpath(self.path)
         if not re.fullmatch(rf"(?:/[^/\s:]+){{1,{DEEPEST}}}", self.path) or not self.path.isprintable():
             raise ValidationError({"path": "Write a full path without spaces or colons, like /var/www/shop."})
-        if other := self._overlapping().exclude(vhost=None).exclude(vhost=self.vhost_id or 0).first():
+        other = self._find_overlapping().exclude(vhost=None).exclude(vhost=self.vhost_id or 0).first()
+        if other:
             raise ValidationError({"path": f"It overlaps {other}, a document root of {other.vhost}."})
 
-    def _overlapping(self) -> "models.QuerySet[DocumentRoot]":
+    def _find_overlapping(self) -> "models.QuerySet[DocumentRoot]":
+        """Find the other roots that are this folder, lie above it or lie below it."""
         outer = [self.path[: slash.start()] for slash in re.finditer("/|$", self.path)]
         return DocumentRoot.objects.filter(Q(path__in=outer) | Q(path__startswith=f"{self.path}/")).exclude(pk=self.pk)

@@ -6,7 +6,7 @@ from customers.models import Vhost
 
 
 class Route(models.Model):
-    """Where the hits logged under one name go, as last applied. A difference makes its days stale."""
+    """The vhost that a logged name's hits count for, and by which rules, as last applied. See `name_routes`."""
 
     name = models.CharField(max_length=253, unique=True)
     vhost = models.ForeignKey(Vhost, models.PROTECT, related_name="routes")

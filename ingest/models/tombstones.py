@@ -9,6 +9,8 @@ from django.utils import timezone
 
 
 class Tombstone(models.Model):
+    """An erased name. Its hits and events from `since` until `until` count nowhere. Null stands for no limit."""
+
     name = models.TextField(help_text="A vhost's name or alias, or one of its document roots.")
     erased = models.DateTimeField(default=timezone.now)
     since = models.DateTimeField(
@@ -30,15 +32,18 @@ class Tombstone(models.Model):
 
     @property
     def raw_expiry(self) -> str:
-        return raw_expiry(self.last_line and self.last_line.date())
+        if self.last_line is None:
+            return raw_expiry(None)
+        return raw_expiry(self.last_line.date())
 
 
 def raw_expiry(last_day: date | None) -> str:
-    """When the archive's files go that hold lines up to that day. Other sites' lines are in them too."""
+    """Tell staff when the archive loses the files with lines up to this day. These hold other sites' lines too."""
+    days = min(settings.KEEP_DAYS["raw"], 36_500)  # far more would overflow a date
     if last_day is None:
         text = "The archive holds none of its lines."
-    elif days := settings.KEEP_DAYS["raw"]:
-        gone = max(last_day + timedelta(min(days, 36_500) + 3), timezone.localdate() + timedelta(1))
+    elif days:
+        gone = max(last_day + timedelta(days + 3), timezone.localdate() + timedelta(1))
         text = f"Its raw lines leave the archive's shared files by {gone}, or later if those logs go on growing."
     else:
         text = "Its raw lines stay in the archive's shared files for ever, as DAYBOOK_KEEP_RAW_DAYS is not set."

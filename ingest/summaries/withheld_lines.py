@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import polars as pl
 from polars import col
 
 from customers import names
@@ -23,10 +24,15 @@ def read_lines(tenure: Tenure) -> Iterator[bytes]:
         in_time = col("time").is_between(tenure.start or FIRST, tenure.end, closed="left")
         own = hits.filter(in_time, detail.logged_name(logs, names.DEFAULT) == tenure.name).collect()
         for (log_id,), of_log in detail.counted(own, logs).partition_by("log", as_dict=True).items():
-            numbers = of_log["line"].unique().sort()
-            segments = Segment.objects.filter(log=log_id, first_line__lte=numbers[-1]).exclude(key="")
-            for segment in segments.order_by("start"):
-                inside = numbers.filter(numbers.is_between(segment.first_line, segment.first_line + segment.lines - 1))
-                if inside.len():
-                    lines = archive.read(data_store(), segment.key).split(b"\n")
-                    yield b"".join(lines[number - segment.first_line] + b"\n" for number in inside)
+            yield from _read_numbered_lines(log_id, of_log["line"].unique().sort())
+
+
+def _read_numbered_lines(log_id: int, numbers: pl.Series) -> Iterator[bytes]:
+    """Yield a log's lines of these sorted numbers, a block for each segment that the archive still has."""
+    segments = Segment.objects.filter(log=log_id, first_line__lte=numbers[-1]).exclude(key="")
+    for segment in segments.order_by("start"):
+        last_line = segment.first_line + segment.lines - 1
+        inside = numbers.filter(numbers.is_between(segment.first_line, last_line))
+        if inside.len():
+            lines = archive.read(data_store(), segment.key).split(b"\n")
+            yield b"".join(lines[number - segment.first_line] + b"\n" for number in inside)

@@ -30,7 +30,7 @@ def find_name_spans(held: list[Holding], tenures: list[Tenure]) -> list[NameSpan
     spans = [NameSpan(tenure.name, tenure.start or FIRST, tenure.end) for tenure in tenures]
     for holding in held:
         vhost = holding.vhost
-        # Each with the moment before which its lines are withheld from the vhost.
+        # Each name, with the moment before which its lines are withheld from the vhost.
         starts: dict[str, datetime | None] = dict.fromkeys([vhost.name, *map(str, vhost.aliases.all())])
         starts |= dict(vhost.routes.values_list("name", "since"))
         starts |= {f"{FOLDER}{root}/": root.since for root in vhost.document_roots.all()}
@@ -45,7 +45,8 @@ def find_name_spans(held: list[Holding], tenures: list[Tenure]) -> list[NameSpan
 def drop_holding(holding: Holding) -> None:
     """Delete the summaries that have any of this time. A pruned day may still be cut in an earlier zone."""
     vhost = holding.vhost
-    start, end = (holding.start or FIRST).astimezone(UTC), (holding.end or LAST).astimezone(UTC)
+    start = (holding.start or FIRST).astimezone(UTC)
+    end = (holding.end or LAST).astimezone(UTC)
     edges = pl.Series([start, end - timedelta.resolution])
     first, last = load_calendars([vhost.pk])[vhost.pk].find_days(edges)
     _drop_days(vhost, Q(day__range=(first, last)))
@@ -66,6 +67,7 @@ def drop_withheld_days(tenure: Tenure) -> None:
     """Delete the summaries of “unassigned” that count a name's hits of this tenure."""
     route_ids = list(Route.objects.filter(name=tenure.name).values_list("pk", flat=True))
     portions = Portion.objects.between(tenure.start, tenure.end).filter(route_ids__overlap=route_ids)
-    holding = staleness.unassigned()
-    calendar = load_calendars([holding.pk])[holding.pk]
-    _drop_days(holding, Q(day__in=sealed_days.local_days(calendar, set(portions.values_list("day", flat=True)))))
+    unassigned = staleness.unassigned()
+    calendar = load_calendars([unassigned.pk])[unassigned.pk]
+    utc_days = set(portions.values_list("day", flat=True))
+    _drop_days(unassigned, Q(day__in=sealed_days.local_days(calendar, utc_days)))

@@ -32,6 +32,7 @@ class Extent:
     tenures: list[Tenure] = field(default_factory=list)  # of names that have left their vhosts
 
     def name_spans(self) -> list[NameSpan]:
+        """List the names and folders that are erased, each with its stretch of time."""
         own = set(Route.objects.filter(vhost__in=self.vhosts).values_list("name", flat=True))
         own |= set(Alias.objects.filter(vhost__in=self.vhosts).values_list("name", flat=True))
         own |= {f"{FOLDER}{root}/" for root in DocumentRoot.objects.filter(vhost__in=self.vhosts)}
@@ -43,17 +44,19 @@ class Extent:
 
 def last_line(extent: Extent) -> datetime | None:
     """Return the time of the last line in the logs that hold what is erased, and are still in the archive."""
-    archived = _logs_holding(extent.name_spans()).filter(segments__key__gt="")
+    archived = _find_logs_holding(extent.name_spans()).filter(segments__key__gt="")
     return archived.aggregate(time=Max("last_time"))["time"]  # type: ignore[no-any-return]
 
 
-def _logs_holding(name_spans: list[NameSpan]) -> QuerySet[Log]:
+def _find_logs_holding(name_spans: list[NameSpan]) -> QuerySet[Log]:
+    """Find the logs that may hold lines of these names in their stretches of time."""
     by_time = defaultdict(list)
     for span in name_spans:
         by_time[span.since, span.until].append(span.name)
-    holding = Q(pk__in=[])
+    holding = Q(pk__in=[])  # no log so far
     for (since, until), own in by_time.items():
         route_ids = list(Route.objects.filter(name__in=own).values_list("pk", flat=True))
+        # An error log records only that it has events under some folder, and not under which.
         sites = list({FOLDER if name.startswith(FOLDER) else name for name in own})
         named = Q(route_ids__overlap=route_ids) | Q(vhost__in=own) | Q(sites__overlap=sites)
         in_time = Q(first_time__lt=until or LAST, last_time__gte=since or FIRST) | Q(first_time=None)
@@ -62,8 +65,9 @@ def _logs_holding(name_spans: list[NameSpan]) -> QuerySet[Log]:
 
 
 def erase(extent: Extent) -> None:
-    """No report has any of it once this commits. `erased_files.scrub` then takes it out of the shared files.
+    """Take an extent out of the database, so that no report has any of it once this commits.
 
+    `erased_files.scrub` then takes it out of the shared files.
     The routes must have been reconciled under the same hold of `locks.ledger`.
     """
     with locks.ledger():
@@ -72,19 +76,21 @@ def erase(extent: Extent) -> None:
                 raise ValidationError(f"“{vhost}” holds many sites' lines. To take some out, forget their logs.")
         name_spans = extent.name_spans()
         stones = _set_tombstones(name_spans, last_line(extent))
-        erased_quotes.drop_everywhere(_logs_holding(name_spans))
+        erased_quotes.drop_everywhere(_find_logs_holding(name_spans))
         for holding in extent.holdings:
             erase_periods.drop_holding(holding)
         for tenure in extent.tenures:
             erase_periods.drop_withheld_days(tenure)
         Tenure.objects.filter(pk__in=[tenure.pk for tenure in extent.tenures]).delete()
         QuietSpell.objects.filter(vhost__in=[span.name for span in name_spans if not span.since]).delete()
-        _delete(extent.vhosts)
+        _delete_vhosts(extent.vhosts)
         tombstones.note_in_archive(stones)
 
 
 def _set_tombstones(name_spans: list[NameSpan], last: datetime | None) -> list[Tombstone]:
-    now, last_log = timezone.now(), Log.objects.aggregate(pk=Max("pk"))["pk"]
+    """Store a tombstone for each span. `last` is the time of the last archived line in the logs that hold any."""
+    now = timezone.now()
+    last_log = Log.objects.aggregate(pk=Max("pk"))["pk"]
     route_ids = dict(Route.objects.filter(name__in=[span.name for span in name_spans]).values_list("name", "pk"))
     stones = []
     for span in name_spans:
@@ -99,7 +105,8 @@ def _set_tombstones(name_spans: list[NameSpan], last: datetime | None) -> list[T
     return Tombstone.objects.bulk_create(stones)
 
 
-def _delete(vhosts: list[Vhost]) -> None:
+def _delete_vhosts(vhosts: list[Vhost]) -> None:
+    """Delete whole vhosts, with their names, their summaries and their withheld hits."""
     routes = Route.objects.filter(vhost__in=vhosts)
     withheld = routes.exclude(since=None)
     for route in withheld:

@@ -39,11 +39,15 @@ VERSION = 1
 
 
 def of_vhosts(query: Query, file: IO[bytes], progress: Progress | None) -> None:
-    _write(file, [[Query([grant], date.min, date.max)] for grant in query.grants], [], {}, progress)
+    """Write all the days of the query's vhosts to a zip file."""
+    sites = [[Query([grant], date.min, date.max)] for grant in query.grants]
+    _write_export(file, sites, tenures=[], facts={}, progress=progress)
 
 
 def of_customer(query: Query, file: IO[bytes], progress: Progress | None) -> None:
-    if not (customer := query.grants[0].exported_for):
+    """Write the export of the customer that staff ordered it for."""
+    customer = query.grants[0].exported_for
+    if customer is None:
         raise BadQuery("Its customer is no longer known. Order the export again.")
     write_customer(customer, file, progress)
 
@@ -56,7 +60,7 @@ def vhosts_of(customer: Customer) -> QuerySet[Vhost]:
 
 
 def write_customer(customer: Customer, file: IO[bytes], progress: Progress | None = None) -> None:
-    """Fit to be handed over: it has just the days that are or were the customer's."""
+    """Write a zip file that can be handed to the customer: it has just the days that are or were its own."""
     facts = {
         "customer": customer.name,
         "people": {each.user.email: people.describe(each) for each in customer.memberships.all()},
@@ -69,7 +73,7 @@ def write_customer(customer: Customer, file: IO[bytes], progress: Progress | Non
         first, last = _find_own_days(holding, calendars[holding.vhost.pk])
         if first <= last:
             periods[holding.vhost].append(Query([Grant(holding.vhost, first)], first, last))
-    _write(file, list(periods.values()), list(customer.tenures.filter(vhost=None)), facts, progress)
+    _write_export(file, list(periods.values()), list(customer.tenures.filter(vhost=None)), facts, progress)
 
 
 def _find_own_days(holding: Holding, calendar: Calendar) -> tuple[date, date]:
@@ -82,10 +86,14 @@ def _find_own_days(holding: Holding, calendar: Calendar) -> tuple[date, date]:
     return first, last
 
 
-def _write(
+def _write_export(
     file: IO[bytes], sites: list[list[Query]], tenures: list[Tenure], facts: dict[str, Any], progress: Progress | None
 ) -> None:
-    """Each of `sites` has the periods of one vhost. `tenures` are those of names that have left their vhosts."""
+    """Write an export's zip file.
+
+    Each of `sites` has the periods of one vhost. `tenures` are those of names that have left their vhosts.
+    `facts` go into export.json.
+    """
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         vhosts = {}
         for done, periods in enumerate(sites, 1):
@@ -96,23 +104,24 @@ def _write(
         archive.writestr("export.json", json.dumps(contents, cls=DjangoJSONEncoder, indent=1))
 
 
-def _add(archive: zipfile.ZipFile, name: str, blocks: Iterable[bytes]) -> None:
+def _add_file(archive: zipfile.ZipFile, name: str, blocks: Iterable[bytes]) -> None:
     with archive.open(name, "w", force_zip64=True) as member:
         member.writelines(blocks)
 
 
 def _add_vhost(archive: zipfile.ZipFile, periods: list[Query]) -> dict[str, Any]:
-    """Returns its settings, and what there is to say of its files."""
+    """Add a vhost's folder. Return its settings, and what its files lack."""
     grant = periods[0].grants[0]
-    vhost, days = grant.vhost, Q(*(period.vhost_days() for period in periods), _connector=Q.OR)
+    vhost = grant.vhost
+    days = Q(*(period.vhost_days() for period in periods), _connector=Q.OR)
 
     def add_rows(name: str, rows: Iterable[object]) -> None:
         lines = (json.dumps(row, cls=DjangoJSONEncoder).encode() + b"\n" for row in rows)
-        _add(archive, f"{vhost}/{name}.jsonl", lines)
+        _add_file(archive, f"{vhost}/{name}.jsonl", lines)
 
     add_rows("totals", DailySummary.objects.filter(days).order_by("day").values("day", *TOTALS, "visitors", "hosts"))
     lists = DailyList.objects.filter(days, dimension__in=STORED).order_by("day", "dimension").iterator(100)
-    _add(archive, f"{vhost}/lists.jsonl", map(_lines, lists))
+    _add_file(archive, f"{vhost}/lists.jsonl", map(_format_list, lists))
     add_rows("figures", BusinessFigure.objects.filter(days).order_by("day", "name").values("day", "name", "value"))
     add_rows("notes", Note.objects.filter(days).values("day", "text"))
     lacking = _add_requests(archive, periods, days)
@@ -121,34 +130,45 @@ def _add_vhost(archive: zipfile.ZipFile, periods: list[Query]) -> dict[str, Any]
     else:
         lacking.append("Its addresses are masked, so its raw and error logs are left out.")
     _add_reports(archive, periods)
-    has_left = periods[-1].last != date.max  # its aliases may then be another customer's
+
+    aliases = []
+    if periods[-1].last == date.max:  # else the vhost has left, and its aliases may be another customer's
+        aliases = [alias.name for alias in vhost.aliases.all()]
+    rules = []
+    if grant.staff:
+        rules = list(vhost.rules.values("kind", "pattern", "replacement"))
     return {
         "time_zone": vhost.zone,
         "masked": vhost.masked,
-        "aliases": [] if has_left else list(map(str, vhost.aliases.all())),
-        "rules": list(vhost.rules.values("kind", "pattern", "replacement")) if grant.staff else [],
-        "periods": [{"from": _unless_open(each.first), "to": _unless_open(each.last)} for each in periods],
+        "aliases": aliases,
+        "rules": rules,
+        "periods": [{"from": _get_limit(each.first), "to": _get_limit(each.last)} for each in periods],
         "lacking": lacking,
     }
 
 
-def _unless_open(day: date) -> date | None:
-    return None if day in (date.min, date.max) else day
+def _get_limit(day: date) -> date | None:
+    """Return the day, or None if it stands for no limit."""
+    if day in (date.min, date.max):
+        return None
+    return day
 
 
-def _after(periods: list[Query], day: date) -> list[Query]:
+def _keep_days_after(periods: list[Query], day: date) -> list[Query]:
     """Return the periods without this day and the earlier ones."""
     return [replace(period, first=max(period.first, day + timedelta(1))) for period in periods if period.last > day]
 
 
 def _add_requests(archive: zipfile.ZipFile, periods: list[Query], days: Q) -> list[str]:
-    """Returns what is lacking."""
-    vhost, lacking = periods[0].grants[0].vhost, []
+    """Add a vhost's single requests, and return sentences that say what is lacking."""
+    vhost = periods[0].grants[0].vhost
+    lacking = []
     plans = planner.plan(list(VhostDay.objects.filter(days)))
-    if pruned := [unit.day for plan in plans for unit in plan.pruned_units]:
+    pruned = [unit.day for plan in plans for unit in plan.pruned_units]
+    if pruned:
         lacking.append(f"Single requests are no longer kept for {max(pruned)} and before.")
         no_days = replace(periods[0], first=date.min, last=date.min)  # which still gives the columns
-        periods = _after(periods, max(pruned)) or [no_days]
+        periods = _keep_days_after(periods, max(pruned)) or [no_days]
     with scratch.folder() as folder:
         parts = [folder / f"{number}.parquet" for number in range(len(periods))]
         for period, part in zip(periods, parts, strict=True):
@@ -159,23 +179,25 @@ def _add_requests(archive: zipfile.ZipFile, periods: list[Query], days: Q) -> li
             whole = folder / "whole.parquet"
             pl.scan_parquet(parts, glob=False).sink_parquet(whole, metadata={"daybook_requests": "1"})
         with whole.open("rb") as requests:
-            _add(archive, f"{vhost}/requests.parquet", _blocks(requests))
+            _add_file(archive, f"{vhost}/requests.parquet", _read_blocks(requests))
     return lacking
 
 
 def _add_logs(archive: zipfile.ZipFile, periods: list[Query]) -> list[str]:
-    """Returns what is lacking."""
-    vhost, lacking = periods[0].grants[0].vhost, []
+    """Add a vhost's raw lines and error log, and return sentences that say what is lacking."""
+    vhost = periods[0].grants[0].vhost
+    lacking = []
     gone = raw.last_day_gone(periods[0])
     if gone > date.min and gone >= periods[0].first:
         lacking.append(f"Logs are no longer kept for {gone} and before.")
-    lines = (_blocks(raw.opened(period)) for period in _after(periods, gone))
-    _add(archive, f"{vhost}/access.log", chain.from_iterable(lines))
-    _add(archive, f"{vhost}/errors.log", chain.from_iterable(map(_errors, periods)))
+    lines = (_read_blocks(raw.opened(period)) for period in _keep_days_after(periods, gone))
+    _add_file(archive, f"{vhost}/access.log", chain.from_iterable(lines))
+    _add_file(archive, f"{vhost}/errors.log", chain.from_iterable(map(_read_errors, periods)))
     return lacking
 
 
-def _errors(period: Query) -> Iterator[bytes]:
+def _read_errors(period: Query) -> Iterator[bytes]:
+    """Yield the period's error events, as lines."""
     asked = ErrorQuery(Sites(period.grants))
     if period.last != date.max:
         asked = replace(asked, end=period.grants[0].vhost.start_of(period.last + timedelta(1)).astimezone(UTC))
@@ -184,15 +206,18 @@ def _errors(period: Query) -> Iterator[bytes]:
 
 
 def _add_reports(archive: zipfile.ZipFile, periods: list[Query]) -> None:
+    """Add the vhost's stored reports that lie wholly in one of these periods."""
     vhost = periods[0].grants[0].vhost
     for stored in StoredReport.objects.filter(vhost=vhost).exclude(key=""):
         first = min(stored.vhosts.values())
         if any(making.covers(each.grants[0], stored, first) and stored.last <= each.last for each in periods):
-            _add(archive, f"{vhost}/reports/{stored.pk.hex[:8]}-{stored.file_name}", [data_store().read(stored.key)])
+            _add_file(
+                archive, f"{vhost}/reports/{stored.pk.hex[:8]}-{stored.file_name}", [data_store().read(stored.key)]
+            )
 
 
 def _add_names(archive: zipfile.ZipFile, tenures: list[Tenure]) -> dict[str, Any]:
-    """Add the lines of names that have left the customer's vhosts. Returns what there is to say of each name."""
+    """Add the lines of names that have left the customer's vhosts. Return each name's periods and what it lacks."""
     by_name = defaultdict(list)
     for tenure in tenures:
         by_name[tenure.name].append(tenure)
@@ -203,16 +228,18 @@ def _add_names(archive: zipfile.ZipFile, tenures: list[Tenure]) -> dict[str, Any
             lacking = "This name has left its vhost, and its addresses are masked, so its lines are left out."
         else:
             lacking = "This name has left its vhost. Of its earlier days there are only the lines that are still kept."
-            _add(archive, f"{route.name}/earlier.log", chain.from_iterable(map(withheld_lines.read_lines, own)))
+            _add_file(archive, f"{route.name}/earlier.log", chain.from_iterable(map(withheld_lines.read_lines, own)))
         said[route.name] = {"periods": [{"from": each.start, "to": each.end} for each in own], "lacking": [lacking]}
     return said
 
 
-def _lines(stored: DailyList) -> bytes:
+def _format_list(stored: DailyList) -> bytes:
+    """Turn a stored list into JSON lines, each with its day and the list's name."""
     rows = packing.unpack_lists(stored.dimension, [stored.rows], packing.measures_of(stored.dimension))
     rows = rows.select(day=pl.lit(stored.day), list=pl.lit(stored.dimension)).join(rows, how="cross")
     return rows.write_ndjson().encode()
 
 
-def _blocks(file: IO[bytes]) -> Iterable[bytes]:
-    return iter(lambda: file.read(1 << 20), b"")
+def _read_blocks(file: IO[bytes]) -> Iterable[bytes]:
+    while block := file.read(1 << 20):
+        yield block

@@ -28,12 +28,16 @@ class Command(Subcommand):
         if staff and vhost:
             raise CommandError("Staff see every vhost. Leave out --vhost, or use --customer.")
         is_new = people.find(email) is None
-        password = sys.stdin.readline().rstrip("\r\n") if options["password_stdin"] else people.new_password()
+        if options["password_stdin"]:
+            password = sys.stdin.readline().rstrip("\r\n")
+        else:
+            password = people.new_password()
         try:
             validate_password(password)
             if staff:
-                admin = people.add_staff(email, password, admin=not options["no_admin"]).is_staff
-                done = f"{email} is staff, sees every vhost and may {'not ' * (not admin)}use the admin."
+                user = people.add_staff(email, password, admin=not options["no_admin"])
+                may = "may" if user.is_staff else "may not"
+                done = f"{email} is staff, sees every vhost and {may} use the admin."
             else:
                 membership = people.add_member(email, password, options["customer"].strip(), vhost)
                 seen = ", ".join(map(str, visible_vhosts(membership.user))) or "no vhost yet"

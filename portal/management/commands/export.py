@@ -5,6 +5,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 from django.db.models import Q
+from django.template.defaultfilters import pluralize
 
 from customers import audit
 from customers.access import Grant
@@ -14,6 +15,11 @@ from ingest.summaries import stale_days
 from portal.management import choosing
 from reports.archive import exports
 from reports.engine.query import Query
+
+
+def _open_privately(path: str, flags: int) -> int:
+    """Open a file that only its owner can read. An export holds people's addresses."""
+    return os.open(path, flags, 0o600)
 
 
 class Command(Subcommand):
@@ -28,13 +34,13 @@ class Command(Subcommand):
         if customers:
             vhosts = exports.vhosts_of(customers[0])
         stale_days.summarise_stale(Q(vhost__in=vhosts))
-        with open(output, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(output, "wb", opener=_open_privately) as file:
             if customers:
                 exports.write_customer(customers[0], file)
             else:
                 grants = [Grant(vhost, date.min, staff=True) for vhost in vhosts]
                 exports.of_vhosts(Query(grants, date.min, date.max), file, None)
         audit.record(None, audit.EXPORT, f"All of {', '.join(map(str, customers or vhosts))}")
-        self.stdout.write(f"Wrote {output}, with {len(vhosts):,} vhost{'s' * (len(vhosts) != 1)}.")
+        self.stdout.write(f"Wrote {output}, with {len(vhosts):,} vhost{pluralize(len(vhosts))}.")
         if customers and (warning := unknown_owners.write_warning()):
             self.stdout.write(warning)
