@@ -40,6 +40,7 @@ class RunForm(forms.ModelForm):
             except ValueError as error:
                 raise forms.ValidationError(str(error)) from None
             self.instance.subject = run.subject
+            self.instance.kind = run.kind
             data |= {"steps": run.steps, "first": run.first, "last": run.last}
         return data
 

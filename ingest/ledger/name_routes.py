@@ -19,6 +19,7 @@ from ingest.days import sealed_days, staleness, undone_changes, visible_days
 from ingest.days.staleness import array_literal, unassigned
 from ingest.enrich.rules import Counting, Events, Rule, Rules
 from ingest.formats.base import ERROR
+from ingest.gaps import origins
 from ingest.ledger import address_masks, tombstones, withheld_hits
 from ingest.models import DailyList, DailySummary, Log, Portion, Route
 
@@ -174,6 +175,7 @@ def _apply(changes: list[_Change], reclaimed: set[int], strict: bool) -> None:
             route.since = arrivals[route.pk].since
             route.given_at = arrivals[route.pk].given_at
         _compare_again([route for route, _ in moves])
+        origins.reconsider_routes([route.pk for route, _ in moves])  # their gaps follow them
 
     for change in changes:
         change.route.vhost = change.vhost
