@@ -67,5 +67,5 @@ def explained() -> Iterator[None]:
 def public_address(request: HttpRequest, path: str) -> str:
     """Return the full address of a path, for a link that is followed from outside the portal."""
     if settings.PUBLIC_URL:
-        return settings.PUBLIC_URL + path
+        return f"{settings.PUBLIC_URL}{path}"
     return request.build_absolute_uri(path)

@@ -5,6 +5,7 @@ They come from moves that were made before Daybook kept tenures, and from a “V
 
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from typing import cast
 
 from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 from django.utils.text import Truncator
@@ -50,7 +51,6 @@ def find_stretches(vhosts: QuerySet[Vhost]) -> list[Stretch]:
 
 def _find_in_vhosts(vhosts: list[Vhost], unrecorded: QuerySet[Tenure]) -> list[Stretch]:
     """Find the vhosts' own unrecorded stretches, but for those before any traffic and those that were transferred."""
-    by_id = {vhost.pk: vhost for vhost in vhosts}
     held = holdings.find_by_vhost(vhosts)
     first_days = _find_first_busy_days(vhosts)
 
@@ -64,8 +64,8 @@ def _find_in_vhosts(vhosts: list[Vhost], unrecorded: QuerySet[Tenure]) -> list[S
             end = held[vhost.pk][0].start
         if end and has_traffic_before(vhost, end):
             stretches.append(Stretch(vhost, Tenure(vhost=vhost, end=end)))
-    for tenure in unrecorded.filter(vhost__in=vhosts):
-        vhost = by_id[tenure.vhost_id]
+    for tenure in unrecorded.filter(vhost__in=vhosts).select_related("vhost"):
+        vhost = cast(Vhost, tenure.vhost)
         still_holds = any(
             (each.customer_id, each.start) == (tenure.customer_id, tenure.start) for each in held[vhost.pk]
         )
