@@ -1,6 +1,9 @@
 """Keeping from a new customer the stored days that hold hours of the earlier one, in whatever zone they are cut."""
 
+from collections import defaultdict
 from datetime import date, datetime
+
+from django.db.models import F, Max
 
 from customers.models import Vhost
 from ingest.models import STALE, VhostDay
@@ -28,22 +31,32 @@ def find_last_day_before(calendar: Calendar, moment: datetime) -> date:
 
 def reconcile(vhosts: list[Vhost]) -> None:
     """Bring each vhost's `first_whole_day` in line with the way that its days are cut. Hold `locks.ledger`."""
-    starts = {vhost: start for vhost in vhosts if (start := vhost.held_since())}
-    if not starts:
+    moved = [vhost for vhost in vhosts if vhost.visible_from]
+    if not moved:
         return
-    calendars = load_calendars([vhost.pk for vhost in starts])
-    for vhost, start in starts.items():
-        day = find_first_day_from(calendars[vhost.pk], start)
-        if day != vhost.first_whole_day and not _has_old_summaries(vhost, day):
-            # Staff may have chosen another start since the vhost was read.
-            unchanged = Vhost.objects.filter(pk=vhost.pk, visible_from=vhost.visible_from, visible_at=vhost.visible_at)
-            # Whoever is saving it holds its row and waits for the ledger, and will then come by here itself.
-            if unchanged.select_for_update(no_key=True, skip_locked=True).exists():
-                unchanged.update(first_whole_day=day)
+    calendars = load_calendars([vhost.pk for vhost in moved])
+    outdated = [vhost.pk for vhost in moved if _find_own_day(vhost, calendars[vhost.pk]) != vhost.first_whole_day]
+    if not outdated:
+        return
+
+    # They are read again, as staff may have chosen another start meanwhile. Whoever is saving one right now holds
+    # its row and waits for the ledger, and will then come by here itself.
+    locked = list(Vhost.objects.filter(pk__in=outdated).select_for_update(no_key=True, skip_locked=True))
+    stale = VhostDay.objects.filter(STALE, vhost__in=outdated, day__lt=F("vhost__first_whole_day"))
+    last_hidden_stale_days = dict(stale.values_list("vhost").annotate(Max("day")))
+    by_day = defaultdict(list)
+    for vhost in locked:
+        day = _find_own_day(vhost, calendars[vhost.pk])
+        # A day that still awaits its summary may have one that is cut in the old way, so it stays hidden for now.
+        if day and last_hidden_stale_days.get(vhost.pk, date.min) < day:
+            by_day[day].append(vhost.pk)
+    for day, vhost_ids in by_day.items():
+        Vhost.objects.filter(pk__in=vhost_ids).update(first_whole_day=day)
 
 
-def _has_old_summaries(vhost: Vhost, first_day: date) -> bool:
-    """Say whether a day that would become visible still awaits its summary, and so may be cut in the old way."""
-    if vhost.first_whole_day is None:
-        return False
-    return VhostDay.objects.filter(STALE, vhost=vhost, day__gte=first_day, day__lt=vhost.first_whole_day).exists()
+def _find_own_day(vhost: Vhost, calendar: Calendar) -> date | None:
+    """Find the first day that begins in the time of the vhost's customer. None means that it has all the days."""
+    start = vhost.held_since()
+    if start is None:
+        return None
+    return find_first_day_from(calendar, start)
