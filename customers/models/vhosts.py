@@ -202,6 +202,7 @@ class Alias(models.Model):
     name = HostNameField(
         max_length=253, unique=True, help_text="Another name under which it is logged. One * stands for any text."
     )
+    added = models.DateTimeField(null=True, auto_now_add=True)  # to tell a slip. See `ingest.ledger.withheld_hits`
 
     class Meta:
         ordering = ["name"]

@@ -69,11 +69,13 @@ class Router:
             if new_names:
                 vhosts = self.vhosts_for(new_names)
                 digests = _hash_rules(vhosts.values())
+                given = withheld_hits.find_recently_given(vhosts)
                 vhost_ids = [vhost.pk for vhost in vhosts.values()]
                 cursor.execute(
-                    """INSERT INTO ingest_route (name, vhost_id, rules)
-                       SELECT * FROM unnest(%s::text[], %s::bigint[], %s::text[]) RETURNING name, id""",
-                    [list(vhosts), vhost_ids, [digests[pk] for pk in vhost_ids]],
+                    """INSERT INTO ingest_route (name, vhost_id, rules, given_at)
+                       SELECT * FROM unnest(%s::text[], %s::bigint[], %s::text[], %s::timestamptz[])
+                       RETURNING name, id""",
+                    [list(vhosts), vhost_ids, [digests[pk] for pk in vhost_ids], [given.get(name) for name in vhosts]],
                 )
                 routes |= dict(cursor.fetchall())
         return routes

@@ -11,9 +11,9 @@ from datetime import datetime
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from customers import holdings
+from customers import holdings, names
 from customers.holdings import Holding
-from customers.models import Tenure, Vhost
+from customers.models import Alias, Tenure, Vhost
 from customers.models.handover import SLIP_TIME
 from customers.resolving import resolve
 from ingest.formats.times import FIRST
@@ -51,6 +51,23 @@ def routes_to_reclaim() -> set[int]:
     latest = Tenure.objects.filter(name=OuterRef("name"), customer=OuterRef("vhost__holder")).exclude(Exists(later))
     routes = Route.objects.filter(Exists(latest), since__isnull=False, vhost__visible_from=None)
     return set(routes.values_list("pk", flat=True))
+
+
+def find_recently_given(homes: dict[str, Vhost]) -> dict[str, datetime | None]:
+    """Find those of these newly logged names that have their vhosts by an alias that may still prove a slip.
+
+    Return each with the time when that alias was added.
+    """
+    recent = Alias.objects.filter(added__gt=timezone.now() - SLIP_TIME)
+    aliases = {alias.name: alias for alias in recent}
+    matches = list(names.overlapping((name for name in aliases if "*" in name), homes))
+    matches += [(name, name) for name in aliases if name in homes]
+    given = {}
+    for alias_name, name in matches:
+        alias, home = aliases[alias_name], homes[name]
+        if alias.vhost_id == home.pk and name != home.name:
+            given[name] = alias.added
+    return given
 
 
 def record_moves(moves: list[tuple[Route, Vhost]]) -> dict[int, Arrival]:

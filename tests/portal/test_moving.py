@@ -306,6 +306,18 @@ def test_an_alias_that_is_removed_at_once_leaves_its_customer_nothing(staff, log
     assert bills() == {"Gamma": 6}
 
 
+@pytest.mark.parametrize(("minutes", "is_slip"), [(5, True), (65, False)])
+def test_a_name_that_is_first_logged_under_a_wrong_wildcard_is_freed_with_it(staff, logs, clock, minutes, is_slip):
+    give(staff, "Beta", "other.example")
+    change(staff, "other.example", ["*.test"])
+    logs.load(logs.write("b.log", line("/new", noon(11), vhost="new.test")))
+    clock(noon(20) + timedelta(minutes=minutes))
+    remove_aliases()
+    give(staff, "Gamma", "new.test")
+    assert seen_by(logs, "Gamma", "new.test") == int(is_slip)
+    assert Tenure.objects.exists() != is_slip
+
+
 def test_a_name_that_returns_to_its_customer_is_no_slip(staff, aliased, logs):
     remove_aliases()
     change(staff, "other.example", [SITE])
