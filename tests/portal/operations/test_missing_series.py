@@ -127,7 +127,7 @@ def test_a_site_with_two_names_and_folders_keeps_its_gaps_and_what_staff_said(lo
     load(logs)
     command("gaps", days.open_gaps().get(vhost__name="old.example").pk, "--ended")
     merge_vhosts.merge(list(Vhost.objects.all()), Vhost.objects.get(name="a.example"))
-    verdicts.check(again=True)
+    verdicts.check()
     assert lacking(logs, "a.example", 1, 8) == [4]
     assert bill("a.example")[0] == "missing logs"
     assert f"a.example from web1 ({logs.folder}/web1/www.a.example/access.log), 2024-03-04" in command("gaps")
