@@ -215,7 +215,7 @@ def test_the_rules_hold_for_what_a_url_names_beside_its_customer(world, client):
 
 
 def test_no_filter_of_a_link_tells_of_one_person(world, client):
-    for dimension in ("host", "network", "user", "event_user", "agent", "hosts", "USERS"):
+    for dimension in ("host", "network", "user", "event_user", "agent", "backend", "hosts", "USERS"):
         for address in ("/", "/parts/card/content", "/list/pages", "/timings"):
             response = client.get(world.share + address, {"filter": f"{dimension}~1", "from": DAY, "to": DAY})
             assert response.status_code == 400
