@@ -73,23 +73,6 @@ def current(sizes: dict[int, int]) -> pl.Expr:
     return col("open_at").eq_missing(log.replace_strict(sizes, default=None, return_dtype=pl.Int64))
 
 
-def of_log(log: Log) -> pl.LazyFrame:
-    """Scan all events of a log, from the files and from the table."""
-    filed = scan(EventFile.objects.filter(log_ids__contains=[log.pk]))
-    filed = filed.filter(col("log") == log.pk, current({log.pk: log.size}))
-    return pl.concat([filed, frame_of(RecentEvent.objects.filter(log=log)).lazy()])
-
-
-def at(instants: Collection[datetime]) -> pl.LazyFrame:
-    """Scan all the events at these instants, and perhaps others."""
-    files = EventFile.objects.filter(first_time__lte=max(instants), last_time__gte=min(instants))
-    holding = []
-    for file in files:
-        if any(file.first_time <= instant <= file.last_time for instant in instants):
-            holding.append(file)
-    return pl.concat([scan(holding), frame_of(RecentEvent.objects.filter(time__in=instants)).lazy()])
-
-
 def add(batch: str, log_ids: list[int], file: EventFile | None, recent: pl.DataFrame) -> None:
     """Add the events of a batch, in place of those that were open in its logs. Call this under `locks.ledger`."""
     RecentEvent.objects.filter(log__in=log_ids, open_at__isnull=False).delete()

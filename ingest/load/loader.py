@@ -28,7 +28,7 @@ def load(
     paths: Iterable[str], options: Options = NO_OPTIONS, progress: Progress | None = None, *, share: bool = False
 ) -> LoadResult:
     """Archive, parse and record what is new at some paths. The vhost-days that it falls on are stale afterwards."""
-    files = []
+    files: list[Found] = []
     for path in paths:
         files += log_paths.find(path, own_folders())
     return load_files(files, options, progress, share=share)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from ingest import formats
-from ingest.batches.batch import Piece
 from ingest.batches.log_names import Names
+from ingest.batches.pieces import Piece
 from ingest.batches.results import FileResult, State
 from ingest.files.content import Content, ReadFailed
 from ingest.files.log_paths import Found, may_hold_errors

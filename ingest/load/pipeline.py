@@ -10,8 +10,9 @@ from types import TracebackType
 import polars as pl
 
 from ingest import locks
-from ingest.batches.batch import Piece, StoredBatch, store_batch
+from ingest.batches.batch import StoredBatch, store_batch
 from ingest.batches.log_names import Names, Spellings
+from ingest.batches.pieces import Piece
 from ingest.batches.results import FileResult
 from ingest.files.store import Store
 from ingest.ledger import log_records, manifest
