@@ -49,8 +49,10 @@ def main() -> None:
 
 def write_logs(folder: Path, events: int) -> None:
     """Messages come from a pool. Each event has its own time, connection and client, so no two are alike."""
-    lines = traffic.day_of_lines(date(2026, 3, 1), 1_000_000, [VHOST], 1, seed=1)
-    pool = [text.partition("*")[2].partition(" ")[2] for *_, line in lines if (text := error_log.error_for(line))]
+    lines = traffic.make_day_of_lines(date(2026, 3, 1), 1_000_000, [VHOST], 1, seed=1)
+    pool = [
+        text.partition("*")[2].partition(" ")[2] for *_, line in lines if (text := error_log.make_error_entry(line))
+    ]
     halves = [(text.partition(", client: ")[0], text.partition(", server: ")[2]) for text in pool]
     rng, each, start = random.Random(1), events // (SERVERS * DAYS) + 1, datetime(2026, 3, 1, tzinfo=UTC)
     folder.mkdir()

@@ -150,7 +150,9 @@ WRITERS: dict[str, Callable[[Hit], str]] = {
 def hits(lines: int) -> Iterator[Hit]:
     rng, day = random.Random(1), date(2026, 3, 1)
     midnight = datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()
-    for second, _, text in traffic.day_of_lines(day, lines, [f"site{n}.example.com" for n in range(50)], 1, seed=7):
+    for second, _, text in traffic.make_day_of_lines(
+        day, lines, [f"site{n}.example.com" for n in range(50)], 1, seed=7
+    ):
         if (line := _LINE.match(text)) and "\\" not in text:
             host, ip, url, status, size, referrer, agent = line.groups()
             time = datetime.fromtimestamp(midnight + second + rng.random(), UTC)

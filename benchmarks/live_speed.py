@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--logs", type=Path, help="a folder of today's logs of site1.example.com, to load first")
     options = parser.parse_args()
     today, vhosts = datetime.now(UTC).date(), [f"site{n + 1}.example.com" for n in range(options.vhosts)]
-    sample = [line for _, _, line in traffic.day_of_lines(today, SAMPLE, vhosts, 1, 0)]
+    sample = [line for _, _, line in traffic.make_day_of_lines(today, SAMPLE, vhosts, 1, 0)]
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         env = environment(Path(scratch, "data"))
 

@@ -20,7 +20,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from ingest.shipper import wire
-from ingest.shipper.bundle import single_file
+from ingest.shipper.bundle import build_single_file
 from portal.sample import traffic
 
 TOKEN = "a-token-for-the-benchmark"
@@ -58,7 +58,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, ThreadingHTTPServer(("127.0.0.1", 0), Sink) as sink:
         threading.Thread(target=sink.serve_forever, daemon=True).start()
         scratch, url = Path(folder), f"http://127.0.0.1:{sink.server_port}"
-        (scratch / "daybook-ship").write_bytes(single_file())
+        (scratch / "daybook-ship").write_bytes(build_single_file())
         lines = write_logs(scratch, options.lines, options.files)
         (scratch / "filter.toml").write_text(f'[[destinations]]\nto = "{url}"\nskip = "Googlebot|bingbot"')
         cases = {

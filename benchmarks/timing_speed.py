@@ -43,7 +43,7 @@ def write(path: Path, measures: int) -> None:
             address = ".".join(map(str, client.to_bytes(4)))
             clock = f"{second // 3600:02}:{second // 60 % 60:02}:{second % 60:02}"
             query = f"uid={rng.getrandbits(76)}&st={1772323200000 + second * 1000}&pn=PAGE_{int(2000 ** rng.random())}"
-            file.write(f'{address} [01/Mar/2026:{clock} +0000] "?{query}&ets={beacons.measures(rng, 1)}"\n')
+            file.write(f'{address} [01/Mar/2026:{clock} +0000] "?{query}&ets={beacons.make_timings(rng, 1)}"\n')
 
 
 if __name__ == "__main__":

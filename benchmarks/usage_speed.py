@@ -43,7 +43,7 @@ def main() -> None:
         django.setup()
         from portal import services
 
-        with running(services.embedded_servers(with_broker=False)[0]), connection.cursor() as cursor:
+        with running(services.list_embedded_servers(with_broker=False)[0]), connection.cursor() as cursor:
             call_command("migrate", verbosity=0)
             cursor.execute(FILL, vars(options))
             measure(options.vhosts)
@@ -56,9 +56,9 @@ def measure(vhosts: int) -> None:
     rows = (f"2026-03-{day:02},{n}.example,{n * day / 100}\n" for n in range(1, vhosts + 1) for day in range(1, 32))
     file = "".join(["day,vhost,revenue\n", *rows]).encode()
     cases: dict[str, Callable[[], object]] = {
-        "a page of usage": lambda: usage.of(month, usage.accounts_in(month)[: views.PAGE_ROWS]),
-        "all customers' usage": lambda: usage.of(month, usage.accounts_in(month)),
-        "storing a month of one figure": lambda: storing.take("f", file, reading.Options(), preview=False),
+        "a page of usage": lambda: usage.count_usage(month, usage.list_accounts(month)[: views.PAGE_ROWS]),
+        "all customers' usage": lambda: usage.count_usage(month, usage.list_accounts(month)),
+        "storing a month of one figure": lambda: storing.store_file("f", file, reading.ReadingOptions(), preview=False),
     }
     for name, case in cases.items():
         started = time.monotonic()

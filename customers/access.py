@@ -96,7 +96,7 @@ def guard(reader: Reader, asked: Iterable[str]) -> list[Grant]:
     return [_make_grant(reader, vhost) for vhost in dict.fromkeys(vhosts)]  # two names may mean one vhost
 
 
-def grants_of(reader: Reader, containing: str = "") -> list[Grant]:
+def list_grants(reader: Reader, containing: str = "") -> list[Grant]:
     """Return a grant for each vhost that the reader may read, and whose name contains this text."""
     return [_make_grant(reader, vhost) for vhost in visible_vhosts(reader).filter(name__contains=containing)]
 

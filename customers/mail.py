@@ -17,7 +17,7 @@ _sender = ThreadPoolExecutor(1)
 
 def deliver(message: EmailMessage) -> None:
     """Send a mail. Raise an OSError whose message is fit to be shown, if that fails."""
-    with explained():
+    with explain_failures():
         message.send()
 
 
@@ -49,7 +49,7 @@ def deliver_to_each(message: EmailMessage, addresses: list[str]) -> Iterator[tup
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def explain_failures() -> Iterator[None]:
     """Turn a failure to send into an OSError that is fit to be shown.
 
     It quotes only the code of the server's answer, since the rest may repeat the login.

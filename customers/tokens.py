@@ -14,7 +14,7 @@ def issue(user: User, name: str = "", expires: datetime | None = None) -> str:
     return save_with_secret(Token(user=user, name=name, expires=expires), "daybook")
 
 
-def bearer(secret: str) -> User | None:
+def find_bearer(secret: str) -> User | None:
     """Find the person whom this API token lets in, and note that it was used today."""
     token = Token.objects.filter(digest=digest(secret)).select_related("user").first()
     if token is None or token.has_expired or not token.user.has_access():

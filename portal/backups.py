@@ -16,7 +16,7 @@ from ingest.files.store import Folder
 from ingest.ledger import tombstones
 from ingest.models import DetailFile, EventFile, Installation, Log, RawPiece, Segment, VhostDay, data_store
 from portal import home, services
-from portal.embedded.postgres import program_folders
+from portal.embedded.postgres import find_program_folders
 from portal.embedded.server import ServiceError
 from reports.engine.report import snapshot
 from reports.models import StoredReport
@@ -76,7 +76,7 @@ def _claim_folder(target: Path) -> Folder:
         raise ServiceError(f"{target} holds other files. Name an empty folder, or an earlier backup.")
     id_key = bytes(Installation.get().id_key)
     mark = {"daybook_backup": VERSION, "installation": hashlib.sha256(id_key).hexdigest()}
-    folder = Folder(home.private_folder(target))
+    folder = Folder(home.make_private_folder(target))
     if is_backup and json.loads(folder.read(MARK)) != mark:
         raise ServiceError(f"{target} is the backup of another installation.")
     folder.write(MARK, [json.dumps(mark).encode()])
@@ -132,7 +132,7 @@ def _list_stored_files(backup: Path) -> list[str]:
 
 def _run_postgres_program(name: str, *arguments: str, connect: bool = True) -> None:
     """Run one of Postgres' client programs, and raise ServiceError if it is missing or fails."""
-    folders = [*map(str, program_folders()), os.environ.get("PATH", "")]
+    folders = [*map(str, find_program_folders()), os.environ.get("PATH", "")]
     program = shutil.which(name, path=os.pathsep.join(folders))
     if program is None:
         raise ServiceError(f"This needs Postgres' {name}. Install it with `apt-get install postgresql-client`.")

@@ -7,7 +7,7 @@ from typing import Any
 from celery import Celery, signals
 from django.conf import settings
 
-from portal.home import private_folder
+from portal.home import make_private_folder
 
 SWEEP = settings.SWEEP_SECONDS
 # The seconds between two messages for each periodic task.
@@ -47,7 +47,7 @@ app.conf.update(
 
 def heartbeat_file(part: str) -> Path:
     """Return the file that is touched whenever this machine's scheduler sends a task, or its worker starts one."""
-    return private_folder(settings.DATA_FOLDER / "run") / f"{part}-{socket.gethostname()}.heartbeat"
+    return make_private_folder(settings.DATA_FOLDER / "run") / f"{part}-{socket.gethostname()}.heartbeat"
 
 
 @signals.beat_init.connect

@@ -120,7 +120,7 @@ def _run_subcommand(command: str) -> None:
 
 def _start_services(command: str, stack: ExitStack) -> None:
     """Start the embedded servers and make the database ready for a subcommand. The stack undoes it afterwards."""
-    for server in services.embedded_servers(with_broker=command in NEED_A_BROKER):
+    for server in services.list_embedded_servers(with_broker=command in NEED_A_BROKER):
         stack.enter_context(running(server))
     stack.callback(connections.close_all)
     if command in MANAGE_THE_SCHEMA:
@@ -128,4 +128,4 @@ def _start_services(command: str, stack: ExitStack) -> None:
     services.require_schema(migrate=settings.EMBEDDED_DATABASE or command in ("up", "web"))
     from portal import time_zone  # it has models, which need Django set up
 
-    stack.enter_context(time_zone.agreed_on(command))
+    stack.enter_context(time_zone.settle_for_command(command))

@@ -24,7 +24,7 @@ def load_environment() -> environ.Env:
     return environ.Env()
 
 
-def private_folder(path: Path) -> Path:
+def make_private_folder(path: Path) -> Path:
     """Return a folder, after creating it for this account alone if it does not exist."""
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
@@ -41,7 +41,7 @@ def read_generated_key() -> str:
 def read_or_make_secret(path: Path, make: Callable[[], str]) -> str:
     """Return the text at `path`, which is made on first use. Processes that race for it all get the winner's."""
     if not path.exists():
-        with tempfile.NamedTemporaryFile("w", dir=private_folder(path.parent)) as draft:
+        with tempfile.NamedTemporaryFile("w", dir=make_private_folder(path.parent)) as draft:
             draft.write(make())
             draft.flush()
             os.fsync(draft.fileno())

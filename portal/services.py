@@ -11,7 +11,7 @@ from portal.embedded.postgres import Postgres
 from portal.embedded.server import EmbeddedServer, ServiceError
 
 
-def embedded_servers(*, with_broker: bool) -> list[EmbeddedServer]:
+def list_embedded_servers(*, with_broker: bool) -> list[EmbeddedServer]:
     """Return the servers that a command must start, because the settings name no outside ones."""
     servers: list[EmbeddedServer] = []
     if settings.EMBEDDED_DATABASE:

@@ -48,7 +48,7 @@ def _read_days_to_keep(kind: str) -> int:
 # Free text is read from os.environ, because env.str() takes a value that begins with $ for another variable's name.
 
 # Loading logs.
-DATA_FOLDER = home.private_folder(home.data_folder())
+DATA_FOLDER = home.make_private_folder(home.data_folder())
 WATCHED_PATHS = [path for path in env.str("DAYBOOK_LOGS", "").split(os.pathsep) if path]
 WATCH_OPTIONS = {
     name: os.environ.get(f"DAYBOOK_LOGS_{name.upper()}", "") for name in ("vhost", "server", "format", "zone")

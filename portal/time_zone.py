@@ -26,7 +26,7 @@ LOADERS = {"ingest", "rebuild", "restore", "run"}
 
 
 @contextmanager
-def agreed_on(command: str) -> Iterator[None]:
+def settle_for_command(command: str) -> Iterator[None]:
     """Settle the installation's zone for a command, and have this process follow it while the command runs."""
     own = settings.TIME_ZONE
     stored = default_zone.get_stored()

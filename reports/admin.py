@@ -34,7 +34,7 @@ class ScheduleForm(forms.ModelForm):
         super().__init__(*args, **kwargs)
         self.fields["recipients"].widget.attrs["class"] = "vLargeTextField"
         if self.instance.names:  # a vhost that was merged since is shown as the one that it went into
-            self.initial["vhosts"] = list(editions.vhosts_of(self.instance))
+            self.initial["vhosts"] = list(editions.find_vhosts(self.instance))
 
     def clean(self) -> dict[str, Any]:
         data = self.cleaned_data
@@ -63,7 +63,7 @@ class ScheduleForm(forms.ModelForm):
     def _check_recipients(self, customer: Customer | None, recipients: list[str]) -> None:
         """Refuse recipients who would be mailed another customer's data."""
         if not customer:
-            if mailing.staff_among(recipients) != recipients:
+            if mailing.find_staff_addresses(recipients) != recipients:
                 message = "Only staff may get vhosts that are not all of one customer."
                 raise forms.ValidationError({"recipients": message})
             return

@@ -49,7 +49,7 @@ _METHODS = {"figures": ["GET", "POST", "DELETE"]}  # by `url_name`. Every other 
 
 class TokenAuth(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> User | None:
-        return tokens.bearer(token)
+        return tokens.find_bearer(token)
 
 
 class Docs(Swagger):
@@ -75,7 +75,7 @@ def get_report(request: Any, asked: Query[schemas.ReportQuery]) -> Any:
     grants = guard(request.auth, asked.vhost)
     options = asked.model_dump(include={"sections", "limit", "offset", "sort", "search", "by"})
     parsed = query.parse(grants, asked.first, asked.last, filters=asked.filter, **options)
-    format = renderers.format_named(asked.format)
+    format = renderers.find_format(asked.format)
     if format.extension == "json":
         return api.create_response(request, as_dict(report.run(parsed)), status=200)
     return file_response(renderers.produce(parsed, format), format, format.file_name(parsed))
@@ -99,7 +99,9 @@ def get_vhosts(request: Any, page: Query[schemas.Page]) -> dict[str, Any]:
 def get_errors(request: Any, asked: Query[schemas.EventsQuery]) -> dict[str, Any]:
     """From all servers, the newest first."""
     search, limit = _parse_error_search(request.auth, asked)
-    events = search.newest(limit + 1, error_query.parse_place(asked.before))  # one more tells if another page follows
+    events = search.newest(
+        limit + 1, error_query.parse_position(asked.before)
+    )  # one more tells if another page follows
     next_before = None
     if len(events) > limit:
         next_before = str(events[limit - 1].place)
@@ -111,7 +113,7 @@ def get_error_groups(request: Any, asked: Query[schemas.GroupsQuery]) -> dict[st
     """The repeats of each error, the most frequent first."""
     search, limit = _parse_error_search(request.auth, asked)
     offset = query.parse_count(asked.offset or "0", _("offset"), least=0)
-    counted = overview.of(search, limit, offset)
+    counted = overview.count_events(search, limit, offset)
     return {
         "groups": counted.groups,
         "count": counted.group_count,
@@ -130,7 +132,7 @@ def _find_next_offset(end: int, count: int) -> int | None:
 
 def _parse_error_search(user: User, asked: schemas.ErrorQuery) -> tuple[Search, int]:
     """Return the search of the error logs that was asked for, and how many results to give."""
-    sites = error_query.Sites.of(user, asked.vhost, unplaced=asked.unplaced)
+    sites = error_query.Sites.for_reader(user, asked.vhost, unplaced=asked.unplaced)
     parsed = error_query.parse(
         sites,
         asked.first,

@@ -33,7 +33,7 @@ def parsed(text, format="", zone=""):
 
 
 def search(*vhosts, reader=None, unplaced=False, **options):
-    return Search(query.parse(query.Sites.of(reader or Operator(), list(vhosts), unplaced=unplaced), **options))
+    return Search(query.parse(query.Sites.for_reader(reader or Operator(), list(vhosts), unplaced=unplaced), **options))
 
 
 def events(*vhosts, **options):

@@ -16,17 +16,18 @@ import polars as pl
 import pytest
 
 from ingest import formats
-from ingest.batches.batch import Piece, parse
+from ingest.batches.parsing import parse
+from ingest.batches.pieces import Piece
 from ingest.counting.hits import Setting
 from ingest.counting.summariser import Wanted, summarise
-from ingest.enrich.rules import Counting, Events, Rule, Rules, Unit
+from ingest.enrich.rules import Counting, CountingRule, EventParameters, Rules, Unit
 from ingest.files.content import Content
 from ingest.files.detail import SCHEMA
 from ingest.formats.base import ERROR, BadFormat
 from ingest.formats.errors import descriptions, event_rows
 from ingest.models import Log
 from ingest.shipper import wire
-from portal.setup import importing
+from portal.setup import customer_import
 from reports.business import reading
 from reports.engine import filters, query
 from reports.wording.exceptions import BadQuery
@@ -79,7 +80,9 @@ def access_logs(rng):
         n for n, each in lines if each.strip(b" \t\r\x1a") and not each.startswith(b"#") and b"_micros" not in each
     }
     assert set(hits["line"]).isdisjoint(rejects["line"]) and wanted <= {*hits["line"], *rejects["line"]}
-    counting = Counting((Rule("keep parameter", "*"),), events=Events("/e", "action", "", "", "user_id", ("v1",)))
+    counting = Counting(
+        (CountingRule("keep parameter", "*"),), events=EventParameters("/e", "action", "", "", "user_id", ("v1",))
+    )
     setting = Setting([Unit(1, "a.example", date(2024, 3, 12), 1, Rules(("a.example",), counting))])
     frame = hits.select(*SCHEMA, unit=pl.lit(0, pl.UInt32), slot=pl.lit(0, pl.UInt16))
     made = summarise(frame, setting, Wanted(id_key=b"key"))
@@ -118,7 +121,7 @@ def filters_and_days(rng):
     for _ in range(50):
         with suppress(BadQuery):
             typed = text(rng, "status=5xx", "path!=/a\\*b*", "city~Berlin, DE", "host=::1", "label.dc==x", "hour=7")
-            for condition in filters.conditions(parsed := filters.parse([typed])):
+            for condition in filters.make_conditions(parsed := filters.parse([typed])):
                 pl.Series(["x"]).str.contains(condition.pattern)
             [each.in_words() for each in parsed]
         with suppress(BadQuery):
@@ -133,10 +136,10 @@ def sheets(rng):
     figures += ['{"rows": [{"day": "2024-03-12", "vhost": "a.example", "revenue": 12.5}]}']
     for _ in range(10):
         with suppress(BadQuery):
-            reading.read("f", damaged(rng, rng.choice(figures)), reading.Options.of({}))
+            reading.read("f", damaged(rng, rng.choice(figures)), reading.ReadingOptions.parse({}))
         with suppress(BadQuery):
             customers = 'customer,vhost,aliases,zone\n"A, B",a.example,*.a.example,UTC\nC,c.example\n'
-            importing.take("f", damaged(rng, customers), preview=True)
+            customer_import.import_customers("f", damaged(rng, customers), preview=True)
 
 
 PARSERS = [access_logs, error_log_lines, given_formats, batches, filters_and_days, sheets]

@@ -64,7 +64,7 @@ class SecretForm(forms.Form):
         return timezone.now() + timedelta(days)
 
 
-class OfCustomer(forms.Form):
+class CustomerForm(forms.Form):
     """A form that offers only one customer's vhosts as choices."""
 
     def __init__(self, customer: Customer, *args: Any, **kwargs: Any) -> None:
@@ -81,7 +81,7 @@ def vhosts_field(help_text: Any) -> forms.Field:
     )
 
 
-class LinkForm(OfCustomer, SecretForm):
+class LinkForm(CustomerForm, SecretForm):
     vhost = forms.ModelChoiceField(Vhost.objects.none(), label=_("Site"), empty_label=None)
     password = forms.CharField(
         label=_("Password, if it should have one"),
@@ -93,7 +93,7 @@ class LinkForm(OfCustomer, SecretForm):
     field_order = ["vhost"]
 
 
-class AccessForm(OfCustomer):
+class AccessForm(CustomerForm):
     """Asks what a person on a team may do."""
 
     ALL = "all"

@@ -110,7 +110,7 @@ def _preview(source: Source) -> dict[str, Any]:
             small = (found for found in files if not found.facts or found.facts.size < LARGEST_TRIED)
             tried = {found.path: _format_of(found, source) for found in islice(small, FILES_TRIED)}
     except OSError as error:
-        return {"source": source, "error": printable(runs.describe(error))}
+        return {"source": source, "error": printable(runs.describe_error(error))}
     rows = [
         [
             *map(printable, [found.path, found.server or source.server, found.vhost or source.vhost]),

@@ -9,7 +9,6 @@ import polars as pl
 from polars import col
 
 from ingest.batches import event_store, parsing
-from ingest.batches.parsing import parse
 from ingest.batches.pieces import Piece
 from ingest.batches.results import Reject
 from ingest.files import archive, detail
@@ -18,8 +17,6 @@ from ingest.formats.errors import event_rows, event_sites
 from ingest.formats.errors.event_lines import first_open_line
 from ingest.frames.text import printable
 from ingest.models import EventFile, Segment
-
-__all__ = ["REJECTS_KEPT", "Piece", "StoredBatch", "StoredPiece", "keys_of", "parse", "store_batch"]
 
 REJECTS_KEPT = 100  # of each log
 REJECT_LENGTH = 2000
@@ -65,7 +62,7 @@ def store_batch(store: Store, name: str, pieces: list[Piece]) -> StoredBatch:
     stored, hits = _store_hits(store, name, access_pieces)
 
     last_of_log = {piece.log.pk: piece for piece in error_pieces}
-    frames = [event_store.none()]
+    frames = [event_store.make_empty_frame()]
     for number, piece in enumerate(error_pieces, len(access_pieces)):
         stored_piece, events = _store_errors(store, f"{name}-{number}", piece)
         stored.append(stored_piece)
@@ -87,7 +84,7 @@ def _store_errors(store: Store, name: str, piece: Piece) -> tuple[StoredPiece, p
     except parsing.PARSER_FAILED as error:
         reject = Reject(piece.first_line, parsing.describe_failure(error), "")
         segment = _archive_piece(store, name, piece, first=None, hits=0, rejected=piece.lines)
-        return StoredPiece(piece, segment, [reject]), event_store.none()
+        return StoredPiece(piece, segment, [reject]), event_store.make_empty_frame()
 
     after_whole_lines = piece.first_line + piece.lines
     if piece.unterminated:

@@ -70,20 +70,20 @@ def _match_wildcards(wildcards: list[str], wanted: set[str]) -> list[tuple[str, 
     return covering
 
 
-def ends(wanted: Iterable[str]) -> dict[str, datetime]:
+def find_erased_until(wanted: Iterable[str]) -> dict[str, datetime]:
     """Return those of these names that are erased, each with the last moment until which it is."""
     return {name: max(until for _, until in spans) for name, spans in erased_spans(wanted).items()}
 
 
-def applied(hits: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame:
+def apply_tombstones(hits: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame:
     """Return the hits, with the erased ones emptied."""
-    emptied = of_hits(hits, logs)
+    emptied = empty_erased_hits(hits, logs)
     if emptied is None:
         return hits
     return emptied
 
 
-def of_hits(hits: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
+def empty_erased_hits(hits: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
     """Return the hits with the erased ones emptied, or None if none is erased."""
     if hits.is_empty() or not Tombstone.objects.exists():
         return None
@@ -102,7 +102,7 @@ def of_hits(hits: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
     return hits.with_columns(emptied, vhost=pl.when(erased).then(pl.lit(names.ERASED)).otherwise("vhost"))
 
 
-def of_events(events: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
+def empty_erased_events(events: pl.DataFrame, logs: Iterable[Log]) -> pl.DataFrame | None:
     """Return the events with the erased ones emptied, or None if none is erased.
 
     An event goes by its file's path, its own name, a document root, and last by the vhost given to its log.

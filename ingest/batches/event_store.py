@@ -31,7 +31,7 @@ _COLUMN_TYPES = ("int", "bigint", "int", "int", "bigint", "timestamptz", "text",
 _COLUMNS = ", ".join(f'"{name}"' for name in SCHEMA).replace('"log"', "log_id")
 
 
-def none() -> pl.DataFrame:
+def make_empty_frame() -> pl.DataFrame:
     """Return a frame without events."""
     return pl.DataFrame(schema=SCHEMA)
 
@@ -103,7 +103,7 @@ def _file_away(batch: str) -> None:
         _replace_files(small, scan(small).collect())
 
 
-def older_than(limit: datetime) -> int:
+def count_older_than(limit: datetime) -> int:
     """Count the events from before an instant."""
     filed = scan(EventFile.objects.filter(first_time__lt=limit)).filter(col("time") < limit)
     return _count_rows(filed) + RecentEvent.objects.filter(time__lt=limit).count()

@@ -27,7 +27,7 @@ class Names:
         return bool(self.server or self.vhost)
 
     @classmethod
-    def of(cls, log: Log) -> "Names":
+    def from_log(cls, log: Log) -> "Names":
         return cls(log.server, log.vhost, log.vhost_outranks, log.lines_have_vhosts)
 
     def fit(self, other: "Names", spellings: Spellings) -> bool:

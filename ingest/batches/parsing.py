@@ -7,7 +7,7 @@ from polars import col
 
 from ingest import formats
 from ingest.batches.pieces import Piece
-from ingest.formats.base import NO_REQUEST, Format, rejected
+from ingest.formats.base import NO_REQUEST, Format, reject_all
 from ingest.frames.text import printable
 
 PARSER_FAILED = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
@@ -45,7 +45,7 @@ def _parse_or_reject(numbered: Numbered) -> list[tuple[pl.DataFrame, pl.DataFram
             parts += _parse_or_reject([(number, piece)])
         return parts
     number, piece = numbered[0]
-    rejecting_all = Format("", "", (lambda lines: rejected(lines, reason),))
+    rejecting_all = Format("", "", (lambda lines: reject_all(lines, reason),))
     return [parse([(number, replace(piece, layout=formats.Layout(rejecting_all)))])]
 
 

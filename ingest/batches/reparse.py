@@ -53,7 +53,7 @@ def _restore_file(file: DetailFile) -> None:
         # If another process has restored and pruned it meanwhile, its spans may be others.
         row = DetailFile.objects.filter(pk=file.pk, restored=file.restored)
         if row.exists() and replacement.swap():
-            detail.write(data_store(), replacement.new_key, erased_rows.applied(hits, logs.values()))
+            detail.write(data_store(), replacement.new_key, erased_rows.apply_tombstones(hits, logs.values()))
             row.update(key=replacement.new_key, restored=timezone.now())
     file.refresh_from_db()
 

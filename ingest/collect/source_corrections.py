@@ -20,7 +20,7 @@ def apply(source: Source) -> list[str]:
         router = Router()
         for log in Log.objects.filter(source=source, forgotten=False).select_related("server").order_by("pk"):
             names = _correct_names(log, source, source.applied_names)
-            if names == Names.of(log):
+            if names == Names.from_log(log):
                 continue
             try:
                 log_renames.rename(log, names, router)
@@ -31,7 +31,7 @@ def apply(source: Source) -> list[str]:
 
 
 def _correct_names(log: Log, source: Source, before: dict[str, str]) -> Names:
-    names = Names.of(log)
+    names = Names.from_log(log)
     # A source that now points at other files says nothing of the earlier ones.
     from_path = sources.match_path(source, log.path)
     if from_path is None:

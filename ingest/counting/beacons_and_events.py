@@ -34,7 +34,7 @@ class _Measures(NamedTuple):
 def count_events(hits: Hits, listings: Sequence[Listing], conditions: Sequence[Condition]) -> dict[str, pl.DataFrame]:
     """Make these lists of the events that match the conditions."""
     rows = filters.select_signals(hits, hits.event.arg_true(), conditions)
-    columns = Columns.of(hits, rows)
+    columns = Columns.for_hits(hits, rows)
     units = hits.unit.gather(rows).to_frame()
     if rows.is_empty():
         return {listing.name: _make_empty_list(listing) for listing in listings}
@@ -64,7 +64,7 @@ def count_timings(hits: Hits, listings: Sequence[Listing], conditions: Sequence[
     if rows.is_empty():
         return lists
 
-    columns = Columns.of(hits, rows)
+    columns = Columns.for_hits(hits, rows)
     found = _read_measures(hits, rows, on_measures)
     for listing in listings:
         by = [columns[dimension].take(found.beacons) for dimension in listing.by]

@@ -23,7 +23,7 @@ class Columns:
         self._known: dict[Base | Dimension, Coded] = {}
 
     @classmethod
-    def of(cls, hits: Hits, rows: pl.Series | None = None) -> "Columns":
+    def for_hits(cls, hits: Hits, rows: pl.Series | None = None) -> "Columns":
         """Make the columns for some rows of the hits, or for all of them."""
         return cls(partial(read_base_column, hits, rows), hits.counting)
 

@@ -6,7 +6,7 @@ import polars as pl
 from polars import col
 
 from ingest.enrich import clients, targets, wildcards
-from ingest.enrich.rules import Counting, Rule
+from ingest.enrich.rules import Counting, CountingRule
 from ingest.frames.coded import per_distinct
 from ingest.frames.group_sums import type_of_sum
 from ingest.frames.special_keys import MASKED
@@ -35,19 +35,19 @@ def apply_exclusions(hits: pl.DataFrame, counting: Counting) -> tuple[pl.DataFra
     taken = marked.drop_nulls("rule").group_by("unit", "rule").agg(requests=pl.len(), bytes=size.sum())
     labels = pl.Series([f"{rule.kind.removeprefix('exclude ')} {rule.pattern}" for rule in rules], dtype=pl.String)
     if counting.masked:
-        labels = masked_labels(labels)
+        labels = mask_labels(labels)
     if taken.height:
         hits = hits.filter(marked["rule"].is_null())
     # Masking can give several rules one label, so they are added up again.
     return hits, taken.group_by("unit", key=labels.gather(taken["rule"])).agg(col("requests", "bytes").sum())
 
 
-def masked_labels(labels: pl.Series) -> pl.Series:
+def mask_labels(labels: pl.Series) -> pl.Series:
     """Hide the addresses in the labels of rules that exclude clients."""
     return labels.str.replace("^client .*", f"client {MASKED}")
 
 
-def _find_first_rule(values: pl.Series, rules: list[Rule], kind: str) -> pl.DataFrame:
+def _find_first_rule(values: pl.Series, rules: list[CountingRule], kind: str) -> pl.DataFrame:
     """Return the number of the first rule of this kind that each value fits, or null."""
     patterns = {number: rule.pattern for number, rule in enumerate(rules) if rule.kind == kind}
     if kind == "exclude client":

@@ -66,7 +66,7 @@ class Condition:
         return found
 
 
-def matching(
+def apply_conditions(
     hits: Hits, conditions: Sequence[Condition], *, decided: bool, pages_only: bool
 ) -> tuple[Hits, pl.Series | None]:
     """Apply the conditions. Return hits, and a flag for each that says whether it matches, or None if all do.
@@ -112,7 +112,7 @@ def select_signals(hits: Hits, rows: pl.Series, conditions: Sequence[Condition])
     signals = every_hit[rows].sort("time")
     pages = every_hit[hits.visits.pages["row"]].sort("time", maintain_order=True)
     paired = signals.join_asof(pages, on="time", by="visitor", check_sortedness=False)
-    columns = Columns.of(hits)
+    columns = Columns.for_hits(hits)
     results = []
     for condition in on_pages:
         of_latest_page = condition.holds(hits, columns).gather(paired["index_right"])
@@ -130,7 +130,7 @@ def _keep_only(hits: Hits, found: pl.Series | None, kept: pl.Series) -> tuple[Hi
 
 def _test_all(hits: Hits, conditions: Iterable[Condition], found: pl.Series | None = None) -> pl.Series | None:
     """Flag the hits that are `found` so far and match all the conditions. None stands for all hits."""
-    columns = Columns.of(hits)
+    columns = Columns.for_hits(hits)
     for condition in conditions:
         holds = condition.holds(hits, columns)
         if found is None:

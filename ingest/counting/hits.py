@@ -11,7 +11,7 @@ import polars as pl
 from ingest.counting import disguised_bots, own_sites, visits
 from ingest.enrich import agents, clients, parameters, referrers, scales, targets, wildcards
 from ingest.enrich.rules import Counting, Unit
-from ingest.frames.coded import Coded, count_to, encode, looked_up, placed
+from ingest.frames.coded import Coded, count_to, encode, look_up, placed
 from ingest.frames.once import once
 from ingest.frames.special_keys import BOTS, NOT_LOGGED, SCANNERS
 from ingest.frames.text import all_printable
@@ -115,7 +115,7 @@ class Hits:
         keys, codes = encode(pl.Series(list(texts.values()), dtype=pl.String))
         if not texts:
             return Coded(keys, codes.clear(self.count))
-        return Coded(keys, looked_up(self.fact("log"), dict(zip(texts, codes, strict=True))))
+        return Coded(keys, look_up(self.fact("log"), dict(zip(texts, codes, strict=True))))
 
     # What was asked for, and how it was answered
 

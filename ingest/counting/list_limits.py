@@ -18,7 +18,7 @@ _NO_GROUP = col("count") < 0  # false for every group
 Cut = Callable[[pl.DataFrame], pl.DataFrame]  # shortens the list of one unit
 
 
-def bounded(name: str, rows: pl.DataFrame) -> pl.DataFrame:
+def cut_to_limit(name: str, rows: pl.DataFrame) -> pl.DataFrame:
     """Cut each unit's rows of the list with this name down to their limit."""
     listing = LISTINGS.get(name)
     if listing and listing.signal == BEACON:
@@ -31,7 +31,7 @@ def bounded(name: str, rows: pl.DataFrame) -> pl.DataFrame:
     return _cut_long_lists(rows, MAX_KEYS, _keep_top_rows)
 
 
-def belonging_together(name: str, rows: pl.DataFrame) -> pl.Series:
+def hash_cut_groups(name: str, rows: pl.DataFrame) -> pl.Series:
     """Give each row of a list a hash, which is equal for the rows that must be cut as one."""
     listing = LISTINGS.get(name)
     if listing and listing.signal == BEACON:

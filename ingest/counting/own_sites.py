@@ -7,7 +7,7 @@ from polars import col
 
 from ingest.enrich import referrers, wildcards
 from ingest.enrich.rules import Unit
-from ingest.frames.coded import Coded, looked_up
+from ingest.frames.coded import Coded, look_up
 
 
 def flag_own_referrers(sites: Coded, unit_numbers: pl.Series, units: Sequence[Unit]) -> pl.Series:
@@ -27,4 +27,4 @@ def flag_own_referrers(sites: Coded, unit_numbers: pl.Series, units: Sequence[Un
     site_count = sites.keys.len()
     pairs_of_hits = unit_numbers.cast(pl.Int64) * site_count + sites.codes
     own_pairs = own["unit"].cast(pl.Int64) * site_count + own["site"]
-    return looked_up(pairs_of_hits, dict.fromkeys(own_pairs, 1)).is_not_null()
+    return look_up(pairs_of_hits, dict.fromkeys(own_pairs, 1)).is_not_null()

@@ -17,12 +17,12 @@ from ingest.counting.dimension_values import Columns, add_keys, read_base_column
 from ingest.counting.dimensions import DIMENSIONS, EXCLUDED, LOGGED
 from ingest.counting.hits import Hits, Setting
 from ingest.counting.wanted import FLAG_OF_MEASURE, Wanted
-from ingest.enrich.clients import before_proxies, stable_ids
+from ingest.enrich.clients import find_client_addresses, stable_ids
 from ingest.enrich.rules import Counting
 from ingest.frames.group_sums import add_up, type_of_sum
 from ingest.frames.once import once
 
-__all__ = ["TOTALS", "Summaries", "Wanted", "counted", "summarise"]
+__all__ = ["TOTALS", "Summaries", "Wanted", "apply_rules", "summarise"]
 
 TOTALS = (*MEASURES, "bounces", "visit_seconds")
 MANY_HITS = 200_000  # with more, lists are made in several threads
@@ -58,10 +58,10 @@ def summarise(frame: pl.DataFrame, setting: Setting, wanted: Wanted) -> Summarie
     The frame is as for `Hits`, but with the addresses as logged. It must hold all the hits of each client in it.
     """
     parts = []
-    for hits, excluded in counted(frame, setting):
+    for hits, excluded in apply_rules(frame, setting):
         made = Summaries({})
         if wanted.totals or wanted.select_listings():
-            kept, found = filters.matching(
+            kept, found = filters.apply_conditions(
                 hits, wanted.conditions, decided=wanted.decided, pages_only=wanted.pages_only
             )
             made = _Summariser(kept, found, wanted).make_summaries()
@@ -80,11 +80,11 @@ def summarise(frame: pl.DataFrame, setting: Setting, wanted: Wanted) -> Summarie
     return Summaries.joined(parts)
 
 
-def counted(frame: pl.DataFrame, setting: Setting) -> Iterator[tuple[Hits, pl.DataFrame]]:
+def apply_rules(frame: pl.DataFrame, setting: Setting) -> Iterator[tuple[Hits, pl.DataFrame]]:
     """Apply the vhosts' rules. For each set of rules, yield the hits that it keeps and a list of what it excluded."""
     for counting, group in _split_by_counting(frame, setting):
         if "address" in group:
-            group = group.with_columns(address=before_proxies(group, counting.patterns("trust proxy")))
+            group = group.with_columns(address=find_client_addresses(group, counting.patterns("trust proxy")))
         kept, excluded = exclusions.apply_exclusions(group, counting)
         yield Hits(kept, setting, counting), excluded
 

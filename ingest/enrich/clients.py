@@ -34,10 +34,10 @@ def is_private(client: str) -> bool:
 
 def client_of(hits: pl.DataFrame) -> pl.Series:
     """Return each hit's client in its normal spelling, trusting only the proxies with private addresses."""
-    return normalised(before_proxies(hits, trusted=[]))
+    return normalised(find_client_addresses(hits, trusted=[]))
 
 
-def before_proxies(hits: pl.DataFrame, trusted: list[str]) -> pl.Series:
+def find_client_addresses(hits: pl.DataFrame, trusted: list[str]) -> pl.Series:
     """Return each hit's logged address or, if that is a proxy's, the client that its forwarded-for list gives.
 
     A proxy has a private address, or one in the `trusted` networks.

@@ -11,7 +11,7 @@ SUMMARY_VERSION = 2
 
 
 @dataclass(frozen=True)
-class Rule:
+class CountingRule:
     """One of an operator's rules for a vhost, such as a path to exclude."""
 
     kind: str  # one of `customers.models.Rule.Kind`
@@ -20,7 +20,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Events:
+class EventParameters:
     """The path at which a vhost takes events, and the names of their parameters."""
 
     path: str
@@ -35,14 +35,14 @@ class Events:
 class Counting:
     """How hits are counted. Vhosts that agree in this are summarised together."""
 
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[CountingRule, ...] = ()
     strict_bots: bool = False
     places: str = ""  # the path of the operator's own .mmdb file of places
     networks: str = ""  # the same for networks
-    events: Events | None = None
+    events: EventParameters | None = None
     masked: bool = False  # addresses are shown only as their prefixes
 
-    def of_kind(self, *kinds: str) -> list[Rule]:
+    def of_kind(self, *kinds: str) -> list[CountingRule]:
         """Return the rules of these kinds, in their order."""
         return [rule for rule in self.rules if rule.kind in kinds]
 

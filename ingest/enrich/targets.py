@@ -6,7 +6,7 @@ from urllib.parse import unquote
 import polars as pl
 from polars import col
 
-from ingest.enrich.rules import Counting, Rule
+from ingest.enrich.rules import Counting, CountingRule
 from ingest.enrich.wildcards import match_any, translate_to_regex
 from ingest.frames.coded import encode, extract, rewrite
 from ingest.frames.special_keys import NONE
@@ -87,7 +87,7 @@ def top_directory_of(paths: pl.Series) -> pl.Series:
     return pl.select(pl.when(paths.str.starts_with("/")).then(directory)).to_series()
 
 
-def rewrite_paths(paths: pl.Series, rules: list[Rule]) -> pl.Series:
+def rewrite_paths(paths: pl.Series, rules: list[CountingRule]) -> pl.Series:
     """Rewrite each path by the first of these rules that it fits."""
     path = col("path")
     results = []

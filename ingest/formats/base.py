@@ -118,7 +118,7 @@ def by_pattern(pattern: str, finish: Cut | None = None) -> Cut:
     return cut
 
 
-def rejected(lines: pl.DataFrame, reason: str) -> pl.DataFrame:
+def reject_all(lines: pl.DataFrame, reason: str) -> pl.DataFrame:
     """Return the rows of a cut that rejects all these lines for one reason."""
     return pl.select(time=pl.repeat(None, lines.height, dtype=pl.String), reason=pl.lit(reason))
 

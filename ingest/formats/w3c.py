@@ -8,7 +8,7 @@ import polars as pl
 from polars import col
 
 from ingest.formats.balancers import choose_host_or_bucket
-from ingest.formats.base import NO_REQUEST, Format, overlay, rejected, split
+from ingest.formats.base import NO_REQUEST, Format, overlay, reject_all, split
 from ingest.frames.coded import per_distinct, rewrite
 
 # Each field's columns, the preferred one first. Names are compared in lower case.
@@ -83,9 +83,9 @@ def _cut_run(rows: pl.DataFrame, header: str | None, software: str | None, offse
     names = re.findall(r'[^\s,"]+', (header or CLOUDFRONT).lower())
     places = _find_columns(names)
     if "time" not in places:
-        return rejected(rows, "the #Fields line before it names no time")
+        return reject_all(rows, "the #Fields line before it names no time")
     if len(names) > MAX_COLUMNS:
-        return rejected(rows, f"the #Fields line before it names more than {MAX_COLUMNS} fields")
+        return reject_all(rows, f"the #Fields line before it names more than {MAX_COLUMNS} fields")
     is_csv = "time_micros" in names  # Google Cloud Storage's
     is_cloudfront = any(name.startswith("x-edge-") for name in names)
     cells = _split_cells(rows["line"], len(names), is_csv=is_csv)

@@ -8,7 +8,7 @@ import polars as pl
 from polars import col
 
 from ingest.formats import jsonlines, ncsa
-from ingest.formats.base import Format, rejected
+from ingest.formats.base import Format, reject_all
 
 MAX_COPIES = 5000  # identical lines are those of one second
 _ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+(?:Z|[-+][0-9:]{4,5})?"
@@ -121,7 +121,7 @@ def extract_wrapper_time() -> pl.Expr:
 def _cut_untimed(lines: pl.DataFrame) -> pl.DataFrame:
     """Cut Common or Combined lines that have no time, and give them their wrapper's."""
     if "wrapper_time" not in lines:
-        return rejected(lines, "it has no time")
+        return reject_all(lines, "it has no time")
     time = lines.select(extract_wrapper_time()).to_series()
     fits = col("time") == ""  # it is null where the line didn't fit
     return ncsa.cut_without_time(lines).with_columns(time=pl.when(fits).then(time))

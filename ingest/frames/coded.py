@@ -89,7 +89,7 @@ def count_to(count: int) -> pl.Series:
     return pl.int_range(count, dtype=pl.UInt32, eager=True)
 
 
-def looked_up(numbers: pl.Series, table: dict[int, int]) -> pl.Series:
+def look_up(numbers: pl.Series, table: dict[int, int]) -> pl.Series:
     """Look up each number in the table. A number that the table lacks gives null."""
     low = cast(int, numbers.min())
     high = cast(int, numbers.max())

@@ -12,7 +12,7 @@ from functools import cached_property
 
 from ingest.gaps.deliveries import Delivery
 from ingest.gaps.spans import DAY, Span, merge_spans
-from ingest.shipper.finding import unrotated
+from ingest.shipper.rotated_names import strip_rotation
 
 HANDOVER = 2 * DAY  # how long a successor may have run beside the logs that it replaces
 SHORTEST_SERIES = 2 * DAY  # a name that was in use for less may be that of a single file
@@ -23,7 +23,7 @@ _COUNTER = re.compile(r"(?<=log)[-_.]\d+\Z")  # as in `access.log-7`, or rotatel
 
 def name_series(log: Delivery) -> str:
     """Return what the paths of a log and of its other rotations have in common."""
-    name = _DATE.sub("*", _COUNTER.sub("", unrotated(log.path)))
+    name = _DATE.sub("*", _COUNTER.sub("", strip_rotation(log.path)))
     if log.given_name in name.lower():
         return name
     return f"{name} ({log.given_name})"  # several vhosts' logs may be loaded from one path, such as standard input

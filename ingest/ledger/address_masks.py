@@ -11,7 +11,7 @@ from ingest.enrich import clients
 from ingest.models import STALE, DailyList, MonthlyList, VhostDay
 from ingest.models.routes import MissedChange
 
-_MASKS = {"hosts": clients.masked, "networks": clients.masked, EXCLUDED: exclusions.masked_labels}
+_MASKS = {"hosts": clients.masked, "networks": clients.masked, EXCLUDED: exclusions.mask_labels}
 
 
 def mask_stored(vhost_ids: Collection[int]) -> None:

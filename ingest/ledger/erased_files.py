@@ -73,7 +73,7 @@ def scrub_detail(file: DetailFile, changed: Log | None = None) -> bool:
     logs = Log.objects.in_bulk(file.log_ids)
     if changed:
         logs[changed.pk] = changed
-    hits = erased_rows.of_hits(detail.scan(data_store(), [file.key]).collect(), logs.values())
+    hits = erased_rows.empty_erased_hits(detail.scan(data_store(), [file.key]).collect(), logs.values())
     if hits is None:
         return False
     replacement = Replacement([file], detail.key_of)
@@ -93,7 +93,7 @@ def scrub_batch(batch: StoredBatch, logs: list[Log]) -> int:
     The batch isn't committed yet, so nobody reads its files, and they are simply written over.
     """
     erased_quotes.hide_if_erased(logs)
-    events = erased_rows.of_events(batch.events, logs)
+    events = erased_rows.empty_erased_events(batch.events, logs)
     if events is not None:
         logged_sites = batch.events["site"].filter(events["site"] == names.ERASED)
         _note_new_lines(logged_sites, events, "site", logs)
@@ -102,7 +102,7 @@ def scrub_batch(batch: StoredBatch, logs: list[Log]) -> int:
             data_store().remove(batch.event_file.key)
             batch.event_file = event_store.write(data_store(), batch.name, events.filter(col("open_at").is_null()))
 
-    hits = erased_rows.of_hits(batch.hits, logs)
+    hits = erased_rows.empty_erased_hits(batch.hits, logs)
     if hits is None:
         return 0
     logged_vhosts = batch.hits["vhost"].filter(hits["vhost"] == names.ERASED)
@@ -132,7 +132,7 @@ def _scrub_recent_events() -> None:
     """Take what is erased out of the events that wait in the table."""
     with locks.ledger():
         logs = list(Log.objects.filter(kind=ERROR, pk__in=RecentEvent.objects.values("log")))
-        events = erased_rows.of_events(event_store.frame_of(RecentEvent.objects.all()), logs)
+        events = erased_rows.empty_erased_events(event_store.frame_of(RecentEvent.objects.all()), logs)
         if events is not None:
             RecentEvent.objects.all().delete()
             event_store.insert(events)
@@ -140,7 +140,7 @@ def _scrub_recent_events() -> None:
 
 def _scrub_event_file(file: EventFile) -> None:
     logs = list(Log.objects.filter(kind=ERROR, pk__in=file.log_ids))
-    events = erased_rows.of_events(event_store.scan([file]).collect(), logs)
+    events = erased_rows.empty_erased_events(event_store.scan([file]).collect(), logs)
     if events is None:
         return
     replacement = Replacement([file], event_store.keys_of)

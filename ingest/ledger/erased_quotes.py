@@ -98,7 +98,7 @@ def _quotes_erased(log: Log, erased: tuple[str, ...]) -> bool:
     return bool(_compile_names(erased).search(f"{log.vhost}\n{quoted}"))
 
 
-def headers_of(log: Log) -> bytes:
+def read_headers(log: Log) -> bytes:
     """Return the header lines in force at a log's end, from the archive if they are hidden."""
     headers = bytes(log.headers)
     if not headers.startswith(_PLACEHOLDER):
@@ -124,7 +124,7 @@ def _read_last_lines(log: Log, count: int) -> list[bytes]:
     return lines[-count:]
 
 
-def beginning_of(log: Log) -> bytes:
+def read_beginning(log: Log) -> bytes:
     """Read a hidden log's first whole lines from the archive, which its feed may not keep."""
     if not is_hidden(log):
         return b""
@@ -181,7 +181,7 @@ def allowed_message(message: str, vhost: str) -> str:
     if QUOTE_OPENER not in message or not Tombstone.objects.exists():
         return message
     vhost = names.normalise(vhost)
-    if vhost and not erased_rows.ends([vhost]):
+    if vhost and not erased_rows.find_erased_until([vhost]):
         return message
     return message.partition(QUOTE_OPENER)[0]
 

@@ -91,7 +91,7 @@ def forget(logs: list[Log]) -> None:
             log.refresh_from_db()
             manifest.touch(log)
     # So that it stays out when the archive is all that is left.
-    tombstones.note(tombstones.of_forgotten(logs))
+    tombstones.note(tombstones.make_notes_of_forgotten(logs))
 
 
 def replace(log: Log) -> None:
@@ -159,7 +159,7 @@ def route_errors(logs: list[Log], router: Router) -> None:
             wanted.add(log.vhost)
             if not log.vhost_outranks:
                 wanted.update(log.sites)
-    erased = {name for name, end in erased_rows.ends(wanted).items() if end == LAST}
+    erased = {name for name, end in erased_rows.find_erased_until(wanted).items() if end == LAST}
     wanted -= event_sites.NAMELESS | erased
     if wanted:
         router.routes_for(sorted(wanted))

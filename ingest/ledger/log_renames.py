@@ -24,7 +24,7 @@ class CannotMove(Exception):
 def adopt(log: Log, names: Names, lines: int, router: Router) -> None:
     """Give a log the names that it lacks, from a load that matched so many of its lines."""
     log.refresh_from_db()
-    rename(log, names.add_to(Names.of(log)), router)
+    rename(log, names.add_to(Names.from_log(log)), router)
     with locks.ledger():
         log.refresh_from_db()
         log.named_lines = max(log.named_lines, lines)
@@ -36,11 +36,11 @@ def rename(log: Log, names: Names, router: Router) -> None:
     """Move a log's lines to these names, or raise CannotMove."""
     if _changes_vhost(log, names):
         require_movable(log, names.vhost)
-        manifest.files_of(log)  # pruned detail is parsed again before the ledger is locked
+        manifest.restore_files_of(log)  # pruned detail is parsed again before the ledger is locked
 
     with locks.ledger():
         log.refresh_from_db()
-        if names == Names.of(log):
+        if names == Names.from_log(log):
             return
         changes_vhost = _changes_vhost(log, names)
         verdicts.reconsider([log])
@@ -55,7 +55,7 @@ def rename(log: Log, names: Names, router: Router) -> None:
         Log.objects.filter(pk=log.pk).reconsider()
         # If the old names come back, as when the correction is undone, its files must not be passed over.
         SeenFile.objects.filter(head=log.head).update(stamp="")
-    tombstones.note(tombstones.of_renamed([log]))
+    tombstones.note(tombstones.make_notes_of_renamed([log]))
 
 
 def require_movable(log: Log, to: str) -> None:
@@ -82,7 +82,7 @@ def _changes_vhost(log: Log, names: Names) -> bool:
 
 def _move_to_vhost(log: Log, router: Router) -> None:
     # The new name may be an erased one.
-    for file in manifest.files_of(log):
+    for file in manifest.restore_files_of(log):
         erased_files.scrub_detail(file, log)
     manifest.reindex(log, router)
     log_records.route_errors([log], router)

@@ -42,7 +42,7 @@ def _scan_hits(log: Log, file: DetailFile) -> pl.LazyFrame:
     return detail.scan(data_store(), [file.key]).filter(col("log") == log.pk)
 
 
-def files_of(log: Log) -> list[DetailFile]:
+def restore_files_of(log: Log) -> list[DetailFile]:
     """Return a log's detail files. This parses pruned ones again, so call it once before taking the ledger's lock."""
     return reparse.restore(DetailFile.objects.filter(log_ids__contains=[log.pk]))
 
@@ -95,7 +95,7 @@ def index(file: DetailFile, spans: pl.DataFrame, logs: list[Log], router: name_r
 def reindex(log: Log, router: name_routes.Router) -> None:
     """List a log's hits again after it has got another name, and save it."""
     touch(log)
-    files = files_of(log)
+    files = restore_files_of(log)
     if len(files) == DetailFile.objects.filter(log_ids__contains=[log.pk]).count():
         log.route_ids = []  # otherwise some of its hits are pruned for good, and stay in the old days' summaries
     for file in files:

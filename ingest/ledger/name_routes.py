@@ -17,14 +17,14 @@ from customers.resolving import resolve
 from ingest import locks
 from ingest.days import sealed_days, staleness, undone_changes, visible_days
 from ingest.days.staleness import array_literal, unassigned
-from ingest.enrich.rules import Counting, Events, Rule, Rules
+from ingest.enrich.rules import Counting, CountingRule, EventParameters, Rules
 from ingest.formats.base import ERROR
 from ingest.gaps import origins
 from ingest.ledger import address_masks, tombstones, withheld_hits
 from ingest.models import DailyList, DailySummary, Log, Portion, Route
 
 
-def rules_of(vhosts: Iterable[Vhost]) -> dict[int, Rules]:
+def load_rules(vhosts: Iterable[Vhost]) -> dict[int, Rules]:
     """Load all that each vhost's summaries depend on. A vhost's own rules come before those for every vhost."""
     by_id = {vhost.pk: vhost for vhost in vhosts}
     aliases = defaultdict(list)
@@ -32,9 +32,11 @@ def rules_of(vhosts: Iterable[Vhost]) -> dict[int, Rules]:
         aliases[vhost_id].append(name)
     rules = defaultdict(list)  # those for every vhost are under None
     for rule in StoredRule.objects.filter(Q(vhost__in=by_id) | Q(vhost=None)):
-        rules[rule.vhost_id].append(Rule(rule.kind, rule.pattern, rule.replacement))
+        rules[rule.vhost_id].append(CountingRule(rule.kind, rule.pattern, rule.replacement))
     events = {
-        each.vhost_id: Events(each.path, each.action, each.platform, each.device, each.user, each.value_names())
+        each.vhost_id: EventParameters(
+            each.path, each.action, each.platform, each.device, each.user, each.value_names()
+        )
         for each in EventPath.objects.filter(vhost__in=by_id)
     }
 
@@ -47,7 +49,7 @@ def rules_of(vhosts: Iterable[Vhost]) -> dict[int, Rules]:
 
 
 def _hash_rules(vhosts: Iterable[Vhost]) -> dict[int, str]:
-    return {pk: rules.digest() for pk, rules in rules_of(vhosts).items()}
+    return {pk: rules.digest() for pk, rules in load_rules(vhosts).items()}
 
 
 class Router:

@@ -91,7 +91,7 @@ def recorded(run: Run, *, reraise: bool = False) -> Iterator[Recorder]:
         except (OperationalError, InterfaceError):
             raise  # the database is away, so nothing can be recorded
         except Exception as error:
-            recorder.errors.append(describe(error))
+            recorder.errors.append(describe_error(error))
             _end_run(recorder, was_stored)
             if reraise:
                 raise
@@ -112,7 +112,7 @@ def give_up(run: Run) -> None:
         run.delete()
 
 
-def describe(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """Put an error into words for the operator."""
     if not isinstance(error, OSError):
         return f"Daybook failed with {type(error).__name__}. The worker's log says more."

@@ -64,7 +64,7 @@ def move_here(log: Log, router: Router) -> str:
         keep_both(family)
         longest = max([log, *others], key=lambda each: each.size)
         if longest != log:  # it has grown since, and its later lines must not be lost
-            names, longest_names = Names.of(log), Names.of(longest)
+            names, longest_names = Names.from_log(log), Names.from_log(longest)
             log_renames.rename(longest, names, router)
             log_renames.rename(log, longest_names, router)
         log_records.forget([each for each in [log, *others] if each != longest])

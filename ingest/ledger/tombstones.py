@@ -57,10 +57,14 @@ def all_notes() -> dict[str, bytes]:
     renamed = (
         Log.objects.filter(renamed=True).select_related("server").only("head", "vhost", "vhost_outranks", "server")
     )
-    return _make_notes_of_erased(Tombstone.objects.all()) | of_forgotten(forgotten) | of_renamed(renamed)
+    return (
+        _make_notes_of_erased(Tombstone.objects.all())
+        | make_notes_of_forgotten(forgotten)
+        | make_notes_of_renamed(renamed)
+    )
 
 
-def of_renamed(logs: Iterable[Log]) -> dict[str, bytes]:
+def make_notes_of_renamed(logs: Iterable[Log]) -> dict[str, bytes]:
     """Make the notes that give these logs' corrected servers and vhosts."""
     notes = {}
     for log in logs:
@@ -69,7 +73,7 @@ def of_renamed(logs: Iterable[Log]) -> dict[str, bytes]:
     return notes
 
 
-def of_forgotten(logs: Iterable[Log]) -> dict[str, bytes]:
+def make_notes_of_forgotten(logs: Iterable[Log]) -> dict[str, bytes]:
     """Make the notes that mark these logs as forgotten. Each is an empty file."""
     return {archive.tombstone_key(log.pk, log.head): b"" for log in logs}
 

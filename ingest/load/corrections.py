@@ -70,10 +70,10 @@ class Arrival:
         return self.listing.spellings
 
     def fits(self, log: Log) -> bool:
-        return self.names.fit(Names.of(log), self.spellings)
+        return self.names.fit(Names.from_log(log), self.spellings)
 
     def fits_site(self, log: Log) -> bool:
-        return self.names.fit_site(Names.of(log), self.spellings)
+        return self.names.fit_site(Names.from_log(log), self.spellings)
 
     def is_varied(self, lines: int | None = None) -> bool:
         """Tell whether the file's beginning, or so many lines of it, can't be another server's by chance."""
@@ -107,7 +107,7 @@ class Arrival:
 
     def corrects(self, log: Log, known_lines: int) -> bool:
         """Tell whether the load's names replace the log's. The file is known to be that log for so many lines."""
-        old = Names.of(log)
+        old = Names.from_log(log)
         if self.listing.is_replay or self.names.correct(old, self.spellings) == self.names.add_to(old):
             return False
         if self._is_corrected_for_sure(log):
@@ -123,7 +123,7 @@ class Arrival:
 
     def correct(self, log: Log, router: Router) -> str:
         """Move the log's lines and say so, or raise CannotMove."""
-        old = Names.of(log)
+        old = Names.from_log(log)
         new = self.names.correct(old, self.spellings)
         log_renames.rename(log, new, router)
         log_records.note_place(log, self.path, self.options.source_id)
@@ -189,7 +189,7 @@ class Arrival:
             return True
         try:
             with log_file.opened(old or Found(log.path, named=False)) as file:
-                start = Start.of(Content(file).beginning())
+                start = Start.from_block(Content(file).beginning())
         except Unloadable:
             return False
         return start is None or start.head != log.head

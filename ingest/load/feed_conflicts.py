@@ -71,7 +71,7 @@ def _find_rivals(log: Log, which: Q) -> QuerySet[Log]:
     spellings = Spellings()
     fitting = Q(pk__in=[])
     for vhost, outranks, own in logs.values_list("vhost", "vhost_outranks", "lines_have_vhosts").distinct():
-        if Names.of(log).fit(Names(log.server, vhost, outranks, own), spellings):
+        if Names.from_log(log).fit(Names(log.server, vhost, outranks, own), spellings):
             fitting |= Q(vhost=vhost, vhost_outranks=outranks, lines_have_vhosts=own)
     return logs.filter(fitting)
 

@@ -32,7 +32,7 @@ class Start:
     opening: int = 0  # a hash of many more of them, which lasts as long as this process
 
     @classmethod
-    def of(cls, block: bytes) -> "Start | None":
+    def from_block(cls, block: bytes) -> "Start | None":
         """Describe a file by its first block, unless that has only headers."""
         line = _LINE.search(block)
         if line is None:
@@ -93,13 +93,13 @@ def _list_candidates(
     logs = logs.filter(RawSQL(leads_agree, [len(start.lead), start.lead], BooleanField()))
 
     def unlikeliness(log: Log) -> tuple[object, ...]:
-        has_other_names = bool(names) and Names.of(log) != names
+        has_other_names = bool(names) and Names.from_log(log) != names
         return log.forgotten, has_other_names, -log.size, log.pk
 
     of_this_server = logs
     if names.server:
         of_this_server = logs.filter(Q(server=names.server) | Q(server=None))
-    fitting = [log for log in of_this_server if names.fit(Names.of(log), spellings)]
+    fitting = [log for log in of_this_server if names.fit(Names.from_log(log), spellings)]
     yield from sorted(fitting, key=unlikeliness)
     if names:
         yield from choose_others(logs.filter(forgotten=False).exclude(pk__in=[log.pk for log in fitting]))
@@ -107,7 +107,7 @@ def _list_candidates(
 
 def _read_again(file: IO[bytes], start: Start) -> Content:
     content = Content(file)
-    again = Start.of(content.beginning())
+    again = Start.from_block(content.beginning())
     if again is None or not again.agrees(start):  # it was truncated and written anew under our eyes
         raise Unloadable("it was replaced while being read; load it again")
     return content

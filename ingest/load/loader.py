@@ -16,7 +16,7 @@ from ingest.load.hints import Hints
 from ingest.load.log_file import Options as Options
 from ingest.load.one_file import FileLoad
 from ingest.load.pipeline import Pipeline
-from ingest.load.seen_files import ListedFile, SeenFiles
+from ingest.load.seen_files import SeenFiles, StampedFile
 from ingest.models import own_folders
 
 NO_OPTIONS = Options()
@@ -78,7 +78,7 @@ def load_files(
     return result
 
 
-def _claim(entry: ListedFile, seen: SeenFiles, claims: ExitStack) -> FileResult | None:
+def _claim(entry: StampedFile, seen: SeenFiles, claims: ExitStack) -> FileResult | None:
     """Take a file for this worker. Return a result instead if another worker has it, or has just loaded it."""
     is_ours = claims.enter_context(locks.held(locks.of_file(entry.key), wait=False))
     if not is_ours:

@@ -26,7 +26,7 @@ def logs_at(path: str, options: Options) -> list[Log]:
             candidates = _find_by_content(found, names)
         except Unloadable:
             last_there = Log.objects.filter(path=printable(found.path), forgotten=False)
-            candidates = [log for log in last_there if names.fit(Names.of(log), Spellings())]
+            candidates = [log for log in last_there if names.fit(Names.from_log(log), Spellings())]
         if len(candidates) > 1:
             raise Unloadable(
                 f"{printable(found.path)} may be any of these logs. Pick one with --server, --vhost or --id:\n"
@@ -39,7 +39,7 @@ def logs_at(path: str, options: Options) -> list[Log]:
 def _find_by_content(found: Found, names: Names) -> list[Log]:
     with log_file.opened(found) as file:
         content = Content(file)
-        start = known_logs.Start.of(content.beginning())
+        start = known_logs.Start.from_block(content.beginning())
         if start is None:
             return []
         matches = known_logs.matches(file, content, start, names, Spellings())
@@ -62,7 +62,7 @@ def _joins_other_logs(content: Content, log: Log) -> bool:
         lines = block.splitlines()
         for end in log.ends:
             if lines_before <= end < lines_before + len(lines):
-                start = known_logs.Start.of(b"\n".join(lines[end - lines_before :][:LONGEST_HEADER]))
+                start = known_logs.Start.from_block(b"\n".join(lines[end - lines_before :][:LONGEST_HEADER]))
                 if start and start.head in heads:
                     return True
         lines_before += len(lines)

@@ -68,7 +68,7 @@ class FileLoad:
         """Load a file from its first byte. Say whether it has any line but headers."""
         content = Content(file)
         beginning = content.beginning()
-        start = Start.of(beginning)
+        start = Start.from_block(beginning)
         if start:
             self.head = start.head
             names = log_file.names_of(self.found, self.options)
@@ -148,7 +148,7 @@ class FileLoad:
     def _replace_forgotten(self, log: Log, names: Names) -> None:
         """Raise Unloadable, unless this load insists on a forgotten log or says something new of it."""
         insists = self.options.again or self.options.move
-        adds_a_name = names.add_to(Names.of(log)) != Names.of(log)
+        adds_a_name = names.add_to(Names.from_log(log)) != Names.from_log(log)
         if not (insists or adds_a_name or self._reads_otherwise(log)):
             raise Unloadable("it was forgotten. To load it again, add --again", State.SKIPPED)
         log_records.replace(log)
@@ -184,7 +184,7 @@ class FileLoad:
         written = log_file.last_written(file).date()
         first_line = match.lines + 1
         piece = Piece(log, names, layout, given_format, self.result, written, match.offset, first_line, match.outgrown)
-        piece.headers = piece.headers_after = erased_quotes.headers_of(log)
+        piece.headers = piece.headers_after = erased_quotes.read_headers(log)
         for block in match.rest:
             piece = self.pipeline.add(piece, block)
             self.advance(file.tell())
@@ -213,7 +213,7 @@ class FileLoad:
 
     def _update_known_log(self, log: Log, match: Match, names: Names) -> None:
         """Record what this load knows of the log and the ledger doesn't: its names, its source and its labels."""
-        adds_a_name = names.add_to(Names.of(log)) != Names.of(log)
+        adds_a_name = names.add_to(Names.from_log(log)) != Names.from_log(log)
         if names and (adds_a_name or match.lines > log.named_lines):
             try:
                 log_renames.adopt(log, names, match.lines, self.router)

@@ -84,7 +84,7 @@ class Pipeline:
     def note_growing(self, log: Log) -> None:
         """Note a log that is about to grow. If it is short, a file that begins otherwise may be that log too."""
         start = Start(log.head, bytes(log.lead))
-        self._locked[log.head].append((start, replace(Names.of(log), lines_have_vhosts=True)))
+        self._locked[log.head].append((start, replace(Names.from_log(log), lines_have_vhosts=True)))
 
     def add(self, piece: Piece, block: bytes) -> Piece:
         """Append a block to a log. Pass the piece that is returned along with the log's next block."""

@@ -18,7 +18,7 @@ SETTLED_NANOSECONDS = 2 * 10**9  # a file changed again within its clock's tick 
 
 
 @dataclass
-class ListedFile:
+class StampedFile:
     found: Found
     key: str  # a hash of its path and of the load's options
     stamp: str  # it changes whenever the file does, and is blank if that is unsure
@@ -32,19 +32,19 @@ class SeenFiles:
         self._reads_all = options.again or options.move
         self.entries = [_describe(found, options) for found in files]
         self._rows = SeenFile.objects.in_bulk([entry.key for entry in self.entries])
-        self._unsaved: dict[str, tuple[ListedFile, FileResult, str, bool]] = {}
+        self._unsaved: dict[str, tuple[StampedFile, FileResult, str, bool]] = {}
 
-    def refresh(self, entry: ListedFile) -> None:
+    def refresh(self, entry: StampedFile) -> None:
         self._rows |= SeenFile.objects.in_bulk([entry.key])
 
-    def recall(self, entry: ListedFile) -> FileResult | None:
+    def recall(self, entry: StampedFile) -> FileResult | None:
         """Return the last load's result if the file is as it was then, with all its lines as known."""
         row = self._rows.get(entry.key)
         if self._reads_all or row is None or not entry.stamp or row.stamp != entry.stamp:
             return None
         return FileResult(row.path, State(row.state), row.message, row.format, known=row.lines)
 
-    def note(self, entry: ListedFile, result: FileResult, head: str, *, look_again: bool) -> None:
+    def note(self, entry: StampedFile, result: FileResult, head: str, *, look_again: bool) -> None:
         """Note a file's result. Its counts are read when it is saved, as they grow until its lines are committed."""
         self._unsaved[entry.key] = (entry, result, head, look_again)
 
@@ -56,7 +56,7 @@ class SeenFiles:
         self._unsaved = {}
 
 
-def _make_row(entry: ListedFile, result: FileResult, head: str, look_again: bool) -> SeenFile:
+def _make_row(entry: StampedFile, result: FileResult, head: str, look_again: bool) -> SeenFile:
     stamp = entry.stamp
     if look_again or (result.state == State.FAILED and not result.read):
         stamp = ""
@@ -72,17 +72,17 @@ def _make_row(entry: ListedFile, result: FileResult, head: str, look_again: bool
     )
 
 
-def _describe(found: Found, options: Options) -> ListedFile:
+def _describe(found: Found, options: Options) -> StampedFile:
     key = hashlib.sha256(os.fsencode(repr((found, replace(options, again=False))))).hexdigest()
     if found.facts:
-        return ListedFile(found, key, _stamp_remote(found.facts), found.facts.size)
+        return StampedFile(found, key, _stamp_remote(found.facts), found.facts.size)
     try:
         facts = Path(found.path).stat()
     except OSError:
-        return ListedFile(found, key, "", 0)
+        return StampedFile(found, key, "", 0)
     if not stat.S_ISREG(facts.st_mode) or found.path == log_paths.STANDARD_INPUT:
-        return ListedFile(found, key, "", 0)
-    return ListedFile(found, key, _stamp_local(facts), facts.st_size)
+        return StampedFile(found, key, "", 0)
+    return StampedFile(found, key, _stamp_local(facts), facts.st_size)
 
 
 def _stamp_remote(facts: RemoteFacts) -> str:

@@ -30,7 +30,7 @@ class Server(models.Model):
 
     def clean(self) -> None:
         try:
-            self.labels = wire.checked_labels(self.labels or {})
+            self.labels = wire.check_labels(self.labels or {})
         except wire.BadBatch as error:
             raise ValidationError({"labels": f'Write them like {{"datacenter": "US"}}: {error}.'}) from None
 

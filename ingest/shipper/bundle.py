@@ -21,7 +21,7 @@ sys.exit(main(sys.argv[1:]))
 
 
 @cache
-def single_file() -> bytes:
+def build_single_file() -> bytes:
     """Return the shipper as a zipapp. Nothing in it is dated or compressed, so one source gives the same bytes."""
     files = dict(_read_modules(resources.files(__package__), "daybook_ship"))
     del files["daybook_ship/bundle.py"]

@@ -90,7 +90,7 @@ class ConfigTable:
     def check_labels(self, labels: object) -> dict[str, str]:
         """Return the labels, unless a receiver would refuse them."""
         try:
-            return wire.checked_labels(labels)
+            return wire.check_labels(labels)
         except wire.BadBatch as error:
             raise self.make_error(str(error)) from None
 

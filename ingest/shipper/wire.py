@@ -75,7 +75,7 @@ class Watched:
     empty_since: float = 0  # when it was opened, if it has no line
 
 
-def described(part: Part) -> dict[str, Any]:
+def describe_part(part: Part) -> dict[str, Any]:
     """Return a part's entry in a batch's first line, which has the size of its data in place of the data."""
     entry = {each.name: getattr(part, each.name) for each in fields(Part) if each.name != "data"}
     entry["size"] = len(part.data)
@@ -85,7 +85,7 @@ def described(part: Part) -> dict[str, Any]:
 def encode(parts: Iterable[Part], watched: Iterable[Watched] = ()) -> bytes:
     """Return the body of a request that carries these parts, or these watched files."""
     parts = list(parts)
-    header: dict[str, Any] = {"daybook_ship": VERSION, "parts": [described(part) for part in parts]}
+    header: dict[str, Any] = {"daybook_ship": VERSION, "parts": [describe_part(part) for part in parts]}
     files = [asdict(file) for file in watched]
     if files:
         header["watched"] = files
@@ -99,7 +99,7 @@ def encode(parts: Iterable[Part], watched: Iterable[Watched] = ()) -> bytes:
     return b"".join(pieces)
 
 
-def unpacked(body: bytes) -> bytes:
+def unpack_body(body: bytes) -> bytes:
     """Decompress a body of one or more gzip members. Raise TooLarge as soon as it passes a limit."""
     if len(body) > MAX_PACKED:
         raise TooLarge(f"the body is over {MAX_PACKED >> 20} MiB: send less at a time")
@@ -143,7 +143,7 @@ def _read_header(content: bytes) -> tuple[dict[str, Any], int]:
 
 def decode(body: bytes) -> list[Part]:
     """Return the parts of a request's body. Raise BadBatch if anything in it is wrong."""
-    content = unpacked(body)
+    content = unpack_body(body)
     header, start = _read_header(content)
     entries = header.get("parts")
     if not isinstance(entries, list):
@@ -165,7 +165,7 @@ def decode(body: bytes) -> list[Part]:
 
 def decode_watched(body: bytes) -> list[Watched]:
     """Return the watched files that a request's body lists. Raise BadBatch if one is wrong."""
-    header, _ = _read_header(unpacked(body))
+    header, _ = _read_header(unpack_body(body))
     entries = header.get("watched", [])
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise BadBatch('"watched" must be a list of objects')
@@ -175,7 +175,7 @@ def decode_watched(body: bytes) -> list[Watched]:
 
 
 def _read_watched_file(entry: dict[str, Any]) -> Watched:
-    known: dict[str, Any] = {"labels": checked_labels(entry.get("labels", {}))}
+    known: dict[str, Any] = {"labels": check_labels(entry.get("labels", {}))}
     known["is_live"] = entry.get("is_live") is True
     for name in ("server", "path", "vhost"):
         known[name] = entry.get(name, "")
@@ -188,7 +188,7 @@ def _read_watched_file(entry: dict[str, Any]) -> Watched:
     return Watched(**known)
 
 
-def checked_labels(labels: object) -> dict[str, str]:
+def check_labels(labels: object) -> dict[str, str]:
     """Return a copy of the labels, or raise BadBatch if they break a limit."""
     if not isinstance(labels, dict) or len(labels) > MAX_LABELS:
         raise BadBatch(f"labels must be at most {MAX_LABELS} names, each with a value")
@@ -207,7 +207,7 @@ def is_text(text: object, name: str) -> bool:
     return isinstance(text, str) and len(text) <= LONGEST[name] and text.replace("\t", " ").isprintable()
 
 
-def unheld(part: Part, held: int) -> Part | None:
+def cut_to_new_bytes(part: Part, held: int) -> Part | None:
     """Return the rest of a part that is new to a receiver with `held` bytes of its log, or None if it takes none."""
     if part.end <= held:
         return None
@@ -228,7 +228,7 @@ def _read_part(entry: object, content: bytes, start: int) -> Part:
     for name in ("offset", "size"):
         if type(entry.get(name)) is not int or not 0 <= entry[name] <= MAX_OFFSET:
             raise BadBatch(f'"{name}" must be a whole number from 0 to 2^62')
-    known: dict[str, Any] = {"labels": checked_labels(entry.get("labels", {}))}
+    known: dict[str, Any] = {"labels": check_labels(entry.get("labels", {}))}
     for name, longest in LONGEST.items():
         known[name] = entry.get(name, "")
         if not is_text(known[name], name):

@@ -13,7 +13,7 @@ from pathlib import Path
 import polars as pl
 from polars import col
 
-from ingest.counting.list_limits import belonging_together, bounded
+from ingest.counting.list_limits import cut_to_limit, hash_cut_groups
 from ingest.counting.summariser import Summaries, Wanted, summarise
 from ingest.enrich import clients
 from ingest.files import scratch
@@ -72,7 +72,7 @@ def frames(store: Store, plan: Plan, facts: list[str]) -> Iterator[pl.DataFrame]
         piles = Piles(folder, plan.parts)
         for chunk in plan.chunks():
             hits = read_hits.read(store, chunk, facts)
-            addresses = encode(clients.before_proxies(hits, trusted).fill_null(NOT_LOGGED))
+            addresses = encode(clients.find_client_addresses(hits, trusted).fill_null(NOT_LOGGED))
             piles.add(hits, clients.normalised(addresses.keys).hash().gather(addresses.codes))
         yield hits.clear()  # so that callers get a first part, with the columns, even if no hit counts
         for pile in piles:
@@ -84,7 +84,7 @@ def summarise_bounded(store: Store, plan: Plan, wanted: Wanted) -> Summaries:
     parts = (summarise(frame, plan.setting, wanted) for frame in frames(store, plan, wanted.facts(plan.setting)))
     first = next(parts)
     if plan.parts == 1:
-        return replace(first, lists={name: bounded(name, rows) for name, rows in first.lists.items()})
+        return replace(first, lists={name: cut_to_limit(name, rows) for name, rows in first.lists.items()})
 
     # The first of several parts has no hits. Its empty lists stand in for the others', which go onto piles.
     with scratch.folder() as folder:
@@ -93,7 +93,7 @@ def summarise_bounded(store: Store, plan: Plan, wanted: Wanted) -> Summaries:
         without_lists = [first]
         for part in parts:
             for name, rows in part.lists.items():
-                piles_by_list[name].add(rows, belonging_together(name, rows))
+                piles_by_list[name].add(rows, hash_cut_groups(name, rows))
             without_lists.append(replace(part, lists=first.lists))
 
         whole = Summaries.joined(without_lists)
@@ -101,7 +101,7 @@ def summarise_bounded(store: Store, plan: Plan, wanted: Wanted) -> Summaries:
         for name, piles in piles_by_list.items():
             for pile in piles:
                 merged = pl.concat([whole.lists[name].lazy(), pile], how="diagonal").group_by("unit", "key").sum()
-                whole.lists[name] = _copy_text(bounded(name, merged.collect(engine="streaming")))
+                whole.lists[name] = _copy_text(cut_to_limit(name, merged.collect(engine="streaming")))
         return whole
 
 

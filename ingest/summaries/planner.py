@@ -104,7 +104,7 @@ def plan(days: list[VhostDay], *, bounded: bool = True, narrow: bool = False) ->
 
 def _make_units(days: list[VhostDay], vhosts: dict[int, Vhost]) -> list[Unit]:
     """Give each day its vhost's rules and calendar, and order them as the detail is: by day, and then by name."""
-    rules = name_routes.rules_of(vhosts.values())
+    rules = name_routes.load_rules(vhosts.values())
     calendars = load_calendars(vhosts, (day.day for day in days))
     units = []
     for day in sorted(days, key=lambda day: (day.day, vhosts[day.vhost_id].name)):

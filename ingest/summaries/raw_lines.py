@@ -73,7 +73,7 @@ def drop(pieces: QuerySet[RawPiece]) -> None:
     Unlisted.add(*keys)
 
 
-def lines_of(vhost_days: Q) -> Iterator[bytes]:
+def read_lines(vhost_days: Q) -> Iterator[bytes]:
     """Yield the lines of these vhost-days, day by day and a block at a time."""
     is_split = Q(split=F("generation"))
     for day in VhostDay.objects.filter(vhost_days).order_by("day").values_list("day", flat=True).distinct():

@@ -11,7 +11,7 @@ from customers import names
 from ingest.enrich.rules import Unit
 from ingest.files import detail
 from ingest.files.store import Store
-from ingest.frames.coded import encode, looked_up, new_table
+from ingest.frames.coded import encode, look_up, new_table
 from ingest.summaries.planner import Plan
 from ingest.zones import offsets
 
@@ -111,7 +111,7 @@ def _sort_into_units(
     for (number, unit), (start, end) in zip(units, spans, strict=True):
         for stretch in range(bisect_left(edges, start) + 1, bisect_left(edges, end) + 1):
             numbers[stretch * len(vhosts) + vhosts[unit.vhost_id]] = number
-    found = looked_up(stretches.cast(pl.Int64) * len(vhosts) + hits["vhost"], numbers)
+    found = look_up(stretches.cast(pl.Int64) * len(vhosts) + hits["vhost"], numbers)
 
     shifts = pl.Series([offsets.find_offset(zone, edge) for edge in [edges[0], *edges]], dtype=pl.Int64)
     if shifts.n_unique() == 1:

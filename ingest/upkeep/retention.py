@@ -43,7 +43,7 @@ def prune(*, dry_run: bool = False) -> Counter[str]:
     days = days_of_errors()
     if days:
         start = _to_midnight(_count_back(days) - timedelta(1))
-        events = event_store.older_than(start)
+        events = event_store.count_older_than(start)
         if events:
             counts["error events pruned"] = events
             if not dry_run:

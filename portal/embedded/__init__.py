@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import IO
 
 from portal.embedded.server import EmbeddedServer
-from portal.home import private_folder
+from portal.home import make_private_folder
 
 
 @contextmanager
@@ -48,5 +48,5 @@ def _take_turn(server: EmbeddedServer) -> Iterator[None]:
 
 
 def _open_lock_file(server: EmbeddedServer, purpose: str) -> IO[str]:
-    folder = private_folder(private_folder(server.data) / "run")
+    folder = make_private_folder(make_private_folder(server.data) / "run")
     return (folder / f"{server.name}.{purpose}.lock").open("a")

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from portal.embedded.server import EmbeddedServer
-from portal.home import private_folder
+from portal.home import make_private_folder
 
 
 def find_redis_program() -> str | None:
@@ -48,5 +48,5 @@ def make_celery_settings(data: Path) -> tuple[str, dict[str, Any]]:
     """Return the broker's URL and its transport options."""
     if find_redis_program():
         return f"redis+socket://{quote(str(Redis(data).socket))}", {}
-    folder = str(private_folder(data / "queue"))
+    folder = str(make_private_folder(data / "queue"))
     return "filesystem://localhost//", {"data_folder_in": folder, "data_folder_out": folder, "control_folder": folder}

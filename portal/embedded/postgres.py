@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from portal.embedded.server import EmbeddedServer, ServiceError
-from portal.home import private_folder
+from portal.home import make_private_folder
 
 ROLE = "daybook"
 # Where package managers keep the server's programs, off the PATH.
@@ -44,7 +44,7 @@ def _read_sql_port() -> str:
     return str(int(port))  # without leading zeros, as in the socket's name
 
 
-def program_folders() -> list[Path]:
+def find_program_folders() -> list[Path]:
     """Return the folders that hold a Postgres server, the preferred one first."""
     folders = _list_likely_folders()
     return [folder for folder in folders if (folder / "initdb").exists() and (folder / "postgres").exists()]
@@ -134,7 +134,7 @@ class Postgres(EmbeddedServer):
 
     def _create_cluster(self, programs: Path) -> None:
         """Build the cluster under another name, so that an interrupted initdb leaves nothing half made."""
-        draft = private_folder(self.cluster.parent) / "draft"
+        draft = make_private_folder(self.cluster.parent) / "draft"
         shutil.rmtree(draft, ignore_errors=True)
         with _hand_over_folders(draft) as (folders, options):
             command = [str(programs / "initdb"), "-D", folders[0], "-U", ROLE, "-E", "UTF8", "--locale=C"]
@@ -146,7 +146,7 @@ class Postgres(EmbeddedServer):
 
     def _choose_program_folder(self) -> Path:
         """Prefer the programs of the major version that made the cluster, since no other can open it."""
-        folders = program_folders()
+        folders = find_program_folders()
         if not folders:
             raise ServiceError(f"Daybook needs PostgreSQL, and its server is not installed. {HOW_TO_INSTALL}")
         with suppress(FileNotFoundError):
@@ -163,7 +163,7 @@ def _hand_over_folders(*folders: Path) -> Iterator[tuple[list[str], dict[str, An
     open, as /proc/self/fd/N, while every folder above them stays closed to all but root.
     """
     for folder in folders:
-        private_folder(folder)
+        make_private_folder(folder)
     options: dict[str, Any] = {"cwd": "/", "env": {"PATH": os.defpath, "LC_ALL": "C"}}
     if os.geteuid() != 0:
         yield [str(folder) for folder in folders], options

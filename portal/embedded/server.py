@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
-from portal.home import private_folder
+from portal.home import make_private_folder
 
 PATIENCE_SECONDS = 600  # Postgres may have to replay its journal after a crash.
 LONGEST_SOCKET_FOLDER = 70  # The kernel ends a socket's path at about 100 bytes.
@@ -98,7 +98,7 @@ class EmbeddedServer(ABC):
 
     def _check_socket_folder(self) -> None:
         """Refuse a socket folder that others can enter, since whoever reaches the socket needs no password."""
-        facts = private_folder(self.sockets).lstat()
+        facts = make_private_folder(self.sockets).lstat()
         if facts.st_uid != os.geteuid() or stat.S_IMODE(facts.st_mode) & 0o077:
             raise ServiceError(
                 f"{self.sockets} must belong to you alone (mode 700), as it holds the database's socket. "

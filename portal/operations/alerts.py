@@ -37,7 +37,7 @@ def watch() -> None:
 def _update_incidents() -> None:
     """Store an incident for each present trouble, and delete the others."""
     known = dict(Incident.objects.values_list("key", "text"))
-    present = troubles.present()
+    present = troubles.find_troubles()
     present.update(unusual.find_unusual_vhosts(missing.find_last_due_day(), known))
     for key in present.keys() - known.keys():
         # A gap's key changes as it grows, which is no news.

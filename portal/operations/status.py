@@ -46,7 +46,7 @@ class Status:
         return list(self.troubles_by_key.values())
 
 
-def now() -> Status:
+def read_status() -> Status:
     """Find out how the installation stands at this moment."""
     found = {}
     if broker.is_away():
@@ -54,7 +54,7 @@ def now() -> Status:
             "Redis does not answer, so no logs are loaded and no reports are made. `daybook doctor` says more."
         )
     found.update(_find_silent_worker())
-    found.update(troubles.present())
+    found.update(troubles.find_troubles())
     # Unusual traffic is slow to find, so it is taken from the last look of the alerts.
     unusual = Incident.objects.filter(Q(key__startswith="traffic ") | Q(key__startswith="errors "))
     found.update(unusual.values_list("key", "text"))

@@ -27,7 +27,7 @@ LONGEST_WAIT = timedelta(minutes=30)
 Troubles = Iterator[tuple[str, str]]  # the key and the text of each
 
 
-def present() -> dict[str, str]:
+def find_troubles() -> dict[str, str]:
     """Return the text of each present trouble, by its key."""
     found: dict[str, str] = {}
     found.update(missing.find_overdue_logs())
@@ -37,7 +37,7 @@ def present() -> dict[str, str]:
     found.update(_find_held_feeds())
     found.update(_find_second_sites())
     found.update(_find_jumps_in_rejects())
-    found.update(disk())
+    found.update(find_full_disk())
     return found
 
 
@@ -108,7 +108,7 @@ def _count_rejects(logs: QuerySet[Log]) -> dict[str | None, tuple[int, float]]:
     return counts
 
 
-def disk() -> Troubles:
+def find_full_disk() -> Troubles:
     """Yield a trouble if the data folder's disk is nearly full."""
     room = shutil.disk_usage(settings.DATA_FOLDER)
     if room.free < min(LEAST_FREE_SHARE * room.total, ENOUGH_FREE_BYTES):

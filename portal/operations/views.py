@@ -39,7 +39,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         asked = yesterday
     last = min(yesterday, max(asked, EARLIEST_CALENDAR))
     days = [last - timedelta(days=back) for back in reversed(range(CALENDAR_DAYS))]
-    current = status.now()
+    current = status.read_status()
     context = {
         "status": current,
         **_choose_banners(current.troubles_by_key),
@@ -103,10 +103,10 @@ def retry(request: HttpRequest, id: int) -> HttpResponse:
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
     """Give Prometheus the figures of the status. It needs a staff token."""
-    user = tokens.bearer(request.headers.get("Authorization", "").removeprefix("Bearer "))
+    user = tokens.find_bearer(request.headers.get("Authorization", "").removeprefix("Bearer "))
     if not (user and user.sees_all_reports):
         return HttpResponse("Send a staff token.\n", "text/plain", 401, headers={"WWW-Authenticate": "Bearer"})
-    now = status.now()
+    now = status.read_status()
     registry = CollectorRegistry()
     for figure in [status.Figure("troubles", "Things that are wrong", len(now.troubles)), *now.figures]:
         Gauge(f"daybook_{figure.name}", figure.title, registry=registry).set(figure.value)

@@ -14,7 +14,7 @@ _PAGE = re.compile(
 
 
 def add_beacons(lines: list[TrafficLine]) -> list[TrafficLine]:
-    """Return the lines of `traffic.day_of_lines`, with each page followed by the requests that its script makes."""
+    """Return made-up lines, with each page followed by the requests that its script makes."""
     result = []
     for second, server, line in lines:
         result.append((second, server, line))
@@ -23,7 +23,7 @@ def add_beacons(lines: list[TrafficLine]) -> list[TrafficLine]:
     return result
 
 
-def measures(rng: random.Random, slowness: float) -> str:
+def make_timings(rng: random.Random, slowness: float) -> str:
     """Make up the timings of one page view, as a beacon's parameter `ets` holds them."""
     first_byte = rng.lognormvariate(5.6, 0.7) * slowness
     drawn = first_byte + rng.lognormvariate(6.6, 0.7) * slowness
@@ -45,7 +45,7 @@ def _make_beacon_lines(line: str) -> list[str]:
     rng = random.Random(line)
     is_phone = "Mobile" in line
     view_id = rng.getrandbits(70)
-    timings = measures(rng, slowness=2 if is_phone else 1)
+    timings = make_timings(rng, slowness=2 if is_phone else 1)
     targets = [f"/daybook-timing?uid={view_id}&pn={quote(page['section'], safe='')}&ets={timings}"]
     if rng.random() < 0.2:
         targets.append(_make_event_target(rng, page["client"], page["section"], is_phone))

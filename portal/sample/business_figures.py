@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from customers.models import Vhost
 from portal.sample import sample_logs
 from reports.business import storing
-from reports.business.reading import Options
+from reports.business.reading import ReadingOptions
 
 
 def store_until_yesterday() -> None:
@@ -22,4 +22,4 @@ def store_until_yesterday() -> None:
             revenue = size * rng.uniform(0.003, 0.0045)
             sign_ups = size * rng.uniform(0.001, 0.004)
             rows.append(f"{day},{name},{revenue:.2f},{sign_ups:.0f}")
-    storing.take("sample", "\n".join(rows).encode(), Options(), preview=False)
+    storing.store_file("sample", "\n".join(rows).encode(), ReadingOptions(), preview=False)

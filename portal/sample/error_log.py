@@ -20,7 +20,7 @@ _FAILURES = [
 ]
 
 
-def error_for(line: str, zone: tzinfo = UTC) -> str:
+def make_error_entry(line: str, zone: tzinfo = UTC) -> str:
     """Return the error log's entry for a line of `portal.sample.traffic`, or blank if its request went well."""
     failed = _REQUEST.match(line)
     if not failed:

@@ -35,7 +35,7 @@ def write_until_now(folder: Path) -> str:
 def _write_day(folder: Path, day: date, now: datetime) -> None:
     """Write each server's access log and error log of one day, without the lines that lie in the future."""
     seconds_passed = (now - datetime.combine(day, datetime.min.time(), UTC)).total_seconds()
-    lines = traffic.day_of_lines(day, choose_line_count(day), VHOSTS, SERVERS, seed=1)
+    lines = traffic.make_day_of_lines(day, choose_line_count(day), VHOSTS, SERVERS, seed=1)
     lines = beacons.add_beacons(_add_outage(day, lines))
     # Lines are a little out of order. To stop at the first future one makes each file the start of its later self.
     lines = list(takewhile(lambda line: line[0] <= seconds_passed, lines))
@@ -44,7 +44,7 @@ def _write_day(folder: Path, day: date, now: datetime) -> None:
         path = folder / f"web{server + 1}" / f"{day}.log"
         path.parent.mkdir(parents=True, exist_ok=True)
         own_lines = [text for _, writer, text in lines if writer == server]
-        errors = "".join(error_log.error_for(text, zone) for text in own_lines)
+        errors = "".join(error_log.make_error_entry(text, zone) for text in own_lines)
         if errors:
             path.with_name(f"error-{day}.log").write_text(errors)
         path.write_text("".join(_add_response_time(text) for text in own_lines))

@@ -62,7 +62,7 @@ def write_logs(
         day = first + timedelta(days=number)
         day_before = day - timedelta(days=1)
         files: dict[Path, list[str]] = {}
-        for second, server, line in day_of_lines(day, lines, vhosts, servers, seed):
+        for second, server, line in make_day_of_lines(day, lines, vhosts, servers, seed):
             opened = day_before if second < ROTATION else day
             files.setdefault(_name_log(folder, server, opened), []).append(line)
         for path, text in files.items():
@@ -71,7 +71,7 @@ def write_logs(
                 file.writelines(text)
 
 
-def day_of_lines(day: date, lines: int, vhosts: Sequence[str], servers: int, seed: int) -> list[TrafficLine]:
+def make_day_of_lines(day: date, lines: int, vhosts: Sequence[str], servers: int, seed: int) -> list[TrafficLine]:
     """Return one day's lines, in the order in which the servers would have written them."""
     rng = random.Random(f"{seed} {day}")
     regular_readers = max(10, lines // 40)

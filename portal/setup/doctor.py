@@ -73,7 +73,7 @@ def run_checks(mail_to: str = "") -> Iterator[CheckResult]:
 def _open_database() -> Iterator[None]:
     """Start the database as `portal.cli` does for other commands. The doctor must run even when that fails."""
     with ExitStack() as stack:
-        for server in services.embedded_servers(with_broker=False):
+        for server in services.list_embedded_servers(with_broker=False):
             stack.enter_context(running(server))
         stack.callback(connection.close)
         services.require_schema(migrate=settings.EMBEDDED_DATABASE)
@@ -152,8 +152,8 @@ def _check_store() -> str:
             place.remove(key)
         except OSError as error:
             mend = f"Correct {name}, or let this account write, read and delete there."
-            raise CheckFailed(f"{name} can't be used: {runs.describe(error)}\n{mend}") from None
-    for _, text in troubles.disk():  # the first trouble is enough
+            raise CheckFailed(f"{name} can't be used: {runs.describe_error(error)}\n{mend}") from None
+    for _, text in troubles.find_full_disk():  # the first trouble is enough
         raise CheckFailed(f"{text}\nMake room, or set DAYBOOK_KEEP_RAW_DAYS and DAYBOOK_KEEP_DETAIL_DAYS.")
     free_bytes = shutil.disk_usage(settings.DATA_FOLDER).free
     return f"{', '.join(tried)} can be written. Free: {units.size(free_bytes)}."
@@ -182,7 +182,7 @@ def _check_mail(to: str) -> str:
         if to:
             mail.deliver(EmailMessage(f"A test from {settings.FIRM_NAME}", "The portal can send mail.", to=[to]))
             return f"A mail went to {to}."
-        with mail.explained(), get_connection():
+        with mail.explain_failures(), get_connection():
             return "The mail server answers. To send a test, add --mail ADDRESS."
     except (OSError, ValueError) as error:
         mend = "Correct EMAIL_URL, like smtp+tls://user:password@host:587, and DAYBOOK_MAIL_FROM."
@@ -197,7 +197,7 @@ def _check_places() -> str:
         places.network_of(known, counting)
     except OSError as error:
         mend = "Point DAYBOOK_PLACES_MMDB and DAYBOOK_ASN_MMDB at .mmdb files, or unset them and install Daybook again."
-        raise CheckFailed(f"{runs.describe(error)}\n{mend}") from None
+        raise CheckFailed(f"{runs.describe_error(error)}\n{mend}") from None
     return f"{settings.PLACES_MMDB or 'DB-IP City Lite'} can be read."
 
 

@@ -18,7 +18,7 @@ from ingest.collect import sources
 from ingest.ledger import name_routes, runs
 from ingest.models import Log, Source
 from portal import first_logins
-from portal.setup import importing, steps
+from portal.setup import customer_import, steps
 from reports.business import sheets
 from reports.wording.exceptions import BadQuery
 
@@ -42,7 +42,7 @@ class FolderStepForm(forms.Form):
             with sources.files_of(source) as files:
                 count = len(files)
         except OSError as error:
-            raise ValidationError(runs.describe(error)) from None
+            raise ValidationError(runs.describe_error(error)) from None
         except ValueError as error:
             raise ValidationError(str(error)) from None
         if not count:
@@ -121,7 +121,7 @@ def import_customers(request: HttpRequest) -> HttpResponse:
     is_preview = "preview" in request.POST
     try:
         sheets.check_size(name, file.size or 0)
-        counts = importing.take(name, file.read(), preview=is_preview)
+        counts = customer_import.import_customers(name, file.read(), preview=is_preview)
     except BadQuery as error:
         return render(request, template, {"error": error}, status=400)
 

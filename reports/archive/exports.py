@@ -38,13 +38,13 @@ from reports.wording.exceptions import BadQuery
 VERSION = 1
 
 
-def of_vhosts(query: Query, file: IO[bytes], progress: Progress | None) -> None:
+def write_vhosts(query: Query, file: IO[bytes], progress: Progress | None) -> None:
     """Write all the days of the query's vhosts to a zip file."""
     sites = [[Query([grant], date.min, date.max)] for grant in query.grants]
     _write_export(file, sites, tenures=[], facts={}, progress=progress)
 
 
-def of_customer(query: Query, file: IO[bytes], progress: Progress | None) -> None:
+def write_ordered_customer(query: Query, file: IO[bytes], progress: Progress | None) -> None:
     """Write the export of the customer that staff ordered it for."""
     customer = query.grants[0].exported_for
     if customer is None:

@@ -38,7 +38,7 @@ class ReportForm:
         """Return the choices besides sites and days, as `query.parse` takes them and a stored report keeps them."""
         chosen = self.data.getlist("sections")
         by = [name for name in self.data.getlist("by") if name]
-        if not (chosen or by or renderers.format_named(self.format).of_detail):
+        if not (chosen or by or renderers.find_format(self.format).of_detail):
             raise query.BadQuery(_("Tick at least one section."))
         texts = []
         for dimension, operator, value in self._read_filter_rows():

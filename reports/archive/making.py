@@ -25,7 +25,7 @@ from reports.engine import gaps, limits, query
 from reports.engine.query import Query
 from reports.models import StoredReport
 from reports.output import renderers
-from reports.output.renderers import Format
+from reports.output.renderers import OutputFormat
 
 logger = logging.getLogger(__name__)
 LONG_WORK = 15_000_000  # about what five seconds hold, in the units of `is_long`
@@ -35,21 +35,23 @@ LONGER = 15  # a worker may take so many times as long over a report as a reques
 State = StoredReport.State
 
 # Staff order these in the admin. They are no formats that a reader can ask for.
-_ZIP = renderers.Format("", "zip", "application/zip", "", of_detail=True, is_export=True)
+_ZIP = renderers.OutputFormat("", "zip", "application/zip", "", of_detail=True, is_export=True)
 EXPORTS = {
-    "vhost-export": replace(_ZIP, title=gettext_lazy("All of the sites"), writer="reports.archive.exports:of_vhosts"),
+    "vhost-export": replace(
+        _ZIP, title=gettext_lazy("All of the sites"), writer="reports.archive.exports:write_vhosts"
+    ),
     "customer-export": replace(
-        _ZIP, title=gettext_lazy("All of a customer"), writer="reports.archive.exports:of_customer"
+        _ZIP, title=gettext_lazy("All of a customer"), writer="reports.archive.exports:write_ordered_customer"
     ),
 }
 
 
-def format_of(stored: StoredReport) -> renderers.Format:
+def find_format(stored: StoredReport) -> renderers.OutputFormat:
     """Return a stored report's format, which may be one of the exports."""
-    return EXPORTS.get(stored.format) or renderers.format_named(stored.format)
+    return EXPORTS.get(stored.format) or renderers.find_format(stored.format)
 
 
-def is_long(asked: Query, format: Format) -> bool:
+def is_long(asked: Query, format: OutputFormat) -> bool:
     """Guess from the summaries whether a report would take too long for a request.
 
     A unit of work is about one request, counted for one section.
@@ -171,7 +173,7 @@ def predates_mask(stored: StoredReport, vhost: Vhost) -> bool:
 
 def covers(grant: Grant, stored: StoredReport, first: str) -> bool:
     """Say whether a grant allows reading its vhost's part of the report, which begins on the day `first`."""
-    holds_addresses = format_of(stored).streams or predates_mask(stored, grant.vhost)
+    holds_addresses = find_format(stored).streams or predates_mask(stored, grant.vhost)
     if holds_addresses and not grant.raw:
         return False
     return grant.since <= date.fromisoformat(first)
@@ -216,8 +218,8 @@ def _make_and_store(stored: StoredReport, row: QuerySet[StoredReport]) -> None:
     """Make the report, write its file to the store, and then list that file in place of any earlier one."""
     asked = rebuild_query(stored)
     begun = timezone.now()
-    shown = [gap.as_dict() for gap in gaps.of(asked)]
-    format = format_of(stored)
+    shown = [gap.as_dict() for gap in gaps.find_gaps(asked)]
+    format = find_format(stored)
     key = f"reports/{stored.created:%Y/%m}/{uuid.uuid4().hex}.{format.extension}"
     manifest.require_own_store()
     Unlisted.reserve(key)
@@ -239,7 +241,7 @@ def _make_and_store(stored: StoredReport, row: QuerySet[StoredReport]) -> None:
                 Unlisted.add(stored.key)
 
 
-def _produce_with_progress(asked: Query, format: Format, row: QuerySet[StoredReport]) -> IO[bytes]:
+def _produce_with_progress(asked: Query, format: OutputFormat, row: QuerySet[StoredReport]) -> IO[bytes]:
     """Produce the report's file, and keep the percentage in its row current meanwhile."""
     # The report is read in one transaction, whose writes nobody would see. Another thread has another connection.
     with ThreadPoolExecutor(1) as aside:

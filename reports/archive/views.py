@@ -37,7 +37,7 @@ def new_report(request: HttpRequest) -> HttpResponseBase:
     form = ReportForm(reader_of(request), request.POST)
     try:
         asked = form.query()
-        format = renderers.format_named(form.format)
+        format = renderers.find_format(form.format)
         if "keep" not in form.data and not making.is_long(asked, format):
             return file_response(renderers.produce(asked, format), format, format.file_name(asked))
         if not isinstance(form.user, User):
@@ -60,7 +60,7 @@ def archive(request: HttpRequest) -> HttpResponse:
     found = making.readable_by(user).filter(vhosts__icontains=search).select_related("author", "edition__schedule")
     page = Paginator(found, PAGE_ROWS).get_page(request.GET.get("page"))
     reports = [
-        (stored, list(stored.vhosts), making.format_of(stored), filters.parse(stored.options.get("filters", [])))
+        (stored, list(stored.vhosts), making.find_format(stored), filters.parse(stored.options.get("filters", [])))
         for stored in page
         if making.may_read(user, stored)
     ]
@@ -75,7 +75,7 @@ def download(request: HttpRequest, id: UUID) -> HttpResponseBase:
     stored = _find_readable(request, id)
     if not stored.key:  # it has not been made yet
         raise Http404
-    return file_response(data_store().open(stored.key), making.format_of(stored), stored.file_name)
+    return file_response(data_store().open(stored.key), making.find_format(stored), stored.file_name)
 
 
 @require_POST

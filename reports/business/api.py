@@ -66,8 +66,8 @@ def post_figures(request: Any, asked: Query[Sending]) -> dict[str, Any]:
     _require_staff(request)
     _check_parameters(request, Sending)
     name, data = _read_body(request)
-    options = reading.Options.of(asked.model_dump())
-    return asdict(storing.take(name, data, options, preview=asked.preview))
+    options = reading.ReadingOptions.parse(asked.model_dump())
+    return asdict(storing.store_file(name, data, options, preview=asked.preview))
 
 
 @router.delete("/figures", url_name="figures", summary="Remove figures", response=_ANSWERS)
@@ -84,7 +84,7 @@ def get_usage(request: Any, month: str = "", search: str = "", format: str = "js
     _require_staff(request)
     first = usage.parse_month(month)
     format = billing.format_named(format)
-    found = usage.of(first, usage.accounts_in(first, search))
+    found = usage.count_usage(first, usage.list_accounts(first, search))
     if format == "json":
         return found.as_dict()
     return billing.make_response(found, format)

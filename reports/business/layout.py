@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from reports.business import days
-from reports.business.sheets import FORMULA, HEAD_ROWS, BadFile, Cell, Row, Sheet, Unsaid, quoted
+from reports.business.sheets import FORMULA, HEAD_ROWS, BadFile, Cell, Sheet, SheetRow, Unsaid, quoted
 
 LONGEST_NAME = 80
 # The names that give a column each role, the most telling first.
@@ -42,13 +42,13 @@ def normalise_name(cell: Cell) -> str:
     return " ".join(text.split())
 
 
-def is_header(row: Row) -> bool:
+def is_header(row: SheetRow) -> bool:
     """Say whether a row holds column names. A line such as “Date, 2026-03-05” above the table does not."""
     filled = [cell for cell in row.cells if cell != ""]
     return len(filled) > 1 and "day" in _find_roles(row) and not any(map(days.looks_like_day, filled))
 
 
-def _find_roles(row: Row) -> dict[str, int]:
+def _find_roles(row: SheetRow) -> dict[str, int]:
     """Find the column of each role in _HEADINGS. Of two columns that could have one, the more telling name wins."""
     # A name may end in a colon, or in a remark in brackets.
     names = [re.sub(r" ?[(\[].*[)\]]$|:$", "", normalise_name(cell)) for cell in row.cells]
@@ -68,8 +68,8 @@ def _find_roles(row: Row) -> dict[str, int]:
 class FigureTable:
     """The column names on a sheet and the rows below them. Reading its entries also notes what is left out."""
 
-    header: Row
-    body: list[Row]
+    header: SheetRow
+    body: list[SheetRow]
     is_text: bool  # it is no workbook, so even its empty cells are written
     left_out: list[str] = field(default_factory=list)  # in words
     unread: dict[str, str] = field(default_factory=dict)  # the texts of all that is left out, with their places
@@ -101,13 +101,13 @@ class FigureTable:
                     value = ""
                 yield Entry(place, cells[roles["day"]], own_vhost, name, value)
 
-    def _pick_data_rows(self, roles: dict[str, int], names: list[str]) -> Iterator[Row]:
+    def _pick_data_rows(self, roles: dict[str, int], names: list[str]) -> Iterator[SheetRow]:
         """Yield the rows that hold figures, padded to the header's width. Raise BadFile for one that looks broken."""
         for place, written in self.body:
             cells = written + [""] * (len(names) - len(written))
             if FORMULA in cells and not _is_total(cells, roles):
                 raise BadFile(place, "a formula has no result yet. Open the file in a spreadsheet, and save it again.")
-            if is_header(Row(place, cells)) and list(map(normalise_name, cells)) != names:
+            if is_header(SheetRow(place, cells)) and list(map(normalise_name, cells)) != names:
                 problem = "another table begins here, with other columns. Give it a file or sheet of its own."
                 raise BadFile(place, problem)
             what = _describe_other_row(cells, roles)
@@ -122,10 +122,10 @@ class FigureTable:
                     raise BadFile(place, f"{quoted(cell)} stands in a column without a name. {remedy}")
             if self.is_text and any(names[len(written) :]):
                 raise BadFile(place, "it has fewer cells than there are columns. Is the file cut short? Save it again.")
-            yield Row(place, cells)
+            yield SheetRow(place, cells)
 
     def _pick_figure_columns(
-        self, roles: dict[str, int], names: list[str], rows: list[Row], ignored: set[str]
+        self, roles: dict[str, int], names: list[str], rows: list[SheetRow], ignored: set[str]
     ) -> list[int]:
         """List the columns that hold values, and note the others as left out."""
         others = [column for column, name in enumerate(names) if name and column not in roles.values()]
@@ -148,7 +148,7 @@ class FigureTable:
                 self._check_one_currency(column, roles, rows)
         return used
 
-    def _keep_numeric(self, columns: list[int], rows: list[Row]) -> list[int]:
+    def _keep_numeric(self, columns: list[int], rows: list[SheetRow]) -> list[int]:
         """Keep the columns that hold a number. Without any, keep the empty ones: such a file only removes figures."""
         if self.takes_all:
             return columns
@@ -157,7 +157,7 @@ class FigureTable:
             return numeric
         return [column for column in columns if all(row.cells[column] == "" for row in rows)]
 
-    def _check_one_currency(self, column: int, roles: dict[str, int], rows: list[Row]) -> None:
+    def _check_one_currency(self, column: int, roles: dict[str, int], rows: list[SheetRow]) -> None:
         """Raise BadFile if a column of currencies gives one vhost several."""
         pairs = {(_get_vhost_cell(row.cells, roles), row.cells[column]) for row in rows if row.cells[column]}
         vhosts = {vhost for vhost, _currency in pairs}
@@ -181,7 +181,7 @@ def find_table(sheet: Sheet) -> FigureTable | None:
     )
 
 
-def _looks_like_data(row: Row) -> bool:
+def _looks_like_data(row: SheetRow) -> bool:
     """Say whether a row holds a day and something else."""
     filled = set(row.cells) - {""}
     return len(filled) > 1 and any(map(days.looks_like_day, row.cells))

@@ -20,7 +20,7 @@ CHOICES = {"dates": tuple(days.ORDERS), "decimal": tuple(amounts.MARKS), "encodi
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadingOptions:
     """The uploader's choices for what a file leaves unclear. Any of them may be blank."""
 
     vhost: str = ""  # of the rows that name none
@@ -31,7 +31,7 @@ class Options:
     ignore: str = ""  # columns, separated by commas
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Options":
+    def parse(cls, given: Mapping[str, Any]) -> "ReadingOptions":
         """Read the options from a command's, a form's or the API's parameters. Raise BadQuery for a wrong one."""
         texts = {each.name: (given.get(each.name) or "").strip() for each in fields(cls)}
         for name, choices in CHOICES.items():
@@ -61,7 +61,7 @@ class FileReading:
     hosts_left_out: dict[str, str]  # texts in those rows and columns that may be host names, with their places
 
 
-def read(name: str, data: bytes, options: Options) -> FileReading:
+def read(name: str, data: bytes, options: ReadingOptions) -> FileReading:
     """Read the daily figures in a file. Raise BadFile, naming the place, for anything that would need a guess."""
     tables: list[tuple[Sheet, FigureTable]] = []
     left_out = []
@@ -93,7 +93,7 @@ def read(name: str, data: bytes, options: Options) -> FileReading:
     return FileReading(values, {"file": first_sheet.form, **how}, left_out, hosts_left_out)
 
 
-def _read_chosen_sheets(name: str, data: bytes, options: Options) -> list[Sheet]:
+def _read_chosen_sheets(name: str, data: bytes, options: ReadingOptions) -> list[Sheet]:
     """Read all sheets of a file or, of a workbook, only the one that the options name."""
     found = sheets.read(name, data, options.encoding, layout.is_header)
     is_workbook = bool(found) and found[0].name != ""
@@ -106,7 +106,7 @@ def _read_chosen_sheets(name: str, data: bytes, options: Options) -> list[Sheet]
     return chosen
 
 
-def _read_values(entries: list[Entry], options: Options) -> tuple[list[Given], dict[str, str]]:
+def _read_values(entries: list[Entry], options: ReadingOptions) -> tuple[list[Given], dict[str, str]]:
     """Read the entries' days, numbers and vhosts. Also return examples of how the days and numbers were read."""
     places: dict[sheets.Cell, str] = {}
     for entry in entries:

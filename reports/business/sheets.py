@@ -38,7 +38,7 @@ class Unsaid(str):
     """A cell that is absent, such as a key that a JSON row lacks. Unlike an empty cell, it removes no figure."""
 
 
-class Row(NamedTuple):
+class SheetRow(NamedTuple):
     place: str  # file and line, for messages
     cells: list[Cell]
 
@@ -48,7 +48,7 @@ class Sheet:
     """One sheet of a workbook, or all of a CSV or JSON file."""
 
     name: str  # blank unless it is a workbook's
-    rows: list[Row]  # without the empty ones
+    rows: list[SheetRow]  # without the empty ones
     form: str  # how it was read, in words
     epoch: date = date(1899, 12, 30)  # from which its days are numbered
 
@@ -64,7 +64,7 @@ def check_size(name: str, size: int) -> None:
         raise BadFile(name, f"it is larger than {MOST_BYTES // 10**6} MB. Split it, by month for example.")
 
 
-def read(name: str, data: bytes, encoding: str, is_header: Callable[[Row], bool]) -> list[Sheet]:
+def read(name: str, data: bytes, encoding: str, is_header: Callable[[SheetRow], bool]) -> list[Sheet]:
     """Read a file's sheets. Its content tells the format, whatever its name.
 
     `is_header` recognises a row of column names, by which a CSV file's separator is found.
@@ -91,7 +91,7 @@ def read(name: str, data: bytes, encoding: str, is_header: Callable[[Row], bool]
     return [Sheet("", rows, form)]
 
 
-def _find_separator(name: str, text: str, is_header: Callable[[Row], bool]) -> str:
+def _find_separator(name: str, text: str, is_header: Callable[[SheetRow], bool]) -> str:
     """Return the separator with which a row of column names appears, or a blank if there is none.
 
     A title may look like column names too, but it stands higher. So the separator with the lowest such row wins.
@@ -107,14 +107,14 @@ def _find_separator(name: str, text: str, is_header: Callable[[Row], bool]) -> s
     return best
 
 
-def _read_csv_rows(name: str, text: str, separator: str, *, strict: bool) -> Iterator[Row]:
+def _read_csv_rows(name: str, text: str, separator: str, *, strict: bool) -> Iterator[SheetRow]:
     """Yield a CSV text's rows. Where its quotes don't pair up, raise BadFile if `strict`, and else stop."""
     lines = (line.rstrip(" \r\n") + "\n" for line in io.StringIO(text, newline=""))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     number = 1  # of the line on which the next row begins. A quoted cell may span several
     try:
         for cells in reader:
-            yield Row(f"{name}, line {number}", list(map(_clean_cell, cells)))
+            yield SheetRow(f"{name}, line {number}", list(map(_clean_cell, cells)))
             number = reader.line_num + 1
     except csv.Error as error:
         if strict:
@@ -137,10 +137,10 @@ def _read_json(name: str, text: str) -> Sheet:
     keys = list({key: None for record in records for key in record})
     # A key that a row lacks says nothing of that figure, whereas null removes it.
     rows = (
-        Row(f"{name}, row {number}", [_clean_cell(record[key]) if key in record else Unsaid() for key in keys])
+        SheetRow(f"{name}, row {number}", [_clean_cell(record[key]) if key in record else Unsaid() for key in keys])
         for number, record in enumerate(records, 1)
     )
-    return Sheet("", [Row(name, list(map(_clean_cell, keys))), *_collect_rows(rows, MOST_CELLS)], "JSON")
+    return Sheet("", [SheetRow(name, list(map(_clean_cell, keys))), *_collect_rows(rows, MOST_CELLS)], "JSON")
 
 
 def _read_workbook(name: str, data: bytes) -> list[Sheet]:
@@ -173,7 +173,7 @@ def _read_sheets(name: str, data: bytes, *, results: bool) -> list[Sheet]:
             continue
         sheet.reset_dimensions()  # some programs state them wrongly
         rows = (
-            Row(
+            SheetRow(
                 f"{name}, sheet {quoted(sheet.title)}, row {number}",
                 [_convert_workbook_cell(cell, results) for cell in cells],
             )
@@ -220,7 +220,7 @@ def _clean_cell(value: object) -> Cell:
     return " ".join(text.replace("\0", "").replace("\ufeff", "").replace("\u200b", "").split())
 
 
-def _collect_rows(rows: Iterator[Row], room: int, empty_too: bool = False) -> list[Row]:
+def _collect_rows(rows: Iterator[SheetRow], room: int, empty_too: bool = False) -> list[SheetRow]:
     """Collect the rows that aren't empty. Raise BadFile once more than `room` cells have been read."""
     kept = []
     for row in rows:

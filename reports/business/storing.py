@@ -18,7 +18,7 @@ from ingest import locks
 from reports.business import reading
 from reports.business.amounts import write_plainly
 from reports.business.layout import normalise_name
-from reports.business.reading import FileReading, Options
+from reports.business.reading import FileReading, ReadingOptions
 from reports.business.sheets import BadFile, quoted
 from reports.engine.query import parse_day
 from reports.models import BusinessFigure
@@ -59,7 +59,7 @@ class Outcome:
         return ", ".join(f"{count:,} {fate}" for fate, count in self.counts.items())
 
 
-def take(name: str, data: bytes, options: Options, *, preview: bool) -> Outcome:
+def store_file(name: str, data: bytes, options: ReadingOptions, *, preview: bool) -> Outcome:
     """Store all of a file's figures, or raise BadFile and store none. A preview only says what would change.
 
     Each value replaces the stored one of its figure, vhost and day. An empty cell removes that.
@@ -86,7 +86,7 @@ def _split_into_arrays(keys: Collection[Key]) -> list[list[Any]]:
     return [[key.vhost for key in keys], [str(key.day) for key in keys], [key.figure for key in keys]]
 
 
-def _compare_with_stored(found: FileReading, options: Options, *, stored: bool) -> tuple[Outcome, Values]:
+def _compare_with_stored(found: FileReading, options: ReadingOptions, *, stored: bool) -> tuple[Outcome, Values]:
     """Return what a file does to the stored figures, and those of its values that differ from them."""
     vhosts = _resolve_vhosts(found, options.vhost)
     given = _add_up_by_vhost(found, vhosts)

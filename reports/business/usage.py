@@ -73,13 +73,13 @@ def parse_month(text: str) -> date:
     return date(int(found[1]), int(found[2]), 1)
 
 
-def accounts_in(first: date, search: str = "") -> list[Account]:
+def list_accounts(first: date, search: str = "") -> list[Account]:
     """List the accounts of the month that begins on `first`, if their names contain `search`."""
     search = search.strip().lower()
     return [account for account in accounts.list_accounts(first, month_end(first)) if search in account.name.lower()]
 
 
-def of(first: date, billed: list[Account]) -> Usage:
+def count_usage(first: date, billed: list[Account]) -> Usage:
     """Count these accounts' usage in the month that begins on `first`."""
     last = month_end(first)
     now = timezone.now()
@@ -115,7 +115,7 @@ def _describe_shortfalls(billed: list[Account], first: date, last: date) -> list
     if not vhosts:
         return []
     grants = [Grant(vhost, date.min) for vhost in vhosts]
-    return shortfalls.of(Query(grants, first, last)).notes()
+    return shortfalls.find_shortfalls(Query(grants, first, last)).notes()
 
 
 def _count_lacking_days(account: Account, lacking: dict[tuple[str, int], set[date]]) -> dict[str, int]:

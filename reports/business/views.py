@@ -18,7 +18,7 @@ from customers.access import UnknownVhost
 from customers.guards import for_staff
 from customers.models import User
 from reports.business import billing, days, reading, sheets, storing, usage
-from reports.business.reading import Options
+from reports.business.reading import ReadingOptions
 from reports.models import BusinessFigure, Upload
 from reports.wording import units
 from reports.wording.exceptions import BadQuery
@@ -63,9 +63,9 @@ def preview(request: HttpRequest, id: UUID) -> HttpResponse:
     upload = get_object_or_404(Upload, pk=id, author=request.user)
     context: dict[str, Any] = {"upload": upload, "orders": days.ORDERS, "choices": reading.CHOICES}
     try:
-        options = Options.of(request.GET)
+        options = ReadingOptions.parse(request.GET)
         context["options"] = options
-        outcome = storing.take(upload.name, bytes(upload.data), options, preview=request.method != "POST")
+        outcome = storing.store_file(upload.name, bytes(upload.data), options, preview=request.method != "POST")
     except BadQuery as error:
         return _render_page(request, "preview", context | {"error": error})
     if not outcome.stored:
@@ -102,11 +102,11 @@ def monthly_usage(request: HttpRequest) -> HttpResponseBase:
         format = billing.format_named(request.GET["format"]) if "format" in request.GET else ""
     except BadQuery as error:
         return _render_page(request, "usage", {"error": error})
-    accounts = usage.accounts_in(first, search)
+    accounts = usage.list_accounts(first, search)
     if format:
-        return billing.make_response(usage.of(first, accounts), format)
+        return billing.make_response(usage.count_usage(first, accounts), format)
     page = Paginator(accounts, PAGE_ROWS).get_page(request.GET.get("page"))
-    found = usage.of(first, list(page))
+    found = usage.count_usage(first, list(page))
     next_month = month_start(first, 1)
     context = {
         "month": first,

@@ -77,8 +77,8 @@ def _describe_period(selection: "Selection", asked: Query) -> dict[str, Any]:
 def _link_to_neighbours(selection: "Selection", asked: Query) -> dict[str, str]:
     """Return the links of the two arrows. None leads beyond both today and the last day that has data."""
     by_months = selection.preset in ("month", "12m")
-    earlier = periods.stepped(asked.first, asked.last, -1, by_months=by_months)
-    later = periods.stepped(asked.first, asked.last, 1, by_months=by_months)
+    earlier = periods.step_range(asked.first, asked.last, -1, by_months=by_months)
+    later = periods.step_range(asked.first, asked.last, 1, by_months=by_months)
     horizon = selection.today
     if selection.data:
         horizon = max(horizon, selection.data[1])

@@ -128,7 +128,7 @@ def _draw_chart(selection: Selection, asked: Query, figure: str, column: str, tr
     name = figure
     if column == RATIO:
         name = _("%(figure)s per 1,000 pages") % {"figure": figure}
-    chart = series.laid_out(step.title % {"measure": capfirst(name)}, points, column)
+    chart = series.lay_out_chart(step.title % {"measure": capfirst(name)}, points, column)
     if [point.key for point in points] != [point.key for point in traffic.points]:
         return chart
-    return series.with_beside(chart, traffic)
+    return series.add_second_chart(chart, traffic)

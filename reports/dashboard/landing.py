@@ -12,12 +12,12 @@ from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from customers.access import Grant, grants_of
+from customers.access import Grant, list_grants
 from customers.guards import reader_of
 from ingest.models import DailySummary
 from reports import links
 from reports.dashboard.figures import Change, describe_change
-from reports.engine.query import granted_days
+from reports.engine.query import match_granted_days
 from reports.wording import periods
 
 DAYS = 30
@@ -38,8 +38,8 @@ class Site:
 def all_sites(request: HttpRequest) -> HttpResponse:
     """Render a page of tiles, one for each of the reader's sites that match the search."""
     search = links.read_site_search(request.GET, "q")
-    grants = grants_of(reader_of(request), containing=search)
-    summaries = DailySummary.objects.filter(granted_days(grants))
+    grants = list_grants(reader_of(request), containing=search)
+    summaries = DailySummary.objects.filter(match_granted_days(grants))
     last = _choose_last_day(summaries)
     first = last - timedelta(DAYS - 1)
 
@@ -71,7 +71,7 @@ def _choose_last_day(summaries: QuerySet[DailySummary]) -> date:
 def _read_daily_visits(grants: list[Grant], first: date, last: date) -> dict[int, dict[date, int]]:
     """Return each vhost's visits by day."""
     visits: dict[int, dict[date, int]] = defaultdict(dict)
-    days = DailySummary.objects.filter(granted_days(grants), day__range=(first, last))
+    days = DailySummary.objects.filter(match_granted_days(grants), day__range=(first, last))
     for vhost, day, count in days.values_list("vhost", "day", "visits"):
         visits[vhost][day] = count
     return visits

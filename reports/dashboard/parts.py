@@ -85,19 +85,19 @@ def _draw_tab(selection: Selection, tab: Tab, answer: Report, section: Section) 
     match tab.look:
         case "map":
             cities = answer.sections["cities"].rows if "cities" in answer.sections else []
-            return {"world": world.world(section.rows, cities, tab.measure, link_to_value)}
+            return {"world": world.make_world_map(section.rows, cities, tab.measure, link_to_value)}
         case "heat":
-            week = heat.heat(section.rows, tab.measure)
+            week = heat.make_heat_map(section.rows, tab.measure)
             for _day, cells in week:
                 for cell in cells:
                     if cell.shade:
                         cell.link = selection.link_with(f"weekday={cell.weekday}", f"hour={cell.hour}")
             return {"heat": week}
         case "chart":
-            points = series.points_of(section, answer.query, tab.measure)
+            points = series.make_points(section, answer.query, tab.measure)
             for point in points:
                 point.link = link_to_value(section.kind.parts[0], point.key)
-            return {"chart": series.laid_out(str(tab.title), points, tab.measure, columns=True)}
+            return {"chart": series.lay_out_chart(str(tab.title), points, tab.measure, columns=True)}
         case "table":
             shown = _choose_table_rows(section)
             return {"table": rows.make_linked_table(selection, section, section.kind.columns, shown)}
@@ -141,13 +141,13 @@ def _choose_table_rows(section: Section) -> list[report.Row]:
 @selecting
 def values(request: HttpRequest, selection: Selection) -> HttpResponse:
     """Render suggestions for a filter's value: the dimension's fixed choices, or else its most frequent values."""
-    dimension = filters.dimension_named(request.GET.get("of", ""))
+    dimension = filters.find_dimension(request.GET.get("of", ""))
     keys = list(dimension.choices) or _find_frequent_values(selection, dimension.name)
     choices = []
     for key in keys:
         if key != OTHER:
             literal = key.replace("*", r"\*")  # in a filter, a bare * stands for any text
-            choices.append((literal, labels.of_key(key, dimension.name)))
+            choices.append((literal, labels.label_key(key, dimension.name)))
     return render(request, "dashboard/values.html", {"choices": choices})
 
 

@@ -17,7 +17,7 @@ def make_linked_table(
     selection: Selection, section: Section, columns: Sequence[str] = (), rows: list[Row] | None = None
 ) -> tables.Table:
     """Lay out a section as a table whose lines link to the dashboard, filtered by that line."""
-    table = tables.table(section, columns, rows)
+    table = tables.make_table(section, columns, rows)
     for line in table.lines:
         line.link = _link_to_row(selection, section, line.row)
     return table

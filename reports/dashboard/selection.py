@@ -27,7 +27,7 @@ from reports.engine.query import BadQuery, Query
 from reports.engine.sections import SECTIONS
 from reports.engine.sections.kind import Kind
 from reports.links import NO_PERIOD, PageState
-from reports.wording.periods import PRESETS, Range, month_end, month_start, stepped
+from reports.wording.periods import PRESETS, Range, month_end, month_start, step_range
 
 T = TypeVar("T", Kind, Dimension)
 _NEW_FILTER = ("dimension", "operator", "value")  # the fields of the form that adds one
@@ -50,7 +50,9 @@ class Selection:
         if not names:
             names = list(visible_vhosts(user).values_list("name", flat=True)[:1])
         grants = guard(user, names)
-        days = DailySummary.objects.filter(query.granted_days(grants)).aggregate(first=Min("day"), last=Max("day"))
+        days = DailySummary.objects.filter(query.match_granted_days(grants)).aggregate(
+            first=Min("day"), last=Max("day")
+        )
         data = (days["first"], days["last"]) if days["first"] else None
         today = max((grant.vhost.today() for grant in grants), default=timezone.localdate())
         return cls(grants, parameters, today, data)
@@ -146,7 +148,7 @@ class Selection:
             return asked.year_before()
         if asked.first != month_start(asked.first) or asked.last != month_end(asked.last):
             return asked.period_before()
-        months = stepped(asked.first, asked.last, -1)
+        months = step_range(asked.first, asked.last, -1)
         if not months:
             return None
         return replace(asked, first=months[0], last=months[1])

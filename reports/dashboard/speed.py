@@ -93,7 +93,7 @@ def _describe_measure(request: HttpRequest, selection: Selection, overview: Repo
         "measure": measure,
         "plotted": plotted,
         "vitals": [_describe_vital(row, all_before) for row in overview.sections["web_vitals"].rows],
-        "chart": series.laid_out(f"{measure}, {plotted}", points, units.written_as(plotted, measure)),
+        "chart": series.lay_out_chart(f"{measure}, {plotted}", points, units.written_as(plotted, measure)),
         "chart_note": detail.sections[step].note,
         "percentiles": [(name, state.link(percentile=name), name == plotted) for name in _PLOTTED],
         "steps": _offer_steps(selection, asked, step),
@@ -192,7 +192,7 @@ def _compare_row(row: Row, before: Report | None, column: str) -> Change:
 
 def _make_compared_table(section: Section, before: Report | None, column: str) -> tables.Table:
     """Lay out a section as a table in which one column shows its changes."""
-    table = tables.table(section)
+    table = tables.make_table(section)
     for line in table.lines:
         line.cells[table.columns.index(column)].change = _compare_row(line.row, before, column)
     return table
@@ -258,4 +258,4 @@ def _draw_distribution(detail: Report, measure: str) -> Chart:
         end = write(high) if math.isfinite(high) else "…"
         points.append(Point(key, f"{write(low)}+", f"{write(low)} – {end}", shares.get(key, 0)))
         low = high
-    return series.laid_out(_("Distribution of %(measure)s") % {"measure": measure}, points, "share", columns=True)
+    return series.lay_out_chart(_("Distribution of %(measure)s") % {"measure": measure}, points, "share", columns=True)

@@ -71,7 +71,7 @@ def draw_chart(selection: Selection, report: Report, earlier: Report | None, mea
     if step is not HOUR:
         for point in points:
             point.notes = [note.text for note in notes if note.day.isoformat().startswith(point.key)]
-    return series.laid_out(step.title % {"measure": units.COLUMNS[measure].title}, points, measure)
+    return series.lay_out_chart(step.title % {"measure": units.COLUMNS[measure].title}, points, measure)
 
 
 def attach_earlier(points: list[Point], earlier_points: list[Point]) -> None:
@@ -100,7 +100,7 @@ def _read_points(selection: Selection, report: Report, measure: str, step: Step)
 def _read_hours(selection: Selection, report: Report, measure: str) -> list[Point]:
     """Return the points of one day. An hour that has not begun for any of the sites has no value."""
     day = report.query.first
-    points = series.points_of(report.sections[HOUR.section], report.query, measure)
+    points = series.make_points(report.sections[HOUR.section], report.query, measure)
     zones = {grant.vhost.zone for grant in selection.grants}
     latest_hour = max(f"{datetime.now(ZoneInfo(zone)):%F %H}" for zone in zones)
     for point in points:
@@ -133,7 +133,7 @@ def _make_points(selection: Selection, asked: Query, values: dict, lacking: int 
             link=link_to_days((max(start, first), min(end, last))),
             unfinished=end >= selection.today,
         )
-        days = periods.stepped(start, end, 1)
+        days = periods.step_range(start, end, 1)
 
 
 def _find_step_around(day: date, step: Step) -> periods.Range:

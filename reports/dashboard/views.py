@@ -122,7 +122,7 @@ def full_list(request: HttpRequest, selection: Selection, name: str) -> HttpResp
     state = selection.state
     context = {
         "bar": describe_bar(selection, asked),
-        "notes": shortfalls.of(asked).notes(),
+        "notes": shortfalls.find_shortfalls(asked).notes(),
         "explanation": cards.TABS[name].explanation if name in cards.TABS else "",
         "section": section,
         "table": table,

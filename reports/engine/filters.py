@@ -62,7 +62,7 @@ class Filter:
         verb = OPERATORS[self.operator.replace("==", "=")]
         if "~" in self.operator:
             return f"{title} {verb} {self.value}"
-        return f"{title} {verb} {labels.of_key(self.value, self.dimension)}"
+        return f"{title} {verb} {labels.label_key(self.value, self.dimension)}"
 
     def pattern(self) -> str:
         """Make the regular expression for the keys that the value stands for. The caller negates it for != and !~."""
@@ -109,7 +109,7 @@ def _join_in_both_spellings(parts: list[str]) -> str:
     return "|".join(sorted({as_written, decoded}))
 
 
-def conditions(filters: Iterable[Filter]) -> tuple[Condition, ...]:
+def make_conditions(filters: Iterable[Filter]) -> tuple[Condition, ...]:
     """Turn filters into the summariser's conditions.
 
     All filters must hold, except that several "is" filters on one dimension are alternatives.
@@ -139,7 +139,7 @@ def parse(texts: Iterable[str]) -> tuple[Filter, ...]:
     return tuple(dict.fromkeys(map(_parse_one, texts)))
 
 
-def dimension_named(name: str) -> Dimension:
+def find_dimension(name: str) -> Dimension:
     """Find a dimension by its own name or by its section's, or raise BadQuery."""
     wanted = name.strip().lower().replace("-", "_")
     if ONE_LABEL.fullmatch(wanted):
@@ -165,7 +165,7 @@ def _parse_one(text: str) -> Filter:
         message = _("The filter “%(text)s” needs a dimension, one of =, !=, ~ and !~, and a value, like status=404.")
         raise BadQuery(message % {"text": text})
     name, operator, value = parts
-    dimension = dimension_named(name)
+    dimension = find_dimension(name)
     if operator == "==":
         return Filter(dimension.name, operator, value)
     if not dimension.exact_case and value.strip():
@@ -223,7 +223,7 @@ def _convert_to_key(dimension: Dimension, value: str) -> str:
 
 def _pick_choice(dimension: Dimension, value: str, spellings: dict[str, str]) -> str:
     """Find the key that a value names, in a dimension with a fixed set of keys."""
-    spellings = spellings | {labels.of_key(key, dimension.name).lower(): key for key in dimension.choices}
+    spellings = spellings | {labels.label_key(key, dimension.name).lower(): key for key in dimension.choices}
     if value.lower() in spellings:
         value = spellings[value.lower()]
     elif dimension.name == "hour":

@@ -19,7 +19,7 @@ from reports.engine.query import Query
 RUNS_NAMED = 5
 
 
-class Gap(NamedTuple):
+class MissingDay(NamedTuple):
     """One day of a report that lacks logs."""
 
     server: str  # blank if its logs name none. A source's name is for staff alone.
@@ -36,7 +36,7 @@ class Gap(NamedTuple):
         return fields
 
 
-def of(query: Query) -> list[Gap]:
+def find_gaps(query: Query) -> list[MissingDay]:
     """Return a report's gaps, by each vhost's own days."""
     notes: dict[tuple[str, str, date], set[str]] = defaultdict(set)
     for stored, day in _days_lacking(query):
@@ -48,7 +48,7 @@ def of(query: Query) -> list[Gap]:
             vhost = stored.vhost.name
         notes[server, vhost, day].add(stored.note)
     # A day counts as accepted only if all that it lacks is: a blank note sorts first.
-    return [Gap(server, day, min(notes[server, vhost, day]), vhost) for server, vhost, day in sorted(notes)]
+    return [MissingDay(server, day, min(notes[server, vhost, day]), vhost) for server, vhost, day in sorted(notes)]
 
 
 def are_awaited(query: Query) -> bool:
@@ -91,7 +91,7 @@ def _gaps_concerning(vhosts: Iterable[Vhost], first: date, last: date) -> Iterat
             yield gap, {by_id[vhost_of[route]] for route in gap.route_ids if route in vhost_of}
 
 
-def in_words(gaps: list[Gap]) -> list[str]:
+def describe_gaps(gaps: list[MissingDay]) -> list[str]:
     """Return a sentence for each server, vhost and note among a report's gaps."""
     sentences = []
     for (server, vhost, note), own in groupby(gaps, key=lambda gap: (gap.server, gap.vhost, gap.note)):

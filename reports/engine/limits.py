@@ -72,7 +72,7 @@ _current: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
 
 @contextmanager
 def within(allowance: Allowance) -> Iterator[None]:
-    """Make `check` and `heavy` charge this allowance inside the block."""
+    """Make `check` and `wait_for_turn` charge this allowance inside the block."""
     token = _current.set(allowance)
     try:
         yield
@@ -80,7 +80,7 @@ def within(allowance: Allowance) -> Iterator[None]:
         _current.reset(token)
 
 
-def heavy() -> None:
+def wait_for_turn() -> None:
     """Wait for the reader's turn, or raise Busy. Call this before work that may take long."""
     allowance = _current.get()
     if allowance:

@@ -102,10 +102,10 @@ class Query:
 
     def vhost_days(self) -> Q:
         """Make the condition that keeps a table with `vhost` and `day` to what this query covers."""
-        return granted_days(self.grants) & Q(day__range=(self.first, self.last))
+        return match_granted_days(self.grants) & Q(day__range=(self.first, self.last))
 
 
-def granted_days(grants: list[Grant]) -> Q:
+def match_granted_days(grants: list[Grant]) -> Q:
     """Make the condition that keeps a table with `vhost` and `day` to what the guard granted."""
     allowed = Q(vhost__in=[grant.vhost.pk for grant in grants if grant.since == date.min])
     for grant in grants:
@@ -166,7 +166,7 @@ def parse_day(text: str, what: str) -> date:
 
 def parse_sections(lists: Iterable[str]) -> tuple[str, ...]:
     """Read comma-separated lists of sections. "all" stands for every section."""
-    names = names_in(lists)
+    names = split_names(lists)
     for name in names:
         if name not in (*SECTIONS, "all"):
             message = _("There is no section “%(name)s”. Choose from: all, %(choices)s.")
@@ -178,7 +178,7 @@ def parse_sections(lists: Iterable[str]) -> tuple[str, ...]:
 
 def parse_breakdown(lists: Iterable[str]) -> tuple[str, ...]:
     """Read the one or two dimensions to break a report down by, and return their own names."""
-    dimensions = [filtering.dimension_named(name) for name in names_in(lists)]
+    dimensions = [filtering.find_dimension(name) for name in split_names(lists)]
     names = tuple(dict.fromkeys(dimension.name for dimension in dimensions))
     if len(names) > 2:
         raise BadQuery(_("A breakdown is by one or two dimensions. Filter on the others."))
@@ -202,7 +202,7 @@ def parse_count(text: str, what: str, least: int = 1) -> int:
     return int(text)
 
 
-def names_in(lists: Iterable[str]) -> list[str]:
+def split_names(lists: Iterable[str]) -> list[str]:
     """Split comma-separated lists into names in small letters: ["a, B", "c"] gives ["a", "b", "c"]."""
     names = []
     for text in lists:

@@ -156,7 +156,7 @@ def _choose_source(
         tuple(listings),
         MEASURES if wants_totals else tuple(_list_measures(query)),
         wants_totals,
-        filters.conditions(all_filters),
+        filters.make_conditions(all_filters),
         by_unit=frozenset(kind.listing.name for kind in kinds if kind.listing and kind.by_day),
     )
     return FromDetail(query.vhost_days(), wanted, progress)
@@ -201,7 +201,7 @@ def _add_totals(report: Report, source: SectionData) -> None:
 
 def _find_shortfalls(report: Report, stored: SectionData) -> Shortfalls:
     """Find what the query's days lack, and add what only the counted report can tell."""
-    found = shortfalls.of(report.query)
+    found = shortfalls.find_shortfalls(report.query)
     found.excluded_requests = int(stored.rows(EXCLUDED)["requests"].sum())
     found.rejected_measures = report.logged.get(beacons_and_events.REJECTED, 0)
     found.cut_sections = [section.title for section in report.sections.values() if section.is_cut]

@@ -53,7 +53,7 @@ class Section:
             dimensions = ("all",)
         else:
             dimensions = (self.kind.name,)
-        return [labels.of_key(key, name) for key, name in zip(self.keys(row), dimensions, strict=True)]
+        return [labels.label_key(key, name) for key, name in zip(self.keys(row), dimensions, strict=True)]
 
     def as_read(self) -> list[Row]:
         """Return the rows in the order in which people read them: a tree goes depth first, the largest branch first."""
@@ -134,5 +134,5 @@ def _make_searchable_texts(kind: Kind, keys: pl.Series) -> pl.Series:
     for part, dimension in zip(parts, dimensions, strict=True):
         # Labelling runs in Python, so it is kept to the keys that can have a label: mostly just the special ones.
         labelled_keys = "" if dimension in labels.RELABELLED else r"^[(-]"
-        shown.append(rewrite(part, labelled_keys, partial(labels.of_key, dimension=dimension)))
+        shown.append(rewrite(part, labelled_keys, partial(labels.label_key, dimension=dimension)))
     return pl.select(pl.concat_str(keys, *shown, separator=SEPARATOR, ignore_nulls=True)).to_series()

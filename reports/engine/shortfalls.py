@@ -16,7 +16,7 @@ from ingest.formats.base import ACCESS
 from ingest.models import STALE, Log, Route, VhostDay
 from ingest.zones import offsets
 from reports.engine import gaps
-from reports.engine.gaps import Gap
+from reports.engine.gaps import MissingDay
 from reports.engine.query import Query
 from reports.wording.units import number
 
@@ -45,7 +45,7 @@ _IN_EVERY_LINE = ("address", "agent", "referrer", "bytes", "response_ms", "serve
 class Shortfalls:
     """All the reasons why a report's numbers may not be the whole truth."""
 
-    gaps: list[Gap] = field(default_factory=list)
+    gaps: list[MissingDay] = field(default_factory=list)
     frozen_days: list[date] = field(default_factory=list)
     pending_days: list[date] = field(default_factory=list)
     held_servers: list[str] = field(default_factory=list)
@@ -59,7 +59,7 @@ class Shortfalls:
 
     def notes(self) -> list[str]:
         """Put each shortfall into a sentence for the report's reader."""
-        notes = gaps.in_words(self.gaps)
+        notes = gaps.describe_gaps(self.gaps)
         if self.frozen_days:
             text = _("Late lines or changed settings could not be applied to %(days)s, whose logs are no longer kept.")
             notes.append(text % {"days": gaps.describe_days(self.frozen_days)})
@@ -127,13 +127,13 @@ def describe_unlogged(fact: str, logged: dict[str, int]) -> tuple[str, bool]:
     return _("The logs of this period record no %(facts)s.") % words, True
 
 
-def of(query: Query) -> Shortfalls:
+def find_shortfalls(query: Query) -> Shortfalls:
     """Find what the ledger knows to be missing from a query's days. `report.run` adds the rest."""
     odd = VhostDay.objects.filter(query.vhost_days(), STALE | Q(frozen=True)).order_by("day").distinct()
     days = list(odd.values_list("day", "frozen"))
     rejected_lines, rejected_in_shared_logs = _count_rejected_lines(query)
     return Shortfalls(
-        gaps=gaps.of(query),
+        gaps=gaps.find_gaps(query),
         frozen_days=[day for day, frozen in days if frozen],
         pending_days=[day for day, frozen in days if not frozen],
         held_servers=_find_held_servers(query),

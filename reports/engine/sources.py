@@ -166,7 +166,7 @@ class FromDetail:
             self._lists[listing.name] = pl.DataFrame(schema={"key": pl.String, "day": pl.Date, **sums})
         self._totals = [pl.DataFrame(schema=_DAYS)]
         self._ids = {kind: [pl.DataFrame(schema={"day": pl.Date, "id": pl.UInt64})] for kind in ID_SETS}
-        limits.heavy()
+        limits.wait_for_turn()
         plans = plan_reading(vhost_days, narrow=len(wanted.lists) <= 2)
         results = _map_in_pool(_counters, partial(_count_batch, wanted), plans)
         for done, (plan, made) in enumerate(zip(plans, results, strict=True), start=1):

@@ -42,13 +42,13 @@ class Overview:
     group_count: int
 
 
-def of(search: Search, groups: int = 0, offset: int = 0) -> Overview:
+def count_events(search: Search, groups: int = 0, offset: int = 0) -> Overview:
     """Count the search's events. Also list that many of the most frequent groups, after skipping `offset` of them."""
     if not search.origins:
         return Overview(total=0, starts=[], counts=[], choices={}, groups=[], group_count=0)
     starts = _choose_step_starts(search)
     steps = len(starts) - 1
-    counted = _count_events(search, starts, by_group=bool(groups))
+    counted = _group_events(search, starts, by_group=bool(groups))
     kept = counted.filter(search.test_choices())
     overview = Overview(
         total=int(kept["count"].sum()),
@@ -64,7 +64,7 @@ def of(search: Search, groups: int = 0, offset: int = 0) -> Overview:
     return overview
 
 
-def _count_events(search: Search, starts: list[datetime], *, by_group: bool) -> pl.DataFrame:
+def _group_events(search: Search, starts: list[datetime], *, by_group: bool) -> pl.DataFrame:
     """Count the events by log, level and step, and by group if asked. This is the only pass over the events."""
     zone = search.query.sites.zone
     microseconds = [start.replace(tzinfo=zone).timestamp() * 1e6 for start in starts[1:-1]]

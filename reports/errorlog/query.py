@@ -11,11 +11,11 @@ from django.conf import settings
 from django.utils.translation import gettext as _
 
 from customers import names
-from customers.access import Grant, Reader, UnknownVhost, grants_of, guard
+from customers.access import Grant, Reader, UnknownVhost, guard, list_grants
 from ingest.formats.errors.line_starts import LEVELS
 from ingest.formats.times import FIRST, LAST
 from ingest.frames.text import printable
-from reports.engine.query import names_in
+from reports.engine.query import split_names
 from reports.wording.exceptions import BadQuery, ForStaff
 
 UNKNOWN_LEVEL = "unknown"
@@ -46,7 +46,7 @@ class Sites:
     everything: bool = False
 
     @classmethod
-    def of(cls, reader: Reader, vhosts: list[str], *, unplaced: bool = False) -> "Sites":
+    def for_reader(cls, reader: Reader, vhosts: list[str], *, unplaced: bool = False) -> "Sites":
         """Pass the named vhosts through the guard. Without a choice, take all that the reader may see.
 
         For staff, `default` and `unassigned` also bring the events of no vhost.
@@ -57,14 +57,14 @@ class Sites:
         if not vhosts and not unplaced:
             if is_staff:
                 return cls([], everything=True)
-            return cls([grant for grant in grants_of(reader) if grant.raw])
+            return cls([grant for grant in list_grants(reader) if grant.raw])
         catch_alls = []
         if is_staff:
             catch_alls = [name for name in vhosts if name in (names.DEFAULT, names.UNASSIGNED)]
         grants = guard(reader, [name for name in vhosts if name not in catch_alls])
         # A catch-all need not exist as a vhost, and the guard would then refuse its name.
         for name in catch_alls:
-            grants += [grant for grant in grants_of(reader, name) if grant.vhost.name == name]
+            grants += [grant for grant in list_grants(reader, name) if grant.vhost.name == name]
         for grant in grants:
             if not grant.raw:
                 raise ForStaff(grant.vhost.name)
@@ -124,7 +124,7 @@ def parse(
     )
 
 
-def parse_place(text: str) -> EventPosition | None:
+def parse_position(text: str) -> EventPosition | None:
     """Read an event's position, as the link to a further page gives it."""
     if not text:
         return None
@@ -144,7 +144,7 @@ def _parse_words(search: str) -> tuple[str, ...]:
 
 
 def _parse_levels(lists: Iterable[str]) -> tuple[str, ...]:
-    levels = tuple(names_in(lists))
+    levels = tuple(split_names(lists))
     known = [*LEVELS, UNKNOWN_LEVEL]
     for name in levels:
         if name not in known:

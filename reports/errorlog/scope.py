@@ -202,7 +202,7 @@ def _find_shared_logs(origins: list[Origin]) -> set[int]:
             wanted |= {origin.vhost, *origin.sites}
     routes = Route.objects.filter(name__in=wanted).values_list("name", "vhost__holder", "vhost__masked")
     holders = {name: (holder, masked) for name, holder, masked in routes if holder or masked}
-    for name in erased_rows.ends(wanted):
+    for name in erased_rows.find_erased_until(wanted):
         holders[name] = (0, False)  # no customer has the id 0, so an erased name counts as another's
     shared = set()
     for origin in origins:

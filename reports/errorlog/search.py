@@ -64,7 +64,7 @@ class Search:
 
     def __init__(self, query: ErrorQuery) -> None:
         self.query = query
-        limits.heavy()
+        limits.wait_for_turn()
         with snapshot():
             self._scope = scope.find_scope(query)
             self.origins = self._scope.origins

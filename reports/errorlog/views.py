@@ -50,7 +50,9 @@ def selecting_errors(view: ErrorView) -> Callable[[HttpRequest], HttpResponseBas
     @wraps(view)
     def guarded(request: HttpRequest) -> HttpResponseBase:
         try:
-            sites = Sites.of(reader_of(request), request.GET.getlist("vhost"), unplaced="unplaced" in request.GET)
+            sites = Sites.for_reader(
+                reader_of(request), request.GET.getlist("vhost"), unplaced="unplaced" in request.GET
+            )
         except UnknownVhost:
             return no_such_site(request)
         except ForStaff as error:
@@ -92,7 +94,7 @@ def events_part(request: HttpRequest, selection: ErrorSelection) -> HttpResponse
 @selecting_errors
 def overview_part(request: HttpRequest, selection: ErrorSelection) -> HttpResponse:
     """Render the chart and the counts above the list."""
-    counted = overview.of(Search(selection.query()))
+    counted = overview.count_events(Search(selection.query()))
     return render(request, "errorlog/overview.html", _describe_overview(selection, counted))
 
 
@@ -196,7 +198,7 @@ def _fill_in_clock(moment: str, clock: str) -> str:
 
 def _describe_events(selection: ErrorSelection, search: Search) -> dict[str, Any]:
     """Return the context for one page of events. `shown` is a checksum that tells whether the list has changed."""
-    before = query.parse_place(selection.parameters.get("before", ""))
+    before = query.parse_position(selection.parameters.get("before", ""))
     events = search.newest(PAGE_EVENTS + 1, before)
     shown = events[:PAGE_EVENTS]
     fingerprint = " ".join(f"{event.place} {len(event.text)}" for event in shown)
@@ -224,7 +226,7 @@ def _describe_groups(selection: ErrorSelection, search: Search) -> dict[str, Any
     """Return the context for one page of groups, and for the overview that is counted with them."""
     state = selection.state
     number = parse_count(selection.parameters.get("page", "1"), _("page"))
-    counted = overview.of(search, PAGE_GROUPS, (number - 1) * PAGE_GROUPS)
+    counted = overview.count_events(search, PAGE_GROUPS, (number - 1) * PAGE_GROUPS)
     context = _describe_overview(selection, counted)
     context["groups"] = [
         (group, state.link(group=group.id, view=None), _draw_trend(group.trend)) for group in counted.groups
@@ -246,7 +248,7 @@ def _describe_overview(selection: ErrorSelection, counted: Overview) -> dict[str
         span = counted.starts[-1] - counted.starts[0]
         steps = zip(counted.starts, counted.starts[1:], counted.counts, strict=False)
         points = [_make_point(selection.state, start, end, count, span) for start, end, count in steps]
-        chart = series.laid_out(_("Errors over time"), points, "requests")
+        chart = series.lay_out_chart(_("Errors over time"), points, "requests")
         chart.columns = True
     return {"counted": counted, "choices": choices, "chart": chart}
 

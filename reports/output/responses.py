@@ -4,10 +4,10 @@ from typing import IO
 
 from django.http import FileResponse
 
-from reports.output.renderers import Format
+from reports.output.renderers import OutputFormat
 
 
-def file_response(file: IO[bytes], format: Format, name: str) -> FileResponse:
+def file_response(file: IO[bytes], format: OutputFormat, name: str) -> FileResponse:
     """Send a report's file. A web page opens in the browser, and every other format is downloaded.
 
     The sandbox cuts such a page off from the portal and its session.

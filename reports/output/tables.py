@@ -41,7 +41,7 @@ class Table:
     lines: list[Line]
 
 
-def table(section: Section, columns: Sequence[str] = (), rows: list[Row] | None = None) -> Table:
+def make_table(section: Section, columns: Sequence[str] = (), rows: list[Row] | None = None) -> Table:
     """Lay out a section. By default it gets all its rows, its usual columns and the one that it is sorted by."""
     order = section.order
     if section.kind.columns == ("visits",) and order == "requests":

@@ -130,13 +130,13 @@ def _find_with_changed_gaps(reports: QuerySet[StoredReport]) -> set[UUID]:
     own_gaps = own_gaps.filter(Q(end=None) | Q(end__gte=OuterRef("first") - slack), start__lte=OuterRef("last") + slack)
     changed = set()
     for stored in recent.filter(~Q(gaps=[]) | Exists(own_gaps)).select_related("vhost"):
-        gaps_now = [gap.as_dict() for gap in gaps.of(making.rebuild_query(stored))]
+        gaps_now = [gap.as_dict() for gap in gaps.find_gaps(making.rebuild_query(stored))]
         if gaps_now != stored.gaps:
             changed.add(stored.pk)
     return changed
 
 
-def vhosts_of(schedule: Schedule) -> QuerySet[Vhost]:
+def find_vhosts(schedule: Schedule) -> QuerySet[Vhost]:
     """Return the vhosts that a schedule reports on now. A customer's schedule that names none has all of theirs."""
     vhosts = Vhost.objects.all()
     if schedule.names or not schedule.customer_id:
@@ -157,7 +157,7 @@ def _plan_edition(schedule: Schedule, due: datetime, waits_from: datetime) -> No
 
 def _is_ready(edition: Edition) -> bool:
     """Say whether the edition's logs are all loaded and summarised, or it has waited long enough for them."""
-    grants = [customers_grant(vhost) for vhost in vhosts_of(edition.schedule)]
+    grants = [customers_grant(vhost) for vhost in find_vhosts(edition.schedule)]
     if not grants:
         return True
     asked = Query(grants, edition.first, edition.last)
@@ -180,7 +180,7 @@ def _order_reports(edition: Edition) -> None:
         "limit": str(schedule.limit),
         "filters": schedule.filters.splitlines(),
     }
-    grants = [customers_grant(vhost) for vhost in vhosts_of(schedule)]
+    grants = [customers_grant(vhost) for vhost in find_vhosts(schedule)]
     grants = [grant for grant in grants if grant.since <= edition.last]
     with transaction.atomic():
         StoredReport.objects.bulk_create(

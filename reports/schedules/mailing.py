@@ -114,7 +114,7 @@ def _choose_allowed(schedule: Schedule, user: User | None, stored: list[StoredRe
     return [each for each in stored if each.vhost_id in visible]
 
 
-def staff_among(addresses: list[str]) -> list[str]:
+def find_staff_addresses(addresses: list[str]) -> list[str]:
     """Return those of the addresses that are the logins of active staff."""
     emails = User.objects.filter(sees_all_reports=True, is_active=True).values_list("email", flat=True)
     staff = {email.lower() for email in emails}

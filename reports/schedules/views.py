@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from customers import audit
-from customers.accounts.forms import OfCustomer, vhosts_field
+from customers.accounts.forms import CustomerForm, vhosts_field
 from customers.accounts.team import for_owners
 from customers.models import Customer
 from reports.models import Schedule
@@ -25,7 +25,7 @@ _PERIODS = {
 }
 
 
-class MailForm(OfCustomer):
+class MailForm(CustomerForm):
     """An owner's scheduled mail.
 
     It goes to the team alone, so that it ends with each one's access, and can't be used to mail strangers.
@@ -96,7 +96,7 @@ def change(request: HttpRequest, customer: Customer, id: int) -> HttpResponse:
     schedule = get_object_or_404(customer.schedule_set, by_owner=True, pk=id)
     initial = vars(schedule) | {"format": schedule.formats[0], "vhosts": []}
     if schedule.names:  # a mail for all sites has none ticked
-        initial["vhosts"] = editions.vhosts_of(schedule)
+        initial["vhosts"] = editions.find_vhosts(schedule)
     form = MailForm(customer, request.POST or None, initial=initial)
     if "remove" in request.POST:
         audit.record(request, audit.ACCESS, f"Deleted the mail “{schedule}” of {customer}")

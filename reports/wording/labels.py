@@ -57,7 +57,7 @@ RELABELLED -= {"failure", "linked_from"}
 _STATUS_PHRASES = {str(status.value): status.phrase for status in HTTPStatus}
 
 
-def of_key(key: str, dimension: str) -> str:
+def label_key(key: str, dimension: str) -> str:
     """Return the label of a key, or the key itself if it has none.
 
     `dimension` may also name a section whose keys are of no dimension.
@@ -72,7 +72,7 @@ def of_key(key: str, dimension: str) -> str:
             return f"{key}:00"
         case "hour_of_week":
             weekday, hour = key[0], key[2:]  # the key is like "1-09"
-            return f"{of_key(weekday, 'weekday')} {hour}:00"
+            return f"{label_key(weekday, 'weekday')} {hour}:00"
         case "country" | "region" | "city":
             place, comma, code = key.rpartition(", ")
             return f"{place}{comma}{name_country(code)}"

@@ -53,7 +53,7 @@ PRESETS = {
 }
 
 
-def stepped(first: date, last: date, direction: int, *, by_months: bool = False) -> Range | None:
+def step_range(first: date, last: date, direction: int, *, by_months: bool = False) -> Range | None:
     """Return the range just after (direction 1) or before (-1) this one, or None at the ends of the calendar.
 
     A range of whole months steps by months, although they differ in length.

@@ -44,8 +44,8 @@ def test_spellings_and_aliases_of_a_vhost_give_one_grant(cast):
 def test_a_token_is_stored_hashed_and_ends_with_its_login(cast):
     secret = tokens.issue(cast.owner)
     assert secret not in str(Token.objects.values().get())
-    assert (tokens.bearer(secret), tokens.bearer(secret + "x")) == (cast.owner, None)
+    assert (tokens.find_bearer(secret), tokens.find_bearer(secret + "x")) == (cast.owner, None)
     cast.owner.is_active = False
     cast.owner.save()
-    assert tokens.bearer(secret) is None
+    assert tokens.find_bearer(secret) is None
     assert seen(cast.owner) == []

@@ -38,6 +38,6 @@ def test_adduser_refuses_and_changes_nothing(cast, arguments, message):
 
 def test_token_prints_the_token_alone(cast, capsys):
     call_command("token", "owner@example.com")
-    assert tokens.bearer(capsys.readouterr().out.removesuffix("\n")) == cast.owner
+    assert tokens.find_bearer(capsys.readouterr().out.removesuffix("\n")) == cast.owner
     with pytest.raises(CommandError, match="no active login"):
         call_command("token", "nobody@example.com")

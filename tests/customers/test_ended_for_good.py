@@ -43,7 +43,7 @@ def hand_out(firm, author):
         works = {
             "link": Client().get(f"/share/{link}").status_code == 302,
             "invitation": Client().get(f"/invitation/{invitation}").status_code == 200,
-            "token": tokens.bearer(token) is not None,
+            "token": tokens.find_bearer(token) is not None,
         }
         return {name for name in works if works[name]}
 

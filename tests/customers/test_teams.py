@@ -184,7 +184,7 @@ def test_access_that_is_given_again_revives_no_session_token_or_link(acme, clien
     cast.owner.memberships.all().delete()
     people.add_member("owner@example.com", "", "Acme")
     cast.owner.memberships.update(role="owner")
-    assert (is_in(client), tokens.bearer(token), Client().get(link).status_code) == (False, None, 404)
+    assert (is_in(client), tokens.find_bearer(token), Client().get(link).status_code) == (False, None, 404)
 
 
 def test_the_audit_log_has_downloads_exports_and_the_admins_changes(acme, client, cast):

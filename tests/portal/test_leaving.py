@@ -102,7 +102,7 @@ def test_staff_export_a_customer_in_the_admin_and_then_erase_it(gone, logs, clie
     assert not RejectedLine.objects.exists()
     assert logs.counts(logs.write("copy.log", mixed(0, 20))) == (0, 20, 0)
     assert error_logs.messages() == ["stay-path"] * 3
-    assert logs.requests() == b"".join(raw_lines.lines_of(Q())).count(b"stay-path") == 10
+    assert logs.requests() == b"".join(raw_lines.read_lines(Q())).count(b"stay-path") == 10
     assert "2122-10-08" in client.get("/admin/ingest/tombstone/").text
 
 

@@ -74,7 +74,7 @@ def seen_by(logs, name, site=SITE):
 
 def bills():
     march = date(2024, 3, 1)
-    rows = usage.of(march, usage.accounts_in(march)).rows
+    rows = usage.count_usage(march, usage.list_accounts(march)).rows
     return {row["customer"]: row["requests"] for row in rows if row["requests"]}
 
 

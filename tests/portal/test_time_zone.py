@@ -27,7 +27,7 @@ def started(logs, settings, monkeypatch):
     def start(command, environment=""):
         monkeypatch.setenv("TIME_ZONE", environment)
         settings.TIME_ZONE = environment or time_zone._read_settings_file() or "UTC"
-        with time_zone.agreed_on(command):
+        with time_zone.settle_for_command(command):
             yield
 
     with start("ingest"):

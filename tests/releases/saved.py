@@ -14,7 +14,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from portal.embedded.postgres import ROLE, Postgres, program_folders
+from portal.embedded.postgres import ROLE, Postgres, find_program_folders
 
 FOLDER = Path(__file__).parent
 
@@ -37,5 +37,5 @@ def run_postgres_client(name, data, *arguments):
     """Run psql or pg_dump on a data folder's running database, and return what it printed."""
     server = Postgres(data)
     connection = ["--host", server.socket.parent, "--port", server.port, "--username", ROLE, "--dbname", "postgres"]
-    command = [program_folders()[0] / name, *connection, *arguments]
+    command = [find_program_folders()[0] / name, *connection, *arguments]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout

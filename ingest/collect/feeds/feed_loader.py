@@ -179,7 +179,7 @@ class _FeedLoad(FileLoad):
 
     def _follow_corrected_vhost(self, log: Log, names: Names) -> None:
         """If staff or the sender have given the feed another vhost, the lines that it has sent move there too."""
-        corrected = names.correct(Names.of(log), Spellings())
+        corrected = names.correct(Names.from_log(log), Spellings())
         if log.shipped and corrected.vhost != log.vhost:
             with suppress(log_renames.CannotMove):  # its next rotation takes the new name
                 log_renames.rename(log, replace(corrected, server=log.server), self.router)
@@ -204,7 +204,7 @@ class _FeedLoad(FileLoad):
 
     def _find_beginning(self, log: Log, block: bytes) -> bytes:
         """Return the lines to recognise the format by. Once enough have settled it, no later line may change it."""
-        first = bytes(self.feed.beginning) or erased_quotes.beginning_of(log)
+        first = bytes(self.feed.beginning) or erased_quotes.read_beginning(log)
         if len(first) > BEGINNING_BYTES // 2:
             layout = formats.detect(first, self.feed.format)
             if layout and layout.format.kind == log.kind:

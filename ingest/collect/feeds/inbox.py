@@ -167,7 +167,7 @@ def _add_to_feed(feed: Feed, part: Part, token: ServerToken) -> list[Shipment]:
     feed.token = token
     feed.heard = timezone.now()
 
-    new = wire.unheld(part, feed.received)
+    new = wire.cut_to_new_bytes(part, feed.received)
     if not new or not new.data:
         return []
     after_gap = new.offset > feed.received

@@ -82,7 +82,7 @@ def lines(request: HttpRequest, token: ServerToken) -> dict[str, Any]:
     data = _read_body(request)
     encoding = request.headers.get("Content-Encoding", "identity").lower()
     if encoding == "gzip" or data.startswith(b"\x1f\x8b"):
-        data = wire.unpacked(data)
+        data = wire.unpack_body(data)
     elif encoding != "identity":
         raise BatchRefused(415, "Send the lines as they are, or with Content-Encoding: gzip.")
     if re.match(rb'\s*\[\s*(?:\{\s*"|")', data):
@@ -114,7 +114,7 @@ def load(request: HttpRequest, token: ServerToken, label: str) -> dict[str, Any]
 def shipper(request: HttpRequest) -> HttpResponse:
     """Serve the shipper to anyone. It holds no secret, and a new server has no token yet."""
     headers = {"Content-Disposition": 'attachment; filename="daybook-ship"'}
-    return HttpResponse(bundle.single_file(), content_type="application/octet-stream", headers=headers)
+    return HttpResponse(bundle.build_single_file(), content_type="application/octet-stream", headers=headers)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from ingest.formats.base import ERROR, Format, rejected
+from ingest.formats.base import ERROR, Format, reject_all
 from ingest.formats.errors import line_starts, torn_messages
 from ingest.formats.errors.line_starts import NGINX, NGINX_LIMIT, PHP, TOMCAT, TRAILER, Head, head_of
 from ingest.formats.layout import Layout, split_lines
@@ -223,7 +223,7 @@ FORMAT = Format(
     "error",
     signature="",
     # `event_rows` reads error logs. This cut is only reached if one is read as an access log.
-    cuts=(lambda lines: rejected(lines, "this log was first loaded as an access log"),),
+    cuts=(lambda lines: reject_all(lines, "this log was first loaded as an access log"),),
     kind=ERROR,
     unfinished=_find_headers_after,
 )

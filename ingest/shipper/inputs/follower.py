@@ -10,7 +10,7 @@ import time
 from itertools import chain
 
 from ..config import Config, Input
-from ..finding import unrotated
+from ..rotated_names import strip_rotation
 from ..state import StateFile
 from ..streams import LogStream, ReadPositions
 from ..trouble import complain, describe_error, make_printable
@@ -265,7 +265,7 @@ class FileFollower:
 
 def _choose_quiet_seconds(path: str) -> int:
     """Return how long this file must be quiet before its unterminated last line is sent."""
-    if unrotated(path) != path:
+    if strip_rotation(path) != path:
         return ROTATED_QUIET_SECONDS
     return LIVE_QUIET_SECONDS
 
@@ -283,7 +283,7 @@ def _make_log(seen: ListedFile, holder: Holder, fingerprint: Fingerprint, histor
     return FollowedLog(
         id=secrets.token_hex(16),
         fingerprint=fingerprint,
-        path=make_printable(unrotated(seen.path))[-LONGEST["path"] :],
+        path=make_printable(strip_rotation(seen.path))[-LONGEST["path"] :],
         server=holder.server,
         vhost=holder.vhost,
         vhost_outranks=bool(seen.vhost),

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..config import Input
-from ..finding import unrotated
+from ..rotated_names import strip_rotation
 from ..trouble import describe_error, make_printable
 from ..wire import LONGEST
 
@@ -187,7 +187,7 @@ def _match_path(regex: re.Pattern[str], path: str) -> tuple[FoundBy, str, str]:
     match = regex.fullmatch(path)
     if not match:
         found_by = FoundBy.ROTATION
-        match = regex.fullmatch(unrotated(path))
+        match = regex.fullmatch(strip_rotation(path))
     if not match:
         return FoundBy.INODE, "", ""
     names = match.groupdict()
@@ -214,7 +214,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 def _is_excluded(path: str, patterns: tuple[str, ...]) -> bool:
     """Return whether a glob fits the file's path or its name, as it is or as it was before rotation."""
-    for candidate in (path, unrotated(path)):
+    for candidate in (path, strip_rotation(path)):
         name = candidate.rpartition("/")[2]
         for pattern in patterns:
             if fnmatch.fnmatchcase(candidate, pattern) or fnmatch.fnmatchcase(name, pattern):

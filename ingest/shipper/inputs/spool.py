@@ -12,7 +12,7 @@ from ..config import Config
 from ..state import Change, StateFile
 from ..streams import LineRange, LogStream, ReadPosition, ReadPositions
 from ..trouble import complain
-from ..wire import MAX_LABELS, Part, Watched, described, unheld
+from ..wire import MAX_LABELS, Part, Watched, cut_to_new_bytes, describe_part
 
 FORGET_SECONDS = 14 * 86400  # a log that goes on after that is sent anew, and the next receiver knows it
 _TIDY_SECONDS = 3600
@@ -73,14 +73,14 @@ class Spool:
                 key = f"{part.server}/{part.log}"
                 stream = grown.get(key) or self.streams.get(key)
                 held = stream.length if stream else 0
-                new = unheld(part, held)
+                new = cut_to_new_bytes(part, held)
                 if part.data and new:
                     held = new.end
                     about = replace(new, offset=0, data=b"", gap=False)
                     grown[key] = self._make_stream(key, about, held)
                     if not self._list_positions(grown[key]):
                         raise UnwantedLog(f"none of this relay's destinations takes the labels of {part.path}")
-                    changes.append((_SAVE_LOG, (key, json.dumps([described(about), held, now]))))
+                    changes.append((_SAVE_LOG, (key, json.dumps([describe_part(about), held, now]))))
                     for start, stop, data in _cut_into_chunks(new):
                         changes.append(("INSERT INTO chunks VALUES (?, ?, ?, ?)", (key, start, stop, data)))
                         size += len(data) + _ROW_BYTES

@@ -2,7 +2,7 @@
 
 import re
 
-from ..finding import unrotated
+from ..rotated_names import strip_rotation
 from ..trouble import make_printable
 from ..wire import LONGEST, Watched
 from .file_reader import Holder
@@ -28,7 +28,7 @@ def list_watched_files(seen: dict[str, ListedFile], holders: dict[str, Holder], 
         if not holder.log:
             empty.add(inode)
         if not _SURELY_ROTATED.search(file.path):
-            series = (holder.server, holder.vhost, unrotated(file.path))
+            series = (holder.server, holder.vhost, strip_rotation(file.path))
             if series not in newest or newest[series].modified < file.modified:
                 newest[series] = file
 

@@ -16,7 +16,7 @@ from urllib.parse import quote
 from ..inputs.content import hash_bytes
 from ..state import Change, StateFile, make_folder, sync_folder
 from ..trouble import ReceiverObjects, describe_error
-from ..wire import Part, unheld
+from ..wire import Part, cut_to_new_bytes
 
 # These errors may concern just one file, unlike a full disk.
 _ERRORS_OF_ONE_FILE = (errno.EACCES, errno.EPERM, errno.EEXIST, errno.EISDIR, errno.ELOOP)
@@ -56,7 +56,7 @@ class FolderReceiver:
             stream = f"{part.server}/{part.log}"
             if stream not in held:
                 held[stream] = self._count_held_bytes(stream)
-            new = unheld(part, held[stream])
+            new = cut_to_new_bytes(part, held[stream])
             if new:
                 file = self._choose_file(part)
                 facts = self._create_file(file)

@@ -5,7 +5,7 @@ from django.core.management import CommandError, CommandParser
 
 from customers import audit
 from customers.management.base import Subcommand
-from portal.setup import importing
+from portal.setup import customer_import
 from reports.business import sheets
 from reports.wording.exceptions import BadQuery
 
@@ -21,7 +21,7 @@ class Command(Subcommand):
         try:
             with file.open("rb") as opened:
                 data = opened.read(sheets.MOST_BYTES + 1)  # one byte more shows that the file is too large
-            counts = importing.take(str(file), data, preview=dry_run)
+            counts = customer_import.import_customers(str(file), data, preview=dry_run)
         except BadQuery as error:
             raise CommandError(str(error)) from error
         if dry_run:

@@ -8,18 +8,18 @@ from customers.management.base import Subcommand
 from ingest.ledger import erased_files
 from ingest.summaries import stale_days
 from portal import leaving
-from portal.management import choosing
+from portal.management import vhost_options
 
 
 class Command(Subcommand):
     help = "Erase vhosts, or a customer with its vhosts and people. Without --yes, only say what would go."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        choosing.add_arguments(parser)
+        vhost_options.add_arguments(parser)
         parser.add_argument("--yes", action="store_true", help="do it")
 
     def handle(self, *args: Any, yes: bool, **options: Any) -> None:
-        vhosts, customers = choosing.chosen(options)
+        vhosts, customers = vhost_options.find_chosen(options)
         extent = leaving.find_extent(vhosts, customers)
         named = ", ".join([*map(str, customers), *leaving.list_extent(extent)])
         stays = leaving.what_stays(extent, customers)

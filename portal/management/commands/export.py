@@ -12,7 +12,7 @@ from customers.access import Grant
 from customers.management.base import Subcommand
 from ingest.ledger import unknown_owners
 from ingest.summaries import stale_days
-from portal.management import choosing
+from portal.management import vhost_options
 from reports.archive import exports
 from reports.engine.query import Query
 
@@ -26,11 +26,11 @@ class Command(Subcommand):
     help = "Write all of some vhosts to a zip file, or all the days that are or were a customer's."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        choosing.add_arguments(parser)
+        vhost_options.add_arguments(parser)
         parser.add_argument("--output", type=Path, metavar="FILE", required=True)
 
     def handle(self, *args: Any, output: Path, **options: Any) -> None:
-        vhosts, customers = choosing.chosen(options)
+        vhosts, customers = vhost_options.find_chosen(options)
         if customers:
             vhosts = exports.vhosts_of(customers[0])
         stale_days.summarise_stale(Q(vhost__in=vhosts))
@@ -39,7 +39,7 @@ class Command(Subcommand):
                 exports.write_customer(customers[0], file)
             else:
                 grants = [Grant(vhost, date.min, staff=True) for vhost in vhosts]
-                exports.of_vhosts(Query(grants, date.min, date.max), file, None)
+                exports.write_vhosts(Query(grants, date.min, date.max), file, None)
         audit.record(None, audit.EXPORT, f"All of {', '.join(map(str, customers or vhosts))}")
         self.stdout.write(f"Wrote {output}, with {len(vhosts):,} vhost{pluralize(len(vhosts))}.")
         if customers and (warning := unknown_owners.write_warning()):

@@ -16,7 +16,7 @@ class Command(Subcommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         verdicts.check()
-        now = status.now()
+        now = status.read_status()
         lines = _describe_troubles(now)
         lines.append("")
         lines += [f"{figure.title:32}{figure!s:>10}" for figure in now.figures]

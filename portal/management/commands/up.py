@@ -129,7 +129,7 @@ def _wait_until_serving(web: ChildProcess, host: str, port: int) -> None:
 
 def _keep_running(children: list[ChildProcess]) -> None:
     """Restart any embedded server or child that ends, until Ctrl-C."""
-    servers = services.embedded_servers(with_broker=True)
+    servers = services.list_embedded_servers(with_broker=True)
     while True:
         time.sleep(1)
         for server in servers:

@@ -75,7 +75,7 @@ def make_breakdown(by: tuple[Dimension, ...]) -> Kind:
 
 
 def _add_country_names(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.with_columns(name=pl.Series([labels.of_key(key, "country") for key in rows["key"]], dtype=pl.String))
+    return rows.with_columns(name=pl.Series([labels.label_key(key, "country") for key in rows["key"]], dtype=pl.String))
 
 
 def _add_coordinates(rows: pl.DataFrame) -> pl.DataFrame:

@@ -41,7 +41,9 @@ class Command(Subcommand):
             if file is None:
                 result, lines = _remove_figures(options, preview=preview)
             else:
-                outcome = storing.take(file, _read_file(file), reading.Options.of(options), preview=preview)
+                outcome = storing.store_file(
+                    file, _read_file(file), reading.ReadingOptions.parse(options), preview=preview
+                )
                 result = asdict(outcome)
                 lines = _describe_outcome(outcome)
         except (BadQuery, UnknownVhost) as error:

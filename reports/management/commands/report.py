@@ -56,7 +56,7 @@ class Command(Subcommand):
                 by=options["by"],
                 sort=options["sort"],
             )
-            format = renderers.format_named(options["format"] or _guess_format(output))
+            format = renderers.find_format(options["format"] or _guess_format(output))
             if not (output or format.is_text) and self.stdout.isatty():
                 raise CommandError("This format is not for a terminal. Add --output FILE.")
             verdicts.check()  # no worker may be running to do these
@@ -67,13 +67,13 @@ class Command(Subcommand):
         except query.BadQuery as error:
             raise CommandError(printable(str(error))) from error
         if format.of_detail:  # such a file has no place for notes
-            for note in gaps.in_words(gaps.of(asked)):
+            for note in gaps.describe_gaps(gaps.find_gaps(asked)):
                 self.stderr.write(note)
         audit.record(None, audit.EXPORT, f"{format.file_name(asked)} by daybook report")
         with made:
             self._write_out(made, format, output)
 
-    def _write_out(self, made: IO[bytes], format: renderers.Format, output: Path | None) -> None:
+    def _write_out(self, made: IO[bytes], format: renderers.OutputFormat, output: Path | None) -> None:
         if output:
             with output.open("wb") as file:
                 shutil.copyfileobj(made, file)

@@ -38,7 +38,7 @@ class Command(Subcommand):
 
     def handle(self, *args: Any, vhost: list[str], first: str, last: str, **options: Any) -> None:
         def make_query() -> query.ErrorQuery:
-            sites = query.Sites.of(Operator(), vhost, unplaced=options["unplaced"])
+            sites = query.Sites.for_reader(Operator(), vhost, unplaced=options["unplaced"])
             return query.parse(
                 sites,
                 first,

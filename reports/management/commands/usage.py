@@ -37,7 +37,7 @@ class Command(Subcommand):
             raise CommandError("This format is not for a terminal. Add --output FILE.")
         verdicts.check()  # no worker may be running to do these
         summarise_stale(Q(day__range=(first, month_end(first))))
-        found = usage.of(first, usage.accounts_in(first, search))
+        found = usage.count_usage(first, usage.list_accounts(first, search))
         data = billing.WRITERS[format](found)
         for note in found.notes:
             self.stderr.write(note, style_func=str)  # not in the colour of errors

@@ -21,7 +21,7 @@ class HeatCell:
     link: str = ""
 
 
-def heat(rows: list[Row], measure: str) -> list[tuple[str, list[HeatCell]]]:
+def make_heat_map(rows: list[Row], measure: str) -> list[tuple[str, list[HeatCell]]]:
     """Lay out the rows of `hour_of_week` as each weekday's name and its 24 cells."""
     values = {row["key"]: row[measure] for row in rows}
     top = max([1, *values.values()])
@@ -29,7 +29,7 @@ def heat(rows: list[Row], measure: str) -> list[tuple[str, list[HeatCell]]]:
     def make_cell(weekday: str, hour: str) -> HeatCell:
         key = f"{weekday}-{hour}"
         value = values.get(key, 0)
-        text = f"{labels.of_key(key, 'hour_of_week')}: {units.amount(value, measure)}"
+        text = f"{labels.label_key(key, 'hour_of_week')}: {units.amount(value, measure)}"
         return HeatCell(weekday, hour, text, math.ceil(SHADES * value / top))
 
     days = []

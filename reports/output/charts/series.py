@@ -28,7 +28,7 @@ class Point:
     notes: list[str] = field(default_factory=list)
     earlier: "Point | None" = None  # what it is compared with
     beside: "Point | None" = None  # the same time in another chart
-    # `laid_out` fills in the rest. Positions are percentages of the chart, from its top left corner.
+    # `lay_out_chart` fills in the rest. Positions are percentages of the chart, from its top left corner.
     text: str = ""
     left: float = 0
     x: float = 0
@@ -92,7 +92,7 @@ class Chart:
         return sum(not point.unfinished for point in self.points)
 
 
-def points_of(section: Section, query: Query, measure: str) -> list[Point]:
+def make_points(section: Section, query: Query, measure: str) -> list[Point]:
     """Make the points of a section by time, also for the times at which nothing happened."""
     values = {row["key"]: row[measure] or 0 for row in section.rows}
     keys = []
@@ -108,7 +108,7 @@ def points_of(section: Section, query: Query, measure: str) -> list[Point]:
     return points
 
 
-def laid_out(title: str, points: list[Point], measure: str, *, columns: bool = False) -> Chart:
+def lay_out_chart(title: str, points: list[Point], measure: str, *, columns: bool = False) -> Chart:
     """Choose a scale for the points, give each its position and text, and return the chart.
 
     `columns` asks for columns rather than a line, if the points are few enough.
@@ -145,7 +145,7 @@ def _list_with_earlier(point: Point) -> list[Point]:
     return [point]
 
 
-def with_beside(chart: Chart, other: Chart) -> Chart:
+def add_second_chart(chart: Chart, other: Chart) -> Chart:
     """Draw another chart over the same times into this one, as a line.
 
     This one becomes columns, so that a time without a value shows as such.

@@ -36,13 +36,13 @@ class World:
     cities: list[Spot]
 
 
-def world(
+def make_world_map(
     countries: list[Row], cities: list[Row], measure: str, link: Callable[[str, str], str] = lambda name, key: ""
 ) -> World:
     """Lay out the map. `link` gives the address that a place leads to, from its dimension and key."""
 
     def make_spot(dimension: str, key: str, value: int) -> Spot:
-        text = f"{labels.of_key(key, dimension)}: {units.amount(value, measure)}"
+        text = f"{labels.label_key(key, dimension)}: {units.amount(value, measure)}"
         return Spot(text, link(dimension, key) if value else "")
 
     values = {row["key"]: row[measure] for row in countries if row["key"] in _read_outlines()}

@@ -3,7 +3,7 @@
 To add a format:
 
 1. Write a function `write(report, file)` in a module here. It writes a `Report` to a binary file, as `text.write` does.
-2. Add a `Format` that names it to `FORMATS` below.
+2. Add a `OutputFormat` that names it to `FORMATS` below.
 
 The command, the API, the report form and schedules then offer it.
 """
@@ -24,7 +24,7 @@ from reports.wording.exceptions import BadQuery
 
 
 @dataclass(frozen=True)
-class Format:
+class OutputFormat:
     """One output format: what it is called, and which function writes it."""
 
     title: str | Promise
@@ -50,7 +50,7 @@ class Format:
         name = f"{sites}-{query.first}-{query.last}"
         if self.of_detail:
             name += "-requests"
-            if gaps.of(query):  # such a file has no place for notes
+            if gaps.find_gaps(query):  # such a file has no place for notes
                 name += "-incomplete"
         return f"{name}.{self.extension}"
 
@@ -59,31 +59,31 @@ _XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 _PLAIN = "text/plain; charset=utf-8"
 _CSV = "text/csv; charset=utf-8"
 FORMATS = {
-    "html": Format(_("Web page (HTML)"), "html", "text/html; charset=utf-8", f"{__name__}.documents:write_html"),
-    "pdf": Format("PDF", "pdf", "application/pdf", f"{__name__}.documents:write_pdf"),
-    "xlsx": Format(_("Excel workbook (XLSX)"), "xlsx", _XLSX, f"{__name__}.workbook:write"),
-    "csv": Format("CSV", "csv", _CSV, f"{__name__}.data:write_csv"),
-    "json": Format("JSON", "json", "application/json", f"{__name__}.data:write_json"),
-    "text": Format(_("Plain text"), "txt", _PLAIN, f"{__name__}.text:write"),
-    "analog": Format(
+    "html": OutputFormat(_("Web page (HTML)"), "html", "text/html; charset=utf-8", f"{__name__}.documents:write_html"),
+    "pdf": OutputFormat("PDF", "pdf", "application/pdf", f"{__name__}.documents:write_pdf"),
+    "xlsx": OutputFormat(_("Excel workbook (XLSX)"), "xlsx", _XLSX, f"{__name__}.workbook:write"),
+    "csv": OutputFormat("CSV", "csv", _CSV, f"{__name__}.data:write_csv"),
+    "json": OutputFormat("JSON", "json", "application/json", f"{__name__}.data:write_json"),
+    "text": OutputFormat(_("Plain text"), "txt", _PLAIN, f"{__name__}.text:write"),
+    "analog": OutputFormat(
         _("Analog’s COMPUTER layout"), "dat", _PLAIN, f"{__name__}.analog:write", extra=("status", "five_minutes")
     ),
-    "detail-csv": Format(_("Every request, as CSV"), "csv", _CSV, f"{__name__}.detail:write_csv", of_detail=True),
-    "detail-parquet": Format(
+    "detail-csv": OutputFormat(_("Every request, as CSV"), "csv", _CSV, f"{__name__}.detail:write_csv", of_detail=True),
+    "detail-parquet": OutputFormat(
         _("Every request, as Parquet"),
         "parquet",
         "application/vnd.apache.parquet",
         f"{__name__}.detail:write_parquet",
         of_detail=True,
     ),
-    "log": Format(
+    "log": OutputFormat(
         _("The log’s own lines"), "log", "text/plain", f"{__name__}.raw:opened", of_detail=True, streams=True
     ),
 }
 _OTHER_NAMES = {"raw": "log", "computer": "analog", "txt": "text", "parquet": "detail-parquet"}
 
 
-def format_named(text: str) -> Format:
+def find_format(text: str) -> OutputFormat:
     """Find a format by its name or by another name that people use for it, or raise BadQuery."""
     name = text.strip().lower()
     name = _OTHER_NAMES.get(name, name)
@@ -93,9 +93,9 @@ def format_named(text: str) -> Format:
     raise BadQuery(message % {"name": text, "choices": ", ".join(FORMATS)})
 
 
-def produce(query: Query, format: Format, progress: Progress | None = None) -> IO[bytes]:
+def produce(query: Query, format: OutputFormat, progress: Progress | None = None) -> IO[bytes]:
     """Make the report in this format, and return it as an open file that is deleted when it is closed."""
-    limits.heavy()
+    limits.wait_for_turn()
     write = pkgutil.resolve_name(format.writer)
     if format.streams:
         return cast(IO[bytes], write(query))

@@ -87,7 +87,7 @@ LAYOUTS = {
     "browsers": AnalogLayout("b", "lNRP"),
     "systems": AnalogLayout("p", "lNRP"),
     "vhosts": AnalogLayout("v", "Rb"),
-    "status": AnalogLayout("c", "R", lambda key: [labels.of_key(key, "status")]),
+    "status": AnalogLayout("c", "R", lambda key: [labels.label_key(key, "status")]),
     "response_time_ranges": AnalogLayout("P", "R", _name_seconds),
     "sizes": AnalogLayout("z", "Rb", _name_size),
     "file_types": AnalogLayout("t", "lRb", lambda key: ["[no extension]" if key == NONE else key]),

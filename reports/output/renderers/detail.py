@@ -13,7 +13,7 @@ from ingest.counting import filters
 from ingest.counting.dimension_values import Columns
 from ingest.counting.dimensions import DIMENSIONS
 from ingest.counting.hits import Hits, Setting
-from ingest.counting.summariser import Wanted, counted
+from ingest.counting.summariser import Wanted, apply_rules
 from ingest.enrich import parameters, referrers
 from ingest.enrich.rules import Rules, Unit
 from ingest.files import scratch
@@ -23,7 +23,7 @@ from ingest.models import data_store
 from ingest.summaries import large_days
 from ingest.summaries.planner import Plan
 from reports.engine import limits, report, sources
-from reports.engine.filters import conditions
+from reports.engine.filters import make_conditions
 from reports.engine.query import Query
 from reports.engine.sources import Progress
 from reports.output.renderers.data import FORMULA
@@ -93,8 +93,8 @@ def _gather_requests(query: Query, progress: Progress | None, *, for_spreadsheet
 
 def _select_requests(frame: pl.DataFrame, setting: Setting, query: Query) -> Iterator[pl.DataFrame]:
     """Yield the requests in a frame of detail that count and that match the query's filters."""
-    for hits, _excluded in counted(frame, setting):
-        hits, found = filters.matching(hits, conditions(query.filters), decided=True, pages_only=False)
+    for hits, _excluded in apply_rules(frame, setting):
+        hits, found = filters.apply_conditions(hits, make_conditions(query.filters), decided=True, pages_only=False)
         rows = _describe_hits(hits).with_columns(is_bot=hits.bot, is_page=hits.page, is_visit=hits.visit_flags(found))
         rows = rows.with_columns(hits.fact(name) for name in OF_THE_BACKEND)
         rows = rows.with_columns(col("backend").cast(pl.String))  # so that it is made safe for spreadsheets too
@@ -105,7 +105,7 @@ def _select_requests(frame: pl.DataFrame, setting: Setting, query: Query) -> Ite
 
 def _describe_hits(hits: Hits) -> pl.DataFrame:
     """Make a row of each hit, with the secrets in its addresses hidden."""
-    columns = Columns.of(hits)
+    columns = Columns.for_hits(hits)
 
     def texts(*names: str) -> list[pl.Series]:
         return [columns[DIMENSIONS[name]].texts().alias(name) for name in names]

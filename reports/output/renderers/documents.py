@@ -81,22 +81,22 @@ def _make_chapter(report: Report, name: str, section: Section) -> Chapter:
     measure_title = str(units.COLUMNS[measure].title)
     rows, remark = _pick_rows(report, section, measure)
     if name == "hour_of_week":  # the heat map takes the place of the table's rows
-        chapter = Chapter(name, section.title, remark, tables.table(section, rows=[]))
+        chapter = Chapter(name, section.title, remark, tables.make_table(section, rows=[]))
         if rows:
-            chapter.heat = heat.heat(section.rows, measure)
+            chapter.heat = heat.make_heat_map(section.rows, measure)
             chapter.remark = measure_title
         return chapter
 
-    chapter = Chapter(name, section.title, remark, tables.table(section, rows=rows))
+    chapter = Chapter(name, section.title, remark, tables.make_table(section, rows=rows))
     if not rows:
         return chapter
     if section.kind.axis:
-        points = series.points_of(section, report.query, measure)
+        points = series.make_points(section, report.query, measure)
         if len(points) > 1:
-            chapter.chart = series.laid_out(measure_title, points, measure, columns=True)
+            chapter.chart = series.lay_out_chart(measure_title, points, measure, columns=True)
     elif name == "countries":
         cities = report.sections["cities"].rows if "cities" in report.sections else []
-        chapter.world = world.world(report.extra[name].rows, cities, section.order)
+        chapter.world = world.make_world_map(report.extra[name].rows, cities, section.order)
     return chapter
 
 

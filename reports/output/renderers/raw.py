@@ -48,4 +48,4 @@ def opened(query: Query) -> IO[bytes]:
     gone = last_day_gone(query)
     if gone != date.min and query.first <= gone:
         raise BadQuery(_("Logs are no longer kept for %(day)s and before. Begin after that day.") % {"day": gone})
-    return io.BufferedReader(Stream(raw_lines.lines_of(query.vhost_days())))
+    return io.BufferedReader(Stream(raw_lines.read_lines(query.vhost_days())))

@@ -43,7 +43,7 @@ def _list_totals(report: Report) -> list[str]:
 
 
 def _lay_out_section(section: Section) -> list[str]:
-    table = tables.table(section)
+    table = tables.make_table(section)
     lines = [section.title]
     if table.lines:
         lines += _align_table(table)

@@ -139,7 +139,7 @@ def test_all_stored_files_may_lie_in_a_bucket(logs, bucket, settings, client, mo
     assert len(logs.section("paths", "default", filters=["status=200"])) == 9
     assert event_store.scan(EventFile.objects.all()).collect().height == 3
     raw_lines.split_stale(Q())
-    assert b"".join(raw_lines.lines_of(Q(vhost__name="b.example"))).decode() == line("/b", vhost="b.example")
+    assert b"".join(raw_lines.read_lines(Q(vhost__name="b.example"))).decode() == line("/b", vhost="b.example")
     client.force_login(staff := people.add_staff("staff@example.com", "a password for the tests"))
     asked = {"vhosts": {"b.example": DAY}, "first": DAY, "last": DAY, "format": "json", "options": {}}
     stored = StoredReport.objects.create(author=staff, **asked)
@@ -171,7 +171,7 @@ def test_reports_and_tombstones_outlast_an_outage_of_the_bucket(logs, bucket, se
         with wire.cut():
             with pytest.raises(OSError) as raised, transaction.atomic():
                 logs.report(filters=["status=200"])
-            assert runs.describe(raised.value) == "the bucket can't be reached"
+            assert runs.describe_error(raised.value) == "the bucket can't be reached"
             with pytest.raises(Unreachable):
                 making.make_next()
             log_records.forget([Log.objects.first()])

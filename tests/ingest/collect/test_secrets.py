@@ -11,7 +11,7 @@ from django.urls import reverse
 
 from customers import people
 from ingest.models import Source
-from portal.embedded.postgres import program_folders
+from portal.embedded.postgres import find_program_folders
 from tests import servers
 from tests.ingest.collect.test_collecting import collect
 from tests.logs import line
@@ -77,7 +77,7 @@ def test_a_backup_and_its_key_restore_a_working_source(daybook, host, tmp_path):
     backup = tmp_path / "backup"
     assert "you also need SECRET_KEY" in daybook.run("backup", backup).stdout
     key = (daybook.data / "secret-key").read_text()
-    pg_restore = next(folder / "pg_restore" for folder in program_folders() if (folder / "pg_restore").exists())
+    pg_restore = next(folder / "pg_restore" for folder in find_program_folders() if (folder / "pg_restore").exists())
     dump = subprocess.check_output([pg_restore, "--file=-", backup / "database.dump"], text=True)
     assert host["location"] in dump and "PRIVATE KEY" not in dump and key not in dump
     assert sorted(file.name for file in backup.iterdir()) == ["backup.json", "database.dump"]

@@ -93,7 +93,7 @@ def test_a_year_that_no_log_has_is_rejected(year):
 
 def test_cutting_at_quotes_agrees_with_the_pattern_on_damaged_lines():
     rng, lines = random.Random(1), []
-    for _, _, text in traffic.day_of_lines(date(2026, 3, 1), 20_000, ["a.example"], 1, seed=1):
+    for _, _, text in traffic.make_day_of_lines(date(2026, 3, 1), 20_000, ["a.example"], 1, seed=1):
         text = text.rstrip()
         for _ in range(rng.randrange(3)):
             at, noise = (

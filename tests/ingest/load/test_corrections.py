@@ -40,7 +40,7 @@ def by_site(logs):
 
 
 def second_site_troubles():
-    return [text for key, text in troubles.present().items() if key.startswith("second site")]
+    return [text for key, text in troubles.find_troubles().items() if key.startswith("second site")]
 
 
 @pytest.mark.parametrize("text", [VARIED, PROBES], ids=["varied", "probes"])

@@ -1,14 +1,14 @@
 import pytest
 
 from ingest.shipper import trouble
-from ingest.shipper.bundle import single_file
+from ingest.shipper.bundle import build_single_file
 from tests.ingest.shipper.sites import Receiver, Site
 
 
 @pytest.fixture(scope="session")
 def program(tmp_path_factory):
     path = tmp_path_factory.mktemp("download") / "daybook-ship"
-    path.write_bytes(single_file())
+    path.write_bytes(build_single_file())
     return path
 
 

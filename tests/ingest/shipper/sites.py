@@ -95,7 +95,7 @@ class Receiver(ThreadingHTTPServer):
     def store(self, part):
         key = part.server, part.log
         self.parts.append(part)
-        if new := wire.unheld(part, self.held.get(key, 0)):
+        if new := wire.cut_to_new_bytes(part, self.held.get(key, 0)):
             self.logs[key], self.held[key] = self.logs.get(key, b"") + new.data, new.end
         return self.held.get(key, 0)
 

@@ -104,7 +104,7 @@ def test_a_wrong_configuration_is_told_where_and_why(site, text, message):
 
 
 def test_the_single_file_needs_only_the_standard_library(site, program):
-    assert bundle.single_file.__wrapped__() == program.read_bytes()
+    assert bundle.build_single_file.__wrapped__() == program.read_bytes()
     with zipfile.ZipFile(program) as archive:
         ast.parse(start := archive.read("__main__.py"), feature_version=(3, 4))
     old = subprocess.run([sys.executable, "-c", b"import sys; sys.version_info = 3, 9\n" + start], capture_output=True)

@@ -8,9 +8,9 @@ import subprocess
 
 import pytest
 
-from ingest.shipper.finding import unrotated
 from ingest.shipper.inputs import follower
 from ingest.shipper.outputs import courier
+from ingest.shipper.rotated_names import strip_rotation
 from tests.ingest.shipper.sites import age, append, lines, received, unordered
 from tests.processes import needed
 
@@ -249,7 +249,7 @@ def test_a_file_name_may_hold_any_bytes(site, portal):
     ["a.log", "a.log.1", "a.log.12.gz", "a.log-20260301", "a.log-2026030114.xz", "a.2026-03-01.log", "a.log.gz"],
 )
 def test_rotation_is_taken_off_a_name(name):
-    assert unrotated(f"/logs.1/{name}") == "/logs.1/a.log"
+    assert strip_rotation(f"/logs.1/{name}") == "/logs.1/a.log"
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -55,7 +55,7 @@ def test_a_bad_batch_is_told_what_is_wrong(body, message):
 
 def test_sizes_are_capped_before_and_after_unpacking():
     member = gzip.compress(bytes(wire.MAX_UNPACKED // 2), 1)
-    assert len(wire.unpacked(member * 2)) == wire.MAX_UNPACKED
+    assert len(wire.unpack_body(member * 2)) == wire.MAX_UNPACKED
     many = wire.encode([wire.Part("", LOG, 0, b"")] * (wire.MAX_PARTS + 1))
     for body in (member * 2 + gzip.compress(b"x"), bytes(wire.MAX_PACKED + 1), many):
         with pytest.raises(wire.TooLarge):

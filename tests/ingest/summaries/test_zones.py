@@ -133,7 +133,7 @@ def test_late_lines_filters_and_downloads_agree_on_the_seam(logs):
     assert logs.section("daily") == {"2024-03-01": 48, "2024-03-02": 48, "2024-03-03": 48, **expected}
     assert logs.section("daily", first="2024-03-04", filters=["status=200"]) == expected
     for day, count in expected.items():
-        assert b"".join(raw_lines.lines_of(Q(day=day))).count(b"\n") == count
+        assert b"".join(raw_lines.read_lines(Q(day=day))).count(b"\n") == count
     move_to("UTC")
     assert (logs.requests(), logs.report()["frozen_days"]) == (242, ["2024-03-03"])
 

@@ -83,7 +83,7 @@ def test_pruned_days_are_not_parsed_under_the_ledgers_lock(logs, settings, monke
     monkeypatch.setattr(parsing, "parse", lambda pieces: depths.append(len(connection.atomic_blocks)) or parse(pieces))
     if split:
         assert raw_lines.split_stale(Q()) == 1
-    assert b"".join(raw_lines.lines_of(Q())).decode() == numbered(0, 3)
+    assert b"".join(raw_lines.read_lines(Q())).decode() == numbered(0, 3)
     assert depths == [outside]
 
 

@@ -70,7 +70,7 @@ def bill(vhost, month=MARCH):
     site.customer = customer
     site.save()
     stale_days.summarise_stale()
-    (row,) = usage.of(month, usage.accounts_in(month, vhost)).rows
+    (row,) = usage.count_usage(month, usage.list_accounts(month, vhost)).rows
     return row["status"], row["gap_days"]
 
 
@@ -337,7 +337,7 @@ def test_a_server_that_a_correction_left_without_logs_claims_nothing(logs):
     Log.objects.update(server=Server.objects.create(name="web3"))
     Server.objects.update(checked=None)
     assert [text[:12] for text in told()] == ["Logs of web3"]
-    assert not any("wbe3" in text for text in status.now().notices)
+    assert not any("wbe3" in text for text in status.read_status().notices)
 
 
 def test_checking_costs_the_same_few_queries_when_nothing_has_changed(logs, django_assert_max_num_queries):

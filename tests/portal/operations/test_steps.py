@@ -52,4 +52,4 @@ def test_stored_runs_get_their_kind_and_only_that_decides_which_failures_are_tol
     import_module(f"ingest.migrations.{name}").tell_kinds(apps, None)
     assert [run.kind for run in Run.objects.order_by("pk")] == ["ordered", "ingest", "collect", "routine"]
     Run.objects.create(subject="Run of a worker", state="failed", started=long_ago, ended=long_ago)
-    assert [key for key in troubles.present() if key != "disk"] == ["run Run of a worker", "run Split and tidy"]
+    assert [key for key in troubles.find_troubles() if key != "disk"] == ["run Run of a worker", "run Split and tidy"]

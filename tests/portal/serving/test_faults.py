@@ -204,7 +204,9 @@ def test_nothing_is_lost_doubled_or_left_behind(daybook, tmp_path):
             new = [
                 text
                 for n in range(DAYS_A_STRETCH)
-                for *_, text in traffic.day_of_lines(first + timedelta(n), 700, VHOSTS, 1, seed=SEED * 1000 + number)
+                for *_, text in traffic.make_day_of_lines(
+                    first + timedelta(n), 700, VHOSTS, 1, seed=SEED * 1000 + number
+                )
             ] * (work != "rebuild" or not lines)
             reader.state = days, by_day(lines), by_day(lines := lines + new)
             everything += new

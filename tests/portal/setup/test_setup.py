@@ -10,7 +10,7 @@ from customers.models import Alias, Customer, Vhost
 from ingest.collect import collector
 from ingest.models import Source
 from ingest.summaries import stale_days
-from portal.setup import importing
+from portal.setup import customer_import
 from reports.wording.exceptions import BadQuery
 from tests.conftest import PASSWORD
 from tests.logs import line
@@ -58,15 +58,15 @@ def test_an_operator_is_led_to_a_source_a_customer_and_an_invitation(logs, clien
     ],
 )
 def test_a_file_imports_as_people_save_it_and_again_changes_nothing(db, data):
-    assert importing.take("f.csv", data, preview=True).vhosts == 2
+    assert customer_import.import_customers("f.csv", data, preview=True).vhosts == 2
     assert not Customer.objects.exists()
-    importing.take("f.csv", data)
+    customer_import.import_customers("f.csv", data)
     expected = [
         ("Müller", "a.example", ["*.a.example", "www.a.example"], "Europe/Berlin"),
         ("Müller", "b.example", [], ""),
     ]
     assert stored() == expected
-    assert importing.take("f.csv", CLEAN.encode()) == importing.ImportCounts()
+    assert customer_import.import_customers("f.csv", CLEAN.encode()) == customer_import.ImportCounts()
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_a_file_imports_as_people_save_it_and_again_changes_nothing(db, data):
 def test_a_wrong_row_is_named_and_nothing_is_stored(cast, rows, message):
     before = stored()
     with pytest.raises(BadQuery, match=message):
-        importing.take("f.csv", f"customer,vhost,aliases,zone\nFine,fine.test\n{rows}".encode())
+        customer_import.import_customers("f.csv", f"customer,vhost,aliases,zone\nFine,fine.test\n{rows}".encode())
     assert (stored(), Customer.objects.count(), Alias.objects.count()) == (before, 2, 0)
 
 
@@ -107,7 +107,7 @@ def test_the_command_and_the_page_import_and_an_alias_brings_its_hits(cast, logs
 def test_the_admin_takes_as_many_queries_for_thousands_of_vhosts(cast, client, django_assert_max_num_queries):
     rows = "".join(f"Customer {n % 500},site{n}.test,www.site{n}.test\n" for n in range(2000))
     with django_assert_max_num_queries(40):
-        importing.take("f.csv", f"customer,vhost,aliases\n{rows}".encode())
+        customer_import.import_customers("f.csv", f"customer,vhost,aliases\n{rows}".encode())
     client.force_login(cast.staff)
     acme = Customer.objects.get(name="Acme")
     form = {"action": "assign", "select_across": 1, "_selected_action": 1, "confirmed": 1, "customer": acme.pk}

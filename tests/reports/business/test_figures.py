@@ -14,7 +14,7 @@ from customers.models import Vhost
 from ingest.ledger import merge_vhosts
 from ingest.summaries import stale_days
 from reports.business import storing
-from reports.business.reading import Options
+from reports.business.reading import ReadingOptions
 from reports.models import BusinessFigure, Upload
 from reports.output.renderers import FORMATS
 from reports.wording.exceptions import BadQuery
@@ -24,7 +24,7 @@ HEAD = "day,vhost,revenue\n"
 
 
 def store(*rows, head=HEAD):
-    return storing.take("f.csv", (head + "\n".join(rows)).encode(), Options(), preview=False)
+    return storing.store_file("f.csv", (head + "\n".join(rows)).encode(), ReadingOptions(), preview=False)
 
 
 def stored():
@@ -187,4 +187,4 @@ def test_the_dashboard_plots_and_compares_them(cast, client):
 @pytest.mark.parametrize("text", ["day,URL,x\n2024-03-10,https://b.example/,5", "day,x\nb.example\n2024-03-10,5"])
 def test_another_vhosts_figures_are_not_stored_under_the_chosen_one(cast, text):
     with pytest.raises(BadQuery, match=r"line 2: it mentions the vhost b\.example"):
-        storing.take("f.csv", text.encode(), Options(vhost="a.example"), preview=False)
+        storing.store_file("f.csv", text.encode(), ReadingOptions(vhost="a.example"), preview=False)

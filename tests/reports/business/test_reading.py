@@ -10,7 +10,7 @@ import pytest
 import xlsxwriter
 
 from reports.business import days, reading, sheets
-from reports.business.reading import Options
+from reports.business.reading import ReadingOptions
 from reports.wording.exceptions import BadQuery
 
 CLEAN = "day,vhost,revenue,sign ups\n2024-03-04,a.example,1234.5,7\n2024-03-13,a.example,-0.25,1200\n"
@@ -23,7 +23,7 @@ EXPECTED = {
 
 
 def read(data, **options):
-    found = reading.read("f", data.encode() if isinstance(data, str) else data, Options.of(options))
+    found = reading.read("f", data.encode() if isinstance(data, str) else data, ReadingOptions.parse(options))
     assert {each.vhost for each in found.values} == {"a.example"}
     return {(each.day, each.figure): each.value for each in found.values}
 
@@ -130,7 +130,7 @@ def test_a_short_year_comes_first_only_if_it_can():
 
 
 def test_a_site_named_like_a_totals_row_is_none():
-    found = reading.read("f", b"day,vhost,x\n2024-03-04,total.example,1\n2024-03-04,Total,1", Options())
+    found = reading.read("f", b"day,vhost,x\n2024-03-04,total.example,1\n2024-03-04,Total,1", ReadingOptions())
     assert [each.vhost for each in found.values] == ["total.example"]
 
 

@@ -29,7 +29,7 @@ SITES = {
 
 
 def rows_of(month):
-    return {row["customer"]: row for row in usage.of(month, usage.accounts_in(month)).rows}
+    return {row["customer"]: row for row in usage.count_usage(month, usage.list_accounts(month)).rows}
 
 
 def add(name, customer, zone=""):
@@ -101,7 +101,7 @@ def test_a_row_says_what_it_lacks(cast):
     routes = [Route.objects.get(name="b.example").pk]
     origin = Origin.objects.create(server=Server.objects.create(name="web2"))
     Gap.objects.create(origin=origin, route_ids=routes, **lacks)
-    found = usage.of(MARCH, usage.accounts_in(MARCH))
+    found = usage.count_usage(MARCH, usage.list_accounts(MARCH))
     assert [row["status"] for row in found.rows] == ["missing logs", "being processed", "complete"]
     assert "web2" in found.notes[0] and "Excluded traffic is not in it" in found.notes[-1]
 

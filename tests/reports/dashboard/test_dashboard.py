@@ -155,7 +155,7 @@ def test_every_tab_renders(owner, filters):
     ],
 )
 def test_arrows_step_whole_months_by_months(days, before):
-    assert tuple(map(str, periods.stepped(*map(date.fromisoformat, days), -1))) == before
+    assert tuple(map(str, periods.step_range(*map(date.fromisoformat, days), -1))) == before
 
 
 @pytest.mark.parametrize(

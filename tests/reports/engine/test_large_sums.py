@@ -85,5 +85,5 @@ def test_usage_is_exact_for_counted_and_excluded_traffic(logs):
     for vhost in ("a.example", "b.example"):
         logs.load(logs.write(vhost, *(line("/big.iso", n, size=SIZE, vhost=vhost) for n in range(10_000))))
     month = date(2024, 3, 1)
-    rows = usage.of(month, usage.accounts_in(month)).rows
+    rows = usage.count_usage(month, usage.list_accounts(month)).rows
     assert [sum(row[name] for row in rows) for name in ("people_bytes", "excluded_bytes")] == [TOTAL, TOTAL]

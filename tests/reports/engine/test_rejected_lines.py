@@ -53,7 +53,7 @@ def test_a_log_that_began_under_an_earlier_customer_is_shared(cast, logs):
     vhost.save()
     assert rejected(logs, cast.owner, "b.example") == (0, True)
     earlier_customers = Query([Grant(vhost, date.min)], START.date(), START.date())
-    assert shortfalls.of(earlier_customers).rejected_lines == 0
+    assert shortfalls.find_shortfalls(earlier_customers).rejected_lines == 0
 
 
 def test_no_page_file_link_or_mail_has_a_shared_logs_count(cast, client, settings, mailoutbox):

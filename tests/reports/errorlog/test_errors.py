@@ -204,7 +204,7 @@ def test_following_tells_each_line_once_even_if_it_is_late(logs):
         nginx("next", 4000, None),
     ]
     logs.load(logs.write("error.log", parts[0]), vhost="a.example")
-    follower, news = Follower(lambda: query.parse(query.Sites.of(Operator(), ["a.example"]))), []
+    follower, news = Follower(lambda: query.parse(query.Sites.for_reader(Operator(), ["a.example"]))), []
     for count in (1, 2, 3, 4):
         logs.load(logs.write("error.log", *parts[:count]))
         news.append([text[-12:] for text in follower.news()])

@@ -162,5 +162,5 @@ def test_the_admin_refuses_a_schedule_that_would_mail_one_customers_data_to_anot
     client.post(add, {**form, "vhosts": both[0]})
     assert Schedule.objects.values_list("customer__name", "names", "formats").get() == ("Acme", ["a.example"], ["pdf"])
     merge_vhosts.merge([Vhost.objects.get(name="a.example")], heir := Vhost.objects.get(name="b.example"))
-    assert list(editions.vhosts_of(Schedule.objects.get())) == [heir]
+    assert list(editions.find_vhosts(Schedule.objects.get())) == [heir]
     assert client.get(reverse("admin:reports_schedule_changelist")).status_code == 200

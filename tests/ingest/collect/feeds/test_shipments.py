@@ -111,7 +111,7 @@ def test_headers_wait_for_a_line_and_hold_for_later_ones(logs, web1):
     for number, part in enumerate(parts):
         web1.ship(part, len("".join(parts[:number])))
         take()
-        assert not troubles.present()
+        assert not troubles.find_troubles()
     assert logs.section("paths") == {"/1": 1, "/2": 1}
 
 
@@ -152,7 +152,7 @@ def test_what_cant_be_read_is_held_until_staff_mend_it(logs, web1, admin_client)
     web1.ship(line(), log="b", zone="localtime")
     web1.ship(line("/fine"), log="c")
     take()
-    assert "1 more of its logs" in troubles.present()["feed web1"]
+    assert "1 more of its logs" in troubles.find_troubles()["feed web1"]
     odd, martian, _ = Feed.objects.order_by("name")
     assert "no time zone" in martian.problem
     assert "no known format" in admin_client.get("/admin/ingest/feed/").text
@@ -161,7 +161,7 @@ def test_what_cant_be_read_is_held_until_staff_mend_it(logs, web1, admin_client)
     assert web1.ship(line(), len(line()), log="b", zone="localtime") == 2 * len(line())
     take()
     assert logs.section("paths") == {"/odd": 1, "/fine": 1}
-    assert not troubles.present()
+    assert not troubles.find_troubles()
     assert not Shipment.objects.exists()
 
 
@@ -224,7 +224,7 @@ def test_staffs_corrections_outlast_the_next_batch_and_rotation(logs, web1):
     web1.ship(line("/1"), zone="Mars")
     web1.ship("junk\n", log="c", path="/var/log/README")
     take()
-    assert "more of" not in troubles.present()["feed web1"]
+    assert "more of" not in troubles.find_troubles()["feed web1"]
     Feed.objects.filter(name="a" * 32).update(zone="UTC", tried=0)
     web1.ship(line("/2"), len(line("/1")), zone="Mars")
     web1.ship(line("/3"), log="b", path="/var/log/a.log", zone="Mars")
@@ -260,7 +260,7 @@ def test_a_feed_that_breaks_the_loader_stops_no_other(logs, web1, monkeypatch):
     web1.ship("[12-Mar-2024 10:00:00 UTC] PHP Warning:  x\n")
     web1.ship(line(), log="b")
     take()
-    assert (logs.requests(), "KeyError" in troubles.present()["feed web1"]) == (1, True)
+    assert (logs.requests(), "KeyError" in troubles.find_troubles()["feed web1"]) == (1, True)
 
 
 def test_the_same_file_under_another_filter_is_held(logs, web1):

@@ -15,7 +15,7 @@ def add_arguments(parser: CommandParser) -> None:
     whose.add_argument("--customer", metavar="NAME")
 
 
-def chosen(options: dict[str, Any]) -> tuple[QuerySet[Vhost], QuerySet[Customer]]:
+def find_chosen(options: dict[str, Any]) -> tuple[QuerySet[Vhost], QuerySet[Customer]]:
     """Return the vhosts that the options pick, and the customer if they pick by customer."""
     name = options["customer"]
     if name is not None:

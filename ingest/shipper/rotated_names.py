@@ -7,7 +7,7 @@ _DATE = r"[-._](?:\d{4}-\d\d-\d\d|\d{8})[-_.T\d]*?"
 _ROTATION = re.compile(rf"(?<=[^/])(?:\.\d{{1,3}}|\.old|\.bak|{_DATE}(\.log|\.txt)?)?(?:\.gz|\.bz2|\.xz|\.zst)?\Z")
 
 
-def unrotated(path: str) -> str:
+def strip_rotation(path: str) -> str:
     """Turn `access.log.2.gz`, `access.log-20260301` and `access.2026-03-01.log` into `access.log`."""
     folder, slash, name = path.rpartition("/")
     return folder + slash + _ROTATION.sub(r"\1", name, count=1)

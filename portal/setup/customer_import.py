@@ -13,7 +13,7 @@ from customers.models import Alias, Customer, Vhost
 from ingest import locks
 from ingest.ledger import name_routes
 from reports.business import sheets
-from reports.business.sheets import BadFile, Row
+from reports.business.sheets import BadFile, SheetRow
 
 MOST_VHOSTS = 20_000
 # Each column, with the headings that stand for it, in lower case and without spaces or punctuation.
@@ -57,7 +57,7 @@ class ImportCounts:
         return text
 
 
-def take(name: str, data: bytes, *, preview: bool = False) -> ImportCounts:
+def import_customers(name: str, data: bytes, *, preview: bool = False) -> ImportCounts:
     """Import a file, or raise BadFile. A preview does the same, and then rolls it back.
 
     An import only adds. A vhost that another customer has is refused, as moving it hides its days.
@@ -87,7 +87,7 @@ def _identify_column(heading: object) -> str:
     return ""
 
 
-def _is_header(row: Row) -> bool:
+def _is_header(row: SheetRow) -> bool:
     columns = {_identify_column(cell) for cell in row.cells}
     return "customer" in columns and "vhost" in columns
 
@@ -106,7 +106,7 @@ def _read_entries(name: str, data: bytes, counts: ImportCounts) -> Iterator[Vhos
         yield from _read_table(header, rows, counts)
 
 
-def _read_table(header: Row, rows: list[Row], counts: ImportCounts) -> Iterator[VhostEntry]:
+def _read_table(header: SheetRow, rows: list[SheetRow], counts: ImportCounts) -> Iterator[VhostEntry]:
     columns = [_identify_column(cell) for cell in header.cells]
     for column in _COLUMNS:
         if columns.count(column) > 1:
