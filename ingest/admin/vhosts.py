@@ -84,7 +84,7 @@ class EarlierCustomerForm(forms.Form):
     field_order = ["stretches"]
 
 
-def _make_earlier_customer_form(found: list[unknown_owners.Stretch]) -> type[forms.Form]:
+def _make_earlier_customer_form(found: list[unknown_owners.UnownedStretch]) -> type[forms.Form]:
     customers = Customer.objects.in_bulk([stretch.tenure.customer_id for stretch in found])
     choices = []
     for stretch in found:

@@ -18,7 +18,7 @@ from ingest.models import STALE, DailyList, Route, VhostDay
 
 
 @dataclass(frozen=True)
-class Stretch:
+class UnownedStretch:
     """A time whose customer was not recorded. `tenure` is unsaved if there is no record of that time at all."""
 
     vhost: Vhost  # for a logged name, the vhost that has it now
@@ -37,7 +37,7 @@ class Stretch:
         return f"{self.tenure.name or self.vhost} ({days})"
 
 
-def find_stretches(vhosts: QuerySet[Vhost]) -> list[Stretch]:
+def find_stretches(vhosts: QuerySet[Vhost]) -> list[UnownedStretch]:
     """Find the unrecorded stretches of these vhosts and their logged names, also those that staff have named since."""
     unrecorded = Tenure.objects.filter(Q(customer=None) | Q(named_by_staff=True))
     stretches = _find_in_vhosts(list(vhosts.exclude(visible_from=None)), unrecorded)
@@ -45,11 +45,11 @@ def find_stretches(vhosts: QuerySet[Vhost]) -> list[Stretch]:
     routes = Route.objects.filter(vhost__in=vhosts, name__in=unrecorded.values("name")).select_related("vhost")
     homes = {route.name: route.vhost for route in routes}
     for tenure in unrecorded.filter(name__in=homes):
-        stretches.append(Stretch(homes[tenure.name], tenure))
+        stretches.append(UnownedStretch(homes[tenure.name], tenure))
     return sorted(stretches, key=str)
 
 
-def _find_in_vhosts(vhosts: list[Vhost], unrecorded: QuerySet[Tenure]) -> list[Stretch]:
+def _find_in_vhosts(vhosts: list[Vhost], unrecorded: QuerySet[Tenure]) -> list[UnownedStretch]:
     """Find the vhosts' own unrecorded stretches, but for those before any traffic and those that were transferred."""
     held = holdings.find_by_vhost(vhosts)
     first_days = _find_first_busy_days(vhosts)
@@ -63,14 +63,14 @@ def _find_in_vhosts(vhosts: list[Vhost], unrecorded: QuerySet[Tenure]) -> list[S
         if held[vhost.pk]:
             end = held[vhost.pk][0].start
         if end and has_traffic_before(vhost, end):
-            stretches.append(Stretch(vhost, Tenure(vhost=vhost, end=end)))
+            stretches.append(UnownedStretch(vhost, Tenure(vhost=vhost, end=end)))
     for tenure in unrecorded.filter(vhost__in=vhosts).select_related("vhost"):
         vhost = cast(Vhost, tenure.vhost)
         still_holds = any(
             (each.customer_id, each.start) == (tenure.customer_id, tenure.start) for each in held[vhost.pk]
         )
         if still_holds and (tenure.named_by_staff or has_traffic_before(vhost, tenure.end)):
-            stretches.append(Stretch(vhost, tenure))
+            stretches.append(UnownedStretch(vhost, tenure))
     return stretches
 
 
@@ -80,7 +80,7 @@ def _find_first_busy_days(vhosts: list[Vhost]) -> dict[int, date]:
     return dict(days.values_list("vhost").annotate(Min("day")))
 
 
-def name_customer(vhosts: QuerySet[Vhost], keys: list[str], customer: Customer | None) -> list[Stretch]:
+def name_customer(vhosts: QuerySet[Vhost], keys: list[str], customer: Customer | None) -> list[UnownedStretch]:
     """Record that the vhosts' stretches with these keys were a customer's, or that this isn't known. Return them."""
     with locks.ledger():
         chosen = [stretch for stretch in find_stretches(vhosts) if stretch.key in keys]

@@ -21,7 +21,7 @@ from ingest.models import Route
 
 
 @dataclass(frozen=True)
-class Arrival:
+class NameArrival:
     """The values that a route's fields get in its new vhost."""
 
     since: datetime | None
@@ -70,7 +70,7 @@ def find_recently_given(homes: dict[str, Vhost]) -> dict[str, datetime | None]:
     return given
 
 
-def record_moves(moves: list[tuple[Route, Vhost]]) -> dict[int, Arrival]:
+def record_moves(moves: list[tuple[Route, Vhost]]) -> dict[int, NameArrival]:
     """Record whose these names were, as they go to these vhosts. Return each route's new values, by its id."""
     vhosts = {vhost for route, to in moves for vhost in (route.vhost, to)}
     held = holdings.find_by_vhost(vhosts)
@@ -105,7 +105,7 @@ def _find_slips(leaving: list[Route]) -> set[Route]:
 
 def _move_name(
     route: Route, to: Vhost, tenures: list[Tenure], held: dict[int, list[Holding]], *, is_slip: bool
-) -> Arrival:
+) -> NameArrival:
     """Change the list of a name's tenures as it goes to a vhost. `held` has the holdings of both vhosts."""
     old = route.vhost
     since = route.since
@@ -115,10 +115,10 @@ def _move_name(
 
     remaining_since = _take_back(tenures, since, to, held[to.pk])
     if remaining_since != since:  # it has its customer's own days again, which no later slip may give away
-        return Arrival(remaining_since, given_at=None)
+        return NameArrival(remaining_since, given_at=None)
     if to == old or (to.holder and to.holder == old.holder):
-        return Arrival(since, route.given_at)
-    return Arrival(since, given_at=timezone.now())
+        return NameArrival(since, route.given_at)
+    return NameArrival(since, given_at=timezone.now())
 
 
 def _make_tenures_on_leaving(route: Route, held: list[Holding]) -> list[Tenure]:

@@ -1,0 +1,1 @@
+"""What `daybook` can do with logs, and what those subcommands share."""

@@ -55,24 +55,35 @@ def keep_copies(shared: pl.DataFrame, hits: pl.DataFrame, logs: pl.DataFrame) ->
     hits = _mark_one_offs(hits)
     rows = shared.select(*_SIDE, "row").unique().sort(*_SIDE, "row")
     rows = rows.hstack(hits.select("second", "client", "path", "request", "one_off", "exact")[rows["row"]])
-    rows = rows.with_columns(run=pl.struct(*_SIDE, apart=col("row").cast(pl.Int64) - pl.int_range(pl.len())).rle_id())
+    sides = _describe_sides(rows, hits, logs).filter("may_count")
 
-    sides = _describe_sides(rows, hits, logs)
+    # Where all that one log shares is a copy, that settles the pair, and its runs need not be looked at.
+    copies = sides.filter("is_copy").select(_SIDE)
+    settled = pl.concat([copies, copies.select(log="other", other="log")])
+    undecided = shared.join(settled, on=_SIDE, how="anti")
+    proven = _find_copied_runs(undecided, rows.join(settled, on=_SIDE, how="anti", maintain_order="left"), sides)
+    return pl.concat([shared.join(settled, on=_SIDE, how="semi"), undecided.join(proven, on="link", how="semi")])
+
+
+def _find_copied_runs(shared: pl.DataFrame, rows: pl.DataFrame, sides: pl.DataFrame) -> pl.DataFrame:
+    """Return each `link` that lies in a run which is a copy. A run is shared hits that follow each other in a log."""
+    # Within a run, a hit's row and its position among these rows go up together.
+    apart = col("row").cast(pl.Int64) - pl.int_range(pl.len())
+    rows = rows.with_columns(run=pl.struct(*_SIDE, apart=apart).rle_id())
     runs = rows.group_by("run", *_SIDE).agg(begins=col("row").min(), ends=col("row").max(), **_VARIETY)
-    runs = runs.join(sides.drop(_VARIETY), on=_SIDE).filter("may_count")
+    runs = runs.join(sides.drop(_VARIETY), on=_SIDE)
+
     # The first hit of a joined file may be lost in a glued line.
     at_an_end = (col("begins") <= col("first_row") + 1) | (col("ends") == col("last_row"))
-    is_proof = col("is_copy") | _IS_PLAIN | (at_an_end & _IS_WRITTEN_TWICE)
-    runs = runs.select("run", proof=is_proof, varied=_IS_VARIED, at_an_end=at_an_end).filter(
-        col("proof") | col("varied")
-    )
+    is_proof = _IS_PLAIN | (at_an_end & _IS_WRITTEN_TWICE)
+    runs = runs.select("run", proof=is_proof, varied=_IS_VARIED, at_an_end=at_an_end)
+    runs = runs.filter(col("proof") | col("varied"))
     judged = shared.join(rows.select("other", "row", "run").join(runs, on="run"), on=["other", "row"])
 
     # A short run counts where a log begins or ends with it, if it is a run in the other log too, as after `cat`.
     short = judged.filter(~col("proof"))
     joined = short.filter(col("at_an_end").any().over("link"), col("log").n_unique().over("link") == 2)
-    proven = pl.concat([judged.filter("proof"), joined]).select("link")
-    return shared.join(proven, on="link", how="semi")
+    return pl.concat([judged.filter("proof"), joined]).select("link")
 
 
 def _mark_one_offs(hits: pl.DataFrame) -> pl.DataFrame:

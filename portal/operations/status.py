@@ -22,7 +22,7 @@ SILENCE = timedelta(minutes=10)
 
 
 @dataclass
-class Figure:
+class StatusFigure:
     name: str  # of its metric
     title: str
     value: int
@@ -36,7 +36,7 @@ class Figure:
 @dataclass
 class Status:
     troubles_by_key: dict[str, str]  # see `portal.operations.troubles`
-    figures: list[Figure]
+    figures: list[StatusFigure]
     sources: list[Source]
     runs: list[Run]
     notices: list[str]  # worth knowing, though nothing has failed
@@ -79,7 +79,7 @@ def _find_silent_worker() -> troubles.Troubles:
         yield "worker", f"No worker has begun a task for {minutes:,.0f} minutes. Are it and the scheduler running?"
 
 
-def _gather_figures() -> list[Figure]:
+def _gather_figures() -> list[StatusFigure]:
     lines = Log.objects.filter(forgotten=False).aggregate(rejected=Sum("rejected", default=0))
     waiting = Shipment.objects.aggregate(size=Sum("size", default=0))
     pending_reports = StoredReport.objects.filter(state__in=StoredReport.PENDING)
@@ -89,14 +89,14 @@ def _gather_figures() -> list[Figure]:
         (database,) = cursor.fetchone()
     disk = shutil.disk_usage(settings.DATA_FOLDER)
     return [
-        Figure("stale_days", "Vhost-days to summarise", VhostDay.objects.filter(STALE).count()),
-        Figure("waiting_bytes", "Sent, and yet to be loaded", waiting["size"]),
-        Figure("pending_reports", "Reports to make", pending_reports.count()),
-        Figure("pending_editions", "Scheduled mails to come", pending_editions.count()),
-        Figure("gaps", "Days with missing logs", days.count_missing_days()),
-        Figure("rejected_lines", "Rejected lines", lines["rejected"]),
-        Figure("unassigned_vhosts", "Vhosts without a customer", Vhost.objects.filter(customer=None).count()),
-        Figure("database_bytes", "Database", database),
-        Figure("disk_used_bytes", "Used on the data folder’s disk", disk.used),
-        Figure("disk_free_bytes", "Free there", disk.free),
+        StatusFigure("stale_days", "Vhost-days to summarise", VhostDay.objects.filter(STALE).count()),
+        StatusFigure("waiting_bytes", "Sent, and yet to be loaded", waiting["size"]),
+        StatusFigure("pending_reports", "Reports to make", pending_reports.count()),
+        StatusFigure("pending_editions", "Scheduled mails to come", pending_editions.count()),
+        StatusFigure("gaps", "Days with missing logs", days.count_missing_days()),
+        StatusFigure("rejected_lines", "Rejected lines", lines["rejected"]),
+        StatusFigure("unassigned_vhosts", "Vhosts without a customer", Vhost.objects.filter(customer=None).count()),
+        StatusFigure("database_bytes", "Database", database),
+        StatusFigure("disk_used_bytes", "Used on the data folder’s disk", disk.used),
+        StatusFigure("disk_free_bytes", "Free there", disk.free),
     ]

@@ -34,7 +34,7 @@ def _call_nobody(*progress: int) -> None:
 
 
 @dataclass(frozen=True)
-class Scope:
+class StepScope:
     """What a step is to work on. An ordered run is thorough and waits for others, while the routine is quick."""
 
     is_ordered: bool
@@ -42,7 +42,7 @@ class Scope:
     call_for_help: Callable[..., None] = _call_nobody
 
 
-def collect(record: Recorder, scope: Scope) -> None:
+def collect(record: Recorder, scope: StepScope) -> None:
     """Load all that is new, whatever the days, since a file's name doesn't tell which days it holds."""
     if record.run.source_id:
         sources = Source.objects.filter(pk=record.run.source_id)
@@ -57,7 +57,7 @@ def collect(record: Recorder, scope: Scope) -> None:
             record.errors += [f"{part.run}: {error}" for error in part.errors]
 
 
-def check(record: Recorder, scope: Scope) -> None:
+def check(record: Recorder, scope: StepScope) -> None:
     """Find the gaps. The routine judges only what has changed."""
     if not scope.is_ordered:
         verdicts.check()
@@ -70,14 +70,14 @@ def check(record: Recorder, scope: Scope) -> None:
     record.counts["gaps"] = days.count_missing_days(run.first or date.min, run.last or date.max)
 
 
-def split(record: Recorder, scope: Scope) -> None:
+def split(record: Recorder, scope: StepScope) -> None:
     """Store each vhost's own lines, so that they can be downloaded quickly."""
     if scope.is_ordered:
         erased_files.scrub()  # the routine has a task for this, so that an erasure need not wait
     record.counts["vhost-days split"] = raw_lines.split_stale(scope.days, record.progress)
 
 
-def summarise(record: Recorder, scope: Scope) -> None:
+def summarise(record: Recorder, scope: StepScope) -> None:
     """Rebuild the summaries of stale vhost-days."""
     progress = record.beside("summarise", scope.call_for_help)
     done = stale_days.summarise_stale(scope.days, progress, wait=scope.is_ordered)
@@ -88,7 +88,7 @@ def summarise(record: Recorder, scope: Scope) -> None:
         warn_once(done.hints())
 
 
-def report(record: Recorder, scope: Scope) -> None:
+def report(record: Recorder, scope: StepScope) -> None:
     """Plan the editions that are due, make their reports and mail them."""
     run = record.run
     with locks.held(locks.Job.SCHEDULES):
@@ -137,7 +137,7 @@ class Routine(Enum):
 
 @dataclass(frozen=True)
 class Step:
-    do: Callable[[Recorder, Scope], None]
+    do: Callable[[Recorder, StepScope], None]
     routine: Routine
     select_routine_days: Callable[[], Q] = Q  # an ordered run has the days that were asked for instead
 
@@ -162,7 +162,7 @@ def do_routine(record: Recorder, call_for_help: Callable[..., None] = _call_nobo
     for name in record.run.steps:
         step = STEPS[name]
         record.begin(name)
-        step.do(record, Scope(is_ordered=False, days=step.select_routine_days(), call_for_help=call_for_help))
+        step.do(record, StepScope(is_ordered=False, days=step.select_routine_days(), call_for_help=call_for_help))
 
 
 def new_run(steps: Iterable[str], first: date | None, last: date | None) -> Run:
@@ -186,9 +186,9 @@ def new_run(steps: Iterable[str], first: date | None, last: date | None) -> Run:
 
 def carry_out(run: Run, announce: Callable[[str], object] = lambda step: None) -> None:
     """Do a run that was ordered or is tried again. If it is stored already, the caller holds its lock."""
-    scope = Scope(is_ordered=True)
+    scope = StepScope(is_ordered=True)
     if run.first:
-        scope = Scope(is_ordered=True, days=Q(day__range=(run.first, run.last)))
+        scope = StepScope(is_ordered=True, days=Q(day__range=(run.first, run.last)))
     with runs.recorded(run) as record:
         for name in run.steps:
             announce(name)

@@ -43,7 +43,7 @@ def keep_current() -> None:
             today = steps.select_current_days()
             if not VhostDay.objects.filter(STALE, today).exists():
                 return
-            scope = steps.Scope(is_ordered=False, days=today, call_for_help=make_call_for_help(keep_current))
+            scope = steps.StepScope(is_ordered=False, days=today, call_for_help=make_call_for_help(keep_current))
             with runs.recorded(Run(subject="Summarise today", steps=["summarise"])) as record:
                 steps.summarise(record, scope)
                 # This happens every few seconds, so only trouble is to leave a record.

@@ -108,7 +108,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
         return HttpResponse("Send a staff token.\n", "text/plain", 401, headers={"WWW-Authenticate": "Bearer"})
     now = status.read_status()
     registry = CollectorRegistry()
-    for figure in [status.Figure("troubles", "Things that are wrong", len(now.troubles)), *now.figures]:
+    for figure in [status.StatusFigure("troubles", "Things that are wrong", len(now.troubles)), *now.figures]:
         Gauge(f"daybook_{figure.name}", figure.title, registry=registry).set(figure.value)
     failures = Gauge("daybook_source_failures", "Failures in a row", ["source"], registry=registry)
     collected = Gauge("daybook_source_collected_seconds", "When it was last reached", ["source"], registry=registry)

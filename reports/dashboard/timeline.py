@@ -24,7 +24,7 @@ MOST_YEARS = 100  # a longer range shows only the years that have data
 
 
 @dataclass(frozen=True)
-class Step:
+class TimeStep:
     """How much time one point of the chart stands for."""
 
     section: str
@@ -35,13 +35,13 @@ class Step:
     name: str | Promise = ""  # the date format in the tooltip
 
 
-HOUR = Step("hour_of_day", _("%(measure)s by hour"))
-DAY = Step("daily", _("%(measure)s by day"), months=0, key_length=10, label=_("j M"), name=_("D j M Y"))
-MONTH = Step("monthly", _("%(measure)s by month"), months=1, key_length=7, label=_("M Y"), name=_("F Y"))
-YEAR = Step("yearly", _("%(measure)s by year"), months=12, key_length=4, label="Y", name="Y")
+HOUR = TimeStep("hour_of_day", _("%(measure)s by hour"))
+DAY = TimeStep("daily", _("%(measure)s by day"), months=0, key_length=10, label=_("j M"), name=_("D j M Y"))
+MONTH = TimeStep("monthly", _("%(measure)s by month"), months=1, key_length=7, label=_("M Y"), name=_("F Y"))
+YEAR = TimeStep("yearly", _("%(measure)s by year"), months=12, key_length=4, label="Y", name="Y")
 
 
-def choose_step(asked: Query) -> Step:
+def choose_step(asked: Query) -> TimeStep:
     if asked.days == 1:
         return HOUR
     if asked.days <= MOST_DAYS_BY_DAY:
@@ -51,7 +51,7 @@ def choose_step(asked: Query) -> Step:
     return YEAR
 
 
-def choose_measure(chosen: str | None, step: Step) -> str:
+def choose_measure(chosen: str | None, step: TimeStep) -> str:
     """Return the measure to plot: the chosen one, or the nearest that exists for this step."""
     measure = chosen if chosen and chosen in units.HEADLINE else "visitors"
     if step is not HOUR or measure in MEASURES:
@@ -89,7 +89,7 @@ def lay_out_axis(selection: Selection, asked: Query) -> list[Point]:
     return list(_make_points(selection, asked, years_with_data, None, step))
 
 
-def _read_points(selection: Selection, report: Report, measure: str, step: Step) -> list[Point]:
+def _read_points(selection: Selection, report: Report, measure: str, step: TimeStep) -> list[Point]:
     if step is HOUR:
         return _read_hours(selection, report, measure)
     values = {row["key"]: row[measure] for row in report.sections[step.section].rows}
@@ -110,7 +110,9 @@ def _read_hours(selection: Selection, report: Report, measure: str) -> list[Poin
     return points
 
 
-def _make_points(selection: Selection, asked: Query, values: dict, lacking: int | None, step: Step) -> Iterator[Point]:
+def _make_points(
+    selection: Selection, asked: Query, values: dict, lacking: int | None, step: TimeStep
+) -> Iterator[Point]:
     """Yield a point for each day, month or year of the query. One whose key is not in `values` gets `lacking`."""
     first = asked.first
     last = asked.last
@@ -136,7 +138,7 @@ def _make_points(selection: Selection, asked: Query, values: dict, lacking: int 
         days = periods.step_range(start, end, 1)
 
 
-def _find_step_around(day: date, step: Step) -> periods.Range:
+def _find_step_around(day: date, step: TimeStep) -> periods.Range:
     """Return the first and last day of the day, month or year that this day is in."""
     if not step.months:
         return day, day

@@ -28,7 +28,7 @@ Since = dict[str, datetime]  # names or folders, each with the moment from which
 
 
 @dataclass(frozen=True)
-class Origin:
+class ErrorLogFile:
     """An error log, as far as reading its events needs it."""
 
     id: int
@@ -56,7 +56,7 @@ class Origin:
 class Scope:
     """Where a reader's events are, and how to tell them from the others there."""
 
-    origins: dict[int, Origin]  # the logs that may hold any
+    origins: dict[int, ErrorLogFile]  # the logs that may hold any
     condition: pl.Expr
 
 
@@ -79,7 +79,7 @@ def find_scope(query: ErrorQuery) -> Scope:
     return Scope(origins, condition)
 
 
-def _find_origins(query: ErrorQuery, named: Since, folders: Since) -> dict[int, Origin]:
+def _find_origins(query: ErrorQuery, named: Since, folders: Since) -> dict[int, ErrorLogFile]:
     """Return the error logs of the query's time that may have events of these names or folders."""
     logs = Log.objects.filter(kind=ERROR, forgotten=False, last_time__gte=query.start, first_time__lt=query.end)
     if not (query.sites.everything or query.sites.unplaced):
@@ -89,7 +89,7 @@ def _find_origins(query: ErrorQuery, named: Since, folders: Since) -> dict[int, 
         logs = logs.filter(Q(vhost__in=list(named)) | Q(vhost_outranks=False, sites__overlap=wanted))
     columns = ["pk", "path", "server__name", "vhost", "vhost_outranks", "sites", "size", "first_time", "last_time"]
     rows = logs.values_list(*columns)
-    origins = [Origin(*row) for row in rows]
+    origins = [ErrorLogFile(*row) for row in rows]
     return {origin.id: origin for origin in origins}
 
 
@@ -124,7 +124,7 @@ class _SortedLogs:
     with_nameless: dict[datetime, list[int]]  # those of the mixed whose events without a site are the reader's
 
 
-def _sort_logs(origins: list[Origin], named: Since) -> _SortedLogs:
+def _sort_logs(origins: list[ErrorLogFile], named: Since) -> _SortedLogs:
     logs = _SortedLogs(whole=defaultdict(list), mixed=[], with_nameless=defaultdict(list))
     shared = _find_shared_logs([origin for origin in origins if origin.vhost in named and not origin.outranks])
     unchecked = set(UncheckedErrorLog.objects.values_list("log", flat=True))
@@ -149,7 +149,7 @@ def _sort_logs(origins: list[Origin], named: Since) -> _SortedLogs:
     return logs
 
 
-def _test_claimed(origins: list[Origin], named: Since, folders: Since) -> pl.Expr:
+def _test_claimed(origins: list[ErrorLogFile], named: Since, folders: Since) -> pl.Expr:
     """Build the test for whether an event belongs to one of these names or folders.
 
     The vhost in its file's path decides first, then the event's own site, then the vhost that its load was given.
@@ -191,7 +191,7 @@ def _group_by_start(claims: Since) -> dict[datetime, list[str]]:
     return keys
 
 
-def _find_shared_logs(origins: list[Origin]) -> set[int]:
+def _find_shared_logs(origins: list[ErrorLogFile]) -> set[int]:
     """Return the logs that also name another customer's, a masked or an erased vhost.
 
     Their events without a site could be that vhost's.

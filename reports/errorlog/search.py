@@ -17,7 +17,7 @@ from reports.engine import limits
 from reports.engine.report import snapshot
 from reports.errorlog import scope
 from reports.errorlog.query import UNKNOWN_LEVEL, ErrorQuery, EventPosition
-from reports.errorlog.scope import Origin
+from reports.errorlog.scope import ErrorLogFile
 
 ORDER = ("time", "log", "line")
 SHOWN = (*ORDER, "lines", "copies", "level", "group", "text")
@@ -30,7 +30,7 @@ PAGE_OF_ALL = 100_000  # events that are held at a time when all are read
 class FoundEvent:
     """An event that a search found, with the log that it is in."""
 
-    origin: Origin
+    origin: ErrorLogFile
     place: EventPosition
     lines: int
     copies: int
