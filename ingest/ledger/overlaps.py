@@ -108,8 +108,12 @@ def _gather_groups(changed: list[Log], neighbours: "_Neighbours") -> Iterator[Lo
         nearby = neighbours.reach({log.pk}, *_time_covered([log]))
         together = [each for each in nearby if each.pk in pending]
         start, end = _time_covered(together)
-        yield LogGroup(neighbours.reach({each.pk for each in together}, start, end), start, end)
-        pending -= {each.pk for each in together}
+        group = LogGroup(neighbours.reach({each.pk for each in together}, start, end), start, end)
+        yield group
+        for each in group.logs:
+            first, last = _time_covered([each])
+            if start <= first and last <= end:
+                pending.discard(each.pk)
 
 
 def _time_covered(logs: list[Log]) -> tuple[datetime, datetime]:

@@ -8,5 +8,6 @@ A repeat is a hit that counts in another log. `ingest.ledger.overlaps` leads log
 4. `shared_hits` finds the hits that two logs share, and `evidence` tells a copy from a coincidence.
 5. `verdict` picks the hit that counts, and `repeat_records` stores the lines of the others.
 
+`slices` cuts the hits of large logs into parts for steps 1, 4 and 5.
 The events of error logs go the same way, and are called hits here too.
 """

@@ -7,7 +7,7 @@ from polars import col
 
 from ingest.formats.base import ERROR
 from ingest.models import Log
-from ingest.repeats import evidence, fragments, shared_hits, verdict, whole_logs
+from ingest.repeats import evidence, fragments, shared_hits, slices, verdict, whole_logs
 
 
 @dataclass
@@ -26,16 +26,33 @@ def compare(hits: pl.DataFrame, logs: list[Log]) -> Comparison:
 
     hits = whole_logs.unite_servers(fragments.mend(hits), logs)
     described = _describe(logs, hits)
-    copies = evidence.keep_copies(shared_hits.find_shared(hits, described), hits, described)
-    pairs = set(copies.select("log", "other").unique().rows())
+    # Whether a forgotten log was joined into another shows only in the whole of both.
+    if any(log.forgotten for log in logs):
+        parts = [_compare_slice(slices.Slice(hits, is_own=pl.lit(True)), described, logs)]
+    else:
+        parts = [_compare_slice(part, described, logs) for part in slices.cut_by_time(hits)]
 
-    is_repeat = col("log").is_in([log.pk for log in whole_logs.find_mended(logs, pairs)])
-    copies = copies.filter(~is_repeat)
-    is_repeat |= col("row").is_in(verdict.find_repeats(copies, hits, described).implode())
+    pairs = {pair for part in parts for pair in part.pairs}
+    is_mended = col("log").is_in([log.pk for log in whole_logs.find_mended(logs, pairs)])
+    repeats = [joined_twice["stored_row"], hits.filter(is_mended)["stored_row"], *(part.repeats for part in parts)]
     return Comparison(
-        repeats=pl.concat([joined_twice["stored_row"], hits.filter(is_repeat)["stored_row"]]),
-        copied=hits["stored_row"].gather(copies["row"]),
+        repeats=pl.concat(repeats),
+        copied=pl.concat(part.copied for part in parts),
         pairs=pairs | {(log, log) for log in joined_twice["log"].unique()},
+    )
+
+
+def _compare_slice(part: slices.Slice, described: pl.DataFrame, logs: list[Log]) -> Comparison:
+    hits = part.hits.drop("row").with_row_index("row")
+    copies = evidence.keep_copies(shared_hits.find_shared(hits, described), hits, described)
+    copies = copies.filter(col("row").is_in(hits.filter(part.is_own)["row"].implode()))
+    pairs = set(copies.select("log", "other").unique().rows())
+    # All of a mended log is a repeat, so it must take no hit from its sound copy.
+    copies = copies.filter(~col("log").is_in([log.pk for log in whole_logs.find_mended(logs, pairs)]))
+    return Comparison(
+        repeats=hits["stored_row"].gather(verdict.find_repeats(copies, hits, described)),
+        copied=hits["stored_row"].gather(copies["row"]),
+        pairs=pairs,
     )
 
 

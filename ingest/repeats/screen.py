@@ -16,7 +16,7 @@ from polars import col
 from customers import names
 from ingest.formats.base import ERROR
 from ingest.models import DetailFile, Log, Portion, Route
-from ingest.repeats import keys, stored_hits
+from ingest.repeats import keys, slices, stored_hits
 from ingest.repeats.evidence import PLAIN_REQUESTS
 
 Pair = tuple[int, int]  # the ids of two logs
@@ -126,7 +126,10 @@ def _screen(logs: list[Log], start: datetime, end: datetime, missed: set[DetailF
     log_ids = set(contested["log"].unique())
     stored = stored_hits.read_roughly([log for log in logs if log.pk in log_ids], first, last, wanted)
     missed.update(stored.pruned)
-    return _pair_suspects(stored.hits.filter(~col("erased")), described, slot_seconds)
+    pairs: set[Pair] = set()
+    for part in slices.cut_by_time(stored.hits):
+        pairs |= _pair_suspects(part.hits.filter(~col("erased")), described, slot_seconds)
+    return pairs
 
 
 def _place_of(slot: pl.Expr) -> pl.Expr:
@@ -164,22 +167,27 @@ def _find_contested_slots(logs: pl.DataFrame, start: datetime, end: datetime, sl
     slots = logs.with_columns(slot=pl.int_ranges(first, last + 1)).explode("slot").drop_nulls("slot")
     is_new = col("slot").is_between(col("uncompared_from") // slot_seconds, col("uncompared_until") // slot_seconds)
     slots = slots.with_columns(new=is_new.fill_null(False))
-    return slots.filter(_meets_another_log("slot")).select("log", "slot")
+    return _keep_meetings(slots, "slot").select("log", "slot")
 
 
-def _meets_another_log(meeting: str) -> pl.Expr:
-    """Tell whether a row has the same `meeting` as one of another log whose names may fit, and either is `new`.
+def _keep_meetings(rows: pl.DataFrame, meeting: str) -> pl.DataFrame:
+    """Keep each row that has the same `meeting` as one of another log whose names may fit, and either is `new`.
 
     A few rows pass whose names don't fit. That costs time, and changes no result.
     """
     meets = (col("log").min() != col("log").max()) & col("new").any()
-    any_server, any_site = col("server").is_null().any(), col("site").is_null().any()
-    return (
-        meets.over(meeting, "server", "site")
-        | (meets & any_site).over(meeting, "server")
-        | (meets & any_server).over(meeting, "site")
-        | (meets & any_server & any_site).over(meeting)
-    )
+    any_server = col("server").is_null()
+    any_site = col("site").is_null()
+    # Each window takes time, so only those are opened in which some row can meet another.
+    has_any_server, has_any_site = rows.select(any_server.any(), any_site.any()).row(0)
+    windows = [meets.over(meeting, "server", "site")]
+    if has_any_site:
+        windows.append((meets & any_site.any()).over(meeting, "server"))
+    if has_any_server and rows["server"].n_unique() > 1:
+        windows.append((meets & any_server.any()).over(meeting, "site"))
+        if has_any_site:
+            windows.append((meets & any_server.any() & any_site.any()).over(meeting))
+    return rows.filter(pl.any_horizontal(windows))
 
 
 def _pair_suspects(hits: pl.DataFrame, logs: pl.DataFrame, slot_seconds: int) -> set[Pair]:
@@ -187,7 +195,7 @@ def _pair_suspects(hits: pl.DataFrame, logs: pl.DataFrame, slot_seconds: int) ->
     shared = hits.filter(col("rough").is_duplicated())
     if shared.is_empty():
         return set()
-    shared = shared.with_columns(new=True).filter(_meets_another_log("rough"))
+    shared = _keep_meetings(shared.with_columns(new=True), "rough")
     is_another_request = col("rough") != col("rough").shift()
     follows_one = (col("row").diff() == 1) & (col("log") == col("log").shift()) & is_another_request
     slot = (col("second") // slot_seconds).alias("slot")

@@ -15,7 +15,7 @@ from customers.models import Alias, Vhost
 from ingest.files import content
 from ingest.load import loader, pipeline
 from ingest.models import Log
-from ingest.repeats import stored_hits
+from ingest.repeats import slices, stored_hits
 from ingest.summaries import stale_days
 from ingest.upkeep import retention
 from tests.logs import START, line, numbered
@@ -99,6 +99,24 @@ def test_the_total_is_that_of_the_traffic(logs, files, true):
             assert logs.section("paths") == paths_in(true)
             assert sum(result.count_new_requests() for result in results) == len(true)
             transaction.set_rollback(True)
+
+
+def test_large_logs_are_compared_in_slices(logs, monkeypatch):
+    monkeypatch.setattr(slices, "HITS_IN_A_SLICE", 500)
+    monkeypatch.setattr(slices, "HITS_IN_A_MARGIN", 50)
+    files = [WEB1, WEB2, by_time(WEB1, WEB2), sorted(WEB1), WEB2[7:8]]
+    logs.load(*(logs.write(str(number), *lines) for number, lines in enumerate(files)))
+    assert logs.section("paths") == paths_in(WEB1 + WEB2)
+
+
+def test_a_log_that_a_cut_runs_through_is_judged_whole(logs, monkeypatch):
+    monkeypatch.setattr(slices, "HITS_IN_A_SLICE", 500)
+    monkeypatch.setattr(slices, "HITS_IN_A_MARGIN", 50)
+    # The cut falls at second 500. Past it, the short log has only a request that the other server got too.
+    long = [line(f"/{n % 40}", n, client=f"198.51.100.{n % 99}") for n in range(1001)]
+    short = [line("/own", 498), line("/own", 499), long[500]]
+    logs.load(logs.write("long", *long), logs.write("short", *short))
+    assert logs.section("paths") == paths_in(long + short)
 
 
 def test_a_merge_of_two_named_servers_leaves_each_its_lines(logs):
