@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from ingest import locks
 from ingest.batches import event_store
-from ingest.collect import collector
+from ingest.collect import archive_copy
 from ingest.files import detail
 from ingest.ledger import manifest, overlaps
 from ingest.models import STALE, DetailFile, Log, Portion, RawPiece, Segment, Unlisted, VhostDay, data_store
@@ -80,7 +80,7 @@ def _to_midnight(day: date) -> datetime:
 def _find_old_segments(limit: date) -> QuerySet[Segment]:
     """Find the archived segments of the logs that ended before a day. A log that awaits its backup is spared."""
     segments = Segment.objects.filter(log__last_time__lt=_to_midnight(limit)).exclude(key="")
-    if collector.is_copied():
+    if archive_copy.is_copied():
         segments = segments.exclude(log__segments__copied=False)
     return segments
 

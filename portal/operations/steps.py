@@ -12,7 +12,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from ingest import locks
-from ingest.collect import collector
+from ingest.collect import archive_copy, collector
 from ingest.collect.feeds import feed_loader
 from ingest.gaps import days, verdicts
 from ingest.gaps.spans import midnight
@@ -50,7 +50,7 @@ def collect(record: Recorder, scope: StepScope) -> None:
         sources = Source.objects.filter(enabled=True)
         record.add(feed_loader.take(wait=True))
     parts = [collector.collect(source_id) for source_id in sources.values_list("pk", flat=True)]
-    parts.append(collector.secure(wait=True))
+    parts.append(archive_copy.secure(wait=True))
     for part in parts:
         if part:
             record.counts.update(part.counts)

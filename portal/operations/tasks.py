@@ -8,7 +8,7 @@ from django.contrib.sessions.backends.db import SessionStore
 
 from customers import audit
 from ingest import locks
-from ingest.collect import collector
+from ingest.collect import archive_copy
 from ingest.ledger import runs
 from ingest.models import STALE, Run, VhostDay
 from ingest.tasks import load_watched_paths, make_call_for_help, once_in_this_worker
@@ -61,7 +61,7 @@ def tidy() -> None:
             return
         with runs.recorded(Run(subject="Join small files")):
             housekeeping.compact_all()
-        collector.secure()
+        archive_copy.secure()
         with runs.recorded(Run(subject="Split and tidy", steps=steps.list_steps(steps.Routine.TIDY))) as record:
             steps.do_routine(record)
             record.counts.update(retention.prune())

@@ -16,7 +16,7 @@ from customers import people
 from customers.models import Alias, Customer, User, Vhost
 from ingest import tasks
 from ingest.batches import event_store
-from ingest.collect import collector
+from ingest.collect import archive_copy
 from ingest.files.content import zstd
 from ingest.ledger import name_routes
 from ingest.models import DocumentRoot, Log, RejectedLine, Tombstone
@@ -154,7 +154,7 @@ def test_tombstones_that_the_archive_lacks_are_written_again(gone, settings):
     call_command("erase", "--customer", "Leaver", "--yes")
     notes = {path: path.read_bytes() for path in settings.DATA_FOLDER.glob("archive/erased/*")}
     shutil.rmtree(settings.DATA_FOLDER / "archive/erased")
-    collector.secure()
+    archive_copy.secure()
     assert notes and {path: path.read_bytes() for path in notes} == notes
 
 

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from customers import people
 from ingest.batches import event_store
-from ingest.collect import collector
+from ingest.collect import archive_copy, collector
 from ingest.files.remote import Unreachable, address
 from ingest.ledger import log_records, runs
 from ingest.models import EventFile, Log, Run, Segment, Source, data_store, encryption
@@ -123,7 +123,7 @@ def test_the_archive_may_be_a_bucket_with_a_copy_in_a_folder(logs, bucket, setti
     move_archive.move_from_data_folder()
     logs.load(logs.write("a.log", numbered(0, 9)), server="web1")
     assert logs.counts(logs.write("part.log", numbered(0, 4))) == (0, 4, 0)  # which reads the archive
-    assert collector.secure().counts == {"files backed up": 2}
+    assert archive_copy.secure().counts == {"files backed up": 2}
     moved, key = bucket.keys("kept/")
     assert key.startswith("kept/archive/2024/03/12/web1/")
     assert (tmp_path / "copy" / key.removeprefix("kept/")).read_bytes() == data_store().read(key.removeprefix("kept/"))
@@ -176,7 +176,7 @@ def test_reports_and_tombstones_outlast_an_outage_of_the_bucket(logs, bucket, se
                 making.make_next()
             log_records.forget([Log.objects.first()])
         assert not bucket.keys("outage/archive/forgotten/")
-        collector.secure()
+        archive_copy.secure()
         making.make_next()
     stored.refresh_from_db()
     assert (stored.state, len(bucket.keys("outage/archive/forgotten/"))) == ("done", 1)
@@ -206,13 +206,13 @@ def test_a_damaged_archive_file_and_a_failed_backup_show_and_are_tried_again(log
     path = settings.DATA_FOLDER / Segment.objects.first().key
     whole, settings.BACKUP_COMMAND = path.read_bytes(), f"test -e {tmp_path}/ready"
     path.write_bytes(whole[:-3])
-    assert [error.split()[-1] for error in collector.secure().errors] == ["damaged", "1"]
+    assert [error.split()[-1] for error in archive_copy.secure().errors] == ["damaged", "1"]
     path.write_bytes(whole)
     (tmp_path / "ready").touch()
-    assert collector.secure().counts == {"files backed up": 2}
+    assert archive_copy.secure().counts == {"files backed up": 2}
     assert [run.state for run in Run.objects.all()] == ["done", "failed"]
     settings.ARCHIVE_COPY = str(tmp_path / "added later")
-    assert collector.secure().counts == {"files backed up": 2}
+    assert archive_copy.secure().counts == {"files backed up": 2}
 
 
 def test_a_source_without_files_or_with_an_unreadable_access_log_says_so(logs):
