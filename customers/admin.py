@@ -171,6 +171,7 @@ class InvitationAdmin(Audited):
         return False
 
     def save_model(self, request: HttpRequest, obj: Invitation, form: Any, change: bool) -> None:
+        """Send the invitation. If any vhosts are chosen, the person will see only those."""
         obj.limited = bool(form.cleaned_data["vhosts"])
         invitations.invite(request, obj, form.cleaned_data["vhosts"])
 

@@ -3,10 +3,12 @@
 To add a route:
 
 1. Describe what it takes and gives in `reports.output.schemas`.
-2. Write a function here under `@api.get` or the like, with a `url_name`. Routes for staff are in `business.api`.
+2. Write a function here under `@api.get` or the like, with a `url_name`.
    `request.auth` is the token's user: get vhosts from `guard`, and raise BadQuery to refuse.
+   A route for staff goes in `business/api.py` instead, and must begin with `_require_staff(request)`.
 3. If it takes other methods than GET, list them in `_METHODS`.
 4. Give it a rule in `tests/portal/test_urls.py`, which fails until then.
+5. List it in docs/api.md.
 
 A route's function name and docstring are published in the OpenAPI description.
 """

@@ -291,6 +291,7 @@ class Hits:
 
     @property
     def traffic(self) -> Coded:
+        """Whether each hit counts under "people" or "bots"."""
         return Coded(pl.Series(["people", "bots"]), self.bot.cast(pl.UInt32))
 
     @property

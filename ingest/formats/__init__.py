@@ -8,9 +8,10 @@ To add a format:
 1. Add a `Format` to the `FORMATS` list of the module that it is most like: `balancers` for a fixed order of fields,
    `jsonlines` for JSON, `w3c` for columns that a header names, or `ncsa` for a kind of Common. It needs a name, a
    signature that recognises its lines, and a cut. "squid" in `balancers.py` is the shortest example.
+   A line goes to the first format whose signature fits, so put a special one before a general one.
 2. Raise `VERSION` in `detection.py`, so that files that were skipped as unknown get another look.
-3. Add a sample line as tests/samples/NAME.log, and list the facts that it offers in
-   tests/ingest/formats/test_samples.py. Describe it in docs/formats.md.
+3. Write tests/samples/NAME.log, which logs the `REQUEST` of tests/ingest/formats/test_samples.py. List the facts that
+   the format offers in `OFFERS` there. Describe it in docs/formats.md.
 
 The formats of error logs are in `errors`.
 """

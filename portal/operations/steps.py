@@ -1,6 +1,11 @@
 """The nightly steps. This is the one place where they are wired, for ordered runs and for the worker's routine.
 
-To add a step, write its function and give it a line in `STEPS`. `daybook run`, the admin and the worker then do it.
+To add a step:
+
+1. Write its function and give it a line in `STEPS`. `daybook run` and the admin then do it.
+2. Choose `Routine.SWEEP` or `Routine.TIDY` in that line, and the worker does it unasked. `Routine.OWN_TASKS` needs a
+   task of its own instead, with a line in `INTERVALS` in `portal/celery.py`.
+3. Describe it in docs/nightly.md.
 """
 
 from collections.abc import Callable, Iterable

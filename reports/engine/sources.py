@@ -82,11 +82,12 @@ class Stored:
 
     def rows(self, name: str, *, by_day: bool = False) -> pl.DataFrame:
         if (name, by_day) not in self._rows:
-            self._rows[name, by_day] = self._read_list(name, by_day)
+            self._rows[name, by_day] = self._sum_stored_lists(name, by_day)
             limits.check((self, name), self._rows[name, by_day].estimated_size())
         return self._rows[name, by_day]
 
-    def _read_list(self, name: str, by_day: bool) -> pl.DataFrame:
+    def _sum_stored_lists(self, name: str, by_day: bool) -> pl.DataFrame:
+        """Add up the stored lists of this name over the range. With `by_day`, the days are kept apart."""
         measures = self._measures
         if name in LISTINGS:
             measures = LISTINGS[name].measures_among(measures)
@@ -221,7 +222,10 @@ def settle_ledger() -> None:
 
 
 def plan_reading(vhost_days: Q, *, narrow: bool = False) -> list[Plan]:
-    """Cut these vhost-days into batches for reading their detail. Raise BadQuery if some of it is pruned."""
+    """Cut these vhost-days into batches for reading their detail. Raise BadQuery if some of it is pruned.
+
+    `narrow` says that few columns are read, so that batches may be larger.
+    """
     plans = planner.plan(list(VhostDay.objects.filter(vhost_days)), narrow=narrow)
     gone = [unit.day for plan in plans for unit in plan.pruned_units]
     if gone:
